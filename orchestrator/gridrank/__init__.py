@@ -1,0 +1,1 @@
+"""Run a checkpoint x suite grid and rank the models."""

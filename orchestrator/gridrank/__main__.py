@@ -1,0 +1,3 @@
+from gridrank.cli import main
+
+main()

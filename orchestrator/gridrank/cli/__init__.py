@@ -1,0 +1,78 @@
+"""The `gridrank` command. Each subcommand is imported only when it is called."""
+
+import logging
+import os
+import pkgutil
+import sys
+
+import click
+
+from gridrank._version import __version__
+from gridrank.errors import GridrankError, InputError, log
+
+_COMMANDS = {
+    "demo": "run:demo",
+    "run": "run:run",
+    "status": "status:status",
+    "logs": "status:logs",
+    "cancel": "status:cancel",
+    "leaderboard": "leaderboard:leaderboard",
+    "compare": "compare:compare",
+    "export": "export:export",
+    "record": "suites:record",
+    "suites": "suites:suites",
+    "eval": "coco:evaluate",
+    "aggregate": "coco:aggregate",
+    "bundle": "bundle:bundle",
+    "submit": "audit:submit",
+    "verify": "audit:verify",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        command: click.Command = pkgutil.resolve_name(f"{__name__}.{_COMMANDS[cmd_name]}")
+        return command
+
+
+class _Stderr(logging.Handler):
+    """Looks up stderr at each message, because a progress bar replaces it while it is shown."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "warning: " if record.levelno >= logging.WARNING else ""
+        print(prefix + printable(record.getMessage()), file=sys.stderr, flush=True)
+
+
+def printable(text: str) -> str:
+    """Users' text with its control characters spelt out, so that it cannot drive a terminal."""
+    return "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in text)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="gridrank")
+def _root() -> None:
+    """Run a checkpoint x suite grid, and rank the models with their weakest conditions."""
+
+
+def main() -> None:
+    log.addHandler(_Stderr())
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    try:
+        sys.exit(_root.main(prog_name="gridrank", standalone_mode=False))
+    except click.ClickException as error:
+        error.show()
+        sys.exit(error.exit_code)
+    except click.Abort:
+        print("Interrupted. Finished work is kept: run it again to go on.", file=sys.stderr)
+        sys.exit(130)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (GridrankError, OSError) as error:
+        print(f"error: {printable(str(error))}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)

@@ -1,0 +1,69 @@
+"""Options that several commands share."""
+
+import sys
+from collections.abc import Callable, Collection, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+import click
+
+from gridrank.errors import InputError, suggest
+from gridrank.files import atomic
+
+_Command = TypeVar("_Command", bound=Callable[..., Any])
+
+PATH = click.Path(path_type=Path)
+
+store_option = click.option(
+    "--store",
+    type=PATH,
+    default="results",
+    show_default=True,
+    metavar="DIR",
+    help="The store, or a grid file that names it.",
+)
+
+
+class Emit(NamedTuple):
+    """One `--emit FORMAT[=PATH]`."""
+
+    format: str
+    path: Path | None
+
+    def write(self, content: str | bytes) -> None:
+        data = content.encode() if isinstance(content, str) else content
+        if self.path is None:
+            sys.stdout.buffer.write(data)
+            sys.stdout.buffer.flush()
+        elif self.path.exists() and not self.path.is_file():
+            self.path.write_bytes(data)  # a pipe or a device must not be renamed over
+        else:
+            atomic.write(self.path, data)
+
+
+def emit_option(formats: Collection[str]) -> Callable[[_Command], _Command]:
+    """A repeatable `--emit`, passed as `emits`. The first of `formats` is the default."""
+    default = next(iter(formats))
+
+    def parse(_context: click.Context, _option: object, values: Sequence[str]) -> list[Emit]:
+        emits = []
+        for value in values or [default]:
+            name, _, target = value.partition("=")
+            if name not in formats:
+                raise InputError(f"--emit has no format {name!r}. {suggest(name, formats)}")
+            path = Path(target).expanduser() if target not in ("", "-") else None
+            if path is not None and (path.is_dir() or not path.parent.is_dir()):
+                raise InputError(f"--emit {value}: name a file in a folder that exists.")
+            emits.append(Emit(name, path))
+        if len({emit.path for emit in emits}) < len(emits):
+            raise InputError("Two --emit options write to one place. Give each its own =PATH.")
+        return emits
+
+    return click.option(
+        "--emit",
+        "emits",
+        multiple=True,
+        callback=parse,
+        metavar="FORMAT[=PATH]",
+        help=f"{', '.join(formats)}. May be repeated.  [default: {default}]",
+    )

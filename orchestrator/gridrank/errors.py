@@ -1,0 +1,55 @@
+"""The errors that users see, and the helpers that word them."""
+
+import difflib
+import importlib
+import itertools
+import logging
+from collections.abc import Collection, Iterable
+from types import ModuleType
+
+log = logging.getLogger("gridrank")
+
+
+class GridrankError(Exception):
+    """Something did not hold. The command line prints the message and exits with 1."""
+
+
+class InputError(GridrankError):
+    """Bad input or config. The command line prints the message and exits with 2."""
+
+
+class PredictionSchemaError(InputError):
+    """Predictions break the bundle contract."""
+
+
+class CellsFailedError(GridrankError):
+    """Some cells of a grid have no evaluation. The leaderboards are written all the same."""
+
+
+def some(items: Collection[object], most: int = 5) -> str:
+    """The first few items for a message: `'a', 'b' and 7 more`."""
+    shown = ", ".join(repr(item)[:120] for item in itertools.islice(items, most))
+    return shown if len(items) <= most else f"{shown} and {len(items) - most} more"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """A sentence that offers the nearest choice, or lists them."""
+    known = list(choices)
+    if close := difflib.get_close_matches(word, known, n=1):
+        return f"Did you mean {close[0]!r}?"
+    return f"Choose from {some(known, 30)}." if known else "There are none to choose from."
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"This needs {error.name}, which is not installed. "
+            f"In your copy of gridrank, run: pip install '.[{extra}]'"
+        ) from error
