@@ -1,0 +1,1 @@
+"""Prediction bundles: Parquet files with one row per sample."""

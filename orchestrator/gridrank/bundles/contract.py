@@ -1,0 +1,139 @@
+"""The one check that rows pass, on their way into a bundle and on their way out."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+import pyarrow as pa
+
+from gridrank.errors import PredictionSchemaError, count, some
+from gridrank.files.ids import id_text
+from gridrank.tasks.family import RowError, TaskFamily
+from gridrank_kernels import Indices
+
+ID_COLUMN = "scene_id"
+
+
+def locate(task: TaskFamily, ids: Sequence[object], source: object) -> Indices:
+    """Each id's position among the task's samples."""
+    texts = [id_text(value) for value in ids]
+    if unusable := [row for row, text in enumerate(texts) if text is None]:
+        raise PredictionSchemaError(
+            f"{source}: {ID_COLUMN} is null or not an id in row {some(unusable)} (from 0). "
+            "Give every row its sample's id."
+        )
+    found = [task.index.find(str(text)) for text in texts]
+    if unknown := [text for text, at in zip(texts, found, strict=True) if at is None]:
+        raise PredictionSchemaError(
+            f"{source}: unknown {ID_COLUMN} {some(unknown)}. The ground truth has ids such as "
+            f"{some(task.ids[:3])}. Were these predictions made for another split?"
+        )
+    return np.array(found, dtype=np.int64)
+
+
+def check_coverage(task: TaskFamily, found: Indices, needed: Indices, source: object) -> None:
+    """No sample may come twice, and every needed one must come."""
+    times = np.bincount(found, minlength=len(task.ids))
+    if len(repeated := np.flatnonzero(times > 1)):
+        raise PredictionSchemaError(
+            f"{source}: repeated {ID_COLUMN} {some([task.ids[i] for i in repeated])}. "
+            "Keep one row per sample; a distributed sampler may have padded the set."
+        )
+    if len(missing := needed[times[needed] == 0]):
+        raise PredictionSchemaError(
+            f"{source}: {count(len(found), 'row')} for a split of {len(needed):,}; missing "
+            f"{ID_COLUMN} {some([task.ids[i] for i in missing])}. Give every sample a row."
+        )
+
+
+@contextmanager
+def naming_rows(task: TaskFamily, samples: Indices, source: object) -> Iterator[None]:
+    """Turn a family's `RowError` into a message that names the file and the samples."""
+    try:
+        yield
+    except RowError as error:
+        ids = [task.ids[samples[row]] for row in dict.fromkeys(error.rows)]
+        where = f", {ID_COLUMN} {some(ids)}" if ids else ""
+        raise PredictionSchemaError(f"{source}{where}: {error}") from error
+
+
+def conform(task: TaskFamily, samples: Indices, table: pa.Table, source: object) -> pa.Table:
+    """The rows in the family's own column order and types, or a `PredictionSchemaError`."""
+    with naming_rows(task, samples, source):
+        kept = [name for name in table.column_names if name != ID_COLUMN and not _is_index(name)]
+        if len(set(kept)) < len(kept):
+            raise RowError(f"a column is repeated among {some(kept, 12)}. Name each once.")
+        table = task.reshape(table.select(kept))
+        schema = pa.schema(_expected_fields(task, table.column_names))
+        columns = [_cast(table[field.name], field) for field in schema]
+        for field, column in zip(schema, columns, strict=True):
+            if len(rows := _unusable(column)):
+                raise RowError(
+                    f"{field.name} holds a null, NaN or infinite value. Has the model diverged?",
+                    rows,
+                )
+        table = pa.Table.from_arrays(columns, schema=schema)
+        task.check(samples, table)
+    return table
+
+
+def _is_index(name: str) -> bool:
+    """Whether pandas wrote this column for its row index."""
+    return name.startswith(("__index_level_", "Unnamed: ")) or name in ("", "index")
+
+
+def _expected_fields(task: TaskFamily, names: list[str]) -> list[pa.Field]:
+    present, known = set(names), set(task.schema.names)
+    missing = [n for n in task.schema.names if n not in present and n not in task.optional_columns]
+    extra = [name for name in names if name not in known]
+    if missing or extra:
+        problems = [f"missing {some(missing)}"] * bool(missing)
+        problems += [f"unexpected {some(extra)}"] * bool(extra)
+        raise RowError(
+            f"wrong columns for {task.name}: {'; '.join(problems)}. "
+            f"Beside {ID_COLUMN} it takes {some(task.schema.names, 8)}."
+        )
+    return [field for field in task.schema if field.name in present]
+
+
+def _kind(data_type: pa.DataType) -> str:
+    """Arrow casts text to numbers and back, which would hide a wrong column."""
+    while hasattr(data_type, "value_type"):
+        data_type = data_type.value_type
+    if pa.types.is_integer(data_type) or pa.types.is_floating(data_type):
+        return "number"
+    return str(data_type).removeprefix("large_").removesuffix("_view")
+
+
+def _cast(column: pa.ChunkedArray, field: pa.Field) -> pa.Array:
+    array = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    if array.type == field.type:
+        return array
+    if _kind(array.type) not in (_kind(field.type), "null"):
+        raise RowError(f"{field.name} has the type {array.type}. It must be {field.type}.")
+    try:
+        if pa.types.is_fixed_size_list(field.type) and hasattr(array, "value_lengths"):
+            widths = array.value_lengths().fill_null(0).to_numpy()
+            if len(wrong := np.flatnonzero(widths != field.type.list_size)):
+                raise RowError(
+                    f"{field.name} has width {widths[wrong[0]]}. "
+                    f"The suite sets the width to {field.type.list_size}.",
+                    wrong,
+                )
+        return array.cast(field.type)
+    except pa.ArrowException as error:
+        raise RowError(f"{field.name} cannot be read as {field.type}: {error}.") from error
+
+
+def _unusable(array: pa.Array) -> Indices:
+    """The rows that hold a null or a non-finite number, at any depth."""
+    if array.null_count:
+        return np.flatnonzero(array.is_null().to_numpy(zero_copy_only=False))
+    if pa.types.is_floating(array.type):
+        return np.flatnonzero(~np.isfinite(array.to_numpy()))
+    if pa.types.is_struct(array.type):
+        return np.unique(np.concatenate([_unusable(child) for child in array.flatten()]))
+    if hasattr(array, "value_lengths") and len(inner := _unusable(array.flatten())):
+        ends = np.cumsum(array.value_lengths().to_numpy())
+        return np.unique(np.searchsorted(ends, inner, side="right"))
+    return np.empty(0, dtype=np.int64)

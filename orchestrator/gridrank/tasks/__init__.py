@@ -1,0 +1,1 @@
+"""Task families: each joins a kernel to its ground truth and prediction formats."""

@@ -1,0 +1,111 @@
+"""What a task family must provide to take part in a grid."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar
+
+import msgspec
+import pyarrow as pa
+
+from gridrank.errors import InputError
+from gridrank.files.ids import IdIndex
+from gridrank.metric import Metric
+from gridrank_kernels import Floats, Indices, Subsets
+
+FileDigests = Callable[[Sequence[Path]], list[str]]
+Batch = tuple[Indices, pa.Table]
+"""Some rows of a bundle without `scene_id`, and each row's position in `TaskFamily.ids`."""
+
+
+class TaskOptions(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
+    """A suite's `options`. A family that takes some subclasses this."""
+
+
+class RowError(Exception):
+    """Rows that break a family's contract. The caller adds the file and the rows' ids."""
+
+    def __init__(self, problem: str, rows: Iterable[int] = ()) -> None:
+        super().__init__(problem)
+        self.rows = [int(row) for row in rows]
+
+
+class TaskFamily(ABC):
+    """A task family, bound to one ground truth. Its constructor reads and checks that."""
+
+    Options: ClassVar[type[TaskOptions]] = TaskOptions
+    version: ClassVar[int] = 1
+    """Raised when a change to the kernel changes a score, so that stores are scored again."""
+    rows_per_group: ClassVar[int] = 65_536
+    """Rows of a bundle held in memory at once. Part of the bundle's canonical bytes."""
+
+    ids: list[str]
+    """Every sample, in scoring order. Positions in this list index the subsets."""
+    metric_list: Sequence[Metric]
+    """The headline comes first."""
+    schema: pa.Schema
+    """The bundle's columns beside `scene_id`, optional ones included."""
+    optional_columns: frozenset[str] = frozenset()
+    file_names: list[str] | None = None
+    """Each sample's input file, relative to the suite's `images`, if the ground truth says."""
+    images: Path | None = None
+    """Where the input files are, if the ground truth itself holds them."""
+    fields: pa.Table | None = None
+    """Further columns, one row per sample: axes for conditions, and input for predictors."""
+    classes: Mapping[str, str] = {}
+    """Each class's id and name, in the order that `by_class` uses."""
+
+    def __init__(self, name: str, ground_truth: Path, options: Any) -> None:
+        self.name = name
+        self.ground_truth = ground_truth
+        self.options = options
+
+    @cached_property
+    def index(self) -> IdIndex:
+        return IdIndex(self.ids, self.file_names)
+
+    @abstractmethod
+    def labels_digest(self, file_digests: FileDigests) -> str:
+        """Digest what the labels say, not how or where they were saved."""
+
+    def settings(self) -> dict[str, Any]:
+        """The options that decide a score. They are hashed into the suite's protocol."""
+        return dict(msgspec.to_builtins(self.options, str_keys=True))
+
+    def layout(self) -> Any:
+        """Everything beside the predictions themselves that decides a bundle's bytes."""
+        return [[field.name, str(field.type)] for field in self.schema]
+
+    @abstractmethod
+    def from_outputs(self, samples: Indices, outputs: Sequence[Mapping[str, Any]]) -> pa.Table:
+        """Rows for a predictor's outputs, one mapping per sample. Tensors arrive as arrays."""
+
+    def from_file(self, path: Path, samples: Indices) -> Iterator[pa.Table]:
+        """Rows for `samples`, in that order, from predictions in the field's own format."""
+        raise InputError(f"{path}: {self.name} predictions are a Parquet bundle. Write one.")
+
+    def reshape(self, table: pa.Table) -> pa.Table:
+        """Bring other accepted column layouts to the columns of `schema`."""
+        return table
+
+    def check(self, samples: Indices, table: pa.Table) -> None:  # noqa: B027
+        """Raise `RowError` for values that the family forbids.
+
+        The table already has the types of `schema`, no nulls, and only finite numbers.
+        """
+
+    @abstractmethod
+    def tally(self, batches: Iterable[Batch]) -> Any:
+        """Keep what is needed of checked rows. They come in any order, and may omit samples."""
+
+    @abstractmethod
+    def metrics(self, tally: Any, subsets: Subsets, keys: Sequence[str]) -> dict[str, Floats]:
+        """Score subsets of the tallied samples, given as booleans of shape (subsets, ids).
+
+        NaN means undefined. An optional metric that the bundle cannot give is left out.
+        """
+
+    def by_class(self, tally: Any, subsets: Subsets) -> tuple[str, Floats] | None:
+        """A per-class measure's name, and its values with shape (subsets, classes)."""
+        return None

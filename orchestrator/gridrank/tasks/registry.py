@@ -1,0 +1,71 @@
+"""Find a task family by name, among ours and those that other packages add."""
+
+import pkgutil
+from collections.abc import Mapping
+from importlib.metadata import entry_points
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from gridrank.errors import InputError, suggest
+from gridrank.tasks.family import TaskFamily
+
+ENTRY_POINT_GROUP = "gridrank.tasks"
+
+_BUILT_IN = {
+    "bbox": "gridrank.tasks.coco:Bbox",
+    "segm": "gridrank.tasks.coco:Segm",
+    "boundary": "gridrank.tasks.coco:Boundary",
+    "keypoints": "gridrank.tasks.coco:Keypoints",
+    "semantic": "gridrank.tasks.semantic:Semantic",
+    "classification": "gridrank.tasks.classification:Classification",
+    "angular": "gridrank.tasks.angular:Angular",
+    "beam": "gridrank.tasks.beam:Beam",
+    "vector": "gridrank.tasks.vector:Vector",
+    "qa": "gridrank.tasks.qa:Qa",
+    "caption": "gridrank.tasks.caption:Caption",
+}
+_EMMA_IDS = {
+    "E-LOC-AOA": "angular",
+    "E-LOC-LOS": "classification",
+    "E-ID-DRONE": "classification",
+    "E-ID-FP": "classification",
+    "E-ID-AMC": "classification",
+    "E-CH-BEAM": "beam",
+    "E-CH-CSI": "vector",
+    "E-S2T-CAP": "caption",
+    "E-S2T-QA": "qa",
+}
+
+
+def family_name(task: str) -> str:
+    """The family that a task name or an EMMA task id stands for."""
+    return _EMMA_IDS.get(task.upper().replace("_", "-"), task)
+
+
+def family_class(task: str) -> type[TaskFamily]:
+    name = family_name(task)
+    target = _BUILT_IN.get(name)
+    if target is None:
+        added = {point.name: point.value for point in entry_points(group=ENTRY_POINT_GROUP)}
+        if name not in added:
+            raise InputError(f"There is no task {task!r}. {suggest(task, [*_BUILT_IN, *added])}")
+        target = added[name]
+    family: type[TaskFamily] = pkgutil.resolve_name(target)
+    return family
+
+
+def open_task(task: str, ground_truth: Path, options: Mapping[str, Any] = {}) -> TaskFamily:
+    """Check the options, and read the ground truth."""
+    family = family_class(task)
+    known = family.Options.__struct_fields__
+    for key in options:
+        if key not in known:
+            raise InputError(f"The task {task} has no option {key!r}. {suggest(key, known)}")
+    try:
+        plain = msgspec.to_builtins(options, str_keys=True)
+        checked = msgspec.convert(plain, family.Options, str_keys=True)
+    except msgspec.ValidationError as error:
+        raise InputError(f"An option of the task {task} is wrong: {error}.") from error
+    return family(family_name(task), ground_truth, checked)
