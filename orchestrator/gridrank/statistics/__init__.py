@@ -1,0 +1,1 @@
+"""Error bars, ties and weak conditions: arrays in, figures out."""

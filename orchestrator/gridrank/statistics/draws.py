@@ -1,0 +1,136 @@
+"""Random subsets that depend only on a seed, the draw's number and the samples' names.
+
+NumPy's generators are not used, because their streams may change between versions. Draw 0 is
+always the data as observed, and draw k is the same however many follow it.
+"""
+
+import hashlib
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gridrank_kernels import Indices, Subsets
+
+Hashes = NDArray[np.uint64]
+
+_STRATUM_BITS = 24
+
+
+class Units:
+    """What is drawn whole: each sample, or each group of samples."""
+
+    def __init__(self, names: Sequence[str], seed: str) -> None:
+        seeded = hashlib.blake2b(f"{seed}\0".encode(), digest_size=8)
+        digests = bytearray()
+        for name in names:
+            digest = seeded.copy()
+            digest.update(name.encode(errors="surrogatepass"))
+            digests += digest.digest()
+        self.hashes, self.of_sample = np.unique(np.frombuffer(digests, "<u8"), return_inverse=True)
+
+    def within(self, samples: Indices) -> tuple[Indices, Indices]:
+        """The units that these samples touch, and how many of the samples each holds."""
+        return np.unique(self.of_sample[samples], return_counts=True)
+
+
+class Halves:
+    """Half of the units of each stratum: those that belong to the same conditions.
+
+    One half-sample serves every condition, so conditions that share units stay paired. An odd
+    stratum rounds up or down at random. Each unit is then in with a chance of exactly a half,
+    and the variance over draws needs no factor.
+    """
+
+    def __init__(self, units: Units, conditions: Sequence[Indices]) -> None:
+        self._units = units
+        members = [units.within(samples)[0] for samples in conditions]
+        _, self._strata, self._sizes = np.unique(
+            _signatures(len(units.hashes), members), return_inverse=True, return_counts=True
+        )
+        self._starts = np.cumsum(self._sizes) - self._sizes
+        self._prefix = self._strata.astype(np.uint64) << (64 - _STRATUM_BITS)
+
+    def strata_within(self, units: Indices) -> int:
+        """How many means the halves hold fixed. Each costs a degree of freedom."""
+        return max(1, int((self._sizes[np.unique(self._strata[units])] > 1).sum()))
+
+    def draw(self, number: int) -> Subsets:
+        if number == 0:
+            return np.ones(len(self._units.of_sample), bool)
+        keys = self._prefix | (_keys(self._units.hashes, number) >> _STRATUM_BITS)
+        ordered = np.append(np.sort(keys), ~np.uint64(0))
+        coins = (ordered[self._starts] & 1).astype(np.int64)
+        first_out = ordered[self._starts + (self._sizes + coins) // 2]
+        chosen: Subsets = (keys < first_out[self._strata])[self._units.of_sample]
+        return chosen
+
+
+class Shuffles:
+    """The conditions' labels dealt out again over their own samples.
+
+    A group moves whole. One that spans conditions moves as one piece per condition.
+    """
+
+    def __init__(self, units: Units, conditions: Sequence[Indices]) -> None:
+        signatures = _signatures(len(units.of_sample), conditions)
+        kinds, labels = np.unique(signatures, return_inverse=True)
+        self._observed = labels.astype(np.min_scalar_type(len(kinds) - 1))
+        self._labels_of = [np.unique(self._observed[samples]) for samples in conditions]
+        self._samples = np.flatnonzero(signatures)
+        self._hashes, first, self._piece_of = np.unique(
+            (units.hashes[units.of_sample] ^ signatures)[self._samples],
+            return_index=True,
+            return_inverse=True,
+        )
+        self._deck = np.sort(self._observed[self._samples[first]])
+        self.pieces = len(self._deck)
+
+    def draw(self, number: int) -> NDArray[Any]:
+        """Each sample's label, which `select` turns into a condition's subsets."""
+        labels = self._observed.copy()
+        if number:
+            dealt = np.empty_like(self._deck)
+            dealt[np.argsort(_keys(self._hashes, number))] = self._deck
+            labels[self._samples] = dealt[self._piece_of]
+        return labels
+
+    def select(self, labels: NDArray[Any], condition: int) -> Subsets:
+        own = self._labels_of[condition]
+        subsets: Subsets = labels == own[0] if len(own) == 1 else np.isin(labels, own, kind="table")
+        return subsets
+
+
+class Subsamples:
+    """A fixed number of one condition's units."""
+
+    def __init__(self, units: Units, samples: Indices, size: int) -> None:
+        self._samples, self._size, self._length = samples, size, len(units.of_sample)
+        own, self._unit_of = np.unique(units.of_sample[samples], return_inverse=True)
+        self._hashes = units.hashes[own]
+
+    def draw(self, number: int) -> Subsets:
+        keys = _keys(self._hashes, number)
+        last = np.partition(keys, self._size - 1)[self._size - 1] if number else keys.max()
+        subset = np.zeros(self._length, bool)
+        subset[self._samples] = (keys <= last)[self._unit_of]
+        return subset
+
+
+def _signatures(length: int, conditions: Sequence[Indices]) -> Hashes:
+    """Equal for items that are in the same conditions, and 0 for those in none."""
+    signatures = np.zeros(length, np.uint64)
+    marks = _keys(np.arange(len(conditions), dtype=np.uint64), 1)
+    for members, mark in zip(conditions, marks, strict=True):
+        signatures[members] += mark
+    return signatures
+
+
+def _keys(hashes: Hashes, number: int) -> Hashes:
+    """Output `number` of the SplitMix64 stream that starts at each hash."""
+    keys: Hashes = hashes + np.uint64(number * 0x9E3779B97F4A7C15 % 2**64)
+    keys = (keys ^ (keys >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
+    keys = (keys ^ (keys >> 27)) * np.uint64(0x94D049BB133111EB)
+    keys ^= keys >> 31
+    return keys

@@ -1,0 +1,179 @@
+"""Intervals, paired differences and ranks, from stored draws. This runs at fan-in."""
+
+import math
+from collections.abc import Sequence
+
+import msgspec
+import numpy as np
+
+from gridrank.metric import Metric
+from gridrank.statistics import student
+from gridrank.statistics.noise import ROUNDING, joint_freedom, rounded
+from gridrank.statistics.spread import Noise, Spread
+from gridrank_kernels import Floats
+
+ALPHA = 0.05
+"""The chance that an interval or a rank range misses, and the p that counts as real."""
+_ROWS_PER_BLOCK = 256
+
+
+class RankRange(msgspec.Struct, frozen=True):
+    best: int
+    worst: int
+    tied_with_best: bool
+
+
+def interval(
+    spread: Spread, condition: str | None, value: float, metric: Metric
+) -> tuple[float, float] | None:
+    """The 95% interval of a condition's score, or with None of the overall score."""
+    noise = spread.of(condition)
+    if noise is None or not math.isfinite(value):
+        return None
+    t = _critical(noise.freedom, noise.resamples, 1)
+    low, high = metric.range or (-math.inf, math.inf)
+    if math.isfinite(width := high - low) and low <= value <= high:
+        start, end = _wilson((value - low) / width, noise.error / width, noise.units, t)
+        start, end = low + width * start, low + width * end
+    elif noise.error:
+        start, end = value - t * noise.error, value + t * noise.error
+    else:
+        return None
+    return min(value, max(low, rounded(start))), max(value, min(high, rounded(end)))
+
+
+def difference(
+    reference: Spread | None,
+    candidate: Spread | None,
+    condition: str | None,
+    delta: float,
+    metric: Metric,
+    comparisons: int = 1,
+) -> tuple[float, float] | None:
+    """The interval of `delta`, the candidate's score minus the reference's.
+
+    With `comparisons`, it is widened so that all of that many hold together 95% of the time.
+    """
+    pair = [noise for s in (reference, candidate) if s and (noise := s.of(condition))]
+    if len(pair) < 2 or not math.isfinite(delta):
+        return None
+    reach = float(_Pairs(pair, comparisons).reach(slice(0, 1))[0, 1])
+    low, high = metric.range or (-math.inf, math.inf)
+    return max(low - high, rounded(delta - reach)), min(high - low, rounded(delta + reach))
+
+
+def rank_ranges(
+    values: Sequence[float],
+    spreads: Sequence[Spread | None],
+    metric: Metric,
+    conditions: Sequence[str | None] | None = None,
+) -> list[RankRange | None]:
+    """The ranks that each model could hold, allowing for its comparisons with all the others.
+
+    `conditions` names the condition that each value comes from; None is the overall score.
+    A model is tied with the best if no model at all is shown to beat it. Testing against the
+    leader alone would forget that the leader was picked for its luck.
+    """
+    noises = {
+        index: noise
+        for index, spread in enumerate(spreads)
+        if spread and (noise := spread.of(conditions[index] if conditions else None))
+    }
+    ranges: list[RankRange | None] = [None] * len(values)
+    if not noises:
+        return ranges
+    scores = metric.sign * np.array(values, float)
+    drawn = list(noises)
+    paired, unpaired = scores[drawn], np.delete(scores, drawn)
+    pairs = _Pairs(list(noises.values()), max(1, len(values) - 1))
+    for start in range(0, len(drawn), _ROWS_PER_BLOCK):
+        rows = slice(start, start + _ROWS_PER_BLOCK)
+        ahead = behind = np.zeros(len(paired[rows]), int)
+        for others, reach in (paired, pairs.reach(rows)), (unpaired, pairs.unpaired_reach(rows)):
+            lead = others - paired[rows, None]
+            ahead = ahead + (lead > reach).sum(axis=1)
+            behind = behind + (lead < -reach).sum(axis=1)
+        for index, above, below in zip(drawn[rows], ahead.tolist(), behind.tolist(), strict=True):
+            ranges[index] = RankRange(1 + above, len(values) - below, above == 0)
+    return ranges
+
+
+def behind_peers(scores: Floats, metric: Metric) -> list[tuple[int, float] | None]:
+    """Where each model trails the others most, net of its own level, and by how much.
+
+    `scores` is models x conditions. The amount is the model's score minus what its peers lead
+    one to expect, so it is negative where higher is better.
+    """
+    known = np.isfinite(scores)
+    known &= known.sum(axis=1, keepdims=True) > 1
+    peers = known.sum(axis=0) - 1
+    known &= peers > 0
+    if not known.any():
+        return [None] * len(scores)
+    rest = np.where(known, scores, 0.0)
+    tolerance = ROUNDING * np.abs(rest).max()
+    # Take out each condition's level and each model's. One round does it unless there are gaps.
+    for _ in range(200):
+        for axis in 0, 1:
+            counts = known.sum(axis, keepdims=True).clip(min=1)
+            levels = rest.sum(axis, keepdims=True) / counts
+            rest -= known * levels
+        if np.abs(levels).max() <= tolerance:
+            break
+    rest *= (peers + 1) / peers.clip(min=1)  # a model is not its own peer
+    losses = -metric.sign * rest
+    picks = (losses >= losses.max(axis=1, keepdims=True) - tolerance).argmax(axis=1).tolist()
+    return [
+        (pick, rounded(rest[row, pick])) if losses[row, pick] > 1000 * tolerance else None
+        for row, pick in enumerate(picks)
+    ]
+
+
+class _Pairs:
+    """How far apart two models must be for the difference to count."""
+
+    def __init__(self, noises: Sequence[Noise], comparisons: int) -> None:
+        # A longer run of draws starts with the shorter one.
+        self._resamples = resamples = min(noise.resamples for noise in noises)
+        draws = b"".join(noise.draws[: 2 * resamples] for noise in noises)
+        # Products of whole numbers sum exactly, so BLAS threads cannot change a result.
+        self._draws = np.frombuffer(draws, "<i2").reshape(-1, resamples).astype(float)
+        self._sums = self._draws.sum(axis=1)
+        self._scales = np.array([noise.scale for noise in noises])
+        squares = (self._draws**2).sum(axis=1) - self._sums**2 / resamples
+        self._variances = squares * self._scales**2 / (resamples - 1)
+        # Models that agree on every sample seen may differ on the next. Each is charged for one
+        # such sample, which for accuracy is Bonett and Price's adjustment.
+        self._unseen = np.array([noise.grain**2 for noise in noises])
+        self._t = np.array([_critical(noise.freedom, resamples, comparisons) for noise in noises])
+
+    def reach(self, rows: slice) -> Floats:
+        """Half the width of each difference's interval, with shape (rows, models)."""
+        products = self._draws[rows] @ self._draws.T
+        products -= np.outer(self._sums[rows], self._sums) / self._resamples
+        products *= np.outer(self._scales[rows], self._scales) / (self._resamples - 1)
+        variances = (self._variances[rows, None] + self._variances - 2 * products).clip(min=0)
+        variances += self._unseen[rows, None] + self._unseen
+        reach: Floats = np.sqrt(variances) * np.maximum(self._t[rows, None], self._t)
+        return reach
+
+    def unpaired_reach(self, rows: slice) -> Floats:
+        """The same against a model without draws, taken to be as noisy and independent."""
+        reach: Floats = self._t * np.sqrt(2 * (self._variances + self._unseen))
+        return reach[rows, None]
+
+
+def _critical(freedom: float, resamples: int, comparisons: int) -> float:
+    return student.critical(ALPHA / 2 / comparisons, joint_freedom(freedom, resamples))
+
+
+def _wilson(share: float, error: float, units: float, t: float) -> tuple[float, float]:
+    """Wilson's interval, for as many trials as would give this standard error.
+
+    It leans away from the nearer bound, and keeps a width when every sample scored the same.
+    """
+    variance = share * (1 - share)
+    slack = t * t * (error**2 / variance if error and variance else 1 / units)
+    centre = (share + slack / 2) / (1 + slack)
+    reach = math.sqrt(slack * variance + slack**2 / 4) / (1 + slack)
+    return centre - reach, centre + reach
