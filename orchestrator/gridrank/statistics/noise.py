@@ -11,6 +11,8 @@ from gridrank_kernels import Floats
 
 ROUNDING = 1e-12
 """Scores that differ by less than this share of their size differ only by rounding."""
+_DEFINED_SHARE = 0.85
+"""With fewer halves defined, the score rests on two or three samples, however many there are."""
 _UNMEASURED_SHARE = 0.1
 """A mean gets no interval if more of its variance than this would be a guess."""
 
@@ -64,7 +66,7 @@ def estimate(scores: Floats, size: Size, step: float | None) -> Estimate:
     """
     value, halves = float(scores[0]), scores[1:]
     defined = np.isfinite(halves)
-    if not math.isfinite(value) or size.count < 2 or 2 * defined.sum() <= len(halves):
+    if not math.isfinite(value) or size.count < 2 or defined.mean() < _DEFINED_SHARE:
         return Estimate(value, None, size, 0.0)
     # An undefined half stays in place, so that draws pair up. The others make up its variance.
     deviations = np.where(defined, halves - halves[defined].mean(), 0.0)
