@@ -37,7 +37,7 @@ def by_halves(estimates: Mapping[str, Estimate], sign: int) -> Hardest | None:
     if deficits.max() <= ROUNDING * np.abs(losses).max():
         return None
     draws = np.array([e.deviations for e in terms])
-    grains = np.array([e.grain for e in terms]) * (1 - 1 / len(terms))
+    grains = np.array([e.grain / 2 for e in terms])
     errors = np.sqrt((draws - draws.mean(axis=0)).var(axis=1, ddof=1) + grains**2)
     if not errors.all():
         return None

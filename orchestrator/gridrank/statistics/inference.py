@@ -8,7 +8,7 @@ import numpy as np
 
 from gridrank.metric import Metric
 from gridrank.statistics import student
-from gridrank.statistics.noise import ROUNDING, joint_freedom, rounded
+from gridrank.statistics.noise import joint_freedom, rounded
 from gridrank.statistics.spread import Noise, Spread
 from gridrank_kernels import Floats
 
@@ -31,12 +31,14 @@ def interval(
     if noise is None or not math.isfinite(value):
         return None
     t = _critical(noise.freedom, noise.resamples, 1)
+    # A small condition that happens to hold no mistake must not pass for one that is certain.
+    error = math.hypot(noise.error, noise.grain / 2)
     low, high = metric.range or (-math.inf, math.inf)
     if math.isfinite(width := high - low) and low <= value <= high:
-        start, end = _wilson((value - low) / width, noise.error / width, noise.units, t)
+        start, end = _wilson((value - low) / width, error / width, noise.units, t)
         start, end = low + width * start, low + width * end
-    elif noise.error:
-        start, end = value - t * noise.error, value + t * noise.error
+    elif error:
+        start, end = value - t * error, value + t * error
     else:
         return None
     return min(value, max(low, rounded(start))), max(value, min(high, rounded(end)))
@@ -111,7 +113,7 @@ def behind_peers(scores: Floats, metric: Metric) -> list[tuple[int, float] | Non
     if not known.any():
         return [None] * len(scores)
     rest = np.where(known, scores, 0.0)
-    tolerance = ROUNDING * np.abs(rest).max()
+    tolerance = 1e-12 * np.abs(rest).max()
     # Take out each condition's level and each model's. One round does it unless there are gaps.
     for _ in range(200):
         for axis in 0, 1:

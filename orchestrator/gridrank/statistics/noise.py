@@ -9,8 +9,10 @@ import numpy as np
 from gridrank.statistics.spread import MIN_UNITS, Noise
 from gridrank_kernels import Floats
 
-ROUNDING = 1e-12
-"""Scores that differ by less than this share of their size differ only by rounding."""
+ROUNDING = 1e-6
+"""Kernels may resample in float32. Scores within this share of their size are the same."""
+_TELLING_SAMPLE = 2
+"""How many typical samples one with a rare class is worth. Chosen by simulating AP and mIoU."""
 _DEFINED_SHARE = 0.85
 """With fewer halves defined, the score rests on two or three samples, however many there are."""
 _UNMEASURED_SHARE = 0.1
@@ -21,6 +23,7 @@ _UNMEASURED_SHARE = 0.1
 class Size:
     """How much evidence a set of samples holds."""
 
+    samples: int
     count: int
     """Samples, or groups if the suite has them."""
     units: float
@@ -73,7 +76,7 @@ def estimate(scores: Floats, size: Size, step: float | None) -> Estimate:
     deviations *= math.sqrt((len(halves) - 1) / (defined.sum() - 1))
     if np.abs(deviations).max() <= ROUNDING * abs(value):
         deviations[:] = 0
-    grain = step or float(deviations.std(ddof=1)) / math.sqrt(size.units)
+    grain = step or _TELLING_SAMPLE * float(deviations.std(ddof=1)) / math.sqrt(size.samples)
     return Estimate(value, deviations, size, grain)
 
 
@@ -98,7 +101,7 @@ def mean_of(estimates: Sequence[Estimate], weights: Sequence[float], union: Size
     variances = np.array([share**2 * e.variance for e, share in terms])
     doubt = float((variances**2 / [e.size.freedom for e, _ in terms]).sum())
     freedom = min(union.freedom, float(variances.sum()) ** 2 / doubt if doubt else math.inf)
-    size = Size(union.count, min(union.units, 1 / expected), freedom)
+    size = Size(union.samples, union.count, min(union.units, 1 / expected), freedom)
     return Estimate(value, deviations, size, max(share * e.grain for e, share in terms))
 
 

@@ -20,6 +20,8 @@ Score = Callable[[Subsets], Floats]
 
 _CACHE_BYTES = 256 << 20
 _BLOCK_BYTES = 32 << 20
+_MOST_ROWS = 128
+"""The COCO kernel scores this many subsets in one pass."""
 
 
 @dataclass(frozen=True)
@@ -83,7 +85,7 @@ class Resampler:
         self._rivals = [p for p in self._counted if self._sizes[p.name].count >= MIN_UNITS]
         self._match_sizes()
 
-        rows = min(64, max(32, _BLOCK_BYTES // max(1, len(ids))))
+        rows = min(_MOST_ROWS, max(_MOST_ROWS // 4, _BLOCK_BYTES // max(1, len(ids))))
         self._numbers = np.array_split(np.arange(resamples + 1), math.ceil((resamples + 1) / rows))
         self._cache: dict[tuple[object, int], NDArray[Any]] = {}
         self._room = _CACHE_BYTES
@@ -125,7 +127,8 @@ class Resampler:
     def _size(self, samples: Indices) -> Size:
         units, sizes = self._units.within(samples)
         effective = len(samples) ** 2 / max(1, int((sizes**2).sum()))
-        return Size(len(units), effective, max(1.0, effective - self._halves.strata_within(units)))
+        freedom = max(1.0, effective - self._halves.strata_within(units))
+        return Size(len(samples), len(units), effective, freedom)
 
     def _match_sizes(self) -> None:
         """Conditions of one view can swap samples. Others are cut down to the smallest."""

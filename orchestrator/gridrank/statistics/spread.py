@@ -28,7 +28,7 @@ class Noise(msgspec.Struct, frozen=True, gc=False):
     units: float
     """How many independent samples the score is worth."""
     grain: float
-    """How far one sample moves the score."""
+    """How far one telling sample moves the score."""
     scale: float
     draws: bytes
     """Each half-sample's distance from their mean, in steps of `scale`: little-endian int16."""
