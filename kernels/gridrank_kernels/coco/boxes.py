@@ -1,0 +1,38 @@
+"""Intersection over union of boxes."""
+
+import numpy as np
+
+from gridrank_kernels import Floats, Indices
+from gridrank_kernels.coco.columns import Flags, Pairs
+from gridrank_kernels.jit import jit
+
+
+def box_iou(boxes_xywh: Floats, objects_xywh: Floats, crowd: Flags, pairs: Pairs) -> Floats:
+    """Against a crowd, the share of the detection that lies inside it."""
+    ious = np.zeros((pairs.stop - pairs.first).sum())
+    _fill(boxes_xywh, objects_xywh, crowd, *pairs, ious)
+    return ious
+
+
+@jit
+def _fill(
+    boxes: Floats,
+    objects: Floats,
+    crowd: Flags,
+    detections: Indices,
+    first: Indices,
+    stop: Indices,
+    ious: Floats,
+) -> None:
+    at = 0
+    for i in range(len(detections)):
+        d = detections[i]
+        x, y, w, h = boxes[d, 0], boxes[d, 1], boxes[d, 2], boxes[d, 3]
+        for o in range(first[i], stop[i]):
+            width = min(x + w, objects[o, 0] + objects[o, 2]) - max(x, objects[o, 0])
+            height = min(y + h, objects[o, 1] + objects[o, 3]) - max(y, objects[o, 1])
+            if min(width, height) > 0:
+                shared = width * height
+                union = w * h if crowd[o] else w * h + objects[o, 2] * objects[o, 3] - shared
+                ious[at] = shared / union
+            at += 1

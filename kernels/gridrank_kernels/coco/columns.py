@@ -1,0 +1,112 @@
+"""The arrays that the COCO kernels pass to each other.
+
+Images and classes are positions, counted from 0 in id order. A ragged column is flat values with
+`starts`, one longer than its rows. `ranges` has one bit per area range of `plan.AREAS`.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gridrank_kernels import Floats, Indices
+from gridrank_kernels.coco.plan import AREA_BOUNDS
+
+Flags = NDArray[np.bool_]
+Bytes = NDArray[np.uint8]
+Ints = NDArray[np.int32]
+Outcomes = NDArray[np.uint16]
+"""Shape (detections, area ranges), with one bit per IoU threshold."""
+
+
+class Truth(NamedTuple):
+    """Objects in the order (image, class, file). `pooled` scores all classes as one."""
+
+    starts: Indices
+    classes: Ints
+    ranges: Bytes
+    """The area ranges in which an object has to be found: none for an ignored one."""
+    crowd: Flags
+    class_count: int
+    pooled: bool
+
+
+class Detections(NamedTuple):
+    """The detections of some images, in their given order. An unknown class is -1."""
+
+    images: Indices
+    starts: Indices
+    classes: Ints
+    scores: Floats
+    ranges: Bytes
+
+
+class Pairs(NamedTuple):
+    """Detections, each with the objects `first` to `stop` that it could match."""
+
+    detections: Indices
+    first: Indices
+    stop: Indices
+
+
+Similarity = Callable[[Pairs], Floats]
+"""The IoU of every pair, by detection and then object. Any value under 0.5 may be given as 0."""
+
+
+class Encoded(NamedTuple):
+    """Masks as COCO's compressed run lengths, end to end."""
+
+    starts: Indices
+    text: Bytes
+
+
+class Polygons(NamedTuple):
+    """Rings of three points or more, as x, y, x, y. `owners` numbers each one's mask, ascending."""
+
+    starts: Indices
+    coordinates: Floats
+    owners: Indices
+
+
+class Tally(NamedTuple):
+    """Scored detections in the order (class, falling score, image, given order).
+
+    Most match nothing at any threshold, and only count against precision: these are the
+    `misses`. The rest are the `matches`, and `misses_before` places each among the misses.
+    """
+
+    match_starts: Indices
+    match_images: Ints
+    match_ranks: Ints
+    hits: Outcomes
+    ignored: Outcomes
+    misses_before: Indices
+    miss_starts: Indices
+    miss_images: Ints
+    miss_ranks: Ints
+    miss_ranges: Bytes
+    object_starts: Indices
+    object_images: Ints
+    object_ranges: Bytes
+    detection_counts: Indices
+    """For each image, how many detections are within the largest cap."""
+
+
+def area_ranges(areas: Floats) -> Bytes:
+    ranges = np.zeros(len(areas), np.uint8)
+    for bit, (low, high) in enumerate(AREA_BOUNDS):
+        ranges |= ((areas >= low) & (areas <= high)).view(np.uint8) * np.uint8(1 << bit)
+    return ranges
+
+
+def starts_of(lengths: NDArray[np.integer]) -> Indices:
+    starts = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=starts[1:])
+    return starts
+
+
+def spans(first: Indices, lengths: Indices) -> Indices:
+    """The positions `first[i]` to `first[i] + lengths[i]`, for each i in turn."""
+    starts = starts_of(lengths)
+    return np.repeat(first - starts[:-1], lengths) + np.arange(starts[-1])

@@ -1,0 +1,64 @@
+"""The fixed choices of the COCO protocol, and the rows of its summary."""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+# These are not all the nearest doubles to their decimals, and the last bit decides ties.
+IOU_THRESHOLDS = np.linspace(0.5, 0.95, 10)
+RECALL_LEVELS = np.linspace(0.0, 1.0, 101)
+
+AREAS = ("all", "small", "medium", "large")
+AREA_BOUNDS = ((0.0, 1e10), (0.0, 32.0**2), (32.0**2, 96.0**2), (96.0**2, 1e10))
+"""Both ends belong to a range."""
+
+USUAL_CAP = 100
+PERSON_SIGMAS = tuple(
+    tenfold / 10
+    for tenfold in (0.26, *np.repeat([0.25, 0.35, 0.79, 0.72, 0.62, 1.07, 0.87, 0.89], 2).tolist())
+)
+"""The nose, then left and right of: eye, ear, shoulder, elbow, wrist, hip, knee, ankle."""
+
+
+class Row(NamedTuple):
+    """One statistic. A `threshold` of None means the mean over all ten."""
+
+    key: str
+    measure: Literal["AP", "AR"]
+    threshold: float | None
+    area: str
+    cap: int
+
+    @property
+    def thresholds(self) -> slice:
+        """The part of `IOU_THRESHOLDS` that the row averages."""
+        if self.threshold is None:
+            return slice(0, len(IOU_THRESHOLDS))
+        at = IOU_THRESHOLDS.tolist().index(self.threshold)
+        return slice(at, at + 1)
+
+
+def detection_plan(caps: Sequence[int], headline_cap: int) -> list[Row]:
+    """The twelve rows for boxes and masks. `caps` are three or more, ascending."""
+    top = caps[-1]
+    return [
+        Row("ap", "AP", None, "all", headline_cap),
+        Row("ap50", "AP", 0.5, "all", top),
+        Row("ap75", "AP", 0.75, "all", top),
+        *(Row(f"ap_{area}", "AP", None, area, top) for area in AREAS[1:]),
+        *(Row(f"ar_{cap}", "AR", None, "all", cap) for cap in caps[:3]),
+        *(Row(f"ar_{area}", "AR", None, area, top) for area in AREAS[1:]),
+    ]
+
+
+def keypoint_plan(cap: int) -> list[Row]:
+    """The ten rows for keypoints, which small objects do not have."""
+    measures: tuple[Literal["AP", "AR"], ...] = ("AP", "AR")
+    parts = [("", None, "all"), ("50", 0.5, "all"), ("75", 0.75, "all")]
+    parts += [(f"_{area}", None, area) for area in AREAS[2:]]
+    return [
+        Row(measure.lower() + suffix, measure, threshold, area, cap)
+        for measure in measures
+        for suffix, threshold, area in parts
+    ]

@@ -1,0 +1,243 @@
+"""What the four COCO families share. Kernels are imported only once there is work for them."""
+
+import os
+from abc import abstractmethod
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from gridrank.digests import digest_bytes
+from gridrank.errors import InputError, count, log
+from gridrank.metric import Metric
+from gridrank.tasks.coco import records
+from gridrank.tasks.coco.conventions import standardize
+from gridrank.tasks.coco.ground_truth import GroundTruth
+from gridrank.tasks.coco.hints import Hints
+from gridrank.tasks.coco.options import BoxFormat, CocoOptions
+from gridrank.tasks.coco.outputs import read_outputs
+from gridrank.tasks.coco.results import read_results
+from gridrank.tasks.coco.rows import MASKS, Rows, from_table, to_table
+from gridrank.tasks.family import Batch, FileDigests, TaskFamily
+from gridrank_kernels import Floats, Indices, Subsets
+from gridrank_kernels.coco import plan
+from gridrank_kernels.coco.columns import Detections, Similarity, Tally, Truth, area_ranges
+
+if TYPE_CHECKING:
+    from gridrank_kernels.coco.masks import Shapes
+
+_Result = TypeVar("_Result")
+
+
+class Comparison(NamedTuple):
+    """A batch's detections against the objects. `quirks` counts detections by warning."""
+
+    areas: Floats
+    similarity: Similarity
+    quirks: Mapping[str, int] = {}
+
+
+class Coco(TaskFamily):
+    Options = CocoOptions
+    rows_per_group = 512
+    iou_type: ClassVar[str]
+    annotation: ClassVar[type[records.Annotation]] = records.Annotation
+    keypoints = 0
+    options: CocoOptions
+
+    def __init__(self, name: str, ground_truth: Path, options: Any) -> None:
+        super().__init__(name, ground_truth, options)
+        self.strict = self.options.parity_mode != "corrected"
+        self.caps, self.plan = self.choose_plan(sorted(self.options.max_dets or ()))
+        self.metric_list = [Metric(row.key, "max", (0.0, 1.0)) for row in self.plan]
+        self.truth = GroundTruth(ground_truth, self.annotation)
+        self.ids, self.file_names = self.truth.ids, self.truth.file_names
+        if self.options.use_cats:
+            self.classes = {str(key): name for key, name in self.truth.categories.items()}
+        if self.options.box_units == "normalized":
+            self.truth.need_sizes(np.arange(len(self.ids)), "box_units: normalized")
+
+    def choose_plan(self, caps: list[int]) -> tuple[list[int], list[plan.Row]]:
+        caps = caps or [1, 10, plan.USUAL_CAP]
+        if len(caps) < 3 or len(set(caps)) < len(caps):
+            raise InputError(f"max_dets is {caps}. Give three different caps or more: 1, 10, 100.")
+        usual = self.strict and plan.USUAL_CAP in caps
+        return caps, plan.detection_plan(caps, plan.USUAL_CAP if usual else caps[-1])
+
+    @abstractmethod
+    def compare(self, samples: Indices, rows: Rows) -> Comparison:
+        """The detections' areas, and their similarity to objects. This runs on any thread."""
+
+    def labels_digest(self, file_digests: FileDigests) -> str:
+        return self.truth.digest()
+
+    def settings(self) -> dict[str, Any]:
+        return {
+            "iou_type": self.iou_type,
+            "parity_mode": "strict" if self.strict else "corrected",
+            "max_dets": self.caps,
+            "use_cats": self.options.use_cats,
+        }
+
+    def layout(self) -> Any:
+        options = self.options
+        sized = options.box_units == "normalized" or MASKS.name in self.schema.names
+        positional = isinstance(options.category_map, str) or len(self.truth.categories) == 1
+        return {
+            "columns": super().layout(),
+            "box_format": options.box_format,
+            "box_units": options.box_units,
+            "category_map": msgspec.to_builtins(options.category_map, str_keys=True),
+            # What the rows take from the ground truth.
+            "sizes": digest_bytes(self.truth.sizes.tobytes()) if sized else None,
+            "categories": list(self.truth.categories) if positional else None,
+        }
+
+    def from_outputs(self, samples: Indices, outputs: Sequence[Mapping[str, Any]]) -> pa.Table:
+        masks = MASKS.name in self.schema.names
+        rows = read_outputs(outputs, samples, self.truth, self.keypoints, masks)
+        return self._table(samples, rows, "xyxy")
+
+    def from_file(self, path: Path, samples: Indices) -> Iterator[pa.Table]:
+        from gridrank.bundles.contract import naming_rows
+
+        masks = MASKS.name in self.schema.names
+        results = read_results(path, self.truth, self.index, self.keypoints, masks)
+        for own, rows in results.rows(samples, self.rows_per_group):
+            with naming_rows(self, own, path):
+                table = self._table(own, rows, "xywh")
+            yield table
+
+    def _table(self, samples: Indices, rows: Rows, usual: BoxFormat) -> pa.Table:
+        rows = standardize(rows, samples, self.truth, self.options, usual)
+        return to_table(rows, self.schema, self.truth.sizes[samples])
+
+    def check(self, samples: Indices, table: pa.Table) -> None:
+        rows = from_table(table)
+        boxes = rows.boxes
+        negative = np.minimum(boxes[:, 2], boxes[:, 3]) < 0
+        if negative.any():
+            raise rows.error(
+                f"the box {boxes[negative.argmax()].tolist()} (x, y, width, height) has a negative "
+                "size. If the boxes are in another format, declare box_format.",
+                np.flatnonzero(rows.each(rows.boxed))[negative],
+            )
+
+    def tally(self, batches: Iterable[Batch]) -> Tally:
+        from gridrank_kernels.coco.matching import Matches, match
+        from gridrank_kernels.coco.tally import tally
+
+        truth, hints = self._objects, Hints(self.truth)
+
+        def jobs() -> Iterator[Callable[[], tuple[Matches, Mapping[str, int]]]]:
+            empty = True
+            for samples, table in batches:
+                empty = False
+                yield job(np.array(samples, np.int64), table)
+            if empty:
+                yield job(np.empty(0, np.int64), self.schema.empty_table())
+
+        def job(samples: Indices, table: pa.Table) -> Callable[[], Any]:
+            rows = from_table(table)
+            classes = records.lookup(rows.labels, self.truth.category_ids).astype(np.int32)
+            hints.watch(samples, rows, classes)
+
+            def run() -> tuple[Matches, Mapping[str, int]]:
+                areas, similarity, quirks = self.compare(samples, rows)
+                found = Detections(samples, rows.starts, classes, rows.scores, area_ranges(areas))
+                return match(truth, found, similarity, self.caps[-1]), quirks
+
+            return run
+
+        matches, counts = zip(*_run(jobs()), strict=True)
+        hints.report(truth.pooled)
+        for quirk, times in sorted(sum(map(Counter, counts), Counter[str]()).items()):
+            log.warning(f"{count(times, 'detection')} {quirk}")
+        self.warn_of_quirks()
+        return tally(truth, matches)
+
+    def warn_of_quirks(self) -> None:
+        """Say where `strict` follows pycocotools into a number that `corrected` would change."""
+        if not self.strict:
+            return
+        ignore = self.truth.ignore
+        if len(differ := np.flatnonzero(~np.isnan(ignore) & ((ignore != 0) != self.truth.crowd))):
+            log.warning(
+                f"{self.ground_truth}, {self.truth.name(differ)}: the ignore field is discarded, "
+                "as in pycocotools. The parity mode corrected honours it."
+            )
+        if self.plan[0].cap != self.caps[-1]:
+            log.warning(
+                f"ap counts {self.plan[0].cap} detections an image and category, as in "
+                f"pycocotools. The parity mode corrected counts {self.caps[-1]}, the largest cap."
+            )
+
+    def metrics(self, tally: Tally, subsets: Subsets, keys: Sequence[str]) -> dict[str, Floats]:
+        from gridrank_kernels.coco.metrics import metrics
+
+        rows = [row for row in self.plan if row.key in keys]
+        values = metrics(tally, self._checked(subsets), rows)
+        return {row.key: own for row, own in zip(rows, values, strict=True)}
+
+    def by_class(self, tally: Tally, subsets: Subsets) -> tuple[str, Floats] | None:
+        from gridrank_kernels.coco.metrics import class_ap
+
+        if not self.options.use_cats:
+            return None
+        return "ap", class_ap(tally, self._checked(subsets), self.plan[0].cap)
+
+    def _checked(self, subsets: Subsets) -> Subsets:
+        if subsets.dtype != np.bool_ or subsets.shape[1:] != (len(self.ids),):
+            raise ValueError(f"subsets must be booleans of shape (subsets, {len(self.ids)})")
+        return subsets
+
+    @cached_property
+    def shapes(self) -> "Shapes":
+        from gridrank.tasks.coco.shapes import object_shapes
+
+        return object_shapes(self.truth, getattr(self.options, "boundary_ratio", 0.0))
+
+    @cached_property
+    def areas(self) -> Floats:
+        """The objects' areas, with those that the file leaves to the mask."""
+        stated = self.truth.areas
+        return (
+            stated
+            if self.truth.masks is None
+            else np.where(np.isnan(stated), self.shapes.areas, stated)
+        )
+
+    @cached_property
+    def _objects(self) -> Truth:
+        truth = self.truth
+        ignored = truth.crowd
+        if not self.strict:
+            ignored = np.where(np.isnan(truth.ignore), ignored, truth.ignore != 0)
+        ranges = area_ranges(self.areas) * ~(ignored | truth.unlabelled)
+        pooled = not self.options.use_cats
+        return Truth(
+            truth.starts, truth.classes, ranges, truth.crowd, len(truth.categories), pooled
+        )
+
+
+def _run(jobs: Iterable[Callable[[], _Result]]) -> Iterator[_Result]:
+    """Run jobs on the cores granted, while this thread reads the next few."""
+    granted = os.environ.get("OMP_NUM_THREADS", "")
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    threads = min(int(granted) if granted.isdecimal() else 4, cores or 1)
+    if threads < 2:
+        yield from (job() for job in jobs)
+        return
+    with ThreadPoolExecutor(threads) as pool:
+        running: deque[Future[_Result]] = deque()
+        for job in jobs:
+            running.append(pool.submit(job))
+            if len(running) > threads:
+                yield running.popleft().result()
+        yield from (future.result() for future in running)

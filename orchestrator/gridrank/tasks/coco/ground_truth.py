@@ -1,0 +1,251 @@
+"""Read COCO ground truth into checked columns."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gridrank.digests import digest_value
+from gridrank.errors import InputError, count, log, some
+from gridrank.files import limits
+from gridrank.files.documents import json_bytes
+from gridrank.files.ids import IdIndex, id_text, is_whole_number
+from gridrank.tasks.coco import records, segmentations
+from gridrank.tasks.coco.records import Annotation, MaskAnnotation, PoseAnnotation
+from gridrank.tasks.family import RowError
+from gridrank_kernels import Floats, Indices
+from gridrank_kernels.coco.columns import Encoded, Polygons, starts_of
+
+
+class GroundTruth:
+    """Images and categories in id order, and objects in the order (image, category, file).
+
+    NaN stands for what the file leaves out: a box, an `ignore` field, or an area that has to be
+    measured from the mask.
+    """
+
+    masks: Encoded | None = None
+    polygons: Polygons | None = None
+    points: Floats | None = None
+
+    def __init__(self, path: Path, kind: type[Annotation]) -> None:
+        self.path = path
+        data = json_bytes(path)
+        dataset = _decode(data, path, kind)
+        self._read_images(dataset.images)
+        self._read_categories(dataset.categories)
+        objects = self._place(dataset.annotations)
+        with self.naming_objects():
+            self.areas = self._finite(objects, "area")
+            self.crowd = np.nan_to_num(self._finite(objects, "iscrowd")) != 0
+            self.ignore = self._finite(objects, "ignore")
+            self.boxes = self._read_boxes(objects, needed=kind is not MaskAnnotation)
+            self.unlabelled = np.zeros(len(objects), np.bool_)
+            if kind is MaskAnnotation:
+                self._read_masks(objects, np.arange(len(self.ids)))
+            elif kind is PoseAnnotation:
+                self._read_points(objects)
+            if np.isnan(self.areas).any():
+                self._settle_areas(_decode(data, path, MaskAnnotation).annotations)
+        if absent := records.column(objects, "iscrowd").count(None):
+            log.warning(f"{path}: iscrowd is taken as 0 for {count(absent, 'annotation')} without.")
+
+    def digest(self) -> str:
+        columns = [self.starts, self.classes, self.areas, self.crowd, self.ignore, self.boxes]
+        columns += [self.unlabelled, self.category_ids]
+        if self.masks is not None and self.polygons is not None:
+            columns += [self.sizes, *self.masks, *self.polygons]
+        if self.points is not None:
+            columns.append(self.points)
+        digests = [hashlib.sha256(np.ascontiguousarray(own)).hexdigest() for own in columns]
+        return digest_value(self.ids, digests)
+
+    def name(self, objects: Sequence[int] | Indices) -> str:
+        """Objects as a reader finds them in the file."""
+        first = int(self._in_file[objects[0]])
+        more = f" and {len(objects) - 1} more" if len(objects) > 1 else ""
+        return f"annotations[{first}] (id {self._annotation_ids[first]!r}){more}"
+
+    @contextmanager
+    def naming_objects(self) -> Iterator[None]:
+        try:
+            yield
+        except RowError as error:
+            raise InputError(f"{self.path}, {self.name(error.rows)}: {error}") from error
+
+    def need_sizes(self, images: Indices, purpose: str) -> None:
+        if len(unfit := images[segmentations.too_large(self.sizes[images])]):
+            height, width = self.sizes[unfit[0]]
+            found = f"is {height} x {width}" if height * width else "has no height and width"
+            raise InputError(
+                f"{self.path}: image {self.ids[unfit[0]]!r} {found}. For {purpose}, give each "
+                f"image its true size, of at most {limits.IMAGE_PIXELS:,} pixels."
+            )
+
+    def _read_images(self, images: list[records.Image]) -> None:
+        by_id: dict[str, records.Image] = {}
+        for at, image in enumerate(images):
+            text = id_text(image.id)
+            if text is None or by_id.setdefault(text, image) != image:
+                problem = "cannot be an id" if text is None else "belongs to another image too"
+                raise InputError(
+                    f"{self.path}, images[{at}]: {some([image.id])} {problem}. "
+                    "Give each image its own whole number or string."
+                )
+        if not by_id:
+            raise InputError(f"{self.path}: there are no images. List them under images.")
+        self.ids = sorted(by_id)
+        if all(map(is_whole_number, self.ids)):
+            self.ids.sort(key=lambda text: Decimal(text.replace(",", ".")))
+        ordered = [by_id[text] for text in self.ids]
+        names = records.column(ordered, "file_name")
+        self.file_names: list[str] | None = names if all(names) else None
+        self.sizes = np.array([(i.height or 0, i.width or 0) for i in ordered], np.int64)
+
+    def _read_categories(self, categories: list[records.Category]) -> None:
+        names: dict[int, str] = {}
+        for at, category in enumerate(categories):
+            name = str(category.id if category.name is None else category.name)
+            if names.setdefault(category.id, name) != name:
+                raise InputError(
+                    f"{self.path}, categories[{at}]: the id {category.id} belongs to both "
+                    f"{some([names[category.id], name])}. Give each category its own."
+                )
+        if not names:
+            raise InputError(f"{self.path}: there are no categories. List them under categories.")
+        self.categories = dict(sorted(names.items()))
+        self.category_ids = np.array(list(self.categories), np.int64)
+
+    def _place(self, annotations: list[Any]) -> list[Any]:
+        """Set each object's image and class, and return the objects in scoring order."""
+        image_ids = records.column(annotations, "image_id")
+        category_ids = records.column(annotations, "category_id")
+        images = records.positions(image_ids, IdIndex(self.ids))
+        classes = records.lookup(np.array(category_ids, np.int64), self.category_ids)
+        for kind, found, ids in (
+            ("images", images, image_ids),
+            ("categories", classes, category_ids),
+        ):
+            if len(lost := np.flatnonzero(found < 0)):
+                log.warning(
+                    f"{self.path}: left out {count(len(lost), 'annotation')} whose id is not "
+                    f"among the {kind}: {some(dict.fromkeys(ids[at] for at in lost))}."
+                )
+        self._annotation_ids = records.column(annotations, "id")
+        given = [value for value in self._annotation_ids if value is not None]
+        if repeats := len(given) - len(set(given)):
+            log.warning(
+                f"{self.path}: {count(repeats, 'annotation')} with a repeated id. All are scored, "
+                "though pycocotools would keep one for each id."
+            )
+        order = np.lexsort((classes, images))
+        self._in_file = order[np.minimum(images, classes)[order] >= 0]
+        self.images = images[self._in_file]
+        self.classes = classes[self._in_file].astype(np.int32)
+        self.starts = starts_of(np.bincount(self.images, minlength=len(self.ids)))
+        return [annotations[at] for at in self._in_file.tolist()]
+
+    def _finite(self, objects: list[Any], field: str) -> Floats:
+        values = records.column(objects, field)
+        if values.count(None) == len(values):
+            return np.full(len(values), np.nan)
+        found = np.array(values, np.float64)
+        if bad := [at for at in np.flatnonzero(~np.isfinite(found)) if values[at] is not None]:
+            raise RowError(f"{field} is {values[bad[0]]}. Give a finite number.", bad)
+        return found
+
+    def _read_boxes(self, objects: list[Any], needed: bool) -> Floats:
+        given = records.column(objects, "bbox")
+        lengths = records.lengths(given)
+        if len(bad := np.flatnonzero((lengths != 4) & ((lengths > 0) | needed))):
+            raise RowError(f"bbox is {some([given[bad[0]]])}. Give [x, y, width, height].", bad)
+        boxes = np.full((len(objects), 4), np.nan)
+        boxes[lengths == 4] = records.flatten(list(filter(None, given))).reshape(-1, 4)
+        if len(bad := np.flatnonzero((lengths == 4) & ~np.isfinite(boxes).all(axis=1))):
+            raise RowError(f"bbox is {given[bad[0]]}. Give finite numbers.", bad)
+        if needed and len(bad := np.flatnonzero((boxes[:, 2:] < 0).any(axis=1))):
+            log.warning(
+                f"{self.path}, {self.name(bad)}: bbox is {given[bad[0]]}, of negative size, which "
+                "no detection can match. A box is [x, y, width, height]."
+            )
+        return boxes
+
+    def _read_masks(self, objects: list[Any], images: Indices) -> None:
+        masks = records.column(objects, "segmentation")
+        if objects and not any(masks):
+            raise InputError(f"{self.path}: no annotation has a segmentation. Score it as bbox.")
+        self.need_sizes(images, "masks")
+        self._split(masks)
+        if bare := [at for at, mask in enumerate(masks) if not mask]:
+            log.warning(f"{self.path}, {self.name(bare)}: no segmentation, so none can match it.")
+
+    def _split(self, masks: list[records.Segmentation]) -> None:
+        counts, self.polygons, short = segmentations.split(masks, self.sizes[self.images])
+        self.masks = segmentations.join(counts)
+        if short:
+            log.warning(f"{self.path}, {self.name(short)}: left out a polygon of under 3 points.")
+
+    def _read_points(self, objects: list[Any]) -> None:
+        given = records.column(objects, "keypoints")
+        lengths = records.lengths(given)
+        if not objects:
+            return
+        if not lengths.any():
+            raise InputError(f"{self.path}: no annotation has keypoints. Score it as bbox or segm.")
+        width = int(np.bincount(lengths[lengths > 0]).argmax())
+        if len(bad := np.flatnonzero((lengths > 0) & ((lengths != width) | (lengths % 3 > 0)))):
+            raise RowError(
+                f"keypoints has {lengths[bad[0]]} numbers. Give every annotation the same number "
+                "of keypoints, each as x, y and visibility.",
+                bad,
+            )
+        self.points = np.zeros((len(objects), width // 3, 3))
+        self.points[lengths > 0] = records.flatten(list(filter(None, given))).reshape(
+            -1, width // 3, 3
+        )
+        if len(bad := np.flatnonzero(~np.isfinite(self.points).all(axis=(1, 2)))):
+            raise RowError("keypoints holds NaN. Give 0, 0, 0 for a point without a label.", bad)
+        stated = self._finite(objects, "num_keypoints")
+        self.unlabelled = np.where(np.isnan(stated), (self.points[..., 2] > 0).sum(1), stated) == 0
+
+    def _settle_areas(self, annotations: list[MaskAnnotation]) -> None:
+        """A missing area is its mask's, which takes a kernel to measure, or else its box's."""
+        missing = np.isnan(self.areas)
+        log.warning(
+            f"{self.path}, {self.name(np.flatnonzero(missing))}: no area. "
+            "That of the mask is used, or else that of the box."
+        )
+        missing_masks = missing & (self.sizes[self.images].prod(axis=1) > 0)
+        masks = [
+            annotations[at].segmentation if wanted else None
+            for at, wanted in zip(self._in_file.tolist(), missing_masks, strict=True)
+        ]
+        from_box = missing & np.array([not mask for mask in masks])
+        self.areas[from_box] = np.nan_to_num(self.boxes[from_box, 2:].prod(axis=1))
+        if self.masks is None and any(masks):
+            self.need_sizes(self.images[missing & ~from_box], "areas from masks")
+            self._split(masks)
+
+
+def _decode(data: bytes, path: Path, kind: type[Annotation]) -> records.Dataset[Any]:
+    dataset: Any = records.Dataset[kind]  # type: ignore[valid-type]
+    return records.decode(data, path, dataset, _unwrap, InputError)  # type: ignore[no-any-return]
+
+
+def _unwrap(document: Any, path: Path) -> Any:
+    parts = records.Dataset.__struct_fields__
+    if not isinstance(document, dict):
+        raise InputError(
+            f"{path}: ground truth is an object with {some(parts)}, and this is not an object. "
+            "Is it a file of results?"
+        )
+    if missing := [part for part in parts if part not in document]:
+        raise InputError(
+            f"{path}: there is no {some(missing)}, only {some(document, 8) or 'an empty object'}. "
+            "Give ground truth in COCO's format."
+        )
+    return document

@@ -1,0 +1,138 @@
+"""Notice predictions that are valid but probably not what was meant. Nothing is ever guessed."""
+
+from collections import Counter
+
+import numpy as np
+
+from gridrank.errors import PredictionSchemaError, count, log, some
+from gridrank.tasks.coco.ground_truth import GroundTruth
+from gridrank.tasks.coco.rows import Rows
+from gridrank_kernels import Floats, Indices
+from gridrank_kernels.coco.columns import Ints
+
+_ENOUGH_BOXES = 10
+_MAP = "declare category_map (zero-based, one-based, or pairs of ids)"
+_LOOKS = {
+    "normalized": (
+        "every predicted coordinate lies between 0 and 1. "
+        "If they are fractions of the image, declare box_units: normalized."
+    ),
+    "xyxy": (
+        "every predicted box has a width above its x and a height above its y, as corners "
+        "would. If the boxes are x1, y1, x2, y2, declare box_format: xyxy."
+    ),
+    "cxcywh": (
+        "every predicted box has an x above half its width and a y above half its height, and "
+        "many leave the image. If x and y are the centre, declare box_format: cxcywh."
+    ),
+}
+
+
+class Hints:
+    """Watches a bundle's batches go by. What it says does not depend on their order."""
+
+    def __init__(self, truth: GroundTruth) -> None:
+        self._truth = truth
+        self._looks = set(_LOOKS)
+        self._shapes = self._outside = 0
+        self._scores: set[float] = set()
+        self._known = np.zeros(len(truth.category_ids), np.int64)
+        self._unknown: Counter[int] = Counter()
+
+    def watch(self, samples: Indices, rows: Rows, classes: Ints) -> None:
+        if len(classes) == 0:
+            return
+        self._scores |= {rows.scores.min(), rows.scores.max()}
+        counts = np.bincount(classes + 1, minlength=len(self._known) + 1)
+        self._known += counts[1:]
+        if counts[0]:
+            labels, times = np.unique(rows.labels[classes < 0], return_counts=True)
+            self._unknown.update(dict(zip(labels.tolist(), times.tolist(), strict=True)))
+        if rows.points is not None:
+            self._shapes += len(classes)
+            self._looks &= _point_looks(rows.points) if self._looks else set()
+        elif rows.masks is None and self._looks:
+            self._shapes += len(classes)
+            self._looks &= _box_looks(rows.boxes)
+            limits = rows.each(self._truth.sizes[samples, ::-1]) + 1
+            beyond = (rows.boxes[:, :2] + rows.boxes[:, 2:] > limits) & (limits > 1)
+            self._outside += int(beyond.any(axis=1).sum())
+
+    def report(self, pooled: bool) -> None:
+        """Warn, or refuse category ids that are plainly numbered another way."""
+        self._report_categories(pooled)
+        detections = self._known.sum() + self._unknown.total()
+        if detections > 1 and len(self._scores) == 1:
+            log.warning(
+                f"all {detections:,} scores are equal ({min(self._scores):g}), so AP depends on the "
+                "order of images and detections. Give each detection its confidence."
+            )
+        boxes = self._truth.boxes
+        looks = (
+            self._looks - (_box_looks(boxes) if len(boxes) else set()) if self._shapes else set()
+        )
+        if self._shapes < _ENOUGH_BOXES and not self._outside:
+            looks &= {"normalized"}
+        if self._outside * 20 < self._shapes:
+            looks -= {"cxcywh"}
+        if look := next((look for look in _LOOKS if look in looks), None):
+            log.warning(_LOOKS[look])
+
+    def _report_categories(self, pooled: bool) -> None:
+        ids = self._truth.category_ids
+        known = set(ids.tolist())
+        predicted = set(ids[self._known > 0].tolist()) | self._unknown.keys()
+        both = f"Predicted ids: {_ranges(predicted)}. The ground truth's: {_ranges(known)}."
+        if not self._unknown:
+            annotated = set(ids[np.unique(self._truth.classes)].tolist())
+            if not pooled and not predicted <= annotated and _shifted(predicted, annotated):
+                log.warning(
+                    f"the predicted category ids ({_ranges(predicted)}) look shifted by one from "
+                    f"those that have annotations ({_ranges(annotated)}). If so, {_MAP}."
+                )
+            return
+        unknown = self._unknown.total()
+        # A model with its own gaps in the ids strays rarely; one that counts positions, often.
+        positional = unknown * 50 >= self._known.sum() and any(
+            predicted <= set(range(first, first + len(ids))) for first in (0, 1)
+        )
+        if positional or _shifted(predicted, known):
+            raise PredictionSchemaError(
+                f"the predicted category ids look shifted: {some(sorted(self._unknown))} is not in "
+                f"{self._truth.path}. {both} Predict the ground truth's ids, or {_MAP}."
+            )
+        log.warning(
+            f"left out {count(unknown, 'detection')} of the unknown category "
+            f"{some(sorted(self._unknown))}. {both}"
+        )
+
+
+def _box_looks(boxes: Floats) -> set[str]:
+    corner, size = boxes[:, :2], boxes[:, 2:]
+    looks = {
+        "normalized": _fractions(boxes),
+        "xyxy": (size >= corner).all() and (corner > 0).any(),
+        "cxcywh": (2 * corner + 2 >= size).all(),
+    }
+    return {look for look, seen in looks.items() if seen}
+
+
+def _point_looks(points: Floats) -> set[str]:
+    return {"normalized"} if _fractions(points.reshape(-1, 3)[:, :2]) else set()
+
+
+def _fractions(values: Floats) -> bool:
+    """Predictions overshoot the image a little."""
+    return bool(values.min() >= -0.5 and 0 < values.max() <= 1.5)
+
+
+def _shifted(predicted: set[int], known: set[int]) -> bool:
+    return any({label + shift for label in predicted} <= known for shift in (-1, 1))
+
+
+def _ranges(ids: set[int]) -> str:
+    """Such as `1-11, 13, 15-25`."""
+    firsts = sorted(label for label in ids if label - 1 not in ids)
+    lasts = sorted(label for label in ids if label + 1 not in ids)
+    parts = [f"{a}-{b}" if b > a else str(a) for a, b in zip(firsts, lasts, strict=True)]
+    return ", ".join(parts if len(parts) <= 12 else [*parts[:11], "...", parts[-1]])

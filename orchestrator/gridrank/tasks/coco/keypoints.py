@@ -1,0 +1,83 @@
+"""Pose estimation, scored by object keypoint similarity."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from gridrank.errors import InputError, log, some
+from gridrank.tasks.coco import records
+from gridrank.tasks.coco.family import Coco, Comparison
+from gridrank.tasks.coco.options import KeypointOptions
+from gridrank.tasks.coco.rows import BOXES, LABELS, SCORES, Rows, keypoints_field
+from gridrank_kernels import Floats, Indices
+from gridrank_kernels.coco import plan
+from gridrank_kernels.coco.columns import Pairs
+
+
+class Keypoints(Coco):
+    Options = KeypointOptions
+    iou_type = "keypoints"
+    annotation = records.PoseAnnotation
+    optional_columns = frozenset({BOXES.name})
+    options: KeypointOptions
+
+    def __init__(self, name: str, ground_truth: Path, options: Any) -> None:
+        super().__init__(name, ground_truth, options)
+        self._sigmas = self._choose_sigmas()
+        self.keypoints = self._sigmas.shape[1]
+        self.schema = pa.schema([keypoints_field(self.keypoints), BOXES, SCORES, LABELS])
+
+    def choose_plan(self, caps: list[int]) -> tuple[list[int], list[plan.Row]]:
+        caps = sorted(set(caps)) or [20]
+        return caps, plan.keypoint_plan(caps[-1])
+
+    def settings(self) -> dict[str, Any]:
+        sigmas = self._sigmas.tolist()
+        shared = (self._sigmas == self._sigmas[0]).all()
+        by_category = dict(zip(map(str, self.truth.categories), sigmas, strict=True))
+        return super().settings() | {"sigmas": sigmas[0] if shared else by_category}
+
+    def compare(self, samples: Indices, rows: Rows) -> Comparison:
+        from gridrank_kernels.coco.keypoints import Poses, extent_areas, keypoint_similarity
+
+        truth, shape = self.truth, (-1, self.keypoints, 3)
+        points, objects = (
+            np.reshape(() if p is None else p, shape) for p in (rows.points, truth.points)
+        )
+        areas = rows.box_areas(extent_areas(points))
+        if self.strict and not self.options.use_cats:
+            return Comparison(areas, _nothing_matches)
+        poses = Poses(objects, truth.boxes, self.areas, truth.classes, self._sigmas)
+        return Comparison(areas, partial(keypoint_similarity, points, poses))
+
+    def warn_of_quirks(self) -> None:
+        super().warn_of_quirks()
+        if self.strict and not self.options.use_cats:
+            log.warning(
+                "without categories no keypoints match, as in pycocotools, so every score is 0. "
+                "The parity mode corrected matches across categories."
+            )
+
+    def _choose_sigmas(self) -> Floats:
+        """One row per category. A category that the option leaves out has COCO's for people."""
+        given, categories = self.options.sigmas or list(plan.PERSON_SIGMAS), self.truth.categories
+        own = given if isinstance(given, dict) else dict.fromkeys(categories, given)
+        if unknown := sorted(own.keys() - categories.keys()):
+            raise InputError(
+                f"sigmas names the category {some(unknown)}, not in {self.ground_truth}."
+            )
+        sigmas = [own.get(category, plan.PERSON_SIGMAS) for category in categories]
+        keypoints = len(sigmas[0]) if self.truth.points is None else self.truth.points.shape[1]
+        if wrong := [len(row) for row in sigmas if len(row) != keypoints]:
+            raise InputError(
+                f"{self.ground_truth}: objects have {keypoints} keypoints, and there are {wrong[0]} "
+                f"sigmas. Give {keypoints} in the option sigmas (--sigmas), one for each keypoint."
+            )
+        return np.array(sigmas)
+
+
+def _nothing_matches(pairs: Pairs) -> Floats:
+    return np.zeros((pairs.stop - pairs.first).sum())

@@ -1,0 +1,176 @@
+"""Read a COCO results file into rows."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gridrank.errors import PredictionSchemaError, count, log, some
+from gridrank.files.documents import json_bytes
+from gridrank.files.ids import IdIndex
+from gridrank.tasks.coco import records, segmentations
+from gridrank.tasks.coco.ground_truth import GroundTruth
+from gridrank.tasks.coco.rows import NO_BOXES, Rows, take_masks
+from gridrank.tasks.family import RowError
+from gridrank_kernels import Floats, Indices
+from gridrank_kernels.coco.columns import Encoded, spans, starts_of
+
+_WRAPPERS = ("annotations", "results", "predictions", "detections")
+
+
+@dataclass(frozen=True)
+class Results:
+    """One entry per result, in the file's order and in its own box format."""
+
+    images: Indices
+    labels: Indices
+    scores: Floats
+    boxes: Floats | None
+    points: Floats | None
+    masks: Encoded | None
+
+    def rows(self, samples: Indices, at_once: int) -> Iterator[tuple[Indices, Rows]]:
+        counts = np.bincount(self.images, minlength=samples.max(initial=0) + 1)
+        first, by_image = starts_of(counts), np.argsort(self.images, kind="stable")
+        for start in range(0, len(samples), at_once):
+            own = samples[start : start + at_once]
+            chosen = by_image[spans(first[own], counts[own])]
+            yield (
+                own,
+                Rows(
+                    starts=starts_of(counts[own]),
+                    labels=self.labels[chosen],
+                    scores=self.scores[chosen],
+                    boxed=np.full(len(own), self.boxes is not None),
+                    boxes=NO_BOXES if self.boxes is None else self.boxes.take(chosen, axis=0),
+                    points=None if self.points is None else self.points.take(chosen, axis=0),
+                    masks=None if self.masks is None else take_masks(self.masks, chosen),
+                ),
+            )
+
+
+def read_results(
+    path: Path, truth: GroundTruth, index: IdIndex, keypoints: int, masks: bool
+) -> Results:
+    """Results with so many `keypoints`, or with `masks`, or else with boxes."""
+    try:
+        results = _read(path, truth, index, keypoints, masks)
+        for name, values in (
+            ("score", results.scores),
+            ("bbox", results.boxes),
+            ("keypoints", results.points),
+        ):
+            if values is not None and not np.isfinite(values).all():
+                bad = np.unique(np.nonzero(~np.isfinite(values))[0])
+                found = some([values[bad[0]].tolist()])
+                raise RowError(
+                    f"{name} is {found}, with NaN or infinity. Has the model diverged?", bad
+                )
+    except RowError as error:
+        raise PredictionSchemaError(f"{path}, {_name(error.rows)}: {error}") from error
+    return results
+
+
+def _read(path: Path, truth: GroundTruth, index: IdIndex, keypoints: int, masks: bool) -> Results:
+    from gridrank_kernels.coco.scanning import scan
+
+    data = json_bytes(path)
+    found = scan(data, keypoints, masks)
+    if found is not None and (found.boxes is not None or keypoints or masks):
+        heads = np.flatnonzero(np.diff(found.image_ids, prepend=-1))
+        images = records.positions(found.image_ids[heads].tolist(), index)
+        images = np.repeat(images, np.diff(heads, append=len(found.image_ids)))
+        fits = (images >= 0).all() and (
+            not masks or (found.mask_sizes == truth.sizes[images]).all()
+        )
+        if fits:
+            return Results(
+                images,
+                found.category_ids,
+                np.ascontiguousarray(found.scores),
+                None if found.boxes is None else np.ascontiguousarray(found.boxes),
+                np.ascontiguousarray(found.points) if keypoints else None,
+                found.masks if masks else None,
+            )
+    kind: Any = records.MaskResult if masks else records.PoseResult if keypoints else records.Result
+    results = records.decode(data, path, list[kind], _unwrap, PredictionSchemaError)
+    images = _images(results, truth, index)
+    boxes = _boxes(results, needed=not (keypoints or masks))
+    return Results(
+        images,
+        np.array(records.column(results, "category_id"), np.int64),
+        records.numbers(results, "score"),
+        boxes,
+        _points(results, keypoints) if keypoints else None,
+        _masks(results, truth.sizes[images], boxes is not None, path) if masks else None,
+    )
+
+
+def _name(results: list[int]) -> str:
+    return f"results[{results[0]}]" + f" and {len(results) - 1:,} more" * (len(results) > 1)
+
+
+def _unwrap(document: Any, path: Path) -> Any:
+    if isinstance(document, list):
+        return document
+    if isinstance(document, dict):
+        if "image_id" in document:  # JSON Lines of one line
+            return [document]
+        lists = [name for name, value in document.items() if isinstance(value, list)]
+        names = [name for name in lists if name.lower() in _WRAPPERS] or lists
+        if len(names) == 1:
+            return document[names[0]]
+    found = (
+        f"an object with {some(document, 8)}" if isinstance(document, dict) else some([document])
+    )
+    raise PredictionSchemaError(
+        f"{path}: found {found}. Give one list of results, each with image_id, category_id and score."
+    )
+
+
+def _images(results: list[Any], truth: GroundTruth, index: IdIndex) -> Indices:
+    ids = records.column(results, "image_id")
+    images = records.positions(ids, index)
+    if len(bad := np.flatnonzero(images < 0)):
+        unknown = dict.fromkeys(ids[at] for at in bad)
+        raise RowError(
+            f"unknown image_id {some(unknown)}. {truth.path} has {count(len(truth.ids), 'image')}, "
+            f"with ids such as {some(truth.ids[:3])}. Were these results made for another split?",
+            bad,
+        )
+    return images
+
+
+def _boxes(results: list[Any], needed: bool) -> Floats | None:
+    """Beside masks or keypoints, boxes count only if every result has one."""
+    boxes = records.column(results, "bbox")
+    if not needed and not all(boxes):
+        return None
+    if len(bad := np.flatnonzero(records.lengths(boxes) != 4)):
+        found = "there is no bbox" if boxes[bad[0]] is None else f"bbox is {some([boxes[bad[0]]])}"
+        raise RowError(f"{found}. Give each result four numbers, or choose another IoU type.", bad)
+    return records.flatten(boxes).reshape(-1, 4)
+
+
+def _points(results: list[Any], keypoints: int) -> Floats:
+    points = records.column(results, "keypoints")
+    lengths = records.lengths(points)
+    if len(bad := np.flatnonzero(lengths != 3 * keypoints)):
+        raise RowError(
+            f"keypoints has {count(lengths[bad[0]], 'number')}. Give {3 * keypoints}: x, y and a "
+            f"confidence for each of the ground truth's {keypoints} keypoints.",
+            bad,
+        )
+    return records.flatten(points).reshape(-1, 3 * keypoints)
+
+
+def _masks(results: list[Any], sizes: Indices, boxed: bool, path: Path) -> Encoded:
+    masks = records.column(results, "segmentation")
+    if not boxed and (bad := [at for at, mask in enumerate(masks) if mask is None]):
+        raise RowError("there is no segmentation. Give each result one.", bad)
+    counts, short = segmentations.to_counts(masks, sizes)
+    if short:
+        log.warning(f"{path}, {_name(short)}: left out a polygon of under 3 points.")
+    return segmentations.join(counts)

@@ -1,0 +1,126 @@
+"""Check masks in each of COCO's forms, and bring them to compressed run lengths."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from gridrank.files import limits
+from gridrank.tasks.coco import records
+from gridrank.tasks.family import RowError
+from gridrank_kernels import Indices
+from gridrank_kernels.coco.columns import Encoded, Polygons, starts_of
+
+_FURTHEST_POINT = 1e6
+_LONGEST_OUTLINE = 1e7
+_COUNTS = re.compile("[0-o]+")
+
+MALFORMED = (
+    "a mask's run lengths are malformed, or do not add up to its image's height x width. "
+    "Encode it with pycocotools.mask.encode, at the image's size."
+)
+
+
+def size_problem(found: Sequence[float], expected: Sequence[int]) -> str:
+    return (
+        f"a mask is {' x '.join(f'{side:.0f}' for side in found)} (height x width), and its image "
+        f"is {expected[0]} x {expected[1]}. Give masks at the size that the ground truth states."
+    )
+
+
+def split(
+    masks: Sequence[records.Segmentation], sizes: Indices
+) -> tuple[list[str], Polygons, list[int]]:
+    """Run lengths ("" for other masks), polygons, and which masks had a ring too short to keep.
+
+    A `RowError` names the mask. Compressed run lengths still have to pass `masks.measure`.
+    """
+    counts, rings, owners, short = [""] * len(masks), [], [], []
+    for at, mask in enumerate(masks):
+        if isinstance(mask, records.Rle):
+            counts[at] = _compressed(mask, sizes[at].tolist(), at)
+            continue
+        for ring in mask or ():
+            if len(ring) % 2:
+                problem = f"a polygon has {len(ring)} numbers. Give an x and a y for each point."
+                raise RowError(problem, [at])
+            if len(ring) < 6:
+                short.append(at)
+            else:
+                rings.append(ring)
+                owners.append(at)
+    starts = starts_of(records.lengths(rings))
+    polygons = Polygons(starts, records.flatten(rings), np.array(owners, np.int64))
+    _check_extent(polygons)
+    return counts, polygons, list(dict.fromkeys(short))
+
+
+def to_counts(masks: Sequence[records.Segmentation], sizes: Indices) -> tuple[list[str], list[int]]:
+    """As `split`, with the polygons filled. Only a mask that is None stays ""."""
+    counts, polygons, short = split(masks, sizes)
+    rings: dict[int, list[Any]] = {at: [] for at, own in enumerate(masks) if isinstance(own, list)}
+    for ring, at in enumerate(polygons.owners.tolist()):
+        rings[at].append(polygons.coordinates[polygons.starts[ring] : polygons.starts[ring + 1]])
+    for at, own in rings.items():
+        height, width = sizes[at].tolist()
+        if own:
+            counts[at] = _codec().merge(_codec().frPyObjects(own, height, width))["counts"].decode()
+        else:
+            counts[at] = _compress([height * width], [height, width])
+    return counts, short
+
+
+def encode_pixels(mask: np.ndarray[Any, np.dtype[np.bool_]]) -> str:
+    return str(_codec().encode(np.asfortranarray(mask).view(np.uint8))["counts"].decode())
+
+
+def join(counts: Sequence[str]) -> Encoded:
+    text = np.frombuffer("".join(counts).encode(), np.uint8)
+    return Encoded(starts_of(records.lengths(counts)), text)
+
+
+def too_large(sizes: Indices) -> Indices:
+    """The images on which masks cannot be scored: their size is not given, or is over the limit."""
+    pixels = sizes.prod(axis=1)
+    return np.flatnonzero((pixels == 0) | (pixels > limits.IMAGE_PIXELS))
+
+
+def _codec() -> Any:
+    from pycocotools import mask
+
+    return mask
+
+
+def _compressed(mask: records.Rle, size: list[int], at: int) -> str:
+    if list(mask.size) != size:
+        raise RowError(size_problem(mask.size, size), [at])
+    if isinstance(mask.counts, str):
+        if not _COUNTS.fullmatch(mask.counts):
+            raise RowError(MALFORMED, [at])
+        return mask.counts
+    if sum(mask.counts) != size[0] * size[1] or min(mask.counts) < 0:
+        raise RowError(MALFORMED, [at])
+    return _compress(mask.counts, size)
+
+
+def _compress(runs: list[int], size: list[int]) -> str:
+    return str(_codec().frPyObjects({"size": size, "counts": runs}, *size)["counts"].decode())
+
+
+def _check_extent(polygons: Polygons) -> None:
+    """Filling takes time and memory in step with an outline's length."""
+    points = polygons.coordinates
+    furthest = np.maximum(points.max(initial=0), -points.min(initial=0))
+    if furthest * np.diff(polygons.starts).max(initial=0) * 2 <= _FURTHEST_POINT:
+        return
+    for ring, at in enumerate(polygons.owners.tolist()):
+        own = points[polygons.starts[ring] : polygons.starts[ring + 1]]
+        if not np.abs(own).max() <= _FURTHEST_POINT:
+            problem = (
+                f"a polygon reaches {np.abs(own).max():g}. Give points in pixels of the image."
+            )
+            raise RowError(problem, [at])
+        if np.abs(own[2:] - own[:-2]).sum() > _LONGEST_OUTLINE:
+            problem = f"a polygon's outline is over {_LONGEST_OUTLINE:,.0f} pixels. Simplify it."
+            raise RowError(problem, [at])
