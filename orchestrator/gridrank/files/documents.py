@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
@@ -35,20 +36,26 @@ def read_json(path: Path, limit: int = limits.FILE_BYTES) -> Any:
     return parse_json(json_bytes(path, limit), path)
 
 
-def read_yaml(path: Path, loader: Any = None) -> Any:
+def parse_yaml(text: str, source: object, loader: Any = None) -> Any:
     """Plain YAML data. Aliases may not expand it beyond the limits."""
     import yaml
 
     try:
-        text = read_text(path, limits.CONFIG_BYTES)
-        value = yaml.load(text, loader or yaml.SafeLoader)
+        parser = (loader or yaml.SafeLoader)(text)
+        root = parser.get_single_node()
+        # Merge keys copy what they name while the value is built, so measure before that.
+        _check_extent(root, source, _yaml_children)
+        return None if root is None else parser.construct_document(root)
     except RecursionError:
-        raise _too_deep(path) from None
-    except (yaml.YAMLError, ValueError) as error:
+        raise _too_deep(source) from None
+    except (yaml.YAMLError, ValueError, LookupError, AttributeError, TypeError) as error:
+        # The builders of tagged values, such as `!!bool maybe`, raise whatever they run into.
         detail = " ".join(str(error).replace('in "<unicode string>", ', "at ").split())
-        raise InputError(f"{path}: not valid YAML: {detail}") from error
-    check_extent(value, path)
-    return value
+        raise InputError(f"{source}: not valid YAML: {detail}") from error
+
+
+def read_yaml(path: Path, loader: Any = None) -> Any:
+    return parse_yaml(read_text(path, limits.CONFIG_BYTES), path, loader)
 
 
 def read_document(path: Path) -> Any:
@@ -62,20 +69,37 @@ def read_document(path: Path) -> Any:
 
 def check_extent(value: Any, path: Path) -> None:
     """Refuse a document that is too deep or too large to walk."""
-    level, seen = [value], 0
-    for _ in range(limits.NESTING):
-        containers = [node for node in level if isinstance(node, dict | list)]
-        seen += sum(map(len, containers))
-        if seen > limits.CONFIG_NODES:
-            raise InputError(f"{path}: holds over {limits.CONFIG_NODES:,} values. Shorten it.")
-        level = [v for n in containers for v in (n.values() if isinstance(n, dict) else n)]
-        if not level:
+    _check_extent(value, path, _plain_children)
+
+
+def _check_extent(root: Any, source: object, children: Callable[[Any], Collection[Any]]) -> None:
+    level, seen = [root], 0
+    for _ in range(limits.NESTING + 1):
+        below: list[Any] = []
+        for node in level:
+            below += children(node)
+            if seen + len(below) > limits.CONFIG_NODES:
+                raise InputError(
+                    f"{source}: holds over {limits.CONFIG_NODES:,} values. Shorten it."
+                )
+        if not below:
             return
-    raise _too_deep(path)
+        level, seen = below, seen + len(below)
+    raise _too_deep(source)
 
 
-def _too_deep(path: Path) -> InputError:
-    return InputError(f"{path}: nested over {limits.NESTING} levels deep. Flatten it.")
+def _plain_children(value: Any) -> Collection[Any]:
+    return value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+
+
+def _yaml_children(node: Any) -> Collection[Any]:
+    if node is None or node.id == "scalar":
+        return ()
+    return [part for pair in node.value for part in pair] if node.id == "mapping" else node.value
+
+
+def _too_deep(source: object) -> InputError:
+    return InputError(f"{source}: nested over {limits.NESTING} levels deep. Flatten it.")
 
 
 def _parse_leniently(text: str, path: Path) -> Any:

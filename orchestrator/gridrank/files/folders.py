@@ -1,26 +1,87 @@
-"""List the files that belong to a folder of data."""
+"""List the files that belong to a folder of data, or to a glob."""
 
+import fnmatch
 import os
+import re
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from gridrank.errors import InputError
+
 _LITTER = {"Thumbs.db", "desktop.ini", "__MACOSX", "__pycache__"}
+_WILDCARD = re.compile(r"[*?]|\[.+?\]")
 
 
 def list_files(folder: Path) -> list[str]:
     """Every file below `folder`, as sorted relative paths, without hidden files and litter."""
-    found = []
-    for parent, folders, files in os.walk(folder, followlinks=True):
-        here = Path(parent).resolve()
-        # A link to a folder above this one would never end.
-        folders[:] = [
-            name
-            for name in filter(_is_content, folders)
-            if not here.is_relative_to((here / name).resolve())
-        ]
-        prefix = Path(parent).relative_to(folder)
-        found += [(prefix / name).as_posix() for name in filter(_is_content, files)]
-    return sorted(found)
+    return sorted(
+        "/".join((*parts, name)) for parts, names in _walk(folder) for name in _content(names)
+    )
 
 
-def _is_content(name: str) -> bool:
-    return not name.startswith(".") and name not in _LITTER
+def files_under(location: Path) -> dict[str, Path]:
+    """The files of a folder or a glob, by sorted relative name.
+
+    A name leaves out the glob's fixed folders and the fixed ending of its file names, so that
+    `camvid/*/labels` and `camvid/*/images/*_rgb.png` both call a frame `day/0001.png`. A part of
+    the path that exists is never a pattern, whatever characters it holds.
+    """
+    found: dict[str, Path] = {}
+    for name, path in _matches(Path(), location.parts, ()):
+        if found.setdefault(name, path) != path:
+            raise InputError(
+                f"{location}: {found[name]} and {path} would both be called {name!r}. "
+                "Narrow the pattern."
+            )
+    if not found and not location.is_dir():
+        raise InputError(f"{location}: no such folder, and no file matches it. Check the path.")
+    return dict(sorted(found.items()))
+
+
+def _matches(
+    base: Path, pattern: tuple[str, ...], kept: tuple[str, ...]
+) -> Iterator[tuple[str, Path]]:
+    """The files that `pattern` selects below `base`. `kept` is their name so far."""
+    if not pattern:
+        if base.is_dir():
+            yield from (("/".join((*kept, name)), base / name) for name in list_files(base))
+        else:
+            yield ("/".join(kept) + base.suffix if kept else base.name), base
+        return
+    part, rest = pattern[0], pattern[1:]
+    if os.path.exists(base / part):
+        yield from _matches(base / part, rest, kept)
+    elif part == "**":
+        for parts, _ in _walk(base):
+            yield from _matches(base.joinpath(*parts), rest, (*kept, *parts))
+    elif _WILDCARD.search(part) and base.is_dir():
+        ending = _WILDCARD.split(part)[-1]
+        for name in fnmatch.filter(_content(os.listdir(base)), part):
+            path = base / name
+            if path.is_dir():
+                yield from _matches(path, rest, (*kept, name))
+            elif not rest:
+                own = name.removesuffix(ending if "." in ending else path.suffix)
+                yield from _matches(path, rest, (*kept, own))
+
+
+def _walk(folder: Path) -> Iterator[tuple[tuple[str, ...], list[str]]]:
+    """Each folder at or below `folder`, as its path's parts from there, with its files."""
+    above: dict[str, tuple[Path, ...]] = {os.fspath(folder): (folder.resolve(),)}
+    for parent, folders, files in os.walk(folder, followlinks=True, onerror=_unreadable):
+        route = above.pop(parent)
+        real = {name: (route[-1] / name).resolve() for name in _content(folders)}
+        # A link to a folder that leads here would never end.
+        folders[:] = [n for n in real if not any(s.is_relative_to(real[n]) for s in route)]
+        above |= {os.path.join(parent, name): (*route, real[name]) for name in folders}
+        yield Path(parent).relative_to(folder).parts, files
+
+
+def _unreadable(error: OSError) -> None:
+    # `os.walk` would skip the folder, and its samples would go missing in silence.
+    if isinstance(error, PermissionError):
+        raise InputError(f"{error.filename}: {error.strerror}. Make the folder readable.")
+
+
+def _content(names: Iterable[str]) -> list[str]:
+    return [name for name in names if not name.startswith(".") and name not in _LITTER]

@@ -27,6 +27,13 @@ def column_key(name: str) -> str:
     return re.sub(r"[\s_-]+", "_", name.strip()).casefold()
 
 
+def find_column(columns: Collection[str], name: str) -> str | None:
+    """The one of `columns` that means `name`."""
+    if name in columns:
+        return name
+    return next((c for c in columns if column_key(c) == column_key(name)), None)
+
+
 @dataclass(frozen=True)
 class Table:
     """Trimmed text cells under their header. `lines` gives each row's line in the file."""
@@ -35,12 +42,11 @@ class Table:
     columns: dict[str, list[str]]
     lines: list[int]
     separator: str
+    unit: str = "line"
 
     def find(self, name: str) -> str | None:
         """The header as the file spells it."""
-        if name in self.columns:
-            return name
-        return next((c for c in self.columns if column_key(c) == column_key(name)), None)
+        return find_column(self.columns, name)
 
     def texts(self, name: str) -> list[str]:
         found = self.find(name)
@@ -65,7 +71,7 @@ class Table:
         return values
 
     def error(self, row: int, message: str) -> InputError:
-        return InputError(f"{self.path}, line {self.lines[row]}: {message}")
+        return InputError(f"{self.path}, {self.unit} {self.lines[row]}: {message}")
 
     @cached_property
     def _decimal_comma(self) -> bool:

@@ -1,0 +1,41 @@
+"""Questions about Arrow arrays that ground truth and bundles share."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from gridrank_kernels import Indices
+
+
+def is_number(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind))
+
+
+def is_list(kind: pa.DataType) -> bool:
+    return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+
+
+def list_lengths(array: pa.Array | pa.ChunkedArray) -> Indices:
+    """Each list's length, and 0 for a null."""
+    return np.asarray(pc.list_value_length(array).fill_null(0), dtype=np.int64)
+
+
+def list_values(array: pa.Array | pa.ChunkedArray) -> NDArray[Any]:
+    """The lists' values, end to end."""
+    return np.asarray(pc.list_flatten(array))
+
+
+def unusable_rows(array: pa.Array) -> Indices:
+    """The rows that hold a null or a non-finite number, at any depth."""
+    if array.null_count:
+        return np.flatnonzero(array.is_null().to_numpy(zero_copy_only=False))
+    if pa.types.is_floating(array.type):
+        return np.flatnonzero(~np.isfinite(array.to_numpy()))
+    if pa.types.is_struct(array.type):
+        return np.unique(np.concatenate([unusable_rows(child) for child in array.flatten()]))
+    if is_list(array.type) and len(inner := unusable_rows(array.flatten())):
+        return np.unique(np.searchsorted(np.cumsum(list_lengths(array)), inner, side="right"))
+    return np.empty(0, dtype=np.int64)
