@@ -1,17 +1,18 @@
 """The one check that rows pass, on their way into a bundle and on their way out."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from gridrank.errors import PredictionSchemaError, count, some
+from gridrank.files.arrays import is_list, is_number, list_lengths, unusable_rows
 from gridrank.files.ids import id_text
-from gridrank.tasks.family import RowError, TaskFamily
+from gridrank.files.parquet import index_columns
+from gridrank.tasks.family import ID_COLUMN, RowError, TaskFamily
 from gridrank_kernels import Indices
-
-ID_COLUMN = "scene_id"
 
 
 def locate(task: TaskFamily, ids: Sequence[object], source: object) -> Indices:
@@ -46,6 +47,16 @@ def check_coverage(task: TaskFamily, found: Indices, needed: Indices, source: ob
         )
 
 
+def check_same_columns(table: pa.Table, earlier: list[str]) -> None:
+    """An optional column is in all of a bundle's rows or in none."""
+    if table.column_names != earlier:
+        raise RowError(
+            f"has the columns {some(table.column_names)}, and earlier rows have {some(earlier)}. "
+            "Give every sample the same outputs.",
+            range(len(table)),
+        )
+
+
 @contextmanager
 def naming_rows(task: TaskFamily, samples: Indices, source: object) -> Iterator[None]:
     """Turn a family's `RowError` into a message that names the file and the samples."""
@@ -57,17 +68,35 @@ def naming_rows(task: TaskFamily, samples: Indices, source: object) -> Iterator[
         raise PredictionSchemaError(f"{source}{where}: {error}") from error
 
 
+def rows_from_outputs(
+    task: TaskFamily, samples: Indices, outputs: Sequence[Mapping[str, Any]], source: object
+) -> pa.Table:
+    """Conformed rows for a predictor's outputs, one mapping per sample."""
+    with naming_rows(task, samples, source):
+        if len(outputs) != len(samples):
+            raise RowError(
+                f"{count(len(outputs), 'output')} for {count(len(samples), 'sample')}. "
+                "Give one mapping per sample."
+            )
+        if wrong := [row for row, output in enumerate(outputs) if not isinstance(output, Mapping)]:
+            found = type(outputs[wrong[0]]).__name__
+            raise RowError(f"the output is a {found}. Give one mapping per sample.", wrong)
+        table = task.from_outputs(samples, outputs)
+    return conform(task, samples, table, source)
+
+
 def conform(task: TaskFamily, samples: Indices, table: pa.Table, source: object) -> pa.Table:
     """The rows in the family's own column order and types, or a `PredictionSchemaError`."""
     with naming_rows(task, samples, source):
-        kept = [name for name in table.column_names if name != ID_COLUMN and not _is_index(name)]
+        dropped = {ID_COLUMN, *_pandas_index(table.schema)}.difference(task.schema.names)
+        kept = [name for name in table.column_names if name not in dropped]
         if len(set(kept)) < len(kept):
             raise RowError(f"a column is repeated among {some(kept, 12)}. Name each once.")
         table = task.reshape(table.select(kept))
         schema = pa.schema(_expected_fields(task, table.column_names))
         columns = [_cast(table[field.name], field) for field in schema]
         for field, column in zip(schema, columns, strict=True):
-            if len(rows := _unusable(column)):
+            if len(rows := unusable_rows(column)):
                 raise RowError(
                     f"{field.name} holds a null, NaN or infinite value. Has the model diverged?",
                     rows,
@@ -77,9 +106,12 @@ def conform(task: TaskFamily, samples: Indices, table: pa.Table, source: object)
     return table
 
 
-def _is_index(name: str) -> bool:
-    """Whether pandas wrote this column for its row index."""
-    return name.startswith(("__index_level_", "Unnamed: ")) or name in ("", "index")
+def _pandas_index(schema: pa.Schema) -> set[str]:
+    """The columns that pandas wrote for its row index, whether or not that has a name."""
+    names = index_columns(schema)
+    with suppress(ValueError, TypeError, KeyError, RecursionError):  # the note is optional
+        names |= {name for name in schema.pandas_metadata["index_columns"] if type(name) is str}
+    return names
 
 
 def _expected_fields(task: TaskFamily, names: list[str]) -> list[pa.Field]:
@@ -100,8 +132,10 @@ def _kind(data_type: pa.DataType) -> str:
     """Arrow casts text to numbers and back, which would hide a wrong column."""
     while hasattr(data_type, "value_type"):
         data_type = data_type.value_type
-    if pa.types.is_integer(data_type) or pa.types.is_floating(data_type):
+    if is_number(data_type):
         return "number"
+    if pa.types.is_struct(data_type):
+        return str(sorted((child.name, _kind(child.type)) for child in data_type))
     return str(data_type).removeprefix("large_").removesuffix("_view")
 
 
@@ -112,8 +146,8 @@ def _cast(column: pa.ChunkedArray, field: pa.Field) -> pa.Array:
     if _kind(array.type) not in (_kind(field.type), "null"):
         raise RowError(f"{field.name} has the type {array.type}. It must be {field.type}.")
     try:
-        if pa.types.is_fixed_size_list(field.type) and hasattr(array, "value_lengths"):
-            widths = array.value_lengths().fill_null(0).to_numpy()
+        if pa.types.is_fixed_size_list(field.type) and is_list(array.type):
+            widths = list_lengths(array)
             if len(wrong := np.flatnonzero(widths != field.type.list_size)):
                 raise RowError(
                     f"{field.name} has width {widths[wrong[0]]}. "
@@ -123,17 +157,3 @@ def _cast(column: pa.ChunkedArray, field: pa.Field) -> pa.Array:
         return array.cast(field.type)
     except pa.ArrowException as error:
         raise RowError(f"{field.name} cannot be read as {field.type}: {error}.") from error
-
-
-def _unusable(array: pa.Array) -> Indices:
-    """The rows that hold a null or a non-finite number, at any depth."""
-    if array.null_count:
-        return np.flatnonzero(array.is_null().to_numpy(zero_copy_only=False))
-    if pa.types.is_floating(array.type):
-        return np.flatnonzero(~np.isfinite(array.to_numpy()))
-    if pa.types.is_struct(array.type):
-        return np.unique(np.concatenate([_unusable(child) for child in array.flatten()]))
-    if hasattr(array, "value_lengths") and len(inner := _unusable(array.flatten())):
-        ends = np.cumsum(array.value_lengths().to_numpy())
-        return np.unique(np.searchsorted(ends, inner, side="right"))
-    return np.empty(0, dtype=np.int64)

@@ -14,6 +14,8 @@ from gridrank.files.ids import IdIndex
 from gridrank.metric import Metric
 from gridrank_kernels import Floats, Indices, Subsets
 
+ID_COLUMN = "scene_id"
+
 FileDigests = Callable[[Sequence[Path]], list[str]]
 Batch = tuple[Indices, pa.Table]
 """Some rows of a bundle without `scene_id`, and each row's position in `TaskFamily.ids`."""
@@ -37,7 +39,7 @@ class TaskFamily(ABC):
     Options: ClassVar[type[TaskOptions]] = TaskOptions
     version: ClassVar[int] = 1
     """Raised when a change to the kernel changes a score, so that stores are scored again."""
-    rows_per_group: ClassVar[int] = 65_536
+    rows_per_group: int = 65_536
     """Rows of a bundle held in memory at once. Part of the bundle's canonical bytes."""
 
     ids: list[str]
@@ -93,6 +95,12 @@ class TaskFamily(ABC):
         """Raise `RowError` for values that the family forbids.
 
         The table already has the types of `schema`, no nulls, and only finite numbers.
+        """
+
+    def check_encoded(self, samples: Indices, table: pa.Table) -> None:  # noqa: B027
+        """As `check`, for what only decoding shows, which is too slow to repeat at each read.
+
+        The writer and the validator call this. `tally` decodes anyway, and must refuse the same.
         """
 
     @abstractmethod
