@@ -1,0 +1,38 @@
+"""Captioning: a text against one or more reference captions."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import ClassVar
+
+import pyarrow as pa
+
+from gridrank.metric import Metric
+from gridrank.tasks.family import TaskOptions
+from gridrank.tasks.table import TableFamily
+from gridrank_kernels import Floats, Subsets
+from gridrank_kernels import caption as kernel
+from gridrank_kernels.subsets import Tally
+
+
+class Caption(TableFamily):
+    targets = pa.schema({"caption": pa.list_(pa.string())})
+    schema = pa.schema({"text": pa.string()})
+    aliases: ClassVar = {"caption": ("captions", "reference", "references"), "text": ("caption",)}
+    metric_list = (
+        Metric("chrf", "max", (0, 100)),
+        Metric("bleu", "max", (0, 100)),
+        Metric("rouge_l", "max", (0, 1)),
+    )
+
+    def __init__(self, name: str, ground_truth: Path, options: TaskOptions) -> None:
+        super().__init__(name, ground_truth, options)
+        self.refuse_truth(
+            ["" in references for references in self.truth["caption"].to_pylist()],
+            "a caption is empty. Fill it in, or remove it.",
+        )
+
+    def measure(self, truth: pa.Table, predictions: pa.Table) -> Tally:
+        return kernel.tally(truth["caption"].to_pylist(), predictions["text"].to_pylist())
+
+    def metrics(self, tally: Tally, subsets: Subsets, keys: Sequence[str]) -> dict[str, Floats]:
+        return kernel.metrics(tally, subsets, keys)

@@ -1,0 +1,220 @@
+"""Classification: one label per sample, and a probability for every class."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path, PurePosixPath
+from typing import Any, Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from gridrank.errors import InputError, count, some
+from gridrank.files import limits
+from gridrank.files.arrays import is_number
+from gridrank.files.folders import list_files
+from gridrank.files.ids import IdIndex
+from gridrank.files.records import Records
+from gridrank.metric import Metric
+from gridrank.tasks.classes import Classes, declared_classes, sort_classes
+from gridrank.tasks.family import ID_COLUMN, RowError, TaskOptions
+from gridrank.tasks.table import TableFamily
+from gridrank_kernels import Floats, Indices, Subsets
+from gridrank_kernels import classification as kernel
+from gridrank_kernels.subsets import Tally
+
+_PREFIX = "p_"
+# Far above what float32 rounding adds up to, and far below any real mistake.
+_SUM_TOLERANCE = 1e-4
+_VALUES_PER_GROUP = 1 << 22
+_NOTES = (".txt", ".md", ".csv", ".json", ".xml", ".yaml", ".yml")
+
+
+class ClassificationOptions(TaskOptions, frozen=True):
+    classes: Classes | None = None
+    other_classes: Literal["refuse", "drop"] = "refuse"
+
+
+class Classification(TableFamily):
+    Options = ClassificationOptions
+    targets = pa.schema({"label": pa.string()})
+    metric_list = (
+        Metric("accuracy", "max", (0, 1)),
+        Metric("top5_accuracy", "max", (0, 1)),
+        Metric("balanced_accuracy", "max", (0, 1)),
+        Metric("macro_f1", "max", (0, 1)),
+        Metric("auroc", "max", (0, 1)),
+        Metric("log_loss", "min"),
+        Metric("brier", "min", (0, 2)),
+        Metric("ece", "min", (0, 1)),
+    )
+
+    def __init__(self, name: str, ground_truth: Path, options: ClassificationOptions) -> None:
+        super().__init__(name, ground_truth, options)
+        labels = self.truth["label"].combine_chunks().dictionary_encode()
+        found = labels.dictionary.to_pylist()
+        if options.classes is None and len(found) > limits.CLASSES:
+            raise InputError(
+                f"{ground_truth}: {len(found):,} different labels is over the limit of "
+                f"{limits.CLASSES:,}. Is label the right column?"
+            )
+        self.classes = declared_classes(options.classes or [*sort_classes(found)])
+        self._by_id = IdIndex(list(self.classes))
+        times = Counter(self.classes.values())
+        self._by_name = {n: at for at, n in enumerate(self.classes.values()) if times[n] == 1}
+        positions = [self._position(label) for label in found]
+        numbers = np.array([-1 if at is None else at for at in positions])[labels.indices]
+        unknown = [label for label, at in zip(found, positions, strict=True) if at is None]
+        self.refuse_truth(
+            numbers < 0,
+            f"the label {some(unknown)} is not among the classes {some(self.classes)}. "
+            "Add it to the option classes, which may also map ids to names: {0: cat, 1: dog}.",
+        )
+        self.truth = self.truth.append_column("position", pa.array(numbers))
+        self._columns = [_PREFIX + key for key in self.classes]
+        self.schema = pa.schema(dict.fromkeys(self._columns, pa.float32()))
+        self.rows_per_group = min(self.rows_per_group, _VALUES_PER_GROUP // len(self.classes))
+
+    def layout(self) -> Any:
+        return [list(self.classes.items()), self.options.other_classes]
+
+    def from_outputs(self, samples: Indices, outputs: Sequence[Mapping[str, Any]]) -> pa.Table:
+        rows = np.empty((len(outputs), len(self.classes)), dtype=np.float32, order="F")
+        for row, output in enumerate(outputs):
+            try:
+                rows[row] = self._probabilities(output)
+            except (RowError, TypeError, ValueError) as error:
+                raise RowError(str(error), [row]) from error
+        return pa.table(list(rows.T), schema=self.schema)
+
+    def reshape(self, table: pa.Table) -> pa.Table:
+        """Columns may go by a class's name, and may be for more classes than the suite has."""
+        names = table.column_names
+        if names == self._columns or not all(name.startswith(_PREFIX) for name in names):
+            return table
+        if not all(map(is_number, table.schema.types)):
+            return table
+        kept = self._class_order([name.removeprefix(_PREFIX) for name in names])
+        if len(kept) == len(names):
+            return table.select(kept).rename_columns(self._columns)
+        rows = _matrix(table)
+        _check_distributions(rows)
+        return pa.table(list(_renormalised(rows[:, kept]).T), names=self._columns)
+
+    def check(self, samples: Indices, table: pa.Table) -> None:
+        _check_distributions(_matrix(table))
+
+    def measure(self, truth: pa.Table, predictions: pa.Table) -> Tally:
+        return kernel.tally(truth["position"].to_numpy(), _matrix(predictions).clip(max=1))
+
+    def metrics(self, tally: Tally, subsets: Subsets, keys: Sequence[str]) -> dict[str, Floats]:
+        return kernel.metrics(tally, subsets, keys)
+
+    def by_class(self, tally: Tally, subsets: Subsets) -> tuple[str, Floats]:
+        return "recall", kernel.class_recall(tally, subsets)
+
+    def _read(self) -> Records:
+        """A folder holds a folder per class, and a sample's id is its file's path in there."""
+        folder = self.ground_truth
+        if not folder.is_dir():
+            return super()._read()
+        self.images = folder
+        names = [n for n in list_files(folder) if "/" in n and not n.lower().endswith(_NOTES)]
+        if not names:
+            raise InputError(f"{folder}: holds no folder with files. Give each class a folder.")
+        files = pa.array(names)
+        labels = pa.array([PurePosixPath(name).parts[0] for name in names])
+        columns = {ID_COLUMN: files, "label": labels, "file_name": files}
+        if len(pc.unique(labels)) == 1 and self.options.classes is None:
+            raise InputError(
+                f"{folder}: the only class would be {labels[0].as_py()!r}. Name the folder that "
+                "holds the class folders, or list every class in the option classes."
+            )
+        return Records(folder, columns, range(1, len(names) + 1), "file")
+
+    def _position(self, label: str) -> int | None:
+        position = self._by_id.find(label)
+        return self._by_name.get(label) if position is None else position
+
+    def _class_order(self, labels: list[str]) -> list[int]:
+        """For each of the suite's classes, where it stands among a prediction's `labels`."""
+        places: dict[int, int] = {}
+        others = []
+        for place, label in enumerate(labels):
+            position = self._position(label)
+            if position is None:
+                others.append(_PREFIX + label)
+            elif places.setdefault(position, place) != place:
+                raise RowError(f"two columns are for the class {label!r}. Give each class one.")
+        if missing := [name for at, name in enumerate(self._columns) if at not in places]:
+            beside = f"; unexpected {some(others)}" if others else ""
+            raise RowError(
+                f"wrong columns for {self.name}: missing {some(missing)}{beside}. "
+                "Give every class a probability."
+            )
+        if others and self.options.other_classes == "refuse":
+            raise RowError(
+                f"wrong columns for {self.name}: unexpected {some(others)}. List every class in "
+                "the option classes, or set other_classes: drop to score on the suite's alone."
+            )
+        return [places[position] for position in range(len(self.classes))]
+
+    def _probabilities(self, output: Mapping[str, Any]) -> Floats:
+        key = next((key for key in ("probabilities", "logits") if key in output), None)
+        given = output[key] if key else _prefixed(output)
+        kept = None
+        if isinstance(given, Mapping):
+            kept = self._class_order(list(map(str, given)))
+            given = list(given.values())
+        values = np.asarray(given, dtype=np.float64).ravel()
+        if kept is None and len(values) != len(self.classes):
+            raise RowError(
+                f"{key} has {count(len(values), 'value')} for the {len(self.classes)} classes "
+                f"{some(self.classes)}. List the model's classes in the option classes, in its "
+                "order, or return a mapping from class to value."
+            )
+        if key == "logits":
+            values = values if kept is None else values[kept]
+            with np.errstate(invalid="ignore"):  # NaN is named by the contract
+                return _renormalised(np.exp(values - values.max()))
+        if kept is None or len(kept) == len(values):
+            return values if kept is None else values[kept]
+        _check_distributions(values[None])
+        return _renormalised(values[kept])
+
+
+def _prefixed(output: Mapping[str, Any]) -> dict[str, Any]:
+    given = {k.removeprefix(_PREFIX): v for k, v in output.items() if str(k).startswith(_PREFIX)}
+    if not given:
+        raise RowError(
+            f"the output has the keys {some(output)}. Return probabilities, logits or p_<class>."
+        )
+    return given
+
+
+def _matrix(table: pa.Table) -> NDArray[Any]:
+    """Shape (rows, columns)."""
+    return np.stack([column.to_numpy() for column in table.columns], axis=1)
+
+
+def _check_distributions(rows: NDArray[Any]) -> None:
+    sums = rows.sum(axis=1, dtype=np.float64)
+    if len(wrong := np.flatnonzero((rows < 0).any(axis=1))):
+        raise RowError(
+            f"a probability is {rows[wrong[0]].min():.6g}. Apply softmax to logits first.", wrong
+        )
+    if len(wrong := np.flatnonzero(~(np.abs(sums - 1) <= _SUM_TOLERANCE))):
+        raise RowError(
+            f"the probabilities sum to {sums[wrong[0]]:.6g}, not to one. "
+            "Apply softmax over all classes, in float32 or better.",
+            wrong,
+        )
+
+
+def _renormalised(weights: NDArray[Any]) -> Floats:
+    """Scaled to sum to one. A model that gave these classes nothing prefers none of them."""
+    weights = np.ascontiguousarray(weights, dtype=np.float64)
+    weights = np.where(weights.any(axis=-1, keepdims=True), weights, 1.0)
+    shares: Floats = weights / weights.sum(axis=-1, keepdims=True)
+    return shares

@@ -1,0 +1,154 @@
+"""The base of task families whose ground truth is a table with one row per sample."""
+
+import hashlib
+from abc import abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gridrank.digests import digest_value
+from gridrank.errors import InputError, some
+from gridrank.files.arrays import is_list, is_number, list_lengths
+from gridrank.files.records import Records, read_records
+from gridrank.tasks.family import ID_COLUMN, Batch, FileDigests, RowError, TaskFamily
+from gridrank_kernels import Floats, Indices, Subsets
+from gridrank_kernels.subsets import Tally, means
+
+
+class TableFamily(TaskFamily):
+    """Reads `scene_id`, the `targets` and any further columns from Parquet, CSV or JSON Lines.
+
+    A subclass sets `targets`, `schema` and `metric_list`, and writes `measure`. It also writes
+    `metrics` if a metric is more than the mean of a value per sample.
+    """
+
+    targets: ClassVar[pa.Schema]
+    """The ground truth's columns: strings, integers, floats, or lists of strings or floats."""
+    optional_targets: ClassVar[frozenset[str]] = frozenset()
+    aliases: ClassVar[Mapping[str, Sequence[str]]] = {}
+    """Other accepted names of a column of `targets` or `schema`."""
+
+    truth: pa.Table
+    """The targets, one row per sample in the order of `ids`."""
+
+    def __init__(self, name: str, ground_truth: Path, options: Any) -> None:
+        super().__init__(name, ground_truth, options)
+        records = self._read()
+        further = dict(records.columns)
+        id_column = records.require(ID_COLUMN)
+        ids = records.read(id_column, pa.string())
+        del further[id_column]
+        order = _sorted_rows(records, ids)
+        self.ids = ids.take(order).to_pylist()
+        truth = {}
+        for field in self.targets:
+            names = self._names(field.name)
+            if field.name not in self.optional_targets or records.find(*names):
+                column = records.require(*names)
+                truth[field.name] = records.read(column, field.type).take(order)
+                del further[column]
+        self.truth = pa.table(truth)
+        if further:
+            self.fields = pa.table(further).take(order)
+        if files := records.find("file_name"):
+            self.file_names = records.read(files, pa.string()).take(order).to_pylist()
+
+    @abstractmethod
+    def measure(self, truth: pa.Table, predictions: pa.Table) -> Tally:
+        """What to keep of some samples, as arrays with one row each. The tables' rows match."""
+
+    def labels_digest(self, file_digests: FileDigests) -> str:
+        columns = {name: _digest(self.truth[name]) for name in self.truth.column_names}
+        return digest_value(self.ids, columns)
+
+    def from_outputs(self, samples: Indices, outputs: Sequence[Mapping[str, Any]]) -> pa.Table:
+        """An output's keys are the bundle's columns. Keys that name no column are left out."""
+        columns = {}
+        for field in self.schema:
+            names = self._names(field.name)
+            values = [next((own[n] for n in names if n in own), None) for own in outputs]
+            absent = [row for row, value in enumerate(values) if value is None]
+            if len(absent) == len(outputs) and field.name in self.optional_columns:
+                continue
+            if absent:
+                raise RowError(
+                    f"the output has no {field.name!r}; its keys are {some(outputs[absent[0]])}. "
+                    "Return it for every sample.",
+                    absent,
+                )
+            columns[field.name] = _output_column(field, values)
+        return pa.table(columns)
+
+    def reshape(self, table: pa.Table) -> pa.Table:
+        names = table.column_names
+        absent = [name for name in self.aliases if name in self.schema.names and name not in names]
+        own = {alias: name for name in absent for alias in self.aliases[name]}
+        return table.rename_columns([own.get(name, name) for name in names]) if own else table
+
+    def tally(self, batches: Iterable[Batch]) -> Tally:
+        kept = {}
+        for samples, table in batches:
+            for key, measured in self.measure(self.truth.take(samples), table).items():
+                values = np.asarray(measured)
+                if key not in kept:
+                    kept[key] = np.zeros((len(self.ids), *values.shape[1:]), values.dtype)
+                kept[key][samples] = values
+        return kept
+
+    def metrics(self, tally: Tally, subsets: Subsets, keys: Sequence[str]) -> dict[str, Floats]:
+        """Each metric is the mean of what `measure` returned under its key."""
+        return {key: means(tally[key], subsets) for key in keys if key in tally}
+
+    def refuse_truth(self, wrong: Any, problem: str) -> None:
+        """Stop if any sample is `wrong`, which is a boolean for each, and name the first few."""
+        if len(samples := np.flatnonzero(wrong)):
+            ids = [self.ids[sample] for sample in samples]
+            raise InputError(f"{self.ground_truth}, {ID_COLUMN} {some(ids)}: {problem}")
+
+    def _names(self, column: str) -> tuple[str, ...]:
+        return (column, *self.aliases.get(column, ()))
+
+    def _read(self) -> Records:
+        return read_records(self.ground_truth, ID_COLUMN)
+
+
+def _sorted_rows(records: Records, ids: pa.Array) -> pa.Array:
+    """The rows in the order of their ids, so that the file's own order leaves no trace."""
+    order = pc.sort_indices(ids)
+    ordered = ids.take(order)
+    if len(repeats := np.flatnonzero(pc.equal(ordered[1:], ordered[:-1]))):
+        first, second = (order[repeats[0] + step].as_py() for step in (0, 1))
+        raise records.error(
+            second,
+            f"{ID_COLUMN} {ids[first].as_py()!r} is also in {records.unit} "
+            f"{records.places[first]}. Keep one row per sample.",
+        )
+    return order
+
+
+def _digest(column: pa.ChunkedArray) -> str:
+    if is_list(column.type):
+        return digest_value(list_lengths(column).tolist(), _digest(pc.list_flatten(column)))
+    if not is_number(column.type):
+        return digest_value(column.to_pylist())
+    digest = hashlib.sha256()
+    for start in range(0, len(column), 1 << 20):
+        # Adding zero turns -0.0 into 0.0.
+        digest.update((column.slice(start, 1 << 20).to_numpy() + 0.0).astype("<f8").tobytes())
+    return digest.hexdigest()
+
+
+def _output_column(field: pa.Field, values: list[Any]) -> pa.Array:
+    """Lists of any shape are flattened, and an array of one value stands for that value."""
+    try:
+        if is_list(field.type):
+            return pa.array([np.ravel(value).tolist() for value in values])
+        return pa.array([np.ravel(v).item() if hasattr(v, "shape") else v for v in values])
+    except (pa.ArrowException, ValueError, TypeError, OverflowError) as error:
+        raise RowError(
+            f"{field.name} must be {field.type} for every sample ({error}).", range(len(values))
+        ) from error
