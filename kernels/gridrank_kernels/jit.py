@@ -20,6 +20,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core import serialize
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
@@ -30,6 +31,10 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 # No fast-math: results must be the same bits on every machine.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+# Casts for use in loops, where the result is a machine integer like any other.
+int32 = cast(Callable[[Any], int], np.int32)
+int64 = cast(Callable[[Any], int], np.int64)
 
 
 def jit(function: _Function) -> _Function:

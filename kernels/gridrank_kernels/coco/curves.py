@@ -5,7 +5,7 @@ import numpy as np
 from gridrank_kernels import Floats, Indices
 from gridrank_kernels.coco.columns import Bytes, Flags, Outcomes, Tally
 from gridrank_kernels.coco.plan import AREAS, IOU_THRESHOLDS, RECALL_LEVELS
-from gridrank_kernels.jit import jit
+from gridrank_kernels.jit import int64, jit
 
 _RANGES, _THRESHOLDS, _LEVELS = len(AREAS), len(IOU_THRESHOLDS), len(RECALL_LEVELS)
 _EPSILON = float(np.finfo(np.float64).eps)
@@ -63,10 +63,10 @@ def _select(
             # Unsigned positions spare numba its test for negative ones.
             for miss in range(np.uint64(done), np.uint64(until)):
                 bits = (ranges[miss] & masks[np.uint32(images[miss])]) * (ranks[miss] < cap)
-                every += np.int64(bits) & 1
-                small += np.int64(bits) >> 1 & 1
-                medium += np.int64(bits) >> 2 & 1
-                large += np.int64(bits) >> 3
+                every += int64(bits) & 1
+                small += int64(bits) >> 1 & 1
+                medium += int64(bits) >> 2 & 1
+                large += int64(bits) >> 3
             done = until
             misses[0, place], misses[1, place] = every, small
             misses[2, place], misses[3, place] = medium, large
@@ -99,9 +99,9 @@ def _trace(
         for threshold in range(_THRESHOLDS):
             found = counted = 0
             for i in range(np.uint64(starts[label]), np.uint64(starts[label + 1])):
-                counted += 1 - (np.int64(ignored[i]) >> threshold & 1)
+                counted += 1 - (int64(ignored[i]) >> threshold & 1)
                 seen[np.uint64(found)] = counted + misses[i]
-                found += np.int64(hits[i]) >> threshold & 1
+                found += int64(hits[i]) >> threshold & 1
             recall[threshold, column] = found / total
             if precision.shape[1] == 0:
                 continue

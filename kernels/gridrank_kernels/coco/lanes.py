@@ -6,13 +6,13 @@ every machine. Numba widens all integer arithmetic, hence the casts back to 32 b
 """
 
 import numpy as np
-from numpy import float32, int32, uint32
+from numpy import float32, uint32
 from numpy.typing import NDArray
 
 from gridrank_kernels import Floats, Indices, Subsets
 from gridrank_kernels.coco.columns import Bytes, Flags, Ints, Outcomes, Tally
 from gridrank_kernels.coco.plan import AREAS, RECALL_LEVELS, Row
-from gridrank_kernels.jit import helper, jit
+from gridrank_kernels.jit import helper, int32, jit
 
 LANES = 128
 _STEPS = len(RECALL_LEVELS) - 1
@@ -26,7 +26,7 @@ def many_subsets(tally: Tally, subsets: Subsets, row: Row) -> Floats:
     """The row's value on each subset. Neighbours that share their images cost least."""
     area = AREAS.index(row.area)
     nowhere = subsets.shape[1]  # an image that is in no subset
-    images = [
+    objects, matches, misses = [
         np.where(counts, own, nowhere).astype(uint32)
         for own, counts in (
             (tally.object_images, tally.object_ranges >> area & 1),
@@ -39,7 +39,7 @@ def many_subsets(tally: Tally, subsets: Subsets, row: Row) -> Floats:
         (outcomes[:, area] & (1 << span.stop) - 1) >> span.start
         for outcomes in (tally.hits, tally.ignored)
     )
-    seen = np.empty((np.diff(tally.match_starts).max(initial=0), LANES), int32)
+    seen = np.empty((np.diff(tally.match_starts).max(initial=0), LANES), np.int32)
     values = np.empty(len(subsets))
     for start in range(0, len(subsets), LANES):
         block = subsets[start : start + LANES]
@@ -48,7 +48,7 @@ def many_subsets(tally: Tally, subsets: Subsets, row: Row) -> Floats:
         used = np.append(block.any(axis=0), False)
         sums = np.zeros((3, LANES))
         _score(
-            members, members.view(np.uint64), used, *images, tally.object_starts,
+            members, members.view(np.uint64), used, objects, matches, misses, tally.object_starts,
             tally.match_starts, tally.miss_starts, tally.misses_before, hits, ignored,
             span.stop - span.start, seen, sums,
         )  # fmt: skip
@@ -80,11 +80,11 @@ def _score(
     lanes = members.shape[1]
     pending = np.zeros(words.shape[1], np.uint64)
     pending_bytes = pending.view(np.uint8)
-    counts = np.empty((3, thresholds, lanes), int32)
+    counts = np.empty((3, thresholds, lanes), np.int32)
     found, skipped, reached = counts[0], counts[1], counts[2]
     peaks = np.empty((2, thresholds, lanes), float32)
     best, area = peaks[0], peaks[1]
-    objects, running = np.empty(lanes, int32), np.empty(lanes, int32)
+    objects, running = np.empty(lanes, np.int32), np.empty(lanes, np.int32)
     scale = np.empty(lanes, float32)
     for label in range(len(match_starts) - 1):
         for lane in range(lanes):

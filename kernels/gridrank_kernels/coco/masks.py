@@ -11,7 +11,7 @@ import numpy as np
 from gridrank_kernels import Floats, Indices
 from gridrank_kernels.coco.columns import Bytes, Encoded, Flags, Ints, Pairs
 from gridrank_kernels.coco.plan import IOU_THRESHOLDS
-from gridrank_kernels.jit import helper, jit
+from gridrank_kernels.jit import helper, int64, jit
 
 _LEAST = float(IOU_THRESHOLDS[0])
 
@@ -75,12 +75,12 @@ def _scratch(masks: Encoded) -> Ints:
 @helper
 def _number(text: Bytes, at: int, stop: int) -> tuple[int, int]:
     """One signed number, five bits to a character, and where it ends; past `stop` if broken."""
-    code = np.int64(text[np.uint64(at)]) - 48
+    code = int64(text[np.uint64(at)]) - 48
     if 0 <= code < 32:
         return (code ^ 16) - 16, at + 1
     value = shift = 0
     while at < stop and shift < 35:
-        code = np.int64(text[np.uint64(at)]) - 48
+        code = int64(text[np.uint64(at)]) - 48
         if not 0 <= code < 64:
             break
         value |= (code & 31) << shift
@@ -225,9 +225,9 @@ def _erode(edges: Ints, height: int, depth: int) -> Ints:
     core, spare = np.empty(room, np.int32), np.empty(room, np.int32)
     count = 0
     for i in range(0, len(edges), 2):
-        start = np.int64(edges[i])
+        start = int64(edges[i])
         while edges[i + 1] - start > 2 * depth:
-            stop = min(np.int64(edges[i + 1]), (start // height + 1) * height)
+            stop = min(int64(edges[i + 1]), (start // height + 1) * height)
             if stop - start > 2 * depth:
                 core[count], core[count + 1] = start + depth, stop - depth
                 count += 2
@@ -250,8 +250,8 @@ def _erode(edges: Ints, height: int, depth: int) -> Ints:
 def _intersect_shifted(edges: Ints, shift: int, result: Ints) -> int:
     count = i = j = 0
     while i < len(edges) and j < len(edges):
-        own_stop, other_stop = np.int64(edges[i + 1]), edges[j + 1] - shift
-        start, stop = max(np.int64(edges[i]), edges[j] - shift), min(own_stop, other_stop)
+        own_stop, other_stop = int64(edges[i + 1]), edges[j + 1] - shift
+        start, stop = max(int64(edges[i]), edges[j] - shift), min(own_stop, other_stop)
         if start < stop:
             result[count], result[count + 1] = start, stop
             count += 2

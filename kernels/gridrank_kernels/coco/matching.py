@@ -20,7 +20,7 @@ from gridrank_kernels.coco.columns import (
 )
 from gridrank_kernels.coco.ordering import by_group_and_score
 from gridrank_kernels.coco.plan import AREAS, IOU_THRESHOLDS
-from gridrank_kernels.jit import jit
+from gridrank_kernels.jit import int64, jit
 
 _PAIRS_AT_ONCE = 1 << 18
 _RANGES = len(AREAS)
@@ -164,7 +164,7 @@ def _assign(
                 for place in range(count):
                     target = near[place]
                     if object_ranges[target] >> area & 1 == counts:
-                        won = reach[place] & unmatched & ~np.int64(taken[target, area])
+                        won = reach[place] & unmatched & ~int64(taken[target, area])
                         unmatched ^= won
                         hit |= won * counts
                         excused |= won * (1 - counts)

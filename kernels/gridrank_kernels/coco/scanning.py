@@ -10,7 +10,7 @@ import numpy as np
 
 from gridrank_kernels import Floats, Indices
 from gridrank_kernels.coco.columns import Bytes, Encoded
-from gridrank_kernels.jit import helper, jit
+from gridrank_kernels.jit import helper, int64, jit
 
 _FAILED = 1 << 62
 _NAMES = ("image_id", "category_id", "score", "bbox", "keypoints", "segmentation", "size", "counts")
@@ -106,7 +106,7 @@ def _records(
 
 @helper
 def _peek(text: Bytes, at: int) -> int:
-    return np.int64(text[np.uint64(at)]) if at < len(text) else 0
+    return int64(text[np.uint64(at)]) if at < len(text) else 0
 
 
 @helper
@@ -201,7 +201,7 @@ def _number(text: Bytes, start: int, numbers: Floats, slot: int, later: Indices)
         places, at = stop - at - 1, stop
     if _peek(text, at) | 32 == _E:
         sign = _peek(text, at + 1)
-        power, at = _digits(text, at + 1 + (sign == _MINUS or sign == _PLUS), 0)
+        power, at = _digits(text, at + 1 + (sign == _MINUS) + (sign == _PLUS), 0)
         places = -1 if power < 0 else places + (power if sign == _MINUS else -power)
     value = -1.0
     if digits >= 0 and 0 <= places < len(_POWERS):

@@ -1,20 +1,18 @@
 """What the four COCO families share. Kernels are imported only once there is work for them."""
 
-import os
 from abc import abstractmethod
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import msgspec
 import numpy as np
 import pyarrow as pa
 
 from gridrank.digests import digest_bytes
-from gridrank.errors import InputError, count, log
+from gridrank.errors import InputError, PredictionSchemaError, count, log, some
 from gridrank.metric import Metric
 from gridrank.tasks.coco import records
 from gridrank.tasks.coco.conventions import standardize
@@ -24,15 +22,17 @@ from gridrank.tasks.coco.options import BoxFormat, CocoOptions
 from gridrank.tasks.coco.outputs import read_outputs
 from gridrank.tasks.coco.results import read_results
 from gridrank.tasks.coco.rows import MASKS, Rows, from_table, to_table
-from gridrank.tasks.family import Batch, FileDigests, TaskFamily
+from gridrank.tasks.coco.threads import run_ahead
+from gridrank.tasks.family import Batch, FileDigests, RowError, TaskFamily
 from gridrank_kernels import Floats, Indices, Subsets
 from gridrank_kernels.coco import plan
-from gridrank_kernels.coco.columns import Detections, Similarity, Tally, Truth, area_ranges
+from gridrank_kernels.coco.columns import Detections, Ints, Similarity, Tally, Truth, area_ranges
 
 if TYPE_CHECKING:
     from gridrank_kernels.coco.masks import Shapes
+    from gridrank_kernels.coco.matching import Matches
 
-_Result = TypeVar("_Result")
+    _Matched = tuple[Matches, Mapping[str, int]]
 
 
 class Comparison(NamedTuple):
@@ -105,14 +105,10 @@ class Coco(TaskFamily):
         return self._table(samples, rows, "xyxy")
 
     def from_file(self, path: Path, samples: Indices) -> Iterator[pa.Table]:
-        from gridrank.bundles.contract import naming_rows
-
         masks = MASKS.name in self.schema.names
         results = read_results(path, self.truth, self.index, self.keypoints, masks)
         for own, rows in results.rows(samples, self.rows_per_group):
-            with naming_rows(self, own, path):
-                table = self._table(own, rows, "xywh")
-            yield table
+            yield self._table(own, rows, "xywh")
 
     def _table(self, samples: Indices, rows: Rows, usual: BoxFormat) -> pa.Table:
         rows = standardize(rows, samples, self.truth, self.options, usual)
@@ -130,37 +126,35 @@ class Coco(TaskFamily):
             )
 
     def tally(self, batches: Iterable[Batch]) -> Tally:
-        from gridrank_kernels.coco.matching import Matches, match
         from gridrank_kernels.coco.tally import tally
 
         truth, hints = self._objects, Hints(self.truth)
-
-        def jobs() -> Iterator[Callable[[], tuple[Matches, Mapping[str, int]]]]:
-            empty = True
-            for samples, table in batches:
-                empty = False
-                yield job(np.array(samples, np.int64), table)
-            if empty:
-                yield job(np.empty(0, np.int64), self.schema.empty_table())
-
-        def job(samples: Indices, table: pa.Table) -> Callable[[], Any]:
-            rows = from_table(table)
-            classes = records.lookup(rows.labels, self.truth.category_ids).astype(np.int32)
-            hints.watch(samples, rows, classes)
-
-            def run() -> tuple[Matches, Mapping[str, int]]:
-                areas, similarity, quirks = self.compare(samples, rows)
-                found = Detections(samples, rows.starts, classes, rows.scores, area_ranges(areas))
-                return match(truth, found, similarity, self.caps[-1]), quirks
-
-            return run
-
-        matches, counts = zip(*_run(jobs()), strict=True)
+        matched = list(run_ahead(self._job(*batch, hints) for batch in batches))
+        if not matched:
+            matched = [self._job(np.empty(0, np.int64), self.schema.empty_table(), hints)()]
+        matches, quirks = zip(*matched, strict=True)
         hints.report(truth.pooled)
-        for quirk, times in sorted(sum(map(Counter, counts), Counter[str]()).items()):
+        for quirk, times in sorted(sum(map(Counter, quirks), Counter[str]()).items()):
             log.warning(f"{count(times, 'detection')} {quirk}")
         self.warn_of_quirks()
         return tally(truth, matches)
+
+    def _job(self, samples: Indices, table: pa.Table, hints: Hints) -> Callable[[], "_Matched"]:
+        rows = from_table(table)
+        classes = records.lookup(rows.labels, self.truth.category_ids).astype(np.int32)
+        hints.watch(samples, rows, classes)
+        return partial(self._match, np.array(samples, np.int64), rows, classes)
+
+    def _match(self, samples: Indices, rows: Rows, classes: Ints) -> "_Matched":
+        from gridrank_kernels.coco.matching import match
+
+        try:
+            areas, similarity, quirks = self.compare(samples, rows)
+        except RowError as error:
+            ids = some([self.ids[samples[row]] for row in error.rows])
+            raise PredictionSchemaError(f"in the predictions for image {ids}, {error}") from error
+        found = Detections(samples, rows.starts, classes, rows.scores, area_ranges(areas))
+        return match(self._objects, found, similarity, self.caps[-1]), quirks
 
     def warn_of_quirks(self) -> None:
         """Say where `strict` follows pycocotools into a number that `corrected` would change."""
@@ -224,20 +218,3 @@ class Coco(TaskFamily):
         return Truth(
             truth.starts, truth.classes, ranges, truth.crowd, len(truth.categories), pooled
         )
-
-
-def _run(jobs: Iterable[Callable[[], _Result]]) -> Iterator[_Result]:
-    """Run jobs on the cores granted, while this thread reads the next few."""
-    granted = os.environ.get("OMP_NUM_THREADS", "")
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    threads = min(int(granted) if granted.isdecimal() else 4, cores or 1)
-    if threads < 2:
-        yield from (job() for job in jobs)
-        return
-    with ThreadPoolExecutor(threads) as pool:
-        running: deque[Future[_Result]] = deque()
-        for job in jobs:
-            running.append(pool.submit(job))
-            if len(running) > threads:
-                yield running.popleft().result()
-        yield from (future.result() for future in running)

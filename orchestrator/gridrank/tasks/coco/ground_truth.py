@@ -1,6 +1,5 @@
 """Read COCO ground truth into checked columns."""
 
-import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from decimal import Decimal
@@ -9,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gridrank.digests import digest_value
+from gridrank.digests import digest_bytes, digest_value
 from gridrank.errors import InputError, count, log, some
 from gridrank.files import limits
 from gridrank.files.documents import json_bytes
@@ -55,13 +54,13 @@ class GroundTruth:
             log.warning(f"{path}: iscrowd is taken as 0 for {count(absent, 'annotation')} without.")
 
     def digest(self) -> str:
-        columns = [self.starts, self.classes, self.areas, self.crowd, self.ignore, self.boxes]
-        columns += [self.unlabelled, self.category_ids]
+        columns: list[Any] = [self.category_ids, self.starts, self.classes, self.areas, self.boxes]
+        columns += [self.crowd, self.ignore, self.unlabelled]
         if self.masks is not None and self.polygons is not None:
             columns += [self.sizes, *self.masks, *self.polygons]
         if self.points is not None:
             columns.append(self.points)
-        digests = [hashlib.sha256(np.ascontiguousarray(own)).hexdigest() for own in columns]
+        digests = [digest_bytes(own.tobytes()) for own in columns]
         return digest_value(self.ids, digests)
 
     def name(self, objects: Sequence[int] | Indices) -> str:
@@ -154,7 +153,9 @@ class GroundTruth:
         if values.count(None) == len(values):
             return np.full(len(values), np.nan)
         found = np.array(values, np.float64)
-        if bad := [at for at in np.flatnonzero(~np.isfinite(found)) if values[at] is not None]:
+        if bad := [
+            at for at in np.flatnonzero(~np.isfinite(found)).tolist() if values[at] is not None
+        ]:
             raise RowError(f"{field} is {values[bad[0]]}. Give a finite number.", bad)
         return found
 

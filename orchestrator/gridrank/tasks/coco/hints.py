@@ -64,8 +64,8 @@ class Hints:
         detections = self._known.sum() + self._unknown.total()
         if detections > 1 and len(self._scores) == 1:
             log.warning(
-                f"all {detections:,} scores are equal ({min(self._scores):g}), so AP depends on the "
-                "order of images and detections. Give each detection its confidence."
+                f"all {detections:,} scores are equal ({min(self._scores):g}), so AP depends on "
+                "the order of images and detections. Give each detection its confidence."
             )
         boxes = self._truth.boxes
         looks = (

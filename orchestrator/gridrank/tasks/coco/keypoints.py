@@ -73,8 +73,8 @@ class Keypoints(Coco):
         keypoints = len(sigmas[0]) if self.truth.points is None else self.truth.points.shape[1]
         if wrong := [len(row) for row in sigmas if len(row) != keypoints]:
             raise InputError(
-                f"{self.ground_truth}: objects have {keypoints} keypoints, and there are {wrong[0]} "
-                f"sigmas. Give {keypoints} in the option sigmas (--sigmas), one for each keypoint."
+                f"{self.ground_truth}: objects have {keypoints} keypoints, and there are "
+                f"{wrong[0]} sigmas. Give one for each keypoint in the option sigmas (--sigmas)."
             )
         return np.array(sigmas)
 

@@ -60,7 +60,7 @@ def read_outputs(
 def _get(output: Mapping[str, Any], key: str) -> Any:
     if output.get(key) is None:
         raise RowError(
-            f"the predictor returned no {key!r}, only {some(list(output), 8) or 'an empty mapping'}. "
+            f"the predictor returned no {key!r}, only {some(list(output), 8) or '{}'}. "
             f"Return {key!r} for every sample, as an empty list where nothing was found."
         )
     return output[key]

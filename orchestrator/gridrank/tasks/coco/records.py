@@ -144,6 +144,6 @@ def lookup(values: Indices, known: Indices) -> Indices:
     if span < 1 << 20:
         table = np.full(span + 1, -1)
         table[known - low] = np.arange(len(known))
-        return table.take(values - low, mode="clip")
+        return np.asarray(table.take(values - low, mode="clip"))
     at = np.searchsorted(known, values).clip(max=len(known) - 1)
     return np.where(known[at] == values, at, -1)

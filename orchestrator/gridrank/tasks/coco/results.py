@@ -126,7 +126,7 @@ def _unwrap(document: Any, path: Path) -> Any:
         f"an object with {some(document, 8)}" if isinstance(document, dict) else some([document])
     )
     raise PredictionSchemaError(
-        f"{path}: found {found}. Give one list of results, each with image_id, category_id and score."
+        f"{path}: found {found}. Give one list of results with image_id, category_id and score."
     )
 
 

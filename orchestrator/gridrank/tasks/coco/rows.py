@@ -1,10 +1,11 @@
 """A bundle's rows, each a list of detections, as flat arrays. Neither way copies the values."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from gridrank.tasks.family import RowError
 from gridrank_kernels import Floats, Indices
@@ -17,6 +18,8 @@ MASKS = pa.field("masks", pa.list_(pa.string()))
 MASK_SIZE = pa.field("mask_size", pa.list_(pa.int64(), 2))
 
 NO_BOXES = np.empty((0, 4))
+
+_Number = TypeVar("_Number", bound=np.generic)
 
 
 def keypoints_field(keypoints: int) -> pa.Field:
@@ -35,7 +38,7 @@ class Rows:
     points: Floats | None = None
     masks: Encoded | None = None
 
-    def each(self, per_row: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
+    def each(self, per_row: NDArray[Any]) -> NDArray[Any]:
         """A value for each row, as one for each detection."""
         return np.repeat(per_row, np.diff(self.starts), axis=0)
 
@@ -109,7 +112,7 @@ def mask_texts(masks: Encoded) -> list[str]:
 
 
 # Buffers are handed over directly: `pa.array` would import pandas, a fifth of a second.
-def _array(values: np.ndarray[Any, Any]) -> pa.Array:
+def _array(values: NDArray[Any]) -> pa.Array:
     flat = np.ascontiguousarray(values).reshape(-1)
     kind = pa.from_numpy_dtype(flat.dtype)
     array = pa.Array.from_buffers(kind, len(flat), [None, pa.py_buffer(flat)])
@@ -130,18 +133,18 @@ def _whole(column: pa.ChunkedArray) -> pa.Array:
     return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
 
-def _view(buffer: pa.Buffer | None, kind: type[np.generic], first: int, count: int) -> Any:
+def _view(buffer: pa.Buffer, kind: type[_Number], first: int, count: int) -> NDArray[_Number]:
     """Always read-only, because numba would compile a loop again for a writable array."""
     view = np.frombuffer(buffer if count else b"", kind, count, count and first * kind().itemsize)
     view.flags.writeable = False
     return view
 
 
-def _values(array: pa.Array, kind: type[np.generic]) -> Any:
+def _values(array: pa.Array, kind: type[_Number]) -> NDArray[_Number]:
     return _view(array.buffers()[1], kind, array.offset, len(array))
 
 
-def _matrix(array: pa.Array, kind: type[np.generic]) -> Any:
+def _matrix(array: pa.Array, kind: type[_Number]) -> NDArray[_Number]:
     return _values(array.flatten(), kind).reshape(-1, array.type.list_size)
 
 

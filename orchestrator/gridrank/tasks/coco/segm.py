@@ -46,6 +46,8 @@ class Segm(Coco):
         stated, sizes = mask_sizes(table), self.truth.sizes[samples]
         if stated is not None and len(bad := np.flatnonzero((stated != sizes).any(axis=1))):
             raise RowError(segmentations.size_problem(stated[bad[0]], sizes[bad[0]]), bad)
+
+    def check_encoded(self, samples: Indices, table: pa.Table) -> None:
         self._measured(samples, from_table(table))
 
     def compare(self, samples: Indices, rows: Rows) -> Comparison:
@@ -75,7 +77,7 @@ class Segm(Coco):
         boxed = rows.each(rows.boxed)
         if len(bad := absent[~(boxed[absent] & self.strict)]):
             first = bad[0] - rows.starts[np.searchsorted(rows.starts, bad[0], "right") - 1]
-            problem = f"the image's detection {first} (from 0) has no segmentation. Give each one."
+            problem = f"detection {first} (from 0) has no segmentation. Give each one."
             raise rows.error(problem, bad)
         boxes = rows.boxes[np.cumsum(boxed)[absent] - 1].tolist()
         outlines = [[[x, y, x, y + h, x + w, y + h, x + w, y]] for x, y, w, h in boxes]
