@@ -1,7 +1,7 @@
 """The one check that rows pass, on their way into a bundle and on their way out."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ import pyarrow as pa
 from gridrank.errors import PredictionSchemaError, count, some
 from gridrank.files.arrays import is_list, is_number, list_lengths, unusable_rows
 from gridrank.files.ids import id_text
-from gridrank.files.parquet import index_columns
+from gridrank.files.parquet import index_columns, pandas_indexes
 from gridrank.tasks.family import ID_COLUMN, RowError, TaskFamily
 from gridrank_kernels import Indices
 
@@ -88,7 +88,8 @@ def rows_from_outputs(
 def conform(task: TaskFamily, samples: Indices, table: pa.Table, source: object) -> pa.Table:
     """The rows in the family's own column order and types, or a `PredictionSchemaError`."""
     with naming_rows(task, samples, source):
-        dropped = {ID_COLUMN, *_pandas_index(table.schema)}.difference(task.schema.names)
+        indexes = {*index_columns(table.schema), *map(str, pandas_indexes(table.schema))}
+        dropped = {ID_COLUMN, *indexes}.difference(task.schema.names)
         kept = [name for name in table.column_names if name not in dropped]
         if len(set(kept)) < len(kept):
             raise RowError(f"a column is repeated among {some(kept, 12)}. Name each once.")
@@ -104,14 +105,6 @@ def conform(task: TaskFamily, samples: Indices, table: pa.Table, source: object)
         table = pa.Table.from_arrays(columns, schema=schema)
         task.check(samples, table)
     return table
-
-
-def _pandas_index(schema: pa.Schema) -> set[str]:
-    """The columns that pandas wrote for its row index, whether or not that has a name."""
-    names = index_columns(schema)
-    with suppress(ValueError, TypeError, KeyError, RecursionError):  # the note is optional
-        names |= {name for name in schema.pandas_metadata["index_columns"] if type(name) is str}
-    return names
 
 
 def _expected_fields(task: TaskFamily, names: list[str]) -> list[pa.Field]:

@@ -17,7 +17,7 @@ from gridrank.bundles.contract import (
     naming_rows,
 )
 from gridrank.errors import PredictionSchemaError, some
-from gridrank.files.parquet import is_parquet, open_parquet
+from gridrank.files.parquet import is_parquet, open_parquet, with_range_index
 from gridrank.tasks.family import ID_COLUMN, Batch, TaskFamily
 from gridrank_kernels import Indices
 
@@ -38,13 +38,13 @@ def read_bundle(
     source = source or path
     # Room to spare, so that a few surplus rows are named rather than counted.
     with open_parquet(path, 2 * len(task.ids) + 1000, source, PredictionSchemaError) as file:
-        names = file.schema_arrow.names
-        if names.count(ID_COLUMN) != 1:
+        ids = with_range_index(file.read([ID_COLUMN], use_threads=False), ID_COLUMN)
+        if ids.column_names != [ID_COLUMN]:
+            names = file.schema_arrow.names
             raise PredictionSchemaError(
                 f"{source}: needs one {ID_COLUMN} column, and has {some(names, 8)}."
             )
-        ids = file.read([ID_COLUMN], use_threads=False)[ID_COLUMN]
-        samples = locate(task, ids.to_pylist(), source)
+        samples = locate(task, ids[ID_COLUMN].to_pylist(), source)
         check_coverage(task, samples, needed, source)
         start = 0
         for batch in file.iter_batches(task.rows_per_group, use_threads=False):

@@ -22,6 +22,7 @@ from gridrank.bundles.parquet import canonical_order, write_bundle
 from gridrank.bundles.spool import Spool
 from gridrank.errors import GridrankError, InputError, PredictionSchemaError, some
 from gridrank.files import atomic
+from gridrank.files.parquet import with_range_index
 from gridrank.tasks.family import ID_COLUMN
 from gridrank.tasks.registry import open_task
 from gridrank_kernels import Indices
@@ -74,7 +75,7 @@ class PredictionWriter:
 
         `rows` is an Arrow table, a data frame, a mapping of columns, or a list of row mappings.
         """
-        table = _as_table(rows, self._path)
+        table = with_range_index(_as_table(rows, self._path), ID_COLUMN)
         if len(table):
             if table.column_names.count(ID_COLUMN) != 1:
                 raise PredictionSchemaError(

@@ -12,6 +12,9 @@ from gridrank.errors import InputError
 from gridrank.files import limits
 from gridrank.files.text import decode, read_bytes, read_text, suffix
 
+# On a wrong value or escape, such as `!!bool maybe`, PyYAML raises whatever it runs into.
+_YAML_VALUE_ERRORS = (ValueError, LookupError, AttributeError, TypeError, OverflowError)
+
 
 def json_bytes(path: Path, limit: int = limits.FILE_BYTES) -> bytes:
     """The file as UTF-8 without a BOM, ready for a typed decoder. Usually nothing is copied."""
@@ -29,7 +32,7 @@ def parse_json(data: bytes, path: Path) -> Any:
         except msgspec.DecodeError:
             return _parse_leniently(data.decode(), path)
     except RecursionError:
-        raise _too_deep(path) from None
+        raise too_deep(path) from None
 
 
 def read_json(path: Path, limit: int = limits.FILE_BYTES) -> Any:
@@ -47,9 +50,8 @@ def parse_yaml(text: str, source: object, loader: Any = None) -> Any:
         _check_extent(root, source, _yaml_children)
         return None if root is None else parser.construct_document(root)
     except RecursionError:
-        raise _too_deep(source) from None
-    except (yaml.YAMLError, ValueError, LookupError, AttributeError, TypeError) as error:
-        # The builders of tagged values, such as `!!bool maybe`, raise whatever they run into.
+        raise too_deep(source) from None
+    except (yaml.YAMLError, *_YAML_VALUE_ERRORS) as error:
         detail = " ".join(str(error).replace('in "<unicode string>", ', "at ").split())
         raise InputError(f"{source}: not valid YAML: {detail}") from error
 
@@ -85,7 +87,7 @@ def _check_extent(root: Any, source: object, children: Callable[[Any], Collectio
         if not below:
             return
         level, seen = below, seen + len(below)
-    raise _too_deep(source)
+    raise too_deep(source)
 
 
 def _plain_children(value: Any) -> Collection[Any]:
@@ -98,7 +100,7 @@ def _yaml_children(node: Any) -> Collection[Any]:
     return [part for pair in node.value for part in pair] if node.id == "mapping" else node.value
 
 
-def _too_deep(source: object) -> InputError:
+def too_deep(source: object) -> InputError:
     return InputError(f"{source}: nested over {limits.NESTING} levels deep. Flatten it.")
 
 

@@ -33,6 +33,11 @@ def _plain(text: str) -> str:
     return unicodedata.normalize("NFC", text).replace("\\", "/")
 
 
+def _extension(path: PurePosixPath) -> str:
+    """The `.1` of `frame.1` is part of the name: without it, other frames would join."""
+    return "" if path.suffix[1:].isdigit() else path.suffix
+
+
 def _unique(keys: Iterable[str]) -> dict[str, int]:
     positions: dict[str, int] = {}
     for position, key in enumerate(keys):
@@ -62,7 +67,7 @@ class IdIndex:
         # The longest tail of the path that is known decides, with or without the extension.
         path = PurePosixPath(_plain(text))
         tails = ["/".join(path.parts[start:]) for start in range(len(path.parts))]
-        for key in (*tails, *(tail.removesuffix(path.suffix) for tail in tails)):
+        for key in (*tails, *(tail.removesuffix(_extension(path)) for tail in tails)):
             if key in self._by_file:
                 position = self._by_file[key]
                 return None if position == _AMBIGUOUS else position
@@ -75,10 +80,11 @@ class IdIndex:
     @cached_property
     def _by_file(self) -> dict[str, int]:
         paths = [PurePosixPath(_plain(name)) for name in self._file_names]
+        stems = [path.name.removesuffix(_extension(path)) for path in paths]
         return (
-            _unique(_plain(path.stem) for path in paths)
-            | _unique(path.stem for path in paths)
+            _unique(map(_plain, stems))
+            | _unique(stems)
             | _unique(path.name for path in paths)
-            | _unique(str(path).removesuffix(path.suffix) for path in paths)
+            | _unique(str(path).removesuffix(_extension(path)) for path in paths)
             | _unique(map(str, paths))
         )

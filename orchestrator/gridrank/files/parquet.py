@@ -1,8 +1,9 @@
 """Open Parquet files, refusing those that would unpack to far more than they hold."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -25,6 +26,25 @@ def index_columns(schema: pa.Schema) -> set[str]:
     }
 
 
+def pandas_indexes(schema: pa.Schema) -> list[Any]:
+    """What pandas noted of its row index: a column's name, or a range that has no column."""
+    try:
+        return list(schema.pandas_metadata["index_columns"])
+    except (ValueError, TypeError, KeyError, RecursionError):  # the note is optional
+        return []
+
+
+def with_range_index(table: pa.Table, name: str) -> pa.Table:
+    """pandas saves an index of evenly spaced ids as a note alone. Make it a column again."""
+    for index in pandas_indexes(table.schema) if name not in table.column_names else ():
+        with suppress(TypeError, KeyError, ValueError, OverflowError):
+            if index["name"] == name:
+                ids = range(index["start"], index["stop"], index["step"])
+                if len(ids) == len(table):
+                    return table.append_column(name, pa.array(ids, pa.int64()))
+    return table
+
+
 @contextmanager
 def open_parquet(
     path: Path, most_rows: int, source: object = None, error: type[InputError] = InputError
@@ -44,7 +64,7 @@ def open_parquet(
                 raise error(f"{source}: {rows:,} rows is over the {most_rows:,} that it may have.")
             # One-hot probabilities and runs of equal values pack far better than text does.
             limit = 8 * limits.unpack_limit(path.stat().st_size)
-            if not _fits(path, footer, limit):
+            if not _fits(path, file, limit):
                 raise error(
                     f"{source}: unpacks to over {limit:,} bytes, the limit for a file of its size. "
                     "If it is genuine, write it without compression and dictionaries."
@@ -58,10 +78,12 @@ def open_parquet(
         ) from failure
 
 
-def _fits(path: Path, footer: pq.FileMetaData, room: int) -> bool:
+def _fits(path: Path, file: pq.ParquetFile, room: int) -> bool:
     """Whether the values take at most `room` bytes, found without unpacking them."""
-    repeatable = []
+    footer, repeatable = file.metadata, []
     for number in range(footer.num_row_groups):
+        # Asking about a damaged column aborts the process. Reading no rows of it raises instead.
+        next(file.reader.iter_batches(0, [number], use_threads=False), None)
         group = footer.row_group(number)
         for position in range(group.num_columns):
             chunk = group.column(position)
@@ -75,10 +97,10 @@ def _fits(path: Path, footer: pq.FileMetaData, room: int) -> bool:
     columns = sorted({position for _, position in repeatable})
     with (
         path.open("rb") as stream,
-        pq.ParquetFile(stream, metadata=footer, read_dictionary=columns) as file,
+        pq.ParquetFile(stream, metadata=footer, read_dictionary=columns) as packed,
     ):
         for number, position in repeatable:
-            table = file.reader.read_row_group(number, [position], use_threads=False)
+            table = packed.reader.read_row_group(number, [position], use_threads=False)
             room -= sum(map(_text_bytes, table.column(0).chunks))
     return room >= 0
 

@@ -17,9 +17,9 @@ import pyarrow.compute as pc
 from gridrank.errors import InputError, some, suggest
 from gridrank.files import limits
 from gridrank.files.arrays import is_list, is_number, list_lengths, unusable_rows
-from gridrank.files.documents import read_json
+from gridrank.files.documents import read_json, too_deep
 from gridrank.files.ids import id_text
-from gridrank.files.parquet import index_columns, is_parquet, open_parquet
+from gridrank.files.parquet import index_columns, is_parquet, open_parquet, with_range_index
 from gridrank.files.tables import Table, column_key, find_column, read_table
 from gridrank.files.text import suffix
 
@@ -135,7 +135,7 @@ class Records:
 def read_records(path: Path, key: str) -> Records:
     """Read the table that has a `key` column, and at least one row."""
     if is_parquet(path):
-        records = _from_parquet(path)
+        records = _from_parquet(path, key)
     elif suffix(path) in (".jsonl", ".ndjson", ".json"):
         records = _from_json(path, key)
     elif suffix(path) in (".csv", ".tsv", ".txt"):
@@ -153,18 +153,18 @@ def read_records(path: Path, key: str) -> Records:
     return records
 
 
-def _from_parquet(path: Path) -> Records:
+def _from_parquet(path: Path, key: str) -> Records:
     with open_parquet(path, limits.TABLE_ROWS) as file:
-        table = file.read(use_threads=False)
+        table = with_range_index(file.read(use_threads=False), key)
         table.validate(full=True)
         if len(set(table.column_names)) < table.num_columns:
             raise InputError(f"{path}: a column is repeated among {some(table.column_names, 12)}.")
-        columns = {}
+        columns, indexes = {}, index_columns(table.schema)
         for name in table.column_names:
             kind = table[name].type
             kind = kind.value_type if pa.types.is_dictionary(kind) else kind
             kind = pa.string() if kind in (pa.large_string(), pa.string_view()) else kind
-            if name not in index_columns(table.schema):
+            if name not in indexes:
                 columns[name] = table[name].cast(kind).combine_chunks()
     return Records(path, columns, range(1, len(table) + 1), "row")
 
@@ -189,6 +189,10 @@ def _from_json(path: Path, key: str) -> Records:
         columns = {name: _array([row.get(name) for row in rows]) for name in names}
     except UnicodeError as error:
         raise InputError(f"{path}: holds half of a surrogate pair. Save it as UTF-8.") from error
+    except RecursionError:
+        raise too_deep(path) from None
+    if any(_depth(column.type) > limits.NESTING for column in columns.values()):
+        raise too_deep(path)
     return Records(path, columns, range(1, len(rows) + 1), "record")
 
 
@@ -203,6 +207,13 @@ def _array(values: list[Any]) -> pa.Array:
     return pa.array([None if value is None else _text(value) for value in values], pa.string())
 
 
+def _depth(kind: pa.DataType) -> int:
+    level, depth = [kind], 0
+    while level := [own.field(n).type for own in level for n in range(own.num_fields)]:
+        depth += 1
+    return depth
+
+
 def _text(value: object) -> str:
     if isinstance(value, list | dict):
         return json.dumps(value, ensure_ascii=False)
@@ -215,6 +226,7 @@ def _spelt_list(cell: str) -> list[str] | str:
             try:
                 with warnings.catch_warnings(action="ignore"):
                     texts = parse(cell.strip())
+                json.dumps(texts, ensure_ascii=False).encode()  # only what JSON and UTF-8 can hold
             except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
                 continue
             if isinstance(texts, list):

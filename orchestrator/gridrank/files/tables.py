@@ -16,6 +16,7 @@ from gridrank.files.text import read_text
 
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN_ROWS = 50
+_END = "\0"  # no text that was read holds it
 _INDEX_COLUMN = re.compile(r"|unnamed: ?\d+", re.IGNORECASE)
 _NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity|nan)", re.IGNORECASE)
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([,.'\s]\d{3})+")
@@ -102,15 +103,17 @@ def read_table(path: Path, required: Collection[str]) -> Table:
     """Read the table whose header names the `required` columns; they also reveal the separator."""
     text = read_text(path)
     separator, header_line = _find_header(text, path, required)
-    rows = itertools.dropwhile(lambda row: row[0] < header_line, _rows(text, separator, path))
+    rows = itertools.dropwhile(
+        lambda row: row[0] < header_line, _closed_rows(text, separator, path)
+    )
     _, header = next(rows)
+    while not header[-1]:
+        header.pop()
     lines: list[int] = []
     body: list[list[str]] = []
     for line, cells in rows:
-        if cells == header:  # tables joined with `cat`
+        if cells[: len(header)] == header:  # tables joined with `cat`
             continue
-        if len(cells) < len(header) and not any(header[len(cells) :]):
-            cells += [""] * (len(header) - len(cells))
         if len(cells) < len(header) or any(cells[len(header) :]):
             raise InputError(
                 f"{path}, line {line}: {len(cells)} cells under a header of {len(header)}. "
@@ -123,18 +126,27 @@ def read_table(path: Path, required: Collection[str]) -> Table:
     return Table(path, _named_columns(header, body, path), lines, separator)
 
 
-def _rows(text: str, separator: str, path: Path) -> Iterator[tuple[int, list[str]]]:
-    """The rows that are not blank, each with the line on which it ends."""
+def _rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
+    """The rows that are not blank, each with the line on which it starts."""
+    csv.field_size_limit(max(csv.field_size_limit(), len(text)))  # a cell may hold a long vector
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
-    try:
-        for row in reader:
-            cells = [cell.strip() for cell in row]
-            if any(cells):
-                yield reader.line_num, cells
-    except csv.Error as error:
-        raise InputError(
-            f"{path}, line {reader.line_num}: {error}. Is a closing quote missing?"
-        ) from error
+    line = 1
+    for row in reader:
+        cells = [cell.strip() for cell in row]
+        if any(cells):
+            yield line, cells
+        line = reader.line_num + 1
+
+
+def _closed_rows(text: str, separator: str, path: Path) -> Iterator[tuple[int, list[str]]]:
+    """As `_rows`, but a quote that is never closed may not swallow the rest of the file."""
+    for line, cells in _rows(f"{text}\n{_END}{separator}{_END}", separator):
+        if not cells[-1].endswith(_END):
+            yield line, cells
+        elif cells != [_END, _END]:
+            raise InputError(
+                f"{path}, line {line}: a quote is never closed. Add the closing quote."
+            )
 
 
 def _find_header(text: str, path: Path, required: Collection[str]) -> tuple[str, int]:
@@ -142,7 +154,7 @@ def _find_header(text: str, path: Path, required: Collection[str]) -> tuple[str,
     start = text[: limits.MIB // 16]
     found, nearest = [], list[str]()
     for separator in _SEPARATORS:
-        for line, cells in itertools.islice(_rows(start, separator, path), _HEADER_WITHIN_ROWS):
+        for line, cells in itertools.islice(_rows(start, separator), _HEADER_WITHIN_ROWS):
             if wanted <= set(map(column_key, cells)):
                 found.append((-len(cells), line, separator))
             nearest = max(nearest, cells, key=len)
