@@ -23,15 +23,17 @@ def label_pairs(truth: LabelMap, predicted: LabelMap) -> tuple[Indices, Indices,
 
     Counting before the values are mapped to classes spares a pass over every pixel.
     """
-    width = int(predicted.max()) + 1
-    size = (int(truth.max()) + 1) * width
-    codes = truth.ravel().astype(np.min_scalar_type(size))
+    (true_runs, predicted_runs), lengths = _runs(truth.ravel(), predicted.ravel())
+    width = int(predicted_runs.max()) + 1
+    size = (int(true_runs.max()) + 1) * width
+    codes = true_runs.astype(np.min_scalar_type(size))
     codes *= width
-    codes += predicted.ravel()
+    codes += predicted_runs
     if size > _CHUNK:
-        present, pixels = np.unique(codes, return_counts=True)
+        present, codes = np.unique(codes, return_inverse=True)
+        pixels = _histogram(codes, lengths, len(present))
     else:
-        counts = _histogram(codes, size)
+        counts = _histogram(codes, lengths, size)
         present = np.flatnonzero(counts)
         pixels = counts[present]
     true_values, predicted_values = np.divmod(present.astype(np.int64), width)
@@ -57,13 +59,15 @@ def tally_probabilities(truth: NDArray[Any], planes: Iterable[NDArray[np.uint8]]
 
     `truth` holds each pixel's class or `NO_CLASS`. `planes` are the classes' 8-bit probabilities.
     """
-    counted = truth.ravel() != NO_CLASS
-    labels = truth.ravel()[counted]
     counts = []
     for number, plane in enumerate(planes):
-        levels = plane.ravel()[counted]
-        positive = _histogram(levels[labels == number], LEVELS)
-        counts.append((_histogram(levels, LEVELS) - positive, positive))
+        (labels, levels), lengths = _runs(truth.ravel(), plane.ravel())
+        # Ignored pixels fall into the first LEVELS bins, negatives the second, positives the third.
+        codes = (labels != NO_CLASS).astype(np.uint16)
+        codes += labels == number
+        codes *= LEVELS
+        codes += levels
+        counts.append(_histogram(codes, lengths, 3 * LEVELS).reshape(3, LEVELS)[1:])
     return np.array(counts, dtype=np.int64)
 
 
@@ -106,14 +110,26 @@ def _average_precision(counts: Floats) -> Floats:
     return ratio(np.ascontiguousarray(precision * positive).sum(axis=1), found[:, -1])
 
 
-def _histogram(values: LabelMap, size: int) -> Indices:
-    """`np.bincount`, but quick on label maps, which are mostly long runs of one value."""
-    changes = values[1:] != values[:-1]
-    if 4 * np.count_nonzero(changes) < len(changes):
-        ends = np.append(np.flatnonzero(changes), len(changes))
-        return np.bincount(values[ends], np.diff(ends, prepend=-1), size).astype(np.int64)
+def _runs(*maps: NDArray[Any]) -> tuple[list[NDArray[Any]], Indices | None]:
+    """Flat maps cut into runs in which none changes: each run's values, and its length.
+
+    Label maps are mostly long runs. Speckled ones come back as they are, with no lengths.
+    """
+    changes = np.zeros(len(maps[0]), dtype=np.bool_)
+    changes[-1] = True
+    for values in maps:
+        changes[:-1] |= values[1:] != values[:-1]
+    if 8 * np.count_nonzero(changes) > len(changes):
+        return list(maps), None
+    ends = np.flatnonzero(changes)
+    return [values[ends] for values in maps], np.diff(ends, prepend=-1)
+
+
+def _histogram(codes: NDArray[Any], lengths: Indices | None, size: int) -> Indices:
+    if lengths is not None:
+        return np.bincount(codes, lengths, size).astype(np.int64)
     counts = np.zeros(size, dtype=np.int64)
     # `np.bincount` first widens its input to 64 bits; a chunk of that stays in the cache.
-    for start in range(0, len(values), _CHUNK):
-        counts += np.bincount(values[start : start + _CHUNK], minlength=size)
+    for start in range(0, len(codes), _CHUNK):
+        counts += np.bincount(codes[start : start + _CHUNK], minlength=size)
     return counts

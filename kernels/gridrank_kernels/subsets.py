@@ -4,7 +4,7 @@ A subset's result never depends on the other subsets in the call or on the numbe
 floats are added for one subset at a time, and only whole numbers go through BLAS.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,18 @@ Tally = Mapping[str, NDArray[Any]]
 """Named arrays whose first axis runs over the samples."""
 
 _BLOCK_VALUES = 1 << 22
+
+
+def gather(count: int, parts: Iterable[tuple[Indices, Tally]]) -> Tally:
+    """One tally of `count` samples from those of some of them. The others' rows are zero."""
+    whole = {}
+    for samples, part in parts:
+        for key, rows in part.items():
+            values = np.asarray(rows)
+            if key not in whole:
+                whole[key] = np.zeros((count, *values.shape[1:]), values.dtype)
+            whole[key][samples] = values
+    return whole
 
 
 def each(subsets: Subsets, statistic: Callable[[Indices], Any], *shape: int) -> Floats:

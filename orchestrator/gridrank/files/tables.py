@@ -110,7 +110,7 @@ def read_table(path: Path, required: Collection[str]) -> Table:
     while not header[-1]:
         header.pop()
     lines: list[int] = []
-    body: list[list[str]] = []
+    body: list[str] = []  # flat: a list per row costs far more memory and time
     for line, cells in rows:
         if cells[: len(header)] == header:  # tables joined with `cat`
             continue
@@ -119,10 +119,10 @@ def read_table(path: Path, required: Collection[str]) -> Table:
                 f"{path}, line {line}: {len(cells)} cells under a header of {len(header)}. "
                 f"Give every row one cell per column, and quote cells that hold {separator!r}."
             )
-        if len(body) == limits.TABLE_ROWS:
+        if len(lines) == limits.TABLE_ROWS:
             raise InputError(f"{path}: over {limits.TABLE_ROWS:,} rows. Split it.")
         lines.append(line)
-        body.append(cells)
+        body += cells[: len(header)]
     return Table(path, _named_columns(header, body, path), lines, separator)
 
 
@@ -132,7 +132,7 @@ def _rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
     line = 1
     for row in reader:
-        cells = [cell.strip() for cell in row]
+        cells = list(map(str.strip, row))
         if any(cells):
             yield line, cells
         line = reader.line_num + 1
@@ -167,13 +167,13 @@ def _find_header(text: str, path: Path, required: Collection[str]) -> tuple[str,
     return separator, line
 
 
-def _named_columns(header: list[str], body: list[list[str]], path: Path) -> dict[str, list[str]]:
+def _named_columns(header: list[str], body: list[str], path: Path) -> dict[str, list[str]]:
     names = [name for name in header if not _INDEX_COLUMN.fullmatch(name)]
     if repeated := [name for name, times in Counter(names).items() if times > 1]:
         raise InputError(f"{path}: the header repeats {some(repeated)}. Name each column once.")
     columns: dict[str, list[str]] = {}
     for position, name in enumerate(header):
-        cells = [row[position] for row in body]
+        cells = body[position :: len(header)]
         if not _INDEX_COLUMN.fullmatch(name):
             columns[name] = cells
         elif any(cells) and (columns or not all(cell.isdigit() for cell in cells)):

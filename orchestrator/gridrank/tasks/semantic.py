@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +16,12 @@ from gridrank.files.folders import files_under
 from gridrank.files.label_maps import HEADER_BYTES, LabelMapError, decode_png, encode_png, png_shape
 from gridrank.files.text import read_bytes
 from gridrank.metric import Metric
+from gridrank.tasks.coco.threads import run_ahead
 from gridrank.tasks.family import ID_COLUMN, Batch, FileDigests, RowError, TaskFamily
 from gridrank.tasks.semantic_labels import VALUES, Legend, SemanticOptions
 from gridrank_kernels import Floats, Indices, Subsets
 from gridrank_kernels import semantic as kernel
-from gridrank_kernels.subsets import Tally
+from gridrank_kernels.subsets import Tally, gather
 
 
 class Semantic(TaskFamily):
@@ -93,14 +95,12 @@ class Semantic(TaskFamily):
                     _decode_plane(data)
 
     def tally(self, batches: Iterable[Batch]) -> Tally:
-        kept = {}
-        for samples, table in batches:
-            for sample, (labels, planes) in zip(samples, _frames(table), strict=True):
-                for key, counts in self._tally_frame(sample, labels, planes).items():
-                    if key not in kept:  # 32 bits hold the pixels of the largest frame allowed
-                        kept[key] = np.zeros((len(self.ids), *counts.shape), dtype=np.uint32)
-                    kept[key][sample] = counts
-        return kept
+        jobs = (
+            partial(self._tally_frame, sample, *frame)
+            for samples, table in batches
+            for sample, frame in zip(samples, _frames(table), strict=True)
+        )
+        return gather(len(self.ids), run_ahead(jobs))
 
     def metrics(self, tally: Tally, subsets: Subsets, keys: Sequence[str]) -> dict[str, Floats]:
         return kernel.metrics(tally, subsets, keys, self._legend.foreground)
@@ -108,7 +108,9 @@ class Semantic(TaskFamily):
     def by_class(self, tally: Tally, subsets: Subsets) -> tuple[str, Floats]:
         return "iou", kernel.class_iou(tally, subsets)
 
-    def _tally_frame(self, sample: int, labels: bytes, planes: list[bytes] | None) -> Tally:
+    def _tally_frame(
+        self, sample: int, labels: bytes, planes: list[bytes] | None
+    ) -> tuple[Indices, Tally]:
         file, legend = self._files[sample], self._legend
         prediction = f"The prediction for {ID_COLUMN} {self.ids[sample]!r}"
         with _naming_file(file):
@@ -126,7 +128,10 @@ class Semantic(TaskFamily):
                 tally["probabilities"] = kernel.tally_probabilities(
                     legend.true_classes(truth), map(_decode_plane, planes)
                 )
-        return tally
+        # 32 bits hold the pixels of the largest frame allowed.
+        return np.array([sample]), {
+            key: counts.astype(np.uint32)[None] for key, counts in tally.items()
+        }
 
     def _check_size(self, data: bytes, sample: int) -> None:
         file = self._files[sample]

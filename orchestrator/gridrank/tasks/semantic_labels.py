@@ -1,5 +1,6 @@
 """What the pixel values of label maps mean, as a suite's options declare it."""
 
+import re
 from collections.abc import Iterable
 from typing import Annotated, Any
 
@@ -15,6 +16,7 @@ from gridrank_kernels.semantic import NO_CLASS
 
 VALUES = 1 << 16
 _UNKNOWN = -2
+_ID = re.compile("0|[1-9][0-9]{0,4}")
 _Value = Annotated[int, msgspec.Meta(ge=0, lt=VALUES)]
 
 
@@ -32,7 +34,7 @@ class Legend:
         self.classes = _classes(options.classes)
         self.values = np.array(list(map(int, self.classes)))
         ignored = [] if options.ignore_label is None else np.ravel(options.ignore_label).tolist()
-        self._predicted = np.full(VALUES, _UNKNOWN, dtype=np.int32)
+        self._predicted = np.full(VALUES, _UNKNOWN, np.min_scalar_type(-2 - len(self.values)))
         self._predicted[self.values] = np.arange(len(self.values))
         self._mapped = options.label_map is not None
         if options.label_map is None:
@@ -41,7 +43,7 @@ class Legend:
         else:
             # The ground truth has its own values, so its ignored 0 may be a class's id.
             self._predicted[[v for v in ignored if self._predicted[v] == _UNKNOWN]] = NO_CLASS
-            self._true = np.full(VALUES, _UNKNOWN, dtype=np.int32)
+            self._true = np.full_like(self._predicted, _UNKNOWN)
             for value, target in options.label_map.items():
                 skipped = target is None or (target in ignored and str(target) not in self.classes)
                 self._true[value] = NO_CLASS if skipped else self._position("label_map", target)
@@ -87,9 +89,9 @@ def _classes(declared: Classes | None) -> dict[str, str]:
     classes = declared_classes(declared)
     if isinstance(declared, list) and not all(isinstance(name, int) for name in declared):
         classes = {str(position): name for position, name in enumerate(classes)}
-    if wrong := set(classes).difference(map(str, range(VALUES))):
+    if wrong := [key for key in classes if not _ID.fullmatch(key) or int(key) >= VALUES]:
         raise InputError(
-            f"The option classes has the id {some(sorted(wrong))}. "
+            f"The option classes has the id {some(wrong)}. "
             f"An id is a pixel value, from 0 to {VALUES - 1}."
         )
     return classes

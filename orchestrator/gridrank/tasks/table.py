@@ -16,7 +16,7 @@ from gridrank.files.arrays import is_list, is_number, list_lengths
 from gridrank.files.records import Records, read_records
 from gridrank.tasks.family import ID_COLUMN, Batch, FileDigests, RowError, TaskFamily
 from gridrank_kernels import Floats, Indices, Subsets
-from gridrank_kernels.subsets import Tally, means
+from gridrank_kernels.subsets import Tally, gather, means
 
 
 class TableFamily(TaskFamily):
@@ -90,14 +90,8 @@ class TableFamily(TaskFamily):
         return table.rename_columns([own.get(name, name) for name in names]) if own else table
 
     def tally(self, batches: Iterable[Batch]) -> Tally:
-        kept = {}
-        for samples, table in batches:
-            for key, measured in self.measure(self.truth.take(samples), table).items():
-                values = np.asarray(measured)
-                if key not in kept:
-                    kept[key] = np.zeros((len(self.ids), *values.shape[1:]), values.dtype)
-                kept[key][samples] = values
-        return kept
+        parts = ((own, self.measure(self.truth.take(own), table)) for own, table in batches)
+        return gather(len(self.ids), parts)
 
     def metrics(self, tally: Tally, subsets: Subsets, keys: Sequence[str]) -> dict[str, Floats]:
         """Each metric is the mean of what `measure` returned under its key."""
