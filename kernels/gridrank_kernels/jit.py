@@ -37,12 +37,17 @@ int32 = cast(Callable[[Any], int], np.int32)
 int64 = cast(Callable[[Any], int], np.int64)
 
 
-def jit(function: _Function) -> _Function:
+def jit(function: _Function, **options: bool) -> _Function:
     """Compile a loop that Python calls. It checks no bounds, and releases the GIL."""
-    compiled = numba.njit(**_OPTIONS)(function)
+    compiled = numba.njit(**_OPTIONS, **options)(function)
     if not numba.config.BOUNDSCHECK:  # a checking build is for tests, and must not be reused
         compiled._cache = _Cache(function)
     return cast(_Function, compiled)
+
+
+def in_place(function: _Function) -> _Function:
+    """As `jit`, for a loop that allocates no array, and is so spared counting references."""
+    return jit(function, _nrt=False)
 
 
 def helper(function: _Function) -> _Function:

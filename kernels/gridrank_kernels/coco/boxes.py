@@ -4,7 +4,7 @@ import numpy as np
 
 from gridrank_kernels import Floats, Indices
 from gridrank_kernels.coco.columns import Flags, Pairs
-from gridrank_kernels.jit import jit
+from gridrank_kernels.jit import in_place
 
 
 def box_iou(boxes_xywh: Floats, objects_xywh: Floats, crowd: Flags, pairs: Pairs) -> Floats:
@@ -14,7 +14,7 @@ def box_iou(boxes_xywh: Floats, objects_xywh: Floats, crowd: Flags, pairs: Pairs
     return ious
 
 
-@jit
+@in_place
 def _fill(
     boxes: Floats,
     objects: Floats,

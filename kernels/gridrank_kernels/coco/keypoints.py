@@ -6,7 +6,7 @@ import numpy as np
 
 from gridrank_kernels import Floats, Indices
 from gridrank_kernels.coco.columns import Ints, Pairs
-from gridrank_kernels.jit import jit
+from gridrank_kernels.jit import in_place
 
 _EPSILON = float(np.finfo(np.float64).eps)
 
@@ -41,7 +41,7 @@ def extent_areas(points: Floats) -> Floats:
     return areas
 
 
-@jit
+@in_place
 def _extent_areas(points: Floats, areas: Floats) -> None:
     for d in range(len(points)):
         left = right = points[d, 0, 0]
@@ -52,7 +52,7 @@ def _extent_areas(points: Floats, areas: Floats) -> None:
         areas[d] = (right - left) * (bottom - top)
 
 
-@jit
+@in_place
 def _exponents(
     points: Floats,
     poses: Poses,

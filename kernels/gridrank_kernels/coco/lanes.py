@@ -6,13 +6,13 @@ every machine. Numba widens all integer arithmetic, hence the casts back to 32 b
 """
 
 import numpy as np
-from numpy import float32, uint32
+from numpy import float32, uint32, uint64
 from numpy.typing import NDArray
 
 from gridrank_kernels import Floats, Indices, Subsets
 from gridrank_kernels.coco.columns import Bytes, Flags, Ints, Outcomes, Tally
 from gridrank_kernels.coco.plan import AREAS, RECALL_LEVELS, Row
-from gridrank_kernels.jit import helper, int32, jit
+from gridrank_kernels.jit import helper, in_place, int32
 
 LANES = 128
 _STEPS = len(RECALL_LEVELS) - 1
@@ -20,6 +20,10 @@ _STEPS = len(RECALL_LEVELS) - 1
 # Some recall levels lie one bit above their decimal, so a recall of just that does not reach them.
 _HIGH = sum(1 << step for step in range(_STEPS) if RECALL_LEVELS[step] > step / _STEPS)
 _HIGH_FROM_32, _HIGH_FROM_64 = _HIGH >> 32 & 0xFFFF_FFFF, _HIGH >> 64
+
+# A threshold's state is one array, with these parts of `LANES` numbers each. At fixed distances
+# the compiler knows that they do not overlap. The last three hold the bits of a float32.
+_OBJECTS, _FOUND, _SKIPPED, _REACHED, _SCALE, _BEST, _AREA, _STATE = range(0, 8 * LANES, LANES)
 
 
 def many_subsets(tally: Tally, subsets: Subsets, row: Row) -> Floats:
@@ -39,18 +43,18 @@ def many_subsets(tally: Tally, subsets: Subsets, row: Row) -> Floats:
         (outcomes[:, area] & (1 << span.stop) - 1) >> span.start
         for outcomes in (tally.hits, tally.ignored)
     )
-    seen = np.empty((np.diff(tally.match_starts).max(initial=0), LANES), np.int32)
+    seen = np.empty((np.diff(tally.match_starts).max(initial=0) + 1, LANES), np.int32)
+    states = np.empty((span.stop - span.start, _STATE), np.int32)
     values = np.empty(len(subsets))
     for start in range(0, len(subsets), LANES):
         block = subsets[start : start + LANES]
-        members = np.zeros((nowhere + 1, LANES), np.uint8)
+        members = np.zeros((nowhere + 2, LANES), np.uint8)  # the last row is for `_count`
         members[:nowhere, : len(block)] = block.T
-        used = np.append(block.any(axis=0), False)
-        sums = np.zeros((3, LANES))
+        sums = np.zeros((3, -(-len(block) // 8) * 8))
         _score(
-            members, members.view(np.uint64), used, objects, matches, misses, tally.object_starts,
-            tally.match_starts, tally.miss_starts, tally.misses_before, hits, ignored,
-            span.stop - span.start, seen, sums,
+            members, np.append(block.any(axis=0), False), objects, matches, misses,
+            tally.object_starts, tally.match_starts, tally.miss_starts, tally.misses_before,
+            hits, ignored, seen[-1], seen, states, sums,
         )  # fmt: skip
         with np.errstate(invalid="ignore"):
             means = sums[0 if row.measure == "AP" else 1] / sums[2]
@@ -58,10 +62,9 @@ def many_subsets(tally: Tally, subsets: Subsets, row: Row) -> Floats:
     return values
 
 
-@jit
+@in_place
 def _score(
     members: Bytes,
-    words: NDArray[np.uint64],
     used: Flags,
     object_images: NDArray[uint32],
     match_images: NDArray[uint32],
@@ -72,99 +75,97 @@ def _score(
     misses_before: Indices,
     hits: Outcomes,
     ignored: Outcomes,
-    thresholds: int,
+    running: Ints,
     seen: Ints,
+    states: Ints,
     sums: Floats,
 ) -> None:
     """Add up AP, recall and the number of curves. Each class is walked forwards, then back."""
-    lanes = members.shape[1]
-    pending = np.zeros(words.shape[1], np.uint64)
-    pending_bytes = pending.view(np.uint8)
-    counts = np.empty((3, thresholds, lanes), np.int32)
-    found, skipped, reached = counts[0], counts[1], counts[2]
-    peaks = np.empty((2, thresholds, lanes), float32)
-    best, area = peaks[0], peaks[1]
-    objects, running = np.empty(lanes, np.int32), np.empty(lanes, np.int32)
-    scale = np.empty(lanes, float32)
+    lanes, thresholds = sums.shape[1], len(states)
     for label in range(len(match_starts) - 1):
-        for lane in range(lanes):
-            objects[lane] = running[lane] = 0
         for t in range(thresholds):
-            for lane in range(lanes):
-                found[t, lane] = skipped[t, lane] = best[t, lane] = area[t, lane] = 0
-        first, stop = object_starts[label], object_starts[label + 1]
-        _count(objects, words, object_images, first, stop, pending, pending_bytes)
+            for at in range(_STATE):
+                states[t, at] = 0
+        _count(states[0], members, object_images, object_starts[label], object_starts[label + 1])
+        for lane in range(LANES):
+            running[lane] = 0
 
         first, stop, done = match_starts[label], match_starts[label + 1], miss_starts[label]
         for i in range(first, stop):
             if not used[match_images[i]]:
                 continue
-            member = members[match_images[i]]
-            _count(running, words, miss_images, done, misses_before[i], pending, pending_bytes)
-            done, own = misses_before[i], seen[i - first]
-            for lane in range(lanes):
-                running[lane] = own[lane] = running[lane] + member[lane]
+            _count(running, members, miss_images, done, misses_before[i])
+            done, member, own = misses_before[i], members[match_images[i]], seen[i - first]
+            for lane in range(LANES):
+                running[lane] += member[lane]
+                own[lane] = 2 * running[lane] + member[lane]  # the count so far, and a flag
+            # Hits mostly span all thresholds up to one. So note only where a span starts or ends.
             for t in range(thresholds):
-                if hits[i] >> t & 1:
-                    _add(found[t], member, 1)
-                elif ignored[i] >> t & 1:
-                    _add(skipped[t], member, 1)
+                change = (hits[i] >> t & 1) - (hits[i] >> t + 1 & 1)
+                if change:
+                    _add(states[t], _FOUND, own, change)
+                if ignored[i] >> t & 1:
+                    _add(states[t], _SKIPPED, own, 1)
 
-        for lane in range(lanes):
-            scale[lane] = _STEPS / max(objects[lane], 1)
-            for t in range(thresholds):
-                reached[t, lane] = _levels(found[t, lane], objects[lane], scale[lane])
-                if objects[lane]:
-                    sums[1, lane] += found[t, lane] / objects[lane]
+        for t in range(thresholds - 1, -1, -1):
+            for lane in range(lanes):
+                objects, found = states[0, _OBJECTS + lane], states[t, _FOUND + lane]
+                found += states[t + 1, _FOUND + lane] if t + 1 < thresholds else 0
+                scale = float32(_STEPS / max(objects, 1))
+                states[t, _OBJECTS + lane], states[t, _FOUND + lane] = objects, found
+                states[t, _SCALE + lane] = _bits(scale)
+                states[t, _REACHED + lane] = _levels(found, objects, scale)
+                sums[1, lane] += found / objects if objects else 0.0
         for i in range(stop - 1, first - 1, -1):
             if not used[match_images[i]]:
                 continue
-            member = members[match_images[i]]
             for t in range(thresholds):
                 if hits[i] >> t & 1:
-                    _step_back(
-                        member, seen[i - first], objects, scale, found[t], skipped[t], reached[t],
-                        best[t], area[t],
-                    )  # fmt: skip
+                    _step_back(states[t], seen[i - first], lanes)
                 elif ignored[i] >> t & 1:
-                    _add(skipped[t], member, -1)
-        for lane in range(lanes):
-            if objects[lane]:
-                sums[2, lane] += thresholds
-                for t in range(thresholds):
-                    sums[0, lane] += (np.float64(area[t, lane]) + best[t, lane]) / (_STEPS + 1)
+                    _add(states[t], _SKIPPED, seen[i - first], -1)
+        for t in range(thresholds):
+            for lane in range(lanes):
+                if states[t, _OBJECTS + lane]:
+                    area, best = _real(states[t, _AREA + lane]), _real(states[t, _BEST + lane])
+                    sums[0, lane] += (np.float64(area) + best) / (_STEPS + 1)
+                    sums[2, lane] += 1
 
 
 @helper
-def _add(counts: Ints, member: Bytes, sign: int) -> None:
-    for lane in range(len(counts)):
-        counts[lane] += sign * member[lane]
+def _bits(value: float32) -> int:
+    return int32(float32(value).view(np.int32))
 
 
 @helper
-def _count(
-    counts: Ints,
-    words: NDArray[np.uint64],
-    images: NDArray[uint32],
-    first: int,
-    stop: int,
-    pending: NDArray[np.uint64],
-    pending_bytes: Bytes,
-) -> None:
-    """Count each lane's members among some images: eight lanes to a word, until one could carry."""
+def _real(bits: int) -> float32:
+    return np.int32(bits).view(float32)
+
+
+@helper
+def _add(state: Ints, part: int, seen: Ints, sign: int) -> None:
+    for lane in range(LANES):
+        state[uint64(part + lane)] += sign * (seen[lane] & 1)
+
+
+@helper
+def _count(counts: Ints, members: Bytes, images: NDArray[uint32], first: int, stop: int) -> None:
+    """Count each lane's members among some images, in bytes for as long as those can hold it."""
+    pending = members[-1]
     while first < stop:
         until = min(first + 255, stop)
         for i in range(first, until):
-            for word in range(LANES // 8):
-                pending[word] += words[images[i], word]
-        for lane in range(len(counts)):
-            counts[lane] += pending_bytes[lane]
-            pending_bytes[lane] = 0
+            member = members[images[i]]
+            for lane in range(LANES):
+                pending[lane] += member[lane]
+        for lane in range(LANES):
+            counts[lane] += pending[lane]
+            pending[lane] = 0
         first = until
 
 
 @helper
-def _levels(found: int, objects: int, scale: float) -> int:
+def _levels(found: int, objects: int, scale: float32) -> int:
     """How many recall levels above 0 are reached with `found` of `objects`."""
     step = min(int32(float32(found) * scale + float32(0.5)), int32(_STEPS))
     word = uint32(_HIGH_FROM_32 if step >> 5 == 1 else _HIGH_FROM_64 if step >> 5 == 2 else 0)
@@ -173,22 +174,14 @@ def _levels(found: int, objects: int, scale: float) -> int:
 
 
 @helper
-def _step_back(
-    member: Bytes,
-    seen: Ints,
-    objects: Ints,
-    scale: NDArray[float32],
-    found: Ints,
-    skipped: Ints,
-    reached: Ints,
-    best: NDArray[float32],
-    area: NDArray[float32],
-) -> None:
+def _step_back(state: Ints, seen: Ints, lanes: int) -> None:
     """Undo one hit. The levels that it reached get the best precision from here on."""
-    for lane in range(len(found)):
-        counted = max(int32(seen[lane] - skipped[lane]), int32(1))
-        peak = max(best[lane], float32(found[lane]) / float32(counted))
-        fewer = int32(found[lane] - member[lane])
-        levels = _levels(fewer, objects[lane], scale[lane])
-        area[lane] += peak * float32(int32(reached[lane] - levels))
-        best[lane], found[lane], reached[lane] = peak, fewer, levels
+    for lane in range(min(lanes, LANES)):
+        found, counted = state[_FOUND + lane], int32((seen[lane] >> 1) - state[_SKIPPED + lane])
+        precision = float32(found) / float32(max(counted, int32(1)))
+        best = max(state[_BEST + lane], _bits(precision))  # floats from 0 up rank as their bits
+        found = int32(found - (seen[lane] & 1))
+        levels = _levels(found, state[_OBJECTS + lane], _real(state[_SCALE + lane]))
+        gained = _real(best) * float32(int32(state[_REACHED + lane] - levels))
+        state[_AREA + lane] = _bits(_real(state[_AREA + lane]) + gained)
+        state[_BEST + lane], state[_FOUND + lane], state[_REACHED + lane] = best, found, levels

@@ -11,7 +11,7 @@ import numpy as np
 from gridrank_kernels import Floats, Indices
 from gridrank_kernels.coco.columns import Bytes, Encoded, Flags, Ints, Pairs
 from gridrank_kernels.coco.plan import IOU_THRESHOLDS
-from gridrank_kernels.jit import helper, int64, jit
+from gridrank_kernels.jit import helper, in_place, int64, jit
 
 _LEAST = float(IOU_THRESHOLDS[0])
 
@@ -91,7 +91,7 @@ def _number(text: Bytes, at: int, stop: int) -> tuple[int, int]:
     return 0, stop + 1
 
 
-@jit
+@in_place
 def _measure(starts: Indices, text: Bytes, pixels: Indices, areas: Indices) -> None:
     for mask in range(len(pixels)):
         at, stop, limit = starts[mask], starts[mask + 1], pixels[mask]
@@ -129,7 +129,7 @@ def _decode(text: Bytes, at: int, stop: int, edges: Ints) -> int:
     return count - count % 2
 
 
-@jit
+@in_place
 def _decode_all(text_starts: Indices, text: Bytes, starts: Indices, edges: Ints) -> None:
     for mask in range(len(starts) - 1):
         count = _decode(text, text_starts[mask], text_starts[mask + 1], edges[starts[mask] :])
@@ -149,7 +149,7 @@ def _overlap(a: Ints, b: Ints) -> int:
     return shared
 
 
-@jit
+@in_place
 def _fill(
     starts: Indices,
     text: Bytes,

@@ -10,7 +10,7 @@ import numpy as np
 
 from gridrank_kernels import Floats, Indices
 from gridrank_kernels.coco.columns import Bytes, Encoded
-from gridrank_kernels.jit import helper, int64, jit
+from gridrank_kernels.jit import helper, in_place, int64
 
 _FAILED = 1 << 62
 _NAMES = ("image_id", "category_id", "score", "bbox", "keypoints", "segmentation", "size", "counts")
@@ -46,7 +46,13 @@ def scan(data: bytes, keypoints: int, masks: bool) -> Scanned | None:
     encoded = Encoded(np.zeros(room + 1, np.int64), np.empty(len(text) * masks, np.uint8))
     needed = 1 << _IMAGE | 1 << _CATEGORY | 1 << _SCORE | masks << _MASK
     count, boxes = _records(
-        text, needed | (keypoints > 0) << _POINTS, ids, numbers, later, *encoded
+        text,
+        needed | (keypoints > 0) << _POINTS,
+        ids,
+        numbers.ravel(),
+        numbers.shape[1],
+        later,
+        *encoded,
     )
     if count < 0 or boxes not in (0, count):
         return None
@@ -64,22 +70,22 @@ def scan(data: bytes, keypoints: int, masks: bool) -> Scanned | None:
     )
 
 
-@jit
+@in_place
 def _records(
     text: Bytes,
     needed: int,
     ids: Indices,
-    table: Floats,
+    numbers: Floats,
+    width: int,
     later: Indices,
     mask_starts: Indices,
     mask_text: Bytes,
 ) -> tuple[int, int]:
     """The number of results, or -1, and how many of them have a box."""
-    numbers, width = table.reshape(-1), table.shape[1]
     count = boxes = 0
     at = _expect(text, 0, _OPEN_LIST)
     more = _peek(text, at) != _CLOSE_LIST
-    while more and count < len(table):
+    while more and count < ids.shape[1]:
         at, seen, row = _expect(text, at, _OPEN_OBJECT), 0, count * width
         while more:
             key, at = _key(text, at)

@@ -54,6 +54,8 @@ class Hints:
         elif rows.masks is None and self._looks:
             self._shapes += len(classes)
             self._looks &= _box_looks(rows.boxes)
+            if not self._looks:
+                return
             limits = rows.each(self._truth.sizes[samples, ::-1]) + 1
             beyond = (rows.boxes[:, :2] + rows.boxes[:, 2:] > limits) & (limits > 1)
             self._outside += int(beyond.any(axis=1).sum())
@@ -67,10 +69,9 @@ class Hints:
                 f"all {detections:,} scores are equal ({min(self._scores):g}), so AP depends on "
                 "the order of images and detections. Give each detection its confidence."
             )
-        boxes = self._truth.boxes
-        looks = (
-            self._looks - (_box_looks(boxes) if len(boxes) else set()) if self._shapes else set()
-        )
+        looks = self._looks if self._shapes else set()
+        if looks and len(self._truth.boxes):
+            looks = looks - _box_looks(self._truth.boxes)
         if self._shapes < _ENOUGH_BOXES and not self._outside:
             looks &= {"normalized"}
         if self._outside * 20 < self._shapes:
@@ -108,22 +109,22 @@ class Hints:
 
 
 def _box_looks(boxes: Floats) -> set[str]:
-    corner, size = boxes[:, :2], boxes[:, 2:]
+    x, y, width, height = boxes.T
     looks = {
         "normalized": _fractions(boxes),
-        "xyxy": (size >= corner).all() and (corner > 0).any(),
-        "cxcywh": (2 * corner + 2 >= size).all(),
+        "xyxy": (width >= x).all() and (height >= y).all(),
+        "cxcywh": (x + 1 >= width / 2).all() and (y + 1 >= height / 2).all(),
     }
     return {look for look, seen in looks.items() if seen}
 
 
 def _point_looks(points: Floats) -> set[str]:
-    return {"normalized"} if _fractions(points.reshape(-1, 3)[:, :2]) else set()
+    return {"normalized"} if _fractions(points[:, ::3]) and _fractions(points[:, 1::3]) else set()
 
 
 def _fractions(values: Floats) -> bool:
     """Predictions overshoot the image a little."""
-    return bool(values.min() >= -0.5 and 0 < values.max() <= 1.5)
+    return bool(values.max() <= 1.5 and values.min() >= -0.5)
 
 
 def _shifted(predicted: set[int], known: set[int]) -> bool:
