@@ -1,8 +1,12 @@
 """A small file that stands for a huge one is refused quickly, under a cap on memory."""
 
 import gzip
+import os
 import subprocess
 import sys
+import time
+from contextlib import nullcontext
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +16,7 @@ import pytest
 from gridrank.errors import InputError
 from gridrank.files import limits
 from gridrank.files.documents import read_document
+from gridrank.files.ids import IdIndex
 from gridrank.files.tables import read_table
 from gridrank.files.text import read_bytes
 
@@ -96,6 +101,27 @@ def test_files_and_tables_have_a_limit(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "TABLE_ROWS", 2)
     with pytest.raises(InputError, match="over 2 rows"):
         read_table(path, ["key"])
+
+
+def test_a_pipe_is_not_cut_short_in_silence():
+    for limit in (10, 9):
+        reading, writing = os.pipe()
+        os.write(writing, b"0123456789")
+        os.close(writing)
+        with nullcontext() if limit == 10 else pytest.raises(InputError, match="pipe gives over 9"):
+            assert read_bytes(Path(f"/dev/fd/{reading}"), limit) == b"0123456789"
+        os.close(reading)
+
+
+def test_long_cells_and_ids_take_linear_time(tmp_path):
+    started, long = time.process_time(), "0" * 300_000 + "x"
+    assert IdIndex(["1"]).find_id_or_file(long) is None
+    assert IdIndex(["1"]).find_id_or_file("a/" * 300_000 + "1") == 0
+    (tmp_path / "t.csv").write_text(f"key\n{long}")
+    with pytest.raises(InputError, match="Give a plain number") as error:
+        read_table(tmp_path / "t.csv", ["key"]).numbers("key")
+    assert len(str(error.value)) < 500
+    assert time.process_time() - started < 10
 
 
 @pytest.mark.parametrize("name", ["a.json", "a.yaml"])

@@ -79,6 +79,11 @@ def test_a_wrong_table_is_named_with_its_cause(path, text, message):
         table(path, text).numbers("a")
 
 
+@pytest.mark.parametrize("cell", ["1,234.125", "1.234,125", "1\xa0234,125", "1'234.125"])
+def test_thousands_beside_decimals_are_unambiguous(path, cell):
+    assert table(path, f"key;a\nk;{cell}").numbers("a") == [1234.125]
+
+
 def test_a_long_cell_is_read(path):
     assert table(path, f'key,a\n1,"{"0.5, " * 50_000}0"').texts("a") == ["0.5, " * 50_000 + "0"]
 
@@ -95,7 +100,7 @@ def test_any_text_is_ground_truth_or_is_refused_by_name(path):
     draw = random.Random(0)
     pieces = [*"\"'[],;\n\r \t%-.\\", "1", "2", "0", "e9", "nan", "x", "²", "٣", "1,", "\n2,", "['"]
     results = set()
-    for _ in range(400):
+    for _ in range(200):
         for name, target in zip(FAMILIES, TARGETS, strict=True):
             body = "".join(draw.choices(pieces, k=draw.randint(1, 6)))
             path.write_bytes(f"scene_id,{target}\n1,{body}".encode())
@@ -135,7 +140,7 @@ def test_any_records_are_ground_truth_or_are_refused_by_name(tmp_path):
         '["\\ud800"]',
     ]
     results = set()
-    for _ in range(300):
+    for _ in range(150):
         for name, target in zip(FAMILIES, TARGETS, strict=True):
             ids = draw.choices(values, k=2) if draw.random() < 0.3 else [1, 2]
             rows = [

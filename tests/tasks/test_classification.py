@@ -135,6 +135,11 @@ def test_a_label_outside_the_declared_classes_is_refused(tmp_path):
         open_labels(tmp_path, ["cat"], classes=["cat", "cat"])
 
 
+def test_labels_that_are_spelt_alike_get_a_warning(tmp_path, caplog):
+    assert len(open_labels(tmp_path, ["cat", "Cat", "dog", "cat."]).classes) == 4
+    assert "the labels 'Cat', 'cat', 'cat.' are separate classes" in caplog.text
+
+
 def test_a_folder_per_class_is_ground_truth(tmp_path):
     names = ["cat/1.jpg", "dog/1.jpg", "dog/young/2.jpg"]
     for name in [*names, "dog/.DS_Store", "dog/notes.txt", "README"]:

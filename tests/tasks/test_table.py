@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from family_cases import save_records, save_rows
+from family_cases import save_records, save_rows, scores
 from gridrank.bundles.contract import rows_from_outputs
 from gridrank.errors import InputError, PredictionSchemaError
 from gridrank.tasks.registry import open_task
@@ -93,6 +93,7 @@ def test_the_digest_changes_with_the_labels_alone(tmp_path, name, change):
         ("angular", "t.csv", "id,azimuth_deg\n1,2", "no header row with 'scene_id'"),
         ("angular", "t.csv", "scene_id,azimuth\n1,2", "Did you mean 'azimuth'"),
         ("angular", "t.csv", "scene_id,azimuth_deg\n", "no rows"),
+        ("angular", "t.csv", "scene_id,azimuth_deg\n1,2\nTotal,2", "line 3: 'Total' looks like"),
         ("angular", "t.csv", "scene_id,azimuth_deg\n1,2\n\n1,3", "line 4: .*also in line 2"),
         ("angular", "t.csv", "scene_id,azimuth_deg\n1,2\n,3", "line 3: scene_id is empty"),
         ("angular", "t.csv", "scene_id,azimuth_deg\n1,2\n2,", "line 3: azimuth_deg is empty"),
@@ -124,6 +125,18 @@ def test_ids_that_only_look_like_numbers_are_kept(tmp_path):
     ids = ["007", "1.0", "1.10", "7"]
     truth = save_rows(tmp_path / "t.parquet", {"scene_id": ids, "beam": [0] * 4})
     assert open_task("beam", truth).ids == ids
+
+
+def test_accents_are_composed_everywhere_but_in_file_names(tmp_path):
+    apart = "cafe\N{COMBINING ACUTE ACCENT}"
+    row = dict.fromkeys(["scene_id", "label", "answer", "file_name"], apart)
+    truth = save_records(tmp_path / "t.jsonl", [row])
+    assert list(open_task("classification", truth).classes) == ["café"]
+    task = open_task("qa", truth)
+    assert (task.ids, task.file_names) == (["café"], [apart])
+    for text in ("café", apart):
+        bundle = save_rows(tmp_path / "b.parquet", {"scene_id": [text], "text": [text]})
+        assert scores(task, bundle)["exact_match"] == 1
 
 
 def test_a_predictors_keys_are_the_bundles_columns(tmp_path):

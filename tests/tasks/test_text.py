@@ -64,6 +64,11 @@ def test_a_perfect_caption_stays_within_the_range(tmp_path):
     assert score_table(tmp_path, "caption", rows, rows) == {"chrf": 100, "bleu": 100, "rouge_l": 1}
 
 
+def test_a_runaway_text_is_refused(tmp_path):
+    with pytest.raises(InputError, match="'s0000': text has 1,000,001 characters"):
+        score_table(tmp_path, "caption", {"caption": ["a"]}, {"text": ["a" * 1_000_001]})
+
+
 def test_an_empty_reference_caption_is_refused(tmp_path):
     with pytest.raises(InputError, match="'s0001': a caption is empty"):
         score_table(tmp_path, "caption", {"caption": ["a", " "]}, {"text": ["a", "b"]})

@@ -1,5 +1,6 @@
 """Questions about Arrow arrays that ground truth and bundles share."""
 
+import unicodedata
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,14 @@ def list_lengths(array: pa.Array | pa.ChunkedArray) -> Indices:
 def list_values(array: pa.Array | pa.ChunkedArray) -> NDArray[Any]:
     """The lists' values, end to end."""
     return np.asarray(pc.list_flatten(array))
+
+
+def composed(texts: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    """In Unicode's form NFC, so that an accent is the same however it was typed."""
+    if pc.all(pc.string_is_ascii(texts), min_count=0).as_py():
+        return texts
+    # Arrow's own `utf8_normalize` does not compose in every version.
+    return pa.array([t and unicodedata.normalize("NFC", t) for t in texts.to_pylist()], pa.string())
 
 
 def unusable_rows(array: pa.Array) -> Indices:

@@ -6,7 +6,9 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import PurePosixPath
 
-_WHOLE_NUMBER = re.compile(r"\+?(-?)0*(\d+?)(?:[.,]0*)?")
+from gridrank.files import limits
+
+_WHOLE_NUMBER = re.compile(r"\+?(-?)(\d+)(?:[.,]0*)?")
 _AMBIGUOUS = -1
 
 
@@ -29,7 +31,7 @@ def is_whole_number(text: str) -> bool:
 def _plain(text: str) -> str:
     text = text.strip()
     if number := _WHOLE_NUMBER.fullmatch(text):
-        return number[1] + number[2]
+        return number[1] + (number[2].lstrip("0") or "0")
     return unicodedata.normalize("NFC", text).replace("\\", "/")
 
 
@@ -66,7 +68,8 @@ class IdIndex:
             return position
         # The longest tail of the path that is known decides, with or without the extension.
         path = PurePosixPath(_plain(text))
-        tails = ["/".join(path.parts[start:]) for start in range(len(path.parts))]
+        parts = path.parts[-limits.NESTING :]
+        tails = ["/".join(parts[start:]) for start in range(len(parts))]
         for key in (*tails, *(tail.removesuffix(_extension(path)) for tail in tails)):
             if key in self._by_file:
                 position = self._by_file[key]

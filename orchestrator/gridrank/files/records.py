@@ -16,13 +16,14 @@ import pyarrow.compute as pc
 
 from gridrank.errors import InputError, some, suggest
 from gridrank.files import limits
-from gridrank.files.arrays import is_list, is_number, list_lengths, unusable_rows
+from gridrank.files.arrays import composed, is_list, is_number, list_lengths, unusable_rows
 from gridrank.files.documents import read_json, too_deep
 from gridrank.files.ids import id_text
 from gridrank.files.parquet import index_columns, is_parquet, open_parquet, with_range_index
 from gridrank.files.tables import Table, column_key, find_column, read_table
 from gridrank.files.text import suffix
 
+_SUMMARIES = {"total", "totals", "grand total", "sum", "average", "mean"}
 _WHOLE = r"^(-?\d+)(?:\.0+|,00?)?$"
 
 
@@ -54,7 +55,9 @@ class Records:
         """A column as names, numbers, or lists of texts or numbers, with no value missing."""
         if not is_list(kind):
             values = (
-                self._numbers(name, self.columns[name]) if is_number(kind) else self._names(name)
+                self._numbers(name, self.columns[name])
+                if is_number(kind)
+                else composed(self._names(name))
             )
         elif is_number(kind.value_type):
             values = self._number_lists(name)
@@ -67,6 +70,11 @@ class Records:
             if len(rows := np.flatnonzero((numbers % 1 != 0) | (np.abs(numbers) > 2**31))):
                 raise self._bad_cell(name, rows[0], "Give a whole number below 2**31.")
         return values.cast(kind)
+
+    def paths(self, name: str) -> pa.Array:
+        """A column of file names, with their accents as the file system has them."""
+        self.read(name, pa.string())
+        return self._names(name)
 
     def _bad_cell(self, name: str, row: int, advice: str) -> InputError:
         value = self.columns[name][row].as_py()
@@ -108,7 +116,7 @@ class Records:
         values = self.columns[name]
         if not is_list(values.type):
             cells = [re.sub(r"[][(){}]", " ", str(cell)).strip() for cell in values.to_pylist()]
-            parts = [re.split(r"\s*,\s*" if "," in cell else r"[;\s]+", cell) for cell in cells]
+            parts = [re.split(", ?" if "," in cell else r"[;\s]+", cell) for cell in cells]
             values = pa.array(parts, pa.list_(pa.string()))
         offsets = np.arange(len(values) + 1)
         while is_list(values.type):
@@ -129,7 +137,8 @@ class Records:
             if not texts or any(text is None or isinstance(text, dict | list) for text in texts):
                 raise self._bad_cell(name, row, "Give a text, or a list of texts.")
             lists.append([_text(text).strip() for text in texts])
-        return pa.array(lists, pa.list_(pa.string()))
+        array = pa.array(lists, pa.list_(pa.string()))
+        return pa.ListArray.from_arrays(array.offsets, composed(array.values))
 
 
 def read_records(path: Path, key: str) -> Records:
@@ -140,6 +149,8 @@ def read_records(path: Path, key: str) -> Records:
         records = _from_json(path, key)
     elif suffix(path) in (".csv", ".tsv", ".txt"):
         table = read_table(path, [key])
+        if table.lines and (last := table.texts(key)[-1]).casefold() in _SUMMARIES:
+            raise table.error(-1, f"{last!r} looks like a summary, not a sample. Remove the row.")
         columns = {name: pa.array(cells, pa.string()) for name, cells in table.columns.items()}
         records = Records(path, columns, table.lines, table.unit)
     else:

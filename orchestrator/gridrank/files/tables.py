@@ -18,8 +18,10 @@ _SEPARATORS = ",;\t|"
 _HEADER_WITHIN_ROWS = 50
 _END = "\0"  # no text that was read holds it
 _INDEX_COLUMN = re.compile(r"|unnamed: ?\d+", re.IGNORECASE)
-_NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity|nan)", re.IGNORECASE)
+_NUMBER = re.compile(r"[+-]?((\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?|inf|infinity|nan)", re.IGNORECASE)
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([,.'\s]\d{3})+")
+# With both marks, as in 1,234.5 and 1.234,5, the last one is the decimal mark.
+_GROUPED_DECIMAL = re.compile(r"[+-]?[1-9]\d{0,2}([,.'\s])\d{3}(?:\1\d{3})*(?!\1)[.,]\d+")
 _MISSING = {"", "na", "n/a", "#n/a", "null", "none", "-"}
 
 
@@ -67,7 +69,7 @@ class Table:
             grouped = _GROUPED.fullmatch(cell)
             value = self._number(re.sub(r"\D", "", cell) if grouped else cell, name, row)
             if value is not None and not value.is_integer():
-                raise self.error(row, f"{name} is {cell!r}. Give a whole number.")
+                raise self.error(row, f"{name} is {some([cell])}. Give a whole number.")
             values.append(None if value is None else int(value))
         return values
 
@@ -84,15 +86,17 @@ class Table:
         if cell.casefold() in _MISSING:
             return None
         text = cell.removesuffix("%").strip().replace("\N{MINUS SIGN}", "-")
+        if grouped := _GROUPED_DECIMAL.fullmatch(text):
+            text = text.replace(grouped[1], "").replace(",", ".")
         if "," in text and _GROUPED.fullmatch(text) and not self._decimal_comma:
             raise self.error(
                 row,
-                f"{name} is {cell!r}, where the comma may mark decimals or thousands. "
+                f"{name} is {some([cell])}, where the comma may mark decimals or thousands. "
                 "Write it with a decimal point and no thousands separator.",
             )
         text = text.replace(",", ".")
         if not _NUMBER.fullmatch(text):
-            raise self.error(row, f"{name} is {cell!r}. Give a plain number, such as 0.41.")
+            raise self.error(row, f"{name} is {some([cell])}. Give a plain number, such as 0.41.")
         if cell.endswith("%"):
             # Moving the point in the text gives exactly the double that 0.41 gives.
             return float(text) / 100 if re.search("[a-zA-Z]", text) else float(f"{text}e-2")

@@ -1,6 +1,7 @@
 """Turn a file into bytes or text, however it was compressed or encoded."""
 
 import gzip
+import io
 import json
 import zlib
 from pathlib import Path
@@ -26,21 +27,26 @@ def read_bytes(path: Path, limit: int = limits.FILE_BYTES) -> bytes:
         if size > limit:
             raise InputError(f"{path}: {size:,} bytes is over the limit of {limit:,}. Split it.")
         with path.open("rb") as file:
-            if file.peek(2)[:2] != b"\x1f\x8b":
-                # A pipe reports no size, so its limit is applied while reading.
-                return file.read() if size else file.read(min(limit, limits.TABLE_BYTES))
-            limit = min(limit, limits.unpack_limit(size))
-            data = gzip.GzipFile(fileobj=file).read(limit + 1)
+            packed = file.peek(2)[:2] == b"\x1f\x8b"
+            if size and not packed:
+                return file.read()
+            # A pipe reports no size, so its limit too is applied while reading.
+            limit = min(limit, limits.unpack_limit(size) if packed else limits.TABLE_BYTES)
+            stream, data = gzip.GzipFile(fileobj=file) if packed else file, io.BytesIO()
+            while data.tell() <= limit and (chunk := stream.read(limits.MIB)):
+                data.write(chunk)
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise InputError(f"{path}: damaged gzip data ({error}). Copy the file again.") from error
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}. Check the path.") from error
-    if len(data) > limit:
+    if data.tell() > limit and packed:
         raise InputError(
             f"{path}: unpacks to over {limit:,} bytes, the limit for a file of its size. "
             "If it is genuine, unpack it first."
         )
-    return data
+    if data.tell() > limit:
+        raise InputError(f"{path}: the pipe gives over {limit:,} bytes. Save them to a file first.")
+    return data.getvalue()
 
 
 def decode(data: bytes, path: Path) -> str:

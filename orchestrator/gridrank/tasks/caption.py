@@ -8,15 +8,14 @@ import pyarrow as pa
 
 from gridrank.metric import Metric
 from gridrank.tasks.family import TaskOptions
-from gridrank.tasks.table import TableFamily
+from gridrank.tasks.text import TextFamily
 from gridrank_kernels import Floats, Subsets
 from gridrank_kernels import caption as kernel
 from gridrank_kernels.subsets import Tally
 
 
-class Caption(TableFamily):
+class Caption(TextFamily):
     targets = pa.schema({"caption": pa.list_(pa.string())})
-    schema = pa.schema({"text": pa.string()})
     aliases: ClassVar = {"caption": ("captions", "reference", "references"), "text": ("caption",)}
     metric_list = (
         Metric("chrf", "max", (0, 100)),
@@ -32,7 +31,7 @@ class Caption(TableFamily):
         )
 
     def measure(self, truth: pa.Table, predictions: pa.Table) -> Tally:
-        return kernel.tally(truth["caption"].to_pylist(), predictions["text"].to_pylist())
+        return kernel.tally(truth["caption"].to_pylist(), self.texts(predictions))
 
     def metrics(self, tally: Tally, subsets: Subsets, keys: Sequence[str]) -> dict[str, Floats]:
         return kernel.metrics(tally, subsets, keys)

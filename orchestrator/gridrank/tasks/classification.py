@@ -1,5 +1,6 @@
 """Classification: one label per sample, and a probability for every class."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePosixPath
@@ -10,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from gridrank.errors import InputError, count, some
+from gridrank.errors import InputError, count, log, some
 from gridrank.files import limits
 from gridrank.files.arrays import is_number
 from gridrank.files.folders import list_files
@@ -58,6 +59,11 @@ class Classification(TableFamily):
             raise InputError(
                 f"{ground_truth}: {len(found):,} different labels is over the limit of "
                 f"{limits.CLASSES:,}. Is label the right column?"
+            )
+        if options.classes is None and (alike := _spelt_alike(found)):
+            log.warning(
+                f"{ground_truth}: the labels {some(alike)} are separate classes. Mend their "
+                "spelling, or list them in the option classes if that is meant."
             )
         self.classes = declared_classes(options.classes or [*sort_classes(found)])
         self._by_id = IdIndex(list(self.classes))
@@ -182,6 +188,14 @@ class Classification(TableFamily):
             return values if kept is None else values[kept]
         _check_distributions(values[None])
         return _renormalised(values[kept])
+
+
+def _spelt_alike(labels: list[str]) -> list[str]:
+    keys = {own: unicodedata.normalize("NFKC", own).casefold().strip(".,; ") for own in labels}
+    times = Counter(keys.values())
+    return sorted(
+        (label for label in labels if times[keys[label]] > 1), key=lambda own: (keys[own], own)
+    )
 
 
 def _prefixed(output: Mapping[str, Any]) -> dict[str, Any]:

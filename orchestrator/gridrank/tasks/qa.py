@@ -6,20 +6,19 @@ from typing import ClassVar
 import pyarrow as pa
 
 from gridrank.metric import Metric
-from gridrank.tasks.table import TableFamily
+from gridrank.tasks.text import TextFamily
 from gridrank_kernels import Floats, Subsets
 from gridrank_kernels import qa as kernel
 from gridrank_kernels.subsets import Tally
 
 
-class Qa(TableFamily):
+class Qa(TextFamily):
     targets = pa.schema({"answer": pa.list_(pa.string())})
-    schema = pa.schema({"text": pa.string()})
     aliases: ClassVar = {"answer": ("answers", "reference", "references"), "text": ("answer",)}
     metric_list = (Metric("token_f1", "max", (0, 1)), Metric("exact_match", "max", (0, 1)))
 
     def measure(self, truth: pa.Table, predictions: pa.Table) -> Tally:
-        return kernel.tally(truth["answer"].to_pylist(), predictions["text"].to_pylist())
+        return kernel.tally(truth["answer"].to_pylist(), self.texts(predictions))
 
     def metrics(self, tally: Tally, subsets: Subsets, keys: Sequence[str]) -> dict[str, Floats]:
         return kernel.metrics(tally, subsets, keys)

@@ -55,7 +55,7 @@ class TableFamily(TaskFamily):
         if further:
             self.fields = pa.table(further).take(order)
         if files := records.find("file_name"):
-            self.file_names = records.read(files, pa.string()).take(order).to_pylist()
+            self.file_names = records.paths(files).take(order).to_pylist()
 
     @abstractmethod
     def measure(self, truth: pa.Table, predictions: pa.Table) -> Tally:
