@@ -4,7 +4,8 @@ import difflib
 import importlib
 import itertools
 import logging
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from types import ModuleType
 
 log = logging.getLogger("gridrank")
@@ -26,6 +27,17 @@ class CellsFailedError(GridrankError):
     """Some cells of a grid have no evaluation. The leaderboards are written all the same."""
 
 
+@contextmanager
+def without_warnings() -> Iterator[None]:
+    """For reading again what has already been warned about."""
+    level = log.level
+    log.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        log.setLevel(level)
+
+
 def some(items: Collection[object], most: int = 5) -> str:
     """The first few items for a message: `'a', 'b' and 7 more`."""
     shown = ", ".join(repr(item)[:120] for item in itertools.islice(items, most))
@@ -34,6 +46,11 @@ def some(items: Collection[object], most: int = 5) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def printable(text: str) -> str:
+    """Users' text with its control characters spelt out, so that it cannot drive a terminal."""
+    return "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in text)
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

@@ -1,0 +1,1 @@
+"""Suites: the pinned protocol, its digests, and the verdict on a set of scores."""

@@ -1,0 +1,222 @@
+"""Decide whether a set of scores may be ranked on a suite, and compute its overall scores."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, Literal
+
+import msgspec
+
+from gridrank.metric import Metric
+from gridrank.suites.digests import protocol_digest
+from gridrank.suites.format import OVERALL, Protocol
+from gridrank.suites.versions import at_least
+
+State = Literal["eligible", "incomplete", "incompatible", "exploratory"]
+EvidenceLevel = Literal["none", "reported", "observed", "attested"]
+
+_INCOMPATIBLE = {
+    "data-mismatch",
+    "protocol-mismatch",
+    "evaluator-mismatch",
+    "evaluator-unsupported",
+    "class-mismatch",
+    "metric-out-of-range",
+    "sample-count-mismatch",
+}
+
+
+class Reason(msgspec.Struct, frozen=True, omit_defaults=True):
+    code: str
+    detail: str | None = None
+
+    def __str__(self) -> str:
+        return self.code if self.detail is None else f"{self.code}({self.detail})"
+
+
+class Evaluator(msgspec.Struct, frozen=True):
+    package: str
+    version: str = ""
+
+
+class Classes(msgspec.Struct, frozen=True):
+    scored: list[str]
+    ignored: list[str] = []
+
+
+class Evidence(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True):
+    """What an evaluator says that it ran on."""
+
+    data: dict[str, str] | None = None
+    protocol_digest: str | None = None
+    evaluator: Evaluator | None = None
+    classes: Classes | None = None
+
+
+class Attempt(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True):
+    """Scores in Visin's shape: a value is `results[condition]["overall"][metric]`."""
+
+    results: Any = None
+    sample_counts: dict[str, Any] = {}
+    status: Literal["completed", "failed"] = "completed"
+    evidence: Evidence = Evidence()
+
+    def scores(self, condition: str) -> dict[str, Any] | None:
+        block = self.results.get(condition) if isinstance(self.results, dict) else None
+        scores = block.get(OVERALL) if isinstance(block, dict) else None
+        return scores if isinstance(scores, dict) else None
+
+
+class Verdict(msgspec.Struct, frozen=True):
+    """Only an eligible verdict has `overall` scores."""
+
+    state: State
+    evidence: EvidenceLevel
+    reasons: list[Reason]
+    warnings: list[Reason] = []
+    overall: dict[str, float | None] = {}
+
+    def __str__(self) -> str:
+        return ": ".join(filter(None, [self.state, ", ".join(map(str, self.reasons))]))
+
+
+def judge(
+    protocol: Protocol | None,
+    attempt: Attempt,
+    *,
+    identified: bool = True,
+    attested: bool = False,
+    computed_here: bool = False,
+) -> Verdict:
+    """Visin's checks, in its order.
+
+    `identified` says that the attempt names a model. With `computed_here`, a null is a metric that
+    our kernel found undefined, such as AP without objects: it is left out, not held against it.
+    """
+    if protocol is None:
+        return Verdict("exploratory", "none", [Reason("no-suite")])
+    sent = attempt.evidence
+    complete = sent.data is not None and sent.protocol_digest and sent.evaluator
+    level: EvidenceLevel = "attested" if attested else "observed" if complete else "reported"
+    if attempt.status == "failed":
+        return Verdict("incomplete", level, [Reason("evaluation-failed")])
+    anonymous = [] if identified else [Reason("no-checkpoint")]
+    if not isinstance(attempt.results, dict):
+        return Verdict("incomplete", level, [*anonymous, Reason("results-not-an-object")])
+
+    reasons = [] if attested else list(evidence_mismatches(protocol, sent))
+    warnings = [] if attested else list(_absent_evidence(sent))
+    reasons += anonymous
+    sheet = _Sheet(protocol, attempt, computed_here)
+    reasons += sheet.reasons
+    reasons.sort(key=lambda reason: reason.code not in _INCOMPATIBLE)
+    if not reasons:
+        return Verdict("eligible", level, [], warnings + sheet.warnings, sheet.overall)
+    state: State = "incompatible" if reasons[0].code in _INCOMPATIBLE else "incomplete"
+    return Verdict(state, level, reasons, warnings + sheet.warnings)
+
+
+def finite(value: Any) -> float | None:
+    """The value if it is a finite number."""
+    if isinstance(value, bool) or not isinstance(value, int | float) or abs(value) > 1e308:
+        return None
+    return float(value) if math.isfinite(value) else None
+
+
+def weighted_mean(pairs: Iterable[tuple[float | None, float]]) -> float | None:
+    """Of the defined values, added left to right: `sum` compensates on newer Pythons."""
+    total = weights = 0.0
+    for value, weight in pairs:
+        if value is not None:
+            total += value * weight
+            weights += weight
+    return total / weights if weights else None
+
+
+def condition_weights(protocol: Protocol) -> dict[str, float]:
+    by_size = protocol.aggregation != "equal-mean-of-conditions"
+    return {spec.name: spec.sample_count if by_size else 1 for spec in protocol.conditions}
+
+
+def evidence_mismatches(protocol: Protocol, sent: Evidence) -> Iterator[Reason]:
+    if sent.data is not None:
+        pinned = msgspec.to_builtins(protocol.data)
+        for field in ("kind", "manifestSha256", "archiveSha256", "repo", "commit"):
+            if (
+                field in pinned
+                and pinned[field].lower() != sent.data.get(field, "").strip().lower()
+            ):
+                yield Reason("data-mismatch", field)
+                break
+    if sent.protocol_digest and sent.protocol_digest.strip().lower() != protocol_digest(protocol):
+        yield Reason("protocol-mismatch")
+    if evaluator := sent.evaluator:
+        minimum = protocol.evaluator.min_version
+        if evaluator.package != protocol.evaluator.package:
+            yield Reason("evaluator-mismatch", evaluator.package)
+        elif minimum and not at_least(evaluator.version, minimum):
+            detail = f"{evaluator.package} {evaluator.version} < {minimum}"
+            yield Reason("evaluator-unsupported", detail)
+    if sent.classes:
+        listed, ignored = {spec.id for spec in protocol.classes}, set(protocol.ignored_classes)
+        if listed and set(sent.classes.scored) != listed - ignored:
+            yield Reason("class-mismatch", "scored")
+        if set(sent.classes.ignored) != ignored:
+            yield Reason("class-mismatch", "ignored")
+
+
+def _absent_evidence(sent: Evidence) -> Iterator[Reason]:
+    parts = {"data": sent.data, "protocol": sent.protocol_digest, "evaluator": sent.evaluator}
+    return (Reason(f"no-{name}-evidence") for name, part in parts.items() if part is None)
+
+
+class _Sheet:
+    """The checks of the scores themselves: each condition, then each overall."""
+
+    def __init__(self, protocol: Protocol, attempt: Attempt, computed_here: bool) -> None:
+        self.reasons: list[Reason] = []
+        self.warnings: list[Reason] = []
+        self.overall: dict[str, float | None] = {}
+        self._computed_here = computed_here
+        metrics = [spec.metric() for spec in protocol.metrics]
+        valid: dict[str, dict[str, float | None]] = {metric.key: {} for metric in metrics}
+        for condition in protocol.conditions:
+            name, scores = condition.name, attempt.scores(condition.name)
+            if scores is None:
+                self.reasons.append(Reason("missing-condition", name))
+                continue
+            for metric in metrics:
+                if self._check(scores, metric, name):
+                    valid[metric.key][name] = finite(scores[metric.key])
+            if attempt.sample_counts.get(name) is None:
+                self.reasons.append(Reason("missing-sample-count", name))
+            elif finite(attempt.sample_counts[name]) != condition.sample_count:
+                self.reasons.append(Reason("sample-count-mismatch", name))
+
+        submitted = attempt.results.get(OVERALL)
+        submitted = submitted if isinstance(submitted, dict) else {}
+        weights = condition_weights(protocol)
+        for metric in metrics:
+            key, claimed = metric.key, finite(submitted.get(metric.key))
+            if protocol.aggregation == "pooled":
+                if self._check(submitted, metric, OVERALL):
+                    self.overall[key] = claimed
+            elif len(valid[key]) == len(weights):
+                mean = weighted_mean((value, weights[name]) for name, value in valid[key].items())
+                self.overall[key] = mean
+                if mean is not None and claimed is not None and abs(claimed - mean) > 1e-6:
+                    self.warnings.append(Reason("submitted-overall-differs", key))
+        if self.overall.get(protocol.headline.key, 0.0) is None:
+            self.reasons.append(Reason("missing-overall", protocol.headline.key))
+
+    def _check(self, scores: Mapping[str, Any], metric: Metric, name: str) -> bool:
+        where, value = f"{name}/{metric.key}", finite(scores.get(metric.key))
+        if value is None and self._computed_here and metric.key in scores:
+            self.warnings.append(Reason("undefined-metric", where))
+        elif value is None:
+            overall = Reason("missing-overall", metric.key)
+            self.reasons.append(overall if name == OVERALL else Reason("missing-metric", where))
+            return False
+        elif metric.range and not metric.range[0] <= value <= metric.range[1]:
+            self.reasons.append(Reason("metric-out-of-range", where))
+            return False
+        return True
