@@ -21,9 +21,9 @@ def temporary_beside(path: Path) -> Iterator[Path]:
         temporary.unlink(missing_ok=True)
 
 
-def replace(temporary: Path, path: Path) -> None:
+def replace(temporary: Path, path: Path, *, private: bool = False) -> None:
     """Put a finished file in place, over any that is there."""
-    _finish(temporary)
+    _finish(temporary, private)
     temporary.replace(path)
 
 
@@ -76,7 +76,8 @@ def share_with_group(path: Path) -> None:
             path.chmod(stat.S_IMODE(path.stat().st_mode) | mode)
 
 
-def _finish(temporary: Path) -> None:
-    share_with_group(temporary)
+def _finish(temporary: Path, private: bool = False) -> None:
+    if not private:
+        share_with_group(temporary)
     with temporary.open("rb") as file:
         os.fsync(file.fileno())

@@ -1,0 +1,1 @@
+"""The store: a plain folder that holds all state. `layout` alone knows where files live."""

@@ -1,0 +1,80 @@
+"""Remember file digests by size, times and inode, so that a rerun reads no weights."""
+
+import os
+import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from pathlib import Path
+
+from gridrank.digests import digest_file, digest_value
+from gridrank.errors import InputError
+from gridrank.files import atomic
+from gridrank.files.folders import files_under
+from gridrank.store import sealed
+from gridrank.store.layout import Layout
+
+_Stamp = tuple[int, int, int, int]
+_Known = dict[str, tuple[_Stamp, str]]
+_READERS = 8
+
+
+class DigestCache:
+    def __init__(self, layout: Layout) -> None:
+        self._path = layout.digest_cache
+        self._learnt: _Known = {}
+
+    @cached_property
+    def _known(self) -> _Known:
+        return self._load()
+
+    def files(self, paths: Sequence[Path]) -> list[str]:
+        try:
+            found = [self._recall(path) for path in paths]
+            unknown = [path for path, digest in zip(paths, found, strict=True) if digest is None]
+            with ThreadPoolExecutor(_READERS) as pool:
+                read = pool.map(self._read, unknown)
+                return [digest or next(read) for digest in found]
+        except OSError as error:
+            raise InputError(f"{error.filename}: {error.strerror}. Check the path.") from error
+
+    def content(self, location: Path) -> str:
+        """The digest of a file, or of the names and digests of a folder's files."""
+        if location.is_file():
+            return self.files([location])[0]
+        files = files_under(location)
+        if not files:
+            raise InputError(f"{location}: no file there. Check the path.")
+        return digest_value(dict(zip(files, self.files(list(files.values())), strict=True)))
+
+    def save(self) -> None:
+        if self._learnt:
+            atomic.make_folder(self._path.parent)
+            atomic.write(self._path, sealed.seal(self._load() | self._learnt))
+            self._learnt = {}
+
+    def _load(self) -> _Known:
+        return sealed.read(self._path, _Known) or {}
+
+    def _recall(self, path: Path) -> str | None:
+        stamp, digest = self._known.get(_name(path), (None, None))
+        return digest if stamp == _stamp(path) else None
+
+    def _read(self, path: Path) -> str:
+        stamp, started = _stamp(path), time.time_ns()
+        digest = digest_file(path)
+        # A write within the same tick of the file system's clock would leave the stamp as it is.
+        changed = stamp[2]
+        tick = 20_000_000 if changed % 1_000_000_000 else 2_000_000_000
+        if started - changed > tick and stamp == _stamp(path):
+            self._known[_name(path)] = self._learnt[_name(path)] = stamp, digest
+        return digest
+
+
+def _name(path: Path) -> str:
+    return os.fsencode(path).decode(errors="backslashreplace")
+
+
+def _stamp(path: Path) -> _Stamp:
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino

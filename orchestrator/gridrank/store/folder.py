@@ -1,0 +1,100 @@
+"""Open a store, and read and publish its content-addressed files."""
+
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+
+from gridrank.digests import digest_file
+from gridrank.errors import InputError
+from gridrank.files import atomic
+from gridrank.store import sealed
+from gridrank.store.layout import FORMAT, FORMAT_PREFIX, Layout, names_in
+from gridrank.store.records import Evaluation, StoredBundle, SuiteRecord
+
+
+class Store:
+    """A damaged file reads as an absent one, so that "do what is missing" also repairs."""
+
+    def __init__(self, root: Path) -> None:
+        """Nothing is written until `create`, and a folder that is not there reads as empty."""
+        self.layout = Layout(root.resolve())
+        if root.exists() and not root.is_dir():
+            raise InputError(f"{root}: a store is a folder, and this is a file. Name a folder.")
+        for name in names_in(root):
+            if name.startswith(FORMAT_PREFIX) and name != self.layout.format_marker.name:
+                raise InputError(
+                    f"{root}: the store has format {name.removeprefix(FORMAT_PREFIX)}, and this "
+                    f"gridrank reads format {FORMAT}. Upgrade gridrank."
+                )
+
+    @classmethod
+    def existing(cls, root: Path) -> "Store":
+        store = cls(root)
+        if not store.layout.format_marker.exists():
+            raise InputError(
+                f"{root}: no gridrank store here. Give --store the `store` folder of a grid "
+                "that has run."
+            )
+        return store
+
+    def create(self) -> "Store":
+        marker = self.layout.format_marker
+        try:
+            if not marker.exists():
+                atomic.make_folder(self.layout.root)
+                marker.touch()
+                atomic.share_with_group(marker)
+        except OSError as error:
+            raise InputError(f"{self.layout.root}: cannot be a store: {error.strerror}.") from error
+        return self
+
+    def suite(self, key: str) -> SuiteRecord | None:
+        record: SuiteRecord | None = sealed.read(self.layout.suite(key), SuiteRecord)
+        return record
+
+    def put_suite(self, record: SuiteRecord) -> None:
+        if self.suite(key := record.key) is None:
+            sealed.publish(self.layout.suite(key), record)
+
+    def evaluation(self, key: str) -> Evaluation | None:
+        record: Evaluation | None = sealed.read(self.layout.evaluation(key), Evaluation)
+        return record
+
+    def put_evaluation(self, key: str, evaluation: Evaluation) -> None:
+        """The first writer wins, unless its bundles were lost and came out differently."""
+        first = sealed.publish(self.layout.evaluation(key), evaluation)
+        if not all(map(self.holds, first.bundles.values())):
+            atomic.write(self.layout.evaluation(key), sealed.seal(evaluation))
+
+    def is_done(self, key: str) -> bool:
+        evaluation = self.evaluation(key)
+        return evaluation is not None and all(map(self.holds, evaluation.bundles.values()))
+
+    def holds(self, bundle: StoredBundle) -> bool:
+        """Whether the bundle is there at its full size. `verify` checks the bytes."""
+        try:
+            return self.layout.bundle(bundle.sha256).stat().st_size == bundle.size
+        except FileNotFoundError:
+            return False
+
+    def bundle(self, prediction_key: str) -> StoredBundle | None:
+        bundle = sealed.read(self.layout.pointer(prediction_key), StoredBundle)
+        return bundle if bundle and self.holds(bundle) else None
+
+    def put_bundle(
+        self, prediction_key: str, write: Callable[[Path], object], provenance: dict[str, object]
+    ) -> StoredBundle:
+        """Store what `write` writes. The bundle returned is another's if that came first."""
+        with atomic.temporary_beside(atomic.make_folder(self.layout.bundles) / "new") as temporary:
+            write(temporary)
+            own = StoredBundle(digest_file(temporary), temporary.stat().st_size, provenance)
+            path = self.layout.bundle(own.sha256)
+            atomic.make_folder(path.parent)
+            # The name is the digest, so replacing can only ever mend.
+            atomic.replace(temporary, path)
+        pointer = self.layout.pointer(prediction_key)
+        first: StoredBundle = sealed.publish(pointer, own)
+        if not self.holds(first):
+            atomic.write(pointer, sealed.seal(first := own))
+        shutil.rmtree(self.layout.shards(prediction_key), ignore_errors=True)
+        return first

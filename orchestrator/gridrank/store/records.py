@@ -1,0 +1,169 @@
+"""The records of store format 1. A field may be added with a default; none may change."""
+
+from typing import Any, Literal
+
+import msgspec
+
+from gridrank.digests import digest_value
+from gridrank.statistics.spread import Spread
+from gridrank.suites.format import Suite
+from gridrank.suites.verdict import Attempt, Evidence, Verdict
+
+CLEAN = "clean"
+"""The view of the samples as they are."""
+
+Scores = dict[str, float | None]
+
+
+class Record(msgspec.Struct, frozen=True, omit_defaults=True):
+    pass
+
+
+class Condition(Record, frozen=True):
+    """`samples` are positions among the task's ids. The score is the mean over `views`.
+
+    A view is one set of predictions: on the clean samples, or under one transform at one severity.
+    """
+
+    name: str
+    samples: list[int]
+    sample_count: int
+    views: list[str] = msgspec.field(default_factory=lambda: [CLEAN])
+
+
+class Scoring(Record, frozen=True):
+    """All that decides a score, beside the bundle and the suite."""
+
+    task: str
+    options: dict[str, Any]
+    kernel_version: int
+    labels: str
+    conditions: list[Condition]
+    evidence: Evidence
+    resamples: int
+    resampling_scheme: int
+    slices: dict[str, dict[str, list[int]]] = {}
+    groups: list[str] | None = None
+    class_names: list[str] = []
+
+    def views(self) -> dict[str, list[Condition]]:
+        """Each view, with the conditions that use it."""
+        views: dict[str, list[Condition]] = {}
+        for condition in self.conditions:
+            for view in condition.views:
+                views.setdefault(view, []).append(condition)
+        return views
+
+
+class SuiteRecord(Record, frozen=True):
+    """A suite, with how we score it unless its scores come from elsewhere."""
+
+    suite: Suite
+    scoring: Scoring | None = None
+
+    @property
+    def key(self) -> str:
+        return digest_value(self)
+
+
+class Model(Record, frozen=True):
+    """A leaderboard row.
+
+    `names` are ever longer labels, for when one clashes. `sources` say where it came from, so
+    that new bytes there replace it. Neither is part of `key`.
+    """
+
+    key: str
+    names: list[str]
+    sources: list[str]
+    checkpoint_key: str | None = None
+    settings: dict[str, Any] = {}
+
+    @property
+    def label(self) -> str:
+        return self.names[0]
+
+
+class StoredBundle(Record, frozen=True):
+    """What a prediction key points to."""
+
+    sha256: str
+    size: int
+    provenance: dict[str, Any] = {}
+
+
+class Evaluation(Record, frozen=True):
+    attempt: Attempt
+    verdict: Verdict
+    bundles: dict[str, StoredBundle] = {}
+    severities: dict[str, dict[str, Scores]] = {}
+    """For a condition of several views: severity, then metric."""
+    slices: dict[str, dict[str, Scores]] = {}
+    """Axis, then value, then metric."""
+    class_measure: str | None = None
+    by_class: dict[str, list[float | None]] = {}
+    """For each condition and `overall`, in the order of `Scoring.class_names`."""
+    spread: Spread | None = None
+    warnings: list[str] = []
+    provenance: dict[str, Any] = {}
+
+
+class Declaration(Record, frozen=True):
+    """A model's attempt at a suite. The evaluation that it names may not exist yet."""
+
+    model: Model
+    suite_key: str
+    evaluation: str
+    predictions: dict[str, str] = {}
+    """Each view's prediction key."""
+    images: str | None = None
+    supersedes: bool = False
+
+
+class BoardEntry(Record, frozen=True, tag="board"):
+    """Journal: attempts were declared on a suite.
+
+    With `standard`, rows rank from now on only if they were scored like this entry's, on the same
+    `images`. `ground_truth` is relative to the store.
+    """
+
+    slug: str
+    version: int
+    digest: str
+    suite_key: str
+    declarations: list[Declaration]
+    pinned: bool = False
+    trial: bool = False
+    standard: bool = False
+    images: str | None = None
+    ground_truth: str | None = None
+
+
+class Failure(Record, frozen=True, tag="failure"):
+    """Journal: a cell failed. `log` is relative to the store."""
+
+    evaluation: str
+    run: str
+    stage: Literal["predict", "score"]
+    error: str
+    log: str | None = None
+
+
+JournalEntry = BoardEntry | Failure
+
+
+class RunRecord(Record, frozen=True):
+    """Who is working on which cells. `cells` are evaluation keys."""
+
+    id: str
+    executor: str
+    host: str
+    pid: int
+    started: float
+    cells: list[str]
+
+
+class JobRecord(Record, frozen=True):
+    """One submission to SLURM: each job id with the cells that it works on."""
+
+    jobs: dict[str, list[str]]

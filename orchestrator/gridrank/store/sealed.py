@@ -1,0 +1,41 @@
+"""JSON records that carry their own checksum, so that damage shows when they are read."""
+
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from gridrank.digests import digest_bytes
+from gridrank.files import atomic
+
+
+class _Envelope(msgspec.Struct):
+    sha256: str
+    record: msgspec.Raw
+
+
+def seal(record: object) -> bytes:
+    body = msgspec.json.encode(record)
+    return msgspec.json.encode(_Envelope(digest_bytes(body), msgspec.Raw(body))) + b"\n"
+
+
+def read(path: Path, record_type: Any) -> Any:
+    """The record, or None if its file is absent or damaged."""
+    try:
+        envelope = msgspec.json.decode(path.read_bytes(), type=_Envelope)
+        if digest_bytes(bytes(envelope.record)) == envelope.sha256:
+            return msgspec.json.decode(envelope.record, type=record_type)
+    except (FileNotFoundError, msgspec.DecodeError, UnicodeDecodeError):
+        pass
+    return None
+
+
+def publish(path: Path, record: Any) -> Any:
+    """Store the record unless a sound one is there, and return the one that stands."""
+    atomic.make_folder(path.parent)
+    data = seal(record)
+    if not atomic.write_once(path, data):
+        if (first := read(path, type(record))) is not None:
+            return first
+        atomic.write(path, data)
+    return record

@@ -1,0 +1,71 @@
+"""The finished parts of a bundle that is still being predicted."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from gridrank.digests import digest_file
+from gridrank.files import atomic
+from gridrank.store import sealed
+from gridrank.store.layout import Layout, names_in
+
+_NAME = re.compile(r"(\d+)-(\d+)\.([0-9a-f]{16})\.parquet")
+
+
+class Shard(NamedTuple):
+    """The rows from `start` up to `stop` of the bundle."""
+
+    start: int
+    stop: int
+    path: Path
+
+
+class Shards:
+    """Shards are named by their range, so a run may go on from one with another shard size."""
+
+    def __init__(self, layout: Layout, prediction_key: str) -> None:
+        self._folder = layout.shards(prediction_key)
+        self._provenance = self._folder / "provenance.json"
+
+    def sound(self, start: int, stop: int) -> list[Shard]:
+        """The undamaged shards that reach into the range, in order."""
+        shards = []
+        for match in filter(None, map(_NAME.fullmatch, names_in(self._folder))):
+            shard = Shard(int(match[1]), int(match[2]), self._folder / match[0])
+            try:
+                wanted = shard.start < stop and shard.stop > start
+                if wanted and digest_file(shard.path).startswith(match[3]):
+                    shards.append(shard)
+            except FileNotFoundError:  # another worker has just merged them
+                continue
+        return sorted(shards)
+
+    def gaps(self, start: int, stop: int) -> list[tuple[int, int]]:
+        """The parts of the range that no shard covers."""
+        gaps = []
+        for shard in self.sound(start, stop):
+            if shard.start > start:
+                gaps.append((start, shard.start))
+            start = max(start, shard.stop)
+        return [*gaps, (start, stop)] if start < stop else gaps
+
+    @contextmanager
+    def writing(self, start: int, stop: int) -> Iterator[Path]:
+        """A file to write, which becomes a shard if the block ends well."""
+        # Not in the shards' own folder, which another run removes when it has the whole bundle.
+        outside = atomic.make_folder(self._folder.parent) / "new"
+        with atomic.temporary_beside(outside) as temporary:
+            yield temporary
+            name = f"{start}-{stop}.{digest_file(temporary)[:16]}.parquet"
+            with suppress(FileNotFoundError):
+                atomic.replace(temporary, atomic.make_folder(self._folder) / name)
+
+    def note(self, provenance: dict[str, Any]) -> None:
+        if not self._provenance.exists():
+            with suppress(FileNotFoundError):
+                sealed.publish(self._provenance, provenance)
+
+    def provenance(self) -> dict[str, Any]:
+        return sealed.read(self._provenance, dict) or {}
