@@ -1,0 +1,1 @@
+"""A grid's config: its typed schema, and its composition by Hydra."""

@@ -1,0 +1,167 @@
+"""Compose a grid file with Hydra, on top of the typed schema."""
+
+import dataclasses
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, cast
+
+import hydra
+from hydra.core.config_store import ConfigStore
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.singleton import Singleton
+from hydra.errors import HydraException, MissingConfigException
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+from yaml import YAMLError
+
+from gridrank.config import schema
+from gridrank.config.schema import Grid, GridConfig
+from gridrank.errors import InputError, some, suggest
+from gridrank.files.documents import read_yaml
+from gridrank.files.text import read_text
+
+PRIMARY = "gridrank_grid"
+_Plain = dict[str, Any]
+_SCHEMA = "gridrank_schema"
+_SECRET_KEY = re.compile(r"(^|_)(token|secret|password|passwd|api_?key|credentials?)$", re.I)
+_LEAST = {"resamples": 0, "limit": 1, "batch_size": 1, "shard_size": 1, "retries": 0, "gpus": 0}
+_LEAST |= dict.fromkeys(["workers", "cpus", "array_parallelism", "samples_per_task"], 1)
+
+
+def load_grid(source: str | Path | Mapping[str, Any], overrides: Sequence[str] = ()) -> Grid:
+    """Compose a file, or a mapping whose relative paths start at the working folder."""
+    if isinstance(source, Mapping):
+        folder, name = Path.cwd(), "the config"
+        if isinstance(source, DictConfig):
+            source = cast(Any, OmegaConf.to_container(source, resolve=True))
+    else:
+        folder, name = Path(source).absolute().parent, str(source)
+    with explained(name), _own_hydra():
+        register(source if isinstance(source, Mapping) else read_grid_file(Path(source)))
+        with hydra.initialize_config_dir(str(folder), version_base="1.3"):
+            return resolve(hydra.compose(PRIMARY, list(overrides)), folder)
+
+
+def read_grid_file(path: Path) -> dict[str, Any]:
+    if not isinstance(read_yaml(path), dict):
+        raise InputError(f"{path}: expected a grid, with keys such as `store` and `suites`.")
+    # OmegaConf's own parser reads 1e-3 as a number and refuses a repeated key.
+    return cast(_Plain, OmegaConf.to_container(OmegaConf.create(read_text(path))))
+
+
+def register(grid: Mapping[str, Any], hydra_settings: Mapping[str, Any] = {}) -> None:
+    """Make the grid Hydra's primary config, with the schema and an executor beneath it."""
+    node = dict(grid)
+    defaults = list(node.pop("defaults", None) or [])
+    if isinstance(node.get("executor"), str):
+        defaults.append({"override executor": node.pop("executor")})
+    overrides = [d for d in defaults if isinstance(d, Mapping) and "override " in str([*d])]
+    defaults = [d for d in defaults if d not in overrides]
+    if not any(isinstance(d, Mapping) and "executor" in d for d in defaults):
+        defaults.insert(0, {"executor": "local"})
+    if "_self_" not in defaults:
+        defaults.append("_self_")
+    store = ConfigStore.instance()
+    store.store(_SCHEMA, GridConfig)
+    for executor in schema.EXECUTORS:
+        store.store(executor.name, executor, group="executor")
+    if hydra_settings:
+        store.store("gridrank_hydra", {"hydra": dict(hydra_settings)})
+        defaults.insert(0, "gridrank_hydra")
+        overrides[:0] = [{f"override hydra/{own}_logging": "none"} for own in ("job", "hydra")]
+    store.store(PRIMARY, {"defaults": [_SCHEMA, *defaults, *overrides], **node})
+
+
+def resolve(composed: DictConfig, folder: Path) -> Grid:
+    raw = OmegaConf.to_container(composed)
+    config = cast(GridConfig, OmegaConf.to_object(composed))
+    _check(config, "")
+    if not config.suites:
+        raise InputError("The grid has no `suites`. Add one with its task and ground truth.")
+    return Grid(config, folder, _without_secrets(raw))
+
+
+@contextmanager
+def explained(source: str) -> Iterator[None]:
+    """Turn what Hydra and OmegaConf raise into a sentence."""
+    try:
+        yield
+    except (HydraException, OmegaConfBaseException, YAMLError) as error:
+        raise InputError(f"{source}: {_explain(error)}") from error
+
+
+def _explain(error: BaseException) -> str:
+    if isinstance(error, MissingConfigException) and error.options is not None:
+        wanted = (error.missing_cfg_file or "").rpartition("/")[2]
+        return f"there is no {error.missing_cfg_file!r}. {suggest(wanted, error.options)}"
+    cause: BaseException | None = error
+    while cause is not None and not isinstance(cause, OmegaConfBaseException):
+        cause = cause.__cause__ or cause.__context__
+    if cause is None:
+        return " ".join(str(error).split())
+    problem = str(cause).splitlines()[0]
+    if "not in" not in problem:
+        return f"{cause.full_key}: {problem}" if cause.full_key else problem
+    record = cause.object_type if dataclasses.is_dataclass(cause.object_type) else None
+    if record is None:
+        siblings = [*map(str, cause.parent_node.keys())] if cause.parent_node is not None else []
+        return (
+            f"there is no key {cause.full_key!r} to override. {suggest(str(cause.key), siblings)} "
+            f"To add it, write +{cause.full_key}=VALUE."
+        )
+    return _unknown_key(str(cause.full_key or cause.key), record)
+
+
+def _unknown_key(full_key: str, record: Any) -> str:
+    key = full_key.rpartition(".")[2]
+    advice = suggest(key, [field.name for field in dataclasses.fields(record)])
+    if record is schema.SuiteConfig and "Did you mean" not in advice:
+        advice = f"A task's own settings go under `options`. {advice}"
+    return f"unknown key {full_key!r}. {advice}"
+
+
+def _check(value: Any, where: str) -> None:
+    """Check bounds, and the keys that `+key=value` slips past the schema."""
+    if isinstance(value, dict):
+        for key, item in value.items():
+            _check(item, f"{where}{key}.")
+    elif dataclasses.is_dataclass(value):
+        known = {field.name for field in dataclasses.fields(value)}
+        for key, item in vars(value).items():
+            if key not in known:
+                raise InputError(_unknown_key(where + key, type(value)))
+            if key in _LEAST and item is not None and item < _LEAST[key]:
+                raise InputError(f"{where}{key} is {some([item])}. Give {_LEAST[key]} or more.")
+            _check(item, f"{where}{key}.")
+
+
+def _without_secrets(raw: Any) -> dict[str, Any]:
+    """Resolve everything but what comes from the environment or is named like a credential."""
+
+    def hide(value: Any, key: object = "") -> Any:
+        if isinstance(value, dict):
+            return {name: hide(item, name) for name, item in value.items()}
+        if isinstance(value, list):
+            return [hide(item) for item in value]
+        if isinstance(value, str) and "oc.env" in value:
+            return re.sub(r"\$?\{oc\.env:\s*", "{env ", value).replace("${", "{")
+        return "(hidden)" if isinstance(value, str) and _SECRET_KEY.search(str(key)) else value
+
+    hidden = hide(raw)
+    try:
+        return cast(_Plain, OmegaConf.to_container(OmegaConf.create(hidden), resolve=True))
+    except OmegaConfBaseException:  # a resolver choked on a hidden value
+        return cast(_Plain, hidden)
+
+
+@contextmanager
+def _own_hydra() -> Iterator[None]:
+    """Hydra allows one instance at a time, and the caller may be a Hydra application itself."""
+    theirs = Singleton._instances.pop(GlobalHydra, None)
+    try:
+        yield
+    finally:
+        if theirs is not None:
+            GlobalHydra.set_instance(cast(GlobalHydra, theirs))

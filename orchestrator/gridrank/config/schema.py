@@ -1,0 +1,132 @@
+"""Every key of a grid file. docs/config.md describes each."""
+
+from dataclasses import dataclass, field, fields, replace
+from pathlib import Path
+from typing import Any, Literal
+
+Stage = Literal["predict", "score"]
+
+
+@dataclass
+class Resources:
+    """What one task of a stage asks for. Each executor reads the keys that mean something to it."""
+
+    cpus: int | None = None
+    gpus: float | None = None
+    memory: str | None = None
+    time: str | None = None
+    partition: str | None = None
+    account: str | None = None
+    qos: str | None = None
+    constraint: str | None = None
+    gres: str | None = None
+    array_parallelism: int | None = None
+    samples_per_task: int | None = None
+    setup: list[str] | None = None
+    sbatch: dict[str, Any] = field(default_factory=dict)
+
+    def overridden_by(self, other: "Resources") -> "Resources":
+        given = {f.name: v for f in fields(other) if (v := getattr(other, f.name)) is not None}
+        given["sbatch"] = self.sbatch | other.sbatch
+        return replace(self, **given)
+
+
+@dataclass
+class StageResources:
+    predict: Resources = field(default_factory=Resources)
+    score: Resources = field(default_factory=Resources)
+
+    def of(self, stage: Stage) -> Resources:
+        return self.predict if stage == "predict" else self.score
+
+
+@dataclass
+class ExecutorConfig(StageResources):
+    name: str = "local"
+    retries: int = 2
+    stop_after: int = 5
+
+
+@dataclass
+class LocalConfig(ExecutorConfig):
+    workers: int | None = None
+
+
+@dataclass
+class RayConfig(ExecutorConfig):
+    name: str = "ray"
+    address: str | None = None
+    workers: int | None = None
+    grace_seconds: float = 120.0
+
+
+@dataclass
+class SlurmConfig(ExecutorConfig):
+    name: str = "slurm"
+    fan_in: Resources = field(default_factory=Resources)
+    max_requeues: int = 20
+    warning_seconds: int = 30
+    poll_seconds: float = 30.0
+
+
+EXECUTORS: list[ExecutorConfig] = [LocalConfig(), RayConfig(), SlurmConfig()]
+
+
+@dataclass
+class SuiteConfig:
+    file: str | None = None
+    task: str | None = None
+    ground_truth: str | None = None
+    images: str | None = None
+    options: dict[str, Any] = field(default_factory=dict)
+    predictions: Any = None
+
+    splits: dict[Any, str] | None = None
+    manifest: str | None = None
+    condition_axis: str | None = None
+    group_axis: str | None = None
+    corruptions: Any = None
+    severities: list[int] = field(default_factory=lambda: [1, 2, 3, 4, 5])
+    transforms: dict[str, Any] = field(default_factory=dict)
+    baseline: str | None = None
+    held_out: list[str] = field(default_factory=list)
+
+    headline: str | None = None
+    metrics: list[str] | None = None
+    aggregation: str | None = None
+    resources: StageResources = field(default_factory=StageResources)
+
+
+@dataclass
+class GridConfig:
+    store: str = "results"
+    checkpoints: Any = None
+    predictor: dict[str, Any] | None = None
+    suites: dict[str, SuiteConfig] = field(default_factory=dict)
+    resamples: int = 200
+    limit: int | None = None
+    batch_size: int = 8
+    device: str = "auto"
+    shard_size: int | None = None
+    settle_seconds: float = 10.0
+    executor: ExecutorConfig = field(default_factory=ExecutorConfig)
+    vars: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A resolved config and the folder at which its relative paths start.
+
+    `shown` is the same config as plain data without secrets, for labels and provenance.
+    """
+
+    config: GridConfig
+    folder: Path
+    shown: dict[str, Any]
+
+    def path(self, text: str) -> Path:
+        return self.folder / Path(text).expanduser()
+
+    @property
+    def store(self) -> Path:
+        return self.path(self.config.store)

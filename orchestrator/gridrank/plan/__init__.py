@@ -1,0 +1,1 @@
+"""Planning: from a grid's config to the steps that are still missing."""

@@ -1,0 +1,177 @@
+"""Cut a suite's samples into conditions: by split lists, by an axis, and by transforms."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from gridrank.config.schema import Grid, SuiteConfig
+from gridrank.digests import digest_value
+from gridrank.errors import InputError, count, log, some, suggest
+from gridrank.files import limits
+from gridrank.files.manifests import JOIN, Axes, axis_slices, find_axis, read_manifest
+from gridrank.files.splits import read_split
+from gridrank.files.tables import column_key
+from gridrank.predict import transforms
+from gridrank.predict.code import TARGET, find_code
+from gridrank.predict.transforms import Transform
+from gridrank.store.records import CLEAN, Condition
+from gridrank.tasks.family import TaskFamily
+
+WHOLE = "all"
+"""The one condition of a suite that names none."""
+
+
+@dataclass
+class Member:
+    """A condition's samples, by position, and by the names that the suite's digest covers."""
+
+    samples: list[int]
+    names: list[str]
+    views: list[str] = field(default_factory=lambda: [CLEAN])
+
+
+@dataclass
+class Transformed:
+    """A transformed condition: its views, and how the protocol describes it."""
+
+    views: dict[str, Transform]
+    description: dict[str, Any]
+
+
+def conditions_of(members: dict[str, Member]) -> list[Condition]:
+    return [Condition(name, m.samples, len(m.names), m.views) for name, m in members.items()]
+
+
+def everything(task: TaskFamily, samples: Sequence[int] | None = None) -> Member:
+    positions = list(range(len(task.ids)) if samples is None else samples)
+    return Member(positions, [task.ids[sample] for sample in positions])
+
+
+def read_axes(grid: Grid, config: SuiteConfig, task: TaskFamily) -> tuple[Axes, list[str]]:
+    """The manifest's axes with any column of the ground truth that the suite names; and the
+    names of the former."""
+    axes: Axes = {}
+    if config.manifest:
+        manifest = read_manifest(grid.path(config.manifest), "image_id")
+        if not (axes := manifest.assign(task.ids, task.file_names)):
+            raise InputError(f"{manifest.path}: no row names a sample of the ground truth.")
+    from_manifest = list(axes)
+    columns = task.fields.column_names if task.fields is not None else []
+    for name in JOIN.join(filter(None, [config.condition_axis, config.group_axis])).split(JOIN):
+        if name and not axes and not columns:
+            raise InputError(f"The axis {name!r} needs a `manifest` that has it.")
+        if name and (axis := find_axis([*axes, *columns], name)) not in axes:
+            assert task.fields is not None
+            values = task.fields[axis].to_pylist()
+            axes[axis] = [None if value in (None, "") else str(value) for value in values]
+    return axes, from_manifest
+
+
+def read_splits(grid: Grid, config: SuiteConfig, pinned: bool) -> dict[str, list[str]]:
+    """With a pinned suite, a list that is absent or empty leaves its condition missing."""
+    lists = {}
+    for name, text in (config.splits or {}).items():
+        path = grid.path(text)
+        if names := [] if pinned and not path.exists() else read_split(path):
+            lists[str(name)] = names
+        elif pinned:
+            log.warning(f"{path}: absent or empty, so the condition {name!r} is not scored.")
+        else:
+            raise InputError(f"{path}: lists no sample. Fill it, or drop the condition {name!r}.")
+    return lists
+
+
+def subsets(
+    grid: Grid, config: SuiteConfig, task: TaskFamily, axes: Axes, pinned: bool
+) -> dict[str, Member] | None:
+    """The conditions that are subsets of the samples, or None if the suite has none."""
+    if config.splits and config.condition_axis:
+        raise InputError("Give `splits` or `condition_axis`, not both.")
+    if config.splits:
+        members = {}
+        paths = {str(name): grid.path(text) for name, text in config.splits.items()}
+        for name, names in read_splits(grid, config, pinned).items():
+            found = [task.index.find_id_or_file(sample) for sample in names]
+            if unknown := [sample for sample, at in zip(names, found, strict=True) if at is None]:
+                raise InputError(
+                    f"{paths[name]}: {some(unknown)} names no single sample of "
+                    f"{task.ground_truth}. List one id or file name per line, such as "
+                    f"{some((task.file_names or task.ids)[:2])}, and check that each has labels."
+                )
+            members[name] = Member(sorted({at for at in found if at is not None}), names)
+        return members
+    if config.condition_axis:
+        *cells, unassigned = axis_slices(axes, config.condition_axis.split(JOIN))
+        if unassigned.samples:
+            left_out = [task.ids[sample] for sample in unassigned.samples]
+            log.warning(
+                f"No {config.condition_axis} is given for {count(len(left_out), 'sample')}, "
+                f"left unassigned and not scored: {some(left_out)}."
+            )
+        return {cell.value: everything(task, cell.samples) for cell in cells if cell.samples}
+    return None
+
+
+def transformed(grid: Grid, config: SuiteConfig) -> dict[str, Transformed]:
+    found = {}
+    if bad := [s for s in config.severities if not 1 <= s <= 5] if config.corruptions else []:
+        raise InputError(f"severities holds {some(bad)}. Corruptions have severities 1 to 5.")
+    for name in _corruption_names(config.corruptions):
+        settings = {TARGET: transforms.CORRUPT, "name": name, "severities": config.severities}
+        found[name] = _views(grid, name, settings)
+        found[name].description = {"corruption": name, "severities": sorted({*config.severities})}
+    for name, settings in config.transforms.items():
+        if not isinstance(settings, dict) or not isinstance(settings.get(TARGET), str):
+            raise InputError(f"transforms.{name} needs a {TARGET}, such as my_project.darken.")
+        if name in (CLEAN, *found):
+            raise InputError(f"transforms.{name}: a condition has that name already. Rename it.")
+        found[name] = _views(grid, name, settings)
+    return found
+
+
+def slices(
+    axes: Axes, names: Sequence[str], config: SuiteConfig, scored: Sequence[int]
+) -> dict[str, dict[str, list[int]]]:
+    """The manifest's other axes, over the samples that are scored."""
+    used = {column_key(name or "") for name in (config.condition_axis, config.group_axis)}
+    inside, found, room = set(scored), {}, limits.SLICES
+    for axis in sorted(name for name in names if column_key(name) not in used):
+        if (values := len({*axes[axis]} | {None})) > room:
+            log.warning(f"The axis {axis!r} is not reported: over {limits.SLICES} slices in all.")
+            continue
+        room -= values
+        cut = {s.value: [i for i in s.samples if i in inside] for s in axis_slices(axes, [axis])}
+        found[axis] = {value: samples for value, samples in cut.items() if samples}
+    return found
+
+
+def groups(axes: Axes, config: SuiteConfig, task: TaskFamily) -> list[str] | None:
+    """Each sample's group. One without a value is a group of its own."""
+    if not config.group_axis:
+        return None
+    values = axes[find_axis(axes, config.group_axis)]
+    return [value or digest_value(own) for value, own in zip(values, task.ids, strict=True)]
+
+
+def _corruption_names(value: object) -> list[str]:
+    every = [*transforms.BENCHMARK_CORRUPTIONS, *transforms.HELD_OUT_CORRUPTIONS]
+    sets = {"all": every, "benchmark": list(transforms.BENCHMARK_CORRUPTIONS)}
+    names = []
+    for name in map(str, value if isinstance(value, list) else [value] if value else []):
+        if name not in sets and name not in every:
+            raise InputError(f"There is no corruption {name!r}. {suggest(name, [*sets, *every])}")
+        names += sets.get(name, [name])
+    return names
+
+
+def _views(grid: Grid, name: str, config: dict[str, Any]) -> Transformed:
+    settings = dict(config)
+    target, severities = settings.pop(TARGET), settings.pop("severities", None)
+    code = find_code(config, grid.folder)
+    if severities is None:
+        return Transformed({name: Transform(target, settings, code)}, config)
+    if not isinstance(severities, list) or not severities:
+        raise InputError(f"The severities of {name!r} are {severities!r}. Give a list of some.")
+    ordered = sorted(set(severities)) if target == transforms.CORRUPT else severities
+    views = {f"{name}-{s}": Transform(target, settings | {"severity": s}, code) for s in ordered}
+    return Transformed(views, config)

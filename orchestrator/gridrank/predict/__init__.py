@@ -1,0 +1,1 @@
+"""Prediction: build a predictor, feed it samples, and collect what it returns."""
