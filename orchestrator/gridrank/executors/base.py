@@ -1,0 +1,59 @@
+"""What every executor does, with the answers for those whose driver stays alive."""
+
+import platform
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, ClassVar, Literal
+
+import psutil
+
+from gridrank.executors.runs import Run
+from gridrank.plan.records import Plan
+from gridrank.report.progress import Progress
+from gridrank.store.layout import names_in
+
+Activity = dict[str, tuple[Literal["running", "queued"], Run]]
+"""The cells that are being worked on, by evaluation key."""
+
+_SILENT_SECONDS = 90
+
+
+class Executor(ABC):
+    detaches: ClassVar[bool] = False
+    """Whether work goes on without the driver. Such work is never started a second time."""
+    shares_environment: ClassVar[bool] = False
+
+    @abstractmethod
+    def parallelism(self, config: Any) -> int:
+        """About how many workers there will be, to choose a shard size by."""
+
+    @abstractmethod
+    def execute(self, plan: Plan, run: Run, config: Any, progress: Progress) -> None:
+        """Run the plan's steps, or if the executor detaches, submit them."""
+
+    def wait(self, runs: Sequence[Run], config: Any, progress: Progress) -> None:  # noqa: B027
+        """Return when these detached runs have ended."""
+
+    def activity(self, runs: Sequence[Run]) -> Activity:
+        found: Activity = {}
+        for run in filter(_driver_is_alive, runs):
+            busy = {name.partition(".")[0] for name in names_in(run.layout.running)}
+            for key in run.record.cells:
+                found[key] = "running" if run.layout.cell_name(key) in busy else "queued", run
+        return found
+
+    def cancel(self, runs: Sequence[Run]) -> None:
+        for run in runs:
+            run.layout.cancelled.touch()
+
+
+def _driver_is_alive(run: Run) -> bool:
+    try:
+        silent = time.time() - run.layout.heartbeat.stat().st_mtime
+        if run.record.host != platform.node():
+            return silent < _SILENT_SECONDS
+        driver = psutil.Process(run.record.pid)
+        return bool(driver.create_time() <= run.record.started + 1 and driver.status() != "zombie")
+    except (FileNotFoundError, psutil.NoSuchProcess):
+        return False

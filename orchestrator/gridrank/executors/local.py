@@ -1,0 +1,90 @@
+"""Run steps on this machine's cores and GPUs."""
+
+import functools
+import math
+import os
+import subprocess
+from collections.abc import Sequence
+
+from gridrank.config.schema import LocalConfig
+from gridrank.errors import InputError
+from gridrank.executors.base import Executor
+from gridrank.executors.driver import drive
+from gridrank.executors.runs import Run
+from gridrank.executors.schedule import Lane, Schedule
+from gridrank.plan.records import Plan
+from gridrank.report.progress import Progress
+from gridrank.work.worker import Worker
+
+_VISIBLE = "CUDA_VISIBLE_DEVICES"
+
+
+class Local(Executor):
+    shares_environment = True
+
+    def parallelism(self, config: LocalConfig) -> int:
+        return config.workers or cores()
+
+    def execute(self, plan: Plan, run: Run, config: LocalConfig, progress: Progress) -> None:
+        schedule = Schedule(plan, run, range(len(plan.steps)), progress)
+        shards, scores = schedule.open["predict"], schedule.open["score"]
+        on_gpu = shards and any(setup.device != "cpu" for setup in plan.setups)
+        shares = _gpu_shares(config.predict.gpus) if on_gpu else []
+        slots: list[tuple[Worker, list[Lane]]] = []
+        if shares := shares[: min(config.workers or len(shares), shards)]:
+            threads = config.predict.cpus or max(1, cores() // len(shares))
+            slots += [(Worker(threads, {_VISIBLE: share}), ["predict"]) for share in shares]
+        both = shards and not shares
+        threads = (config.predict.cpus if both else config.score.cpus) or 1
+        workers = min(
+            config.workers or max(1, cores() // threads), max(shards * bool(both), scores)
+        )
+        lanes: list[Lane] = ["score", "predict"] if both else ["score"]
+        slots += [(Worker(threads, {_VISIBLE: ""}), lanes) for _ in range(workers)]
+        run_on(slots, schedule, run)
+
+
+def run_on(slots: Sequence[tuple[Worker, list[Lane]]], schedule: Schedule, run: Run) -> None:
+    def abandon() -> None:
+        for worker, _ in slots:
+            worker.close()
+
+    feeders = [
+        functools.partial(schedule.feed, lanes, functools.partial(worker.run, run.layout))
+        for worker, lanes in slots
+    ]
+    drive(schedule, run, feeders, abandon)
+
+
+def cores() -> int:
+    """The cores that we may use. SLURM does not always enforce its grant, so it is asked too."""
+    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    granted = os.environ.get("SLURM_CPUS_PER_TASK") or os.environ.get("SLURM_CPUS_ON_NODE") or ""
+    return min(usable or 1, int(granted)) if granted.isdecimal() else usable or 1
+
+
+def _gpu_shares(each: float | None) -> list[str]:
+    """Each prediction worker's visible devices."""
+    if each == 0:
+        return []
+    gpus = _gpus()
+    if each and math.ceil(each) > len(gpus):
+        raise InputError(f"executor.predict.gpus is {each:g}, and this machine has {len(gpus)}.")
+    if each and each < 1:
+        return gpus * int(1 / each)
+    size = math.ceil(each or 1)
+    return [",".join(gpus[start : start + size]) for start in range(0, len(gpus) - size + 1, size)]
+
+
+def _gpus() -> list[str]:
+    # Inside a job, a GPU that SLURM did not name is somebody else's.
+    if _VISIBLE in os.environ or "SLURM_JOB_ID" in os.environ:
+        named = os.environ.get(_VISIBLE, "").split(",")
+        return [gpu.strip() for gpu in named if gpu.strip() not in ("", "-1", "NoDevFiles")]
+    try:
+        query = ["nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader"]
+        return subprocess.run(
+            query, capture_output=True, text=True, timeout=30, check=True
+        ).stdout.split()
+    except (OSError, subprocess.SubprocessError):
+        return []

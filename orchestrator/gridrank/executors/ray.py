@@ -1,0 +1,256 @@
+"""Run steps on a Ray cluster: actors that keep a checkpoint loaded, and tasks that score."""
+
+import functools
+import os
+import re
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from gridrank.config.schema import RayConfig, Stage
+from gridrank.errors import GridrankError, InputError, import_extra, log
+from gridrank.executors.base import Executor
+from gridrank.executors.driver import drive
+from gridrank.executors.local import cores
+from gridrank.executors.runs import Run
+from gridrank.executors.schedule import Schedule
+from gridrank.plan.records import Plan, Step
+from gridrank.report.progress import Progress
+from gridrank.store.layout import RunLayout
+from gridrank.work.worker import Outcome, Worker
+
+_MOST_WORKERS = 256
+_UNITS = {"K": 1 << 10, "M": 1 << 20, "": 1 << 20, "G": 1 << 30, "T": 1 << 40}
+
+
+class _Request(NamedTuple):
+    """What one worker holds. Steps that ask for the same share a lane."""
+
+    stage: Stage
+    cpus: int
+    gpus: float
+    memory: int
+
+    def fits(self, node: dict[str, float]) -> int:
+        """How many such workers a node can hold."""
+        asked = {"CPU": self.cpus, "GPU": self.gpus, "memory": self.memory}
+        return min(
+            int(node.get(name, 0) / amount + 1e-6) for name, amount in asked.items() if amount
+        )
+
+    def options(self) -> dict[str, Any]:
+        return {"num_cpus": self.cpus, "num_gpus": self.gpus, "memory": self.memory or None}
+
+
+class Ray(Executor):
+    def parallelism(self, config: RayConfig) -> int:
+        return config.workers or (64 if config.address else cores())
+
+    def execute(self, plan: Plan, run: Run, config: RayConfig, progress: Progress) -> None:
+        with _connected(config.address) as (ray, embedded):
+            grace = 0.0 if embedded else config.grace_seconds
+            _Session(ray, plan, run, config.workers, grace).execute(progress)
+
+
+@contextmanager
+def _connected(address: str | None) -> Iterator[tuple[Any, bool]]:
+    # Under `uv run`, Ray would copy the project and run there, so that paths move.
+    os.environ.setdefault("RAY_ENABLE_UV_RUN_RUNTIME_ENV", "0")
+    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    ray = import_extra("ray", "ray")
+    if ray.is_initialized():
+        yield ray, False
+        return
+    address = address or os.environ.get("RAY_ADDRESS") or "local"
+    # Ray ignores what SLURM granted, so an embedded one is told.
+    own = {"num_cpus": cores(), "include_dashboard": False} if address == "local" else {}
+    try:
+        ray.init(address, log_to_driver=False, logging_level="error", **own)
+    except (ConnectionError, ValueError, OSError, RuntimeError) as error:
+        raise InputError(f"Cannot reach Ray at {address!r}: {error}") from error
+    try:
+        yield ray, bool(own)
+    finally:
+        ray.shutdown()
+
+
+class _Session:
+    def __init__(self, ray: Any, plan: Plan, run: Run, workers: int | None, grace: float) -> None:
+        self._ray, self._plan, self._run, self._workers, self._grace = (
+            ray,
+            plan,
+            run,
+            workers,
+            grace,
+        )
+        self._has_gpus = any(node.get("GPU") for node in self._nodes().values())
+        self._unmet_since: float | None = None
+        self._checked = 0.0
+        self._score = ray.remote(_score_step)
+        self._actor = ray.remote(_Predictor)
+
+    def execute(self, progress: Progress) -> None:
+        self._schedule = schedule = Schedule(
+            self._plan, self._run, range(len(self._plan.steps)), progress, self._request
+        )
+        self._requests = sorted({self._request(step) for step in self._plan.steps})
+        self._check_capacity()
+        self._check_nodes()
+        feeders: list[Callable[[], None]] = []
+        for request in self._requests:
+            feed = self._feed_actor if request.stage == "predict" else self._feed_tasks
+            workers = min(self._width(request), schedule.open[request], _MOST_WORKERS)
+            feeders += [functools.partial(feed, request)] * workers
+        drive(schedule, self._run, feeders, lambda: None, self._check_capacity)
+
+    def _nodes(self) -> dict[str, dict[str, float]]:
+        return {node["NodeID"]: node["Resources"] for node in self._ray.nodes() if node["Alive"]}
+
+    def _request(self, step: Step) -> _Request:
+        asked, cell = self._plan.resources(step), self._plan.cells[step.cells[0]]
+        predicts = step.stage == "predict" and self._plan.setups[cell.setup or 0].device != "cpu"
+        gpus = float(predicts and self._has_gpus) if asked.gpus is None else asked.gpus
+        return _Request(step.stage, asked.cpus or 1, gpus, _bytes(asked.memory))
+
+    def _width(self, request: _Request) -> int:
+        """Workers that do not fit yet wait, which is also how an autoscaler learns of them."""
+        nodes = self._nodes().values()
+        width = sum(map(request.fits, nodes))
+        if request.gpus and request.stage == "predict":  # leave a core, so that scoring overlaps
+            width = min(width, int(sum(node.get("CPU", 0) for node in nodes) - 1) // request.cpus)
+        return self._workers or max(1, width)
+
+    def _check_capacity(self) -> None:
+        """Ray lets a request that no node can meet wait for ever."""
+        if time.monotonic() - self._checked < 2:
+            return
+        self._checked, nodes = time.monotonic(), self._nodes().values()
+        needed = [request for request in self._requests if self._schedule.open[request]]
+        unmet = next((request for request in needed if not any(map(request.fits, nodes))), None)
+        if unmet is None:
+            self._unmet_since = None
+            return
+        asked = f"{unmet.cpus} CPUs, {unmet.gpus:g} GPUs and {unmet.memory >> 20} MB"
+        if self._unmet_since is None and self._grace:
+            log.info(f"No Ray node has {asked}. Waiting {self._grace:g} s for one to join.")
+        self._unmet_since = self._unmet_since or self._checked
+        if self._checked - self._unmet_since >= self._grace:
+            most = {k: max((node.get(k, 0) for node in nodes), default=0) for k in ("CPU", "GPU")}
+            raise InputError(
+                f"No Ray node has the {asked} that a {unmet.stage} worker asks for; the largest "
+                f"have {most['CPU']:g} CPUs and {most['GPU']:g} GPUs. Lower "
+                f"executor.{unmet.stage}, or add a node."
+            )
+
+    def _check_nodes(self) -> None:
+        """Before any work: can every node that may get some see the store?"""
+        ray = self._ray
+        pin = ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy
+        probes = {
+            node["NodeManagerAddress"] + " " + node["NodeID"][:8]: ray.remote(_sees)
+            .options(num_cpus=0, scheduling_strategy=pin(node["NodeID"], soft=False))
+            .remote(str(self._run.layout.plan))
+            for node in ray.nodes()
+            if node["Alive"] and any(request.fits(node["Resources"]) for request in self._requests)
+        }
+        for node, probe in probes.items():
+            try:
+                seen = ray.get(probe, timeout=120)
+            except ray.exceptions.RayError as error:
+                raise GridrankError(
+                    f"The Ray node {node} cannot run gridrank: {_last_line(error)} "
+                    "Install the same gridrank on every node."
+                ) from error
+            if not seen:
+                raise InputError(
+                    f"The Ray node {node} cannot see the store {self._plan.store}. Put the store, "
+                    "data and code on a file system that every node mounts at the same path."
+                )
+
+    def _result(self, reference: Any, wanted: Callable[[], object] = lambda: True) -> Outcome:
+        while not self._schedule.stopped and wanted():
+            try:
+                if self._ray.wait([reference], timeout=0.5)[0]:
+                    outcome: Outcome = self._ray.get(reference)
+                    return outcome
+            except self._ray.exceptions.RayError as error:
+                return Outcome("died", f"Ray lost the worker: {_last_line(error)}")
+        with suppress(Exception):
+            self._ray.cancel(reference, force=True)
+        return Outcome("died", "The run was stopped.")
+
+    def _feed_tasks(self, request: _Request) -> None:
+        task = self._score.options(**request.options(), max_retries=0)
+        folder = str(self._run.layout.folder)
+        self._schedule.feed(
+            [request], lambda *step: self._result(task.remote(request.cpus, folder, *step))
+        )
+
+    def _feed_actor(self, request: _Request) -> None:
+        """An actor takes a step only once it has been placed, and is replaced when it is lost."""
+        schedule, folder = self._schedule, str(self._run.layout.folder)
+        failed_starts = 0
+        while schedule.open[request] and not schedule.stopped:
+            actor = self._actor.options(**request.options()).remote(request.cpus)
+            try:
+                started = self._result(actor.ready.remote(), lambda: schedule.open[request])
+                if started.kind == "done":
+                    schedule.feed(
+                        [request],
+                        lambda *step, actor=actor: self._result(actor.run.remote(folder, *step)),
+                        until_death=True,
+                    )
+                elif (failed_starts := failed_starts + 1) > self._plan.retries + 2:
+                    raise GridrankError(started.error)
+            finally:
+                self._ray.kill(actor)
+
+
+def _granted_worker(cpus: int) -> Worker:
+    """Ray leaves every GPU visible to a worker that asked for none."""
+    gpus = ",".join(map(str, sys.modules["ray"].get_gpu_ids()))
+    job = sys.modules["ray"].get_runtime_context().get_job_id()
+    return Worker(cpus, {"CUDA_VISIBLE_DEVICES": gpus, "RAY_JOB_ID": job})
+
+
+class _Predictor:
+    def __init__(self, cpus: int) -> None:
+        self._worker = _granted_worker(cpus)
+
+    def ready(self) -> Outcome:
+        return Outcome("done")
+
+    def run(self, folder: str, step: int, evaluation: str) -> Outcome:
+        return self._worker.run(RunLayout(Path(folder)), step, evaluation)
+
+
+_scorers: dict[tuple[int, str], Worker] = {}
+
+
+def _score_step(cpus: int, folder: str, step: int, evaluation: str) -> Outcome:
+    """Ray reuses its processes, so the worker, with its ground truth, outlives the task."""
+    if (cpus, folder) not in _scorers:
+        while _scorers:
+            _scorers.popitem()[1].close()
+        _scorers[cpus, folder] = _granted_worker(cpus)
+    return _scorers[cpus, folder].run(RunLayout(Path(folder)), step, evaluation)
+
+
+def _sees(path: str) -> bool:
+    return os.access(path, os.R_OK) and os.access(Path(path).parent, os.W_OK)
+
+
+def _last_line(error: Exception) -> str:
+    lines = re.sub(r"\x1b\[\d+m", "", str(error)).strip().splitlines()
+    return (lines[-1] if "Traceback" in str(error) or hasattr(error, "cause") else lines[0])[:300]
+
+
+def _bytes(memory: str | None) -> int:
+    """Memory as SLURM writes it, so that one profile serves both."""
+    match = re.fullmatch(r"(\d+(?:\.\d+)?)\s*([KMGT]?)B?", (memory or "0").upper())
+    if match is None:
+        raise InputError(f"memory is {memory!r}. Give a size such as 16G.")
+    return int(float(match[1]) * _UNITS[match[2]])

@@ -1,0 +1,57 @@
+"""A run: one execution of a plan, with its folder in the store."""
+
+import os
+import platform
+import time
+import uuid
+from dataclasses import dataclass
+
+import msgspec
+
+from gridrank.files import atomic
+from gridrank.plan.records import Plan
+from gridrank.store import sealed
+from gridrank.store.layout import Layout, RunLayout, names_in
+from gridrank.store.records import RunRecord
+
+
+@dataclass(frozen=True)
+class Run:
+    store: Layout
+    record: RunRecord
+
+    @property
+    def layout(self) -> RunLayout:
+        return self.store.run(self.record.id)
+
+    def end(self) -> None:
+        """Remove what only running steps need."""
+        for path in (self.layout.plan, self.layout.heartbeat):
+            path.unlink(missing_ok=True)
+
+
+def start_run(store: Layout, plan: Plan, executor: str) -> Run:
+    now = time.time()
+    run_id = f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime(now))}-{uuid.uuid4().hex[:6]}"
+    cells = [cell.key for cell in plan.pending()]
+    run = Run(store, RunRecord(run_id, executor, platform.node(), os.getpid(), now, cells))
+    for folder in (run.layout.logs, run.layout.running):
+        atomic.make_folder(folder)
+    # A predictor's settings may hold a secret, so only its owner may read the plan.
+    with atomic.temporary_beside(run.layout.plan) as temporary:
+        temporary.touch(mode=0o600)
+        temporary.write_bytes(msgspec.json.encode(plan))
+        atomic.replace(temporary, run.layout.plan, private=True)
+    sealed.publish(run.layout.record, run.record)
+    return run
+
+
+def read_run(store: Layout, run_id: str) -> Run | None:
+    record = sealed.read(store.run(run_id).record, RunRecord)
+    return Run(store, record) if record else None
+
+
+def read_runs(store: Layout) -> list[Run]:
+    """Oldest first."""
+    runs = filter(None, (read_run(store, name) for name in names_in(store.runs)))
+    return sorted(runs, key=lambda run: run.record.started)

@@ -1,0 +1,165 @@
+"""Hand out a plan's steps in order of need, retry them, and record what fails."""
+
+import re
+import threading
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from contextlib import suppress
+
+from gridrank.errors import log
+from gridrank.executors.runs import Run
+from gridrank.plan.records import Plan, Step
+from gridrank.report.progress import Progress
+from gridrank.store import journal
+from gridrank.store.records import Failure
+from gridrank.work.worker import Outcome
+
+Lane = Hashable
+"""Steps that need the same kind of worker."""
+
+
+class Schedule:
+    """Shared by the threads that each feed one worker. A cell fails alone."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        run: Run,
+        steps: Iterable[int],
+        progress: Progress,
+        lane_of: Callable[[Step], Lane] = lambda step: step.stage,
+    ) -> None:
+        self._plan, self._run, self._progress, self._lane_of = plan, run, progress, lane_of
+        self._changed = threading.Condition()
+        self._ready: dict[Lane, dict[str, deque[int]]] = defaultdict(dict)
+        self._held: Counter[str] = Counter()
+        self._tries: Counter[int] = Counter()
+        self._failed: set[int] = set()
+        self._warned: set[str] = set()
+        self._failures: list[Failure] = []
+        self.stopped: str | None = None
+        """Why the run stopped early, if it did."""
+        self.open: Counter[Lane] = Counter()
+        """How many steps of each lane have yet to end."""
+        own = list(steps)
+        shards = (plan.steps[n] for n in own if plan.steps[n].view is not None)
+        self._awaited = Counter(cell for step in shards for cell in step.cells)
+        self._waiting: dict[int, int] = {}
+        for number in own:
+            step = plan.steps[number]
+            self.open[lane_of(step)] += 1
+            if step.view is None and self._awaited[step.cells[0]]:
+                self._waiting[step.cells[0]] = number
+            else:
+                self._offer(number)
+
+    def feed(
+        self, lanes: Sequence[Lane], run_step: Callable[..., Outcome], until_death: bool = False
+    ) -> None:
+        """Pass steps of these lanes to `run_step` until none is left, or until its worker dies."""
+        model = None
+        while (number := self._take(lanes, model)) is not None:
+            step = self._plan.steps[number]
+            model = self._model(step) if step.stage == "predict" else model
+            outcome = run_step(number, self._plan.cells[step.cells[0]].key)
+            self._finish(number, outcome)
+            if until_death and outcome.kind == "died":
+                return
+
+    def stop(self, reason: str) -> None:
+        with self._changed:
+            self.stopped = self.stopped or reason
+            self._changed.notify_all()
+
+    def stop_if_all_fail_alike(self, failures: Iterable[Failure]) -> None:
+        """Several models, since one bad checkpoint fails alike on every suite."""
+        models = {cell.key: cell.declaration.model.key for cell in self._plan.cells}
+        own = [failure for failure in failures if failure.run == self._run.record.id]
+        kinds = {re.sub(r"\S*[/\d]\S*|'.*?'", "", failure.error) for failure in own}
+        enough = 0 < self._plan.stop_after <= len({models.get(f.evaluation) for f in own})
+        if enough and len(kinds) == 1 and not self._run.layout.succeeded.exists():
+            self.stop(f"Stopped early, as the first {len(own)} cells all failed alike.")
+
+    def _model(self, step: Step) -> str:
+        return (
+            self._plan.cells[step.cells[0]].declaration.model.key if step.stage == "predict" else ""
+        )
+
+    def _offer(self, number: int, first: bool = False) -> None:
+        step = self._plan.steps[number]
+        queue = self._ready[self._lane_of(step)].setdefault(self._model(step), deque())
+        (queue.appendleft if first else queue.append)(number)
+
+    def _take(self, lanes: Sequence[Lane], loaded: str | None) -> int | None:
+        with self._changed:
+            while not self.stopped and any(self.open[lane] for lane in lanes):
+                queues = next((self._ready[lane] for lane in lanes if self._ready[lane]), None)
+                if queues is None:
+                    self._changed.wait()
+                    continue
+                # Keep the loaded checkpoint; else take one that no other worker has.
+                free = (model for model in queues if not self._held[model])
+                model = loaded if loaded in queues else next(free, next(iter(queues)))
+                number = queues[model].popleft()
+                if not queues[model]:
+                    del queues[model]
+                if self._failed.issuperset(self._plan.steps[number].cells):
+                    self._close(number)
+                    continue
+                self._held[model] += 1
+                return number
+            return None
+
+    def _finish(self, number: int, outcome: Outcome) -> None:
+        step = self._plan.steps[number]
+        with self._changed:
+            self._held[self._model(step)] -= 1
+            if outcome.kind == "done":
+                self._succeed(step, outcome)
+            elif self.stopped:
+                return
+            elif outcome.kind in ("raised", "died") and self._tries[number] < self._plan.retries:
+                self._tries[number] += 1
+                self._offer(number, first=True)
+                self._changed.notify_all()
+                return
+            else:
+                self._fail(number, outcome)
+            self._close(number)
+
+    def _succeed(self, step: Step, outcome: Outcome) -> None:
+        with suppress(OSError):
+            self._run.layout.succeeded.touch()
+        for warning in outcome.warnings:
+            if warning not in self._warned:
+                self._warned.add(warning)
+                log.warning(f"{self._plan.name(self._plan.cells[step.cells[0]])}: {warning}")
+        if step.view is None:
+            self._progress.cell_ended(failed=False)
+
+    def _fail(self, number: int, outcome: Outcome) -> None:
+        plan, run, step = self._plan, self._run, self._plan.steps[number]
+        step_log = run.store.relative(run.layout.log(plan.cells[step.cells[0]].key, number))
+        for at in set(step.cells) - self._failed:
+            self._failed.add(at)
+            self._progress.cell_ended(failed=True)
+            if outcome.kind != "lost":
+                log.info(f"failed: {plan.name(plan.cells[at])}: {outcome.error}")
+                failure = Failure(
+                    plan.cells[at].key, run.record.id, step.stage, outcome.error, step_log
+                )
+                self._failures.append(failure)
+                with suppress(OSError):  # the disk may be full, which the line above has said
+                    journal.append(run.store, failure)
+        if not run.layout.succeeded.exists():
+            self.stop_if_all_fail_alike(self._failures)
+
+    def _close(self, number: int) -> None:
+        step = self._plan.steps[number]
+        self.open[self._lane_of(step)] -= 1
+        self._progress.advance(step)
+        for cell in step.cells if step.view is not None else ():
+            self._awaited[cell] -= 1
+            if not self._awaited[cell] and cell in self._waiting:
+                self._offer(self._waiting.pop(cell))
+        self._changed.notify_all()

@@ -1,0 +1,1 @@
+"""The work itself: every executor runs these steps, in these supervised processes."""

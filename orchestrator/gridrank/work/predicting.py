@@ -1,0 +1,175 @@
+"""The predict step: one shard of one view."""
+
+import gc
+import os
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from gridrank.bundles.contract import conform, naming_rows
+from gridrank.bundles.parquet import canonical_order, write_bundle
+from gridrank.errors import InputError
+from gridrank.files import atomic
+from gridrank.plan.records import Cell, Step
+from gridrank.predict.build import SuiteInfo, build
+from gridrank.predict.command import Command, Listed
+from gridrank.predict.loop import Batcher
+from gridrank.predict.samples import Loader, Sample
+from gridrank.store.records import Evaluation
+from gridrank.store.shards import Shards
+from gridrank.suites.scores import read_attempt
+from gridrank.suites.verdict import judge
+from gridrank.tasks.family import Batch, TaskFamily
+from gridrank.work.bundling import read_predictions
+from gridrank.work.context import Context
+from gridrank.work.scorer import samples_of
+from gridrank_kernels import Indices
+
+
+class Predicting:
+    """Keeps the last predictor loaded, since a checkpoint's shards come one after another."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._loader = Loader(int(os.environ.get("OMP_NUM_THREADS", "1")))
+        self._loaded: tuple[object, Batcher] | None = None
+
+    def predict(self, step: Step, number: int) -> None:
+        context = self._context
+        cell = context.plan.cells[step.cells[0]]
+        folder = context.run.work(cell.key, number)
+        if step.view is None:
+            self._report(cell, folder)
+        else:
+            self._predict_shard(cell, step, step.view, folder)
+        shutil.rmtree(folder, ignore_errors=True)
+
+    def _predict_shard(self, cell: Cell, step: Step, view: str, folder: Path) -> None:
+        context = self._context
+        key = cell.declaration.predictions[view]
+        shards = Shards(context.store.layout, key)
+        for start, stop in shards.gaps(step.start, step.start + step.samples):
+            if context.store.bundle(key):
+                return
+            task = context.scorer(cell.suite).task
+            users = [c for c in context.plan.suites[cell.suite].conditions if view in c.views]
+            samples = canonical_order(task, samples_of(users))[start:stop]
+            command = context.plan.setups[cell.setup or 0].predictor.is_command
+            if command:
+                batches = self._command_rows(cell, task, view, samples, folder)
+            else:
+                batches = self._predictor_rows(cell, task, view, samples)
+            with shards.writing(start, stop) as path:
+                write_bundle(path, task, batches)
+                shards.note(context.provenance(cell, predicting=True))
+
+    def _predictor_rows(
+        self, cell: Cell, task: TaskFamily, view: str, samples: Indices
+    ) -> Iterator[Batch]:
+        batcher, done = self._batcher(cell, task), 0
+        source = f"The output of {self._context.plan.setups[cell.setup or 0].predictor.target}"
+        for outputs in batcher.predict(
+            self._samples(cell, task, view, samples, 2 * batcher.batch_size)
+        ):
+            own = samples[done : done + len(outputs)]
+            done += len(outputs)
+            with naming_rows(task, own, source):
+                table = task.from_outputs(own, outputs)
+            yield own, conform(task, own, table, source)
+
+    def _command_rows(
+        self, cell: Cell, task: TaskFamily, view: str, samples: Indices, folder: Path
+    ) -> Iterator[Batch]:
+        from PIL import Image
+
+        suite = self._context.plan.suites[cell.suite]
+        listed = self._listed(cell, samples.tolist(), view)
+        self._prepare(folder)
+        for n, sample in enumerate(self._samples(cell, task, view, samples, 16)):
+            listed[n].fields = dict(sample.fields)
+            if view in suite.transforms and sample.image is not None:
+                listed[n].path = str(folder / f"{n}.png")
+                Image.fromarray(sample.image).save(str(listed[n].path), compress_level=1)
+        yield from read_predictions(self._run_command(cell, folder, listed), task, samples)
+
+    def _report(self, cell: Cell, folder: Path) -> None:
+        context = self._context
+        if context.store.is_done(cell.key):
+            return
+        suite = context.plan.suites[cell.suite]
+        self._prepare(folder)
+        output = self._run_command(cell, folder, self._listed(cell, list(suite.inputs), None))
+        attempt = read_attempt(output)
+        verdict = judge(suite.record.suite.protocol, attempt)
+        provenance = context.provenance(cell, predicting=True)
+        context.store.put_evaluation(cell.key, Evaluation(attempt, verdict, provenance=provenance))
+
+    def _run_command(self, cell: Cell, folder: Path, listed: list[Listed]) -> Path:
+        plan = self._context.plan
+        command: Command = self._build(cell, SuiteInfo("", {}))
+        suite = msgspec.json.encode(plan.suites[cell.suite].record.suite)
+        output = command.run(
+            folder, Path(plan.setups[cell.setup or 0].predictor.folder), suite, listed
+        )
+        self._verify_checkpoint(cell)
+        return output
+
+    def _listed(self, cell: Cell, samples: list[int], view: str | None) -> list[Listed]:
+        suite = self._context.plan.suites[cell.suite]
+        members = {c.name: set(c.samples) for c in suite.conditions if view in (None, *c.views)}
+        return [
+            Listed(
+                suite.inputs[i].id, suite.inputs[i].path, [c for c in members if i in members[c]]
+            )
+            for i in samples
+        ]
+
+    def _samples(
+        self, cell: Cell, task: TaskFamily, view: str, samples: Indices, ahead: int
+    ) -> Iterator[Sample]:
+        suite = self._context.plan.suites[cell.suite]
+        has_fields = task.fields is not None and task.fields.num_columns
+        rows = (
+            task.fields.take(samples).to_pylist()
+            if has_fields and task.fields
+            else [{}] * len(samples)
+        )
+        inputs = zip((suite.inputs[i] for i in samples.tolist()), rows, strict=True)
+        return self._loader.load(inputs, suite.transforms.get(view), ahead)
+
+    def _batcher(self, cell: Cell, task: TaskFamily) -> Batcher:
+        plan = self._context.plan
+        setup = plan.setups[cell.setup or 0]
+        told = plan.suites[cell.suite].classes if setup.predictor.built_in else None
+        identity = (cell.declaration.model.key, cell.setup, told)
+        if self._loaded is None or self._loaded[0] != identity:
+            if self._loaded is not None:  # free the device before the next model needs it
+                self._loaded = None
+                gc.collect()
+            predictor = self._build(cell, SuiteInfo(task.name, task.classes))
+            self._verify_checkpoint(cell)
+            self._loaded = identity, Batcher(predictor, setup.batch_size)
+        return self._loaded[1]
+
+    def _build(self, cell: Cell, suite: SuiteInfo) -> Any:
+        spec = self._context.plan.setups[cell.setup or 0].predictor
+        return build(spec, self._verify_checkpoint(cell), self._context.device(cell), suite)
+
+    def _verify_checkpoint(self, cell: Cell) -> Path:
+        """Called before and after loading, since training may write in between."""
+        assert cell.checkpoint is not None
+        kind, _, digest = cell.checkpoint.key.partition(":")
+        path = Path(str(cell.checkpoint.path))
+        if kind == "sha256":
+            self._context.verify(str(path), digest)
+        elif not path.exists():
+            raise InputError(f"{path}: not on this node. Set HF_HOME to a shared folder.")
+        return path
+
+    @staticmethod
+    def _prepare(folder: Path) -> None:
+        shutil.rmtree(folder, ignore_errors=True)
+        atomic.make_folder(folder)
