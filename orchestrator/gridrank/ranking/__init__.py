@@ -1,0 +1,1 @@
+"""Ranking: from the evaluations in a store to leaderboards. No bundle is read."""

@@ -1,0 +1,1 @@
+"""Reports: leaderboards and statuses, for people and for programs."""

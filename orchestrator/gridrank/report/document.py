@@ -1,0 +1,98 @@
+"""The leaderboard as JSON. The same results always give the same bytes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+
+from gridrank.ranking.board import Board, Entry, Unranked
+from gridrank.ranking.overview import overview
+
+LEADERBOARD_VERSION = "1"
+
+
+def document(boards: Sequence[Board]) -> dict[str, Any]:
+    if len(boards) == 1:
+        return _board(boards[0])
+    return {
+        "leaderboard_version": LEADERBOARD_VERSION,
+        "boards": [_board(board) for board in boards],
+        "overview": [{"label": row.label, "ranks": row.ranks} for row in overview(boards)],
+    }
+
+
+def json_text(value: Any) -> str:
+    return msgspec.json.format(msgspec.json.encode(value), indent=2).decode() + "\n"
+
+
+def _board(board: Board) -> dict[str, Any]:
+    metric, counts = board.metric, {c.name: c.sample_count for c in board.suite.protocol.conditions}
+    unit = {"unit": metric.unit} if metric.unit else {}
+    return {
+        "leaderboard_version": LEADERBOARD_VERSION,
+        "suite": {
+            "slug": board.suite.slug,
+            "version": board.suite.version,
+            "digest": board.digest,
+            "headline": {"key": metric.key, "direction": metric.direction, **unit},
+            "aggregation": board.suite.protocol.aggregation,
+            "conditions": [
+                {"name": name, "role": role, "sampleCount": counts.get(name)}
+                for name, role in board.roles.items()
+            ],
+        },
+        "rankBy": board.rank_by,
+        "entries": [_entry(board, entry) for entry in board.entries],
+        "unranked": [_unranked(row) for row in board.unranked],
+    }
+
+
+def _entry(board: Board, entry: Entry) -> dict[str, Any]:
+    key, evaluation, ranks = board.metric.key, entry.evaluation, entry.rank_range
+    behind, known = entry.behind_peers, entry.condition_intervals
+    intervals = {name: _pair(own) for name, own in known.items()} if known else None
+    summary = {
+        "headline": {"key": key, "value": entry.value, "interval": _pair(entry.interval)},
+        "worst": {"condition": entry.worst[0], "value": entry.worst[1]},
+        "gap": entry.gap,
+        "hardest": msgspec.to_builtins(entry.hardest),
+        "behindPeers": behind and {"condition": behind[0], "delta": behind[1]},
+    }
+    if board.baseline:
+        summary["baseline"] = {"condition": board.baseline, "value": entry.baseline}
+        summary |= {"mPC": entry.value, "rPC": entry.rpc}
+    row = {
+        "rank": entry.rank,
+        "label": entry.label,
+        "modelKey": entry.model.key,
+        "checkpointKey": entry.model.checkpoint_key,
+        "evidenceLevel": evaluation.verdict.evidence,
+        "summary": summary,
+        "conditions": entry.conditions,
+        "conditionIntervals": intervals,
+        "rankRange": ranks and [ranks.best, ranks.worst],
+        "tiedWithBest": ranks and ranks.tied_with_best,
+        "metrics": {"overall": evaluation.verdict.overall}
+        | {name: evaluation.attempt.scores(name) for name in board.roles},
+    }
+    for name, table in (("severities", evaluation.severities), ("slices", evaluation.slices)):
+        if table:
+            row[name] = {
+                outer: {inner: scores.get(key) for inner, scores in own.items()}
+                for outer, own in table.items()
+            }
+    return row
+
+
+def _unranked(row: Unranked) -> dict[str, Any]:
+    return {
+        "label": row.label,
+        "modelKey": row.model.key,
+        "checkpointKey": row.model.checkpoint_key,
+        "state": row.state,
+        "reasons": msgspec.to_builtins(row.reasons),
+    }
+
+
+def _pair(interval: tuple[float, float] | None) -> list[float] | None:
+    return list(interval) if interval else None

@@ -1,0 +1,57 @@
+"""The leaderboards of a store, in any format."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from gridrank.errors import InputError, suggest
+from gridrank.files import atomic
+from gridrank.ranking.board import Board
+from gridrank.ranking.rank import rank_store
+from gridrank.report import tables
+from gridrank.report.document import document, json_text
+from gridrank.report.formats import FORMATS
+from gridrank.report.html import as_html
+from gridrank.report.terminal import terminal
+from gridrank.store.folder import Store
+
+
+class Leaderboard:
+    """One board for each suite. Printing it gives the terminal table."""
+
+    def __init__(self, boards: Sequence[Board]) -> None:
+        self._boards = boards
+
+    def to_dict(self) -> dict[str, Any]:
+        """The document that `--emit json` writes."""
+        return document(self._boards)
+
+    def render(self, format: str = "text", *, colour: bool = False) -> bytes:
+        """The bytes that `--emit FORMAT` writes."""
+        if format not in FORMATS:
+            raise InputError(f"There is no format {format!r}. {suggest(format, FORMATS)}")
+        if format == "parquet":
+            return tables.as_parquet(self._boards)
+        writers = {
+            "text": lambda boards: terminal(boards, colour=colour),
+            "json": lambda boards: json_text(document(boards)),
+            "csv": tables.as_csv,
+            "md": tables.as_markdown,
+            "latex": tables.as_latex,
+            "html": as_html,
+        }
+        return writers[format](self._boards).encode()
+
+    def __str__(self) -> str:
+        return self.render().decode()
+
+
+def fan_in(store: Store) -> list[Board]:
+    """Rank the store, and write each board and the report into it."""
+    boards = rank_store(store)
+    atomic.make_folder(store.layout.leaderboards)
+    for board in boards:
+        atomic.write(
+            store.layout.leaderboard(board.suite.reference), Leaderboard([board]).render("json")
+        )
+    atomic.write(store.layout.report, Leaderboard(boards).render("html"))
+    return boards

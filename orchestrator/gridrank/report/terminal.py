@@ -1,0 +1,89 @@
+"""Leaderboards for a terminal."""
+
+import io
+import shutil
+from collections.abc import Iterable, Sequence
+
+from rich import box
+from rich.console import Console, RenderableType
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from gridrank.errors import count, printable
+from gridrank.ranking.board import Board, Unranked
+from gridrank.ranking.fixes import fixes_for
+from gridrank.ranking.overview import overview
+from gridrank.report import wording
+from gridrank.report.wording import Column
+
+_WIDTH = 100
+
+
+def terminal(boards: Sequence[Board], *, colour: bool = False, most: int | None = None) -> str:
+    """`most` caps the rows of each table."""
+    parts = [part for board in boards for part in (*_board(board, most), "")]
+    if len(boards) > 1:
+        ranks = wording.overview_columns(overview(boards))
+        parts += [text("Rank on each suite", "bold"), table(ranks, most), ""]
+    return render(parts[:-1], colour)
+
+
+def text(value: str, style: str = "") -> Text:
+    """Never markup, and never a control character."""
+    return Text(printable(value).replace("\n", " ").replace("\t", " "), style)
+
+
+def table(columns: Sequence[Column], most: int | None = None) -> Table:
+    grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for column in columns:
+        grid.add_column(
+            text(column.title),
+            justify="right" if column.numeric else "left",
+            no_wrap=column.numeric and max(map(len, [column.title, *column.cells])) <= 28,
+            overflow="fold",
+        )
+    rows = list(zip(*(column.cells for column in columns), strict=True))
+    for row in rows[:most]:
+        grid.add_row(*map(text, row))
+    if most is not None and len(rows) > most:
+        grid.caption = f"and {len(rows) - most:,} more: see `gridrank leaderboard`"
+    return grid
+
+
+def render(parts: Iterable[RenderableType], colour: bool) -> str:
+    width = shutil.get_terminal_size((_WIDTH, 24)).columns if colour else _WIDTH
+    buffer = io.StringIO()
+    console = Console(file=buffer, width=width, force_terminal=colour, highlight=False)
+    for part in parts:
+        # A path must stay on one line, to be copied.
+        console.print(part, soft_wrap=isinstance(part, Text) and part.no_wrap is True)
+    return "".join(line.rstrip() + "\n" for line in buffer.getvalue().splitlines())
+
+
+def _board(board: Board, most: int | None) -> Iterable[RenderableType]:
+    yield text(wording.title(board), "bold")
+    yield table(wording.columns(board), most) if board.entries else text("No model is ranked.")
+    yield from (text(line, "dim") for line in wording.legend(board))
+    if board.unranked:
+        yield ""
+        yield text(f"Not ranked: {count(len(board.unranked), 'model')}", "bold yellow")
+        for row in board.unranked[:most]:
+            yield from _unranked(row)
+        if most is not None and len(board.unranked) > most:
+            yield text(f"and {len(board.unranked) - most:,} more: see `gridrank leaderboard`")
+
+
+def _unranked(row: Unranked) -> Iterable[RenderableType]:
+    yield Text.assemble(text(row.label, "bold"), "  ", text(wording.reasons_text(row)))
+    if row.error:
+        yield unwrapped(f"  cause: {row.error[:1000]}")
+    if row.log:
+        yield unwrapped(f"  log: {row.log}")
+    yield Padding(text(f"fix: {fixes_for(row.reasons)}"), (0, 0, 0, 2))
+
+
+def unwrapped(line: str) -> Text:
+    own = text(line)
+    own.no_wrap = True
+    return own

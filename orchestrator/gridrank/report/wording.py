@@ -1,0 +1,121 @@
+"""The words and figures that every report for people shares."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from gridrank.errors import count
+from gridrank.ranking.board import Board, Entry, OverviewRow, Unranked
+
+SIGNIFICANT = 0.05
+_AGGREGATIONS = {
+    "equal-mean-of-conditions": "mean of",
+    "sample-weighted-mean": "sample-weighted mean of",
+    "pooled": "pooled over",
+}
+
+
+class Column(NamedTuple):
+    title: str
+    cells: list[str]
+    numeric: bool = True
+
+
+def number(value: float | None) -> str:
+    if value is None:
+        return "-"
+    return (
+        f"{value:.3f}"
+        if abs(value) < 10
+        else f"{value:.2f}"
+        if abs(value) < 1e6
+        else f"{value:.3g}"
+    )
+
+
+def title(board: Board) -> str:
+    metric = board.metric
+    name = f"{metric.key} in {metric.unit}" if metric.unit else metric.key
+    parts = [name, f"{'higher' if metric.direction == 'max' else 'lower'} is better"]
+    if len(board.counted) > 1:
+        how = _AGGREGATIONS[board.suite.protocol.aggregation]
+        parts.append(f"{how} {count(len(board.counted), 'condition')}")
+    if board.rank_by == "worst":
+        parts.append("ranked by the weakest")
+    if board.trial:
+        parts.append("a trial on a few samples")
+    return f"{board.suite.reference}: {', '.join(parts)}"
+
+
+def remark(entry: Entry) -> str:
+    """A caution about the weakest condition, where sizes or chance may have picked it."""
+    if entry.hardest is None:
+        return ""
+    if entry.hardest.p > SIGNIFICANT:
+        return "may be noise"
+    same = entry.hardest.condition == entry.worst[0]
+    return "" if same else f"for its size: {entry.hardest.condition}"
+
+
+def rank_text(entry: Entry) -> str:
+    ranks = entry.rank_range
+    if ranks is None:
+        return "-"
+    return str(ranks.best) if ranks.best == ranks.worst else f"{ranks.best}-{ranks.worst}"
+
+
+def tied(board: Board) -> list[Entry]:
+    """The models that cannot be told from the best, if there is more than the best itself."""
+    found = [e for e in board.entries if e.rank_range and e.rank_range.tied_with_best]
+    return found if len(found) > 1 else []
+
+
+def reasons_text(row: Unranked, most: int = 6) -> str:
+    if row.error:
+        return f"{row.state}: evaluation-failed"
+    more = f" and {len(row.reasons) - most} more" if len(row.reasons) > most else ""
+    return f"{row.state}: {', '.join(map(str, row.reasons[:most]))}{more}"
+
+
+def columns(board: Board) -> list[Column]:
+    """The board as a table. A column with nothing to say is left out."""
+    entries, ties = board.entries, {id(entry) for entry in tied(board)}
+    intervals = [
+        f"{number(e.interval[0])} to {number(e.interval[1])}" if e.interval else "" for e in entries
+    ]
+    width = max((len(number(entry.worst[1])) for entry in entries), default=0)
+    found = [
+        Column("rank", [f"{'=' * (id(e) in ties)}{e.rank}" for e in entries]),
+        Column("model", [e.label for e in entries], numeric=False),
+        Column("mPC" if board.baseline else board.metric.key, [number(e.value) for e in entries]),
+        Column("weakest", [f"{e.worst[0]} {number(e.worst[1]):>{width}}" for e in entries]),
+        Column("gap", [number(e.gap) for e in entries]),
+    ]
+    if board.baseline:
+        found.append(Column(board.baseline, [number(e.baseline) for e in entries]))
+        found.append(Column("rPC", [number(e.rpc) for e in entries]))
+    found += [
+        Column("95% interval", intervals),
+        Column("ranks", [rank_text(e).strip("-") if len(entries) > 1 else "" for e in entries]),
+        Column("the weakest...", [remark(e) for e in entries], numeric=False),
+    ]
+    return [column for column in found if any(column.cells)]
+
+
+def overview_columns(rows: Sequence[OverviewRow]) -> list[Column]:
+    suites = rows[0].ranks if rows else {}
+    ranks = [Column(suite, [str(row.ranks[suite] or "-") for row in rows]) for suite in suites]
+    return [Column("model", [row.label for row in rows], numeric=False), *ranks]
+
+
+def legend(board: Board) -> list[str]:
+    remarks = {remark(entry).partition(":")[0] for entry in board.entries}
+    lines = {
+        "= tied with the best: these samples cannot tell them apart.": bool(tied(board)),
+        "may be noise: chance alone could make a condition look this weak.": "may be noise"
+        in remarks,
+        "for its size: the hardest condition once their sizes are matched.": "for its size"
+        in remarks,
+    }
+    stale = [entry.label for entry in board.entries if entry.outdated]
+    note = f"Shown from an earlier attempt, as the latest cannot be ranked: {', '.join(stale[:8])}."
+    return [line for line, shown in (lines | {note: bool(stale)}).items() if shown]
