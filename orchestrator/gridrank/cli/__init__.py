@@ -8,7 +8,7 @@ import sys
 import click
 
 from gridrank._version import __version__
-from gridrank.errors import GridrankError, InputError, log
+from gridrank.errors import GridrankError, InputError, log, printable
 
 _COMMANDS = {
     "demo": "run:demo",
@@ -46,11 +46,6 @@ class _Stderr(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         prefix = "warning: " if record.levelno >= logging.WARNING else ""
         print(prefix + printable(record.getMessage()), file=sys.stderr, flush=True)
-
-
-def printable(text: str) -> str:
-    """Users' text with its control characters spelt out, so that it cannot drive a terminal."""
-    return "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in text)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

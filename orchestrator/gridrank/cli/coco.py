@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from gridrank.cli import printable
+from gridrank.errors import printable
 from gridrank.cli.options import PATH, Emit, emit_option
 
 if TYPE_CHECKING:

@@ -14,12 +14,26 @@ _Command = TypeVar("_Command", bound=Callable[..., Any])
 
 PATH = click.Path(path_type=Path)
 
+
+def use_colour() -> bool:
+    return sys.stdout.isatty()
+
+
+def _store_folder(_context: click.Context, _option: object, path: Path) -> Path:
+    if path.is_file() and path.suffix.lower() in (".yaml", ".yml"):
+        from gridrank.config.compose import load_grid
+
+        return load_grid(path).store
+    return path
+
+
 store_option = click.option(
     "--store",
     type=PATH,
     default="results",
     show_default=True,
     metavar="DIR",
+    callback=_store_folder,
     help="The store, or a grid file that names it.",
 )
 

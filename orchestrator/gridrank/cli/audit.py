@@ -1,0 +1,60 @@
+"""`gridrank submit` and `gridrank verify`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+
+from gridrank.cli.options import PATH, Emit, emit_option, store_option
+from gridrank.errors import GridrankError, count, printable
+
+
+@click.command()
+@click.argument("manifest", type=PATH)
+@click.argument("overrides", nargs=-1)
+@click.option(
+    "--grid",
+    type=PATH,
+    default="grid.yaml",
+    show_default=True,
+    help="Has the suites and the store.",
+)
+@emit_option(["text", "json"])
+def submit(manifest: Path, overrides: Sequence[str], grid: Path, emits: list[Emit]) -> None:
+    """Validate and score a manifest of somebody else's bundles."""
+    from gridrank.commands.submit import Submission
+    from gridrank.report.document import json_text
+    from gridrank.report.wording import number
+
+    rows = Submission(manifest).score(grid, overrides)
+    lines = [
+        f"{row.model} on {row.suite}: {row.run_manifest.verdict}"
+        + (f", {row.metric} {number(row.value)}, rank {row.rank}" if row.rank else "")
+        for row in rows
+    ]
+    for emit in emits:
+        text = printable("\n".join(lines)) + "\n"
+        emit.write(
+            json_text({"submission_version": "1", "rows": rows}) if emit.format == "json" else text
+        )
+    if unranked := sum(row.rank is None for row in rows):
+        raise GridrankError(
+            f"Not ranked on {count(unranked, 'suite')}. `gridrank leaderboard` has the fix."
+        )
+
+
+@click.command()
+@store_option
+def verify(store: Path) -> None:
+    """Hash a store again, score its bundles again, and name any drift."""
+    from gridrank.commands.verify import Audit
+    from gridrank.store.folder import Store
+
+    audit, found = Audit(Store.existing(store)), 0
+    for problem in audit.drift():
+        found += 1
+        click.echo(printable(problem))
+    checked = f"{count(audit.files, 'file')} hashed and {count(audit.rescored, 'evaluation')} scored again"
+    if found:
+        raise GridrankError(f"{count(found, 'problem')}, in {checked}.")
+    click.echo(f"No drift: {checked}.")

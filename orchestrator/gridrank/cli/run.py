@@ -1,0 +1,100 @@
+"""`gridrank run` and `gridrank demo`."""
+
+import re
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from gridrank.cli.options import PATH, use_colour
+from gridrank.errors import InputError, log
+
+if TYPE_CHECKING:
+    from gridrank.ranking.board import Board
+
+_ROWS_AFTER_A_RUN = 50
+
+
+def _share(_context: click.Context, _option: object, text: str | None) -> tuple[int, int] | None:
+    match = re.fullmatch(r"(\d+)/(\d+)", text or "")
+    if text is not None and not (match and int(match[1]) < int(match[2])):
+        raise click.BadParameter(f"{text!r} is not I/N with I from 0 to N-1.")
+    return (int(match[1]), int(match[2])) if match else None
+
+
+@click.command(context_settings={"ignore_unknown_options": True})
+@click.argument("grid", type=PATH, metavar="GRID.yaml")
+@click.argument("arguments", nargs=-1, type=click.UNPROCESSED, metavar="[HYDRA ARGUMENTS]")
+@click.option("-m", "--multirun", is_flag=True, help="Sweep over overrides such as a.b=1,2.")
+@click.option("--dry-run", is_flag=True, help="List the cells, and what would run.")
+@click.option("--detach", is_flag=True, help="Submit everything to SLURM, and return.")
+@click.option("--watch", is_flag=True, help="Go on evaluating checkpoints as they appear.")
+@click.option("--share", metavar="I/N", callback=_share, help="Run only share I of N, from 0.")
+@click.option("--fan-in", is_flag=True, help="Run nothing: check the cells, and write the boards.")
+def run(
+    grid: Path,
+    arguments: Sequence[str],
+    multirun: bool,
+    dry_run: bool,
+    detach: bool,
+    watch: bool,
+    share: tuple[int, int] | None,
+    fan_in: bool,
+) -> None:
+    """Plan, run and rank a grid.
+
+    Hydra's arguments work here: overrides such as executor=slurm or limit=8, and `--cfg job`.
+    """
+    from gridrank.commands import hydra_app
+    from gridrank.commands.run import Mode, compatible_groups, run_grids
+    from gridrank.report import leaderboard, status
+    from gridrank.store.folder import Store
+
+    if sum([dry_run or detach, watch, share is not None, fan_in]) > 1:
+        raise InputError("Give only one of --detach or --dry-run, --watch, --share and --fan-in.")
+    mode = Mode(dry_run, detach, share, fan_in)
+    arguments = [*arguments, *["--multirun"] * multirun]
+    launched = hydra_app.launch(grid, arguments, run_each=mode == Mode() and not watch)
+    if launched.store:
+        _print(leaderboard.fan_in(Store.existing(launched.store)), launched.store)
+    if launched.failure:
+        raise launched.failure
+    if watch and launched.grids:
+        from gridrank.commands.watch import watch as watch_grids
+
+        for result in watch_grids(launched.grids):
+            _print(result.boards, Path(result.plan.store))
+    results = [run_grids(grids, mode) for grids in compatible_groups(launched.grids)]
+    for result in results:
+        store = Store(Path(result.plan.store))
+        if dry_run:
+            stored = [store.is_done(cell.key) for cell in result.plan.cells]
+            sys.stdout.write(status.dry_run_text(result.plan, stored, use_colour()))
+        elif result.boards:
+            _print(result.boards, store.layout.root)
+        elif detach:
+            log.info(f"Follow it with `gridrank status`. The report will be {store.layout.report}")
+    for result in results:
+        result.check()
+
+
+@click.command()
+@click.argument("folder", type=PATH, default="demo", metavar="[DIR]")
+@click.pass_context
+def demo(context: click.Context, folder: Path) -> None:
+    """Write a small worked grid on synthetic data, and run it."""
+    from gridrank.demo import write_demo
+
+    grid = write_demo(folder)
+    log.info(f"The scenes and checkpoints in {folder} are synthetic. Edit {grid} into your own.")
+    context.invoke(run, grid=grid, arguments=())
+
+
+def _print(boards: Sequence["Board"], store: Path) -> None:
+    from gridrank.report.terminal import terminal
+    from gridrank.store.layout import Layout
+
+    print(terminal(boards, colour=use_colour(), most=_ROWS_AFTER_A_RUN), end="", flush=True)
+    log.info(f"Report: {Layout(store).report}")

@@ -1,0 +1,106 @@
+"""`gridrank suites` and `gridrank record`."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+
+from gridrank.cli.options import PATH, Emit, store_option
+from gridrank.errors import InputError, count, log, printable, some, suggest
+
+
+@click.group()
+def suites() -> None:
+    """Digest split lists, pin a suite to a file, or validate one."""
+
+
+@suites.command()
+@click.argument("lists", nargs=-1, required=True, metavar="NAME=FILE...")
+@click.option("--json", "as_json", is_flag=True, hidden=True, help="As Visin; JSON is the default.")
+def manifest(lists: Sequence[str], as_json: bool) -> None:
+    """Print the digest and sample counts of split lists, for a suite file."""
+    from gridrank.files.splits import read_split
+    from gridrank.suites.digests import manifest_digest
+
+    samples: dict[str, list[str]] = {}
+    for argument in lists:
+        name, _, file = argument.partition("=")
+        if not name or not file or name in samples:
+            raise InputError(f"{argument!r}: write NAME=FILE, and name each condition once.")
+        samples[name] = read_split(Path(file).expanduser())
+        if not samples[name]:
+            log.warning(f"{file}: lists no sample, and a suite's conditions need at least one.")
+    conditions = [{"name": name, "sampleCount": len(own)} for name, own in samples.items()]
+    document = {"manifestSha256": manifest_digest(samples), "conditions": conditions}
+    click.echo(json.dumps(document, indent=2))
+
+
+@suites.command()
+@click.argument("grid", type=PATH, metavar="GRID.yaml")
+@click.argument("arguments", nargs=-1, metavar="[SUITE] [OVERRIDES]")
+@click.option("-o", "--output", type=PATH, help="Write this JSON or YAML file, not to stdout.")
+@click.option(
+    "--version", type=click.IntRange(1, 100_000), help="The version to pin.  [default: 1]"
+)
+def freeze(grid: Path, arguments: Sequence[str], output: Path | None, version: int | None) -> None:
+    """Pin a grid's inline suite: its samples, labels, conditions and metrics."""
+    import msgspec
+    import yaml
+
+    from gridrank.config.compose import load_grid
+    from gridrank.plan.grid import plan_suite
+
+    loaded = load_grid(grid, [argument for argument in arguments if "=" in argument])
+    known = loaded.config.suites
+    names = [argument for argument in arguments if "=" not in argument] or list(known)
+    if len(names) != 1:
+        raise InputError(f"Name one suite to freeze, of {some(known)}.")
+    if names[0] not in known:
+        raise InputError(f"{grid} has no suite {names[0]!r}. {suggest(names[0], known)}")
+    document = msgspec.to_builtins(plan_suite(loaded, names[0]).record.suite)
+    document["version"] = version or document["version"]
+    if output and output.suffix.lower() in (".yaml", ".yml"):
+        text = yaml.safe_dump(json.loads(json.dumps(document)), sort_keys=False, allow_unicode=True)
+    else:
+        text = json.dumps(document, indent=2, ensure_ascii=False) + "\n"
+    Emit("json", output).write(text)
+    if output:
+        log.info(f"Add `file: {output}` to suites.{names[0]} to hold the grid to it.")
+
+
+@suites.command()
+@click.argument("files", nargs=-1, required=True, type=PATH, metavar="FILE...")
+def check(files: Sequence[Path]) -> None:
+    """Validate suite files, and print each one's protocol digest."""
+    from gridrank.suites.digests import protocol_digest
+    from gridrank.suites.format import read_suite
+
+    for suite in map(read_suite, files):
+        protocol = suite.protocol
+        size = f"{count(len(protocol.conditions), 'condition')}, headline {protocol.headline.key}"
+        click.echo(
+            printable(f"{suite.reference} is valid: {size}, digest {protocol_digest(protocol)}")
+        )
+
+
+@click.command()
+@click.argument("scores", type=PATH)
+@click.option("--suite", required=True, metavar="FILE", help="A suite file, or a stored suite.")
+@store_option
+@click.option("--attest", is_flag=True, help="Vouch for the scores: their evidence is not checked.")
+@click.option(
+    "--supersede", is_flag=True, help="Withdraw each model's ranked attempt for this one."
+)
+def record(scores: Path, suite: str, store: Path, attest: bool, supersede: bool) -> None:
+    """Take finished scores, as CSV or as JSON in Visin's shape."""
+    from gridrank.commands.record import record_scores
+    from gridrank.report.leaderboard import fan_in
+    from gridrank.store.folder import Store
+
+    opened = Store(store)
+    for label, verdict in record_scores(scores, suite, opened, attest=attest, supersede=supersede):
+        warnings = [str(w) for w in verdict.warnings if not w.code.endswith("-evidence")]
+        remark = f" (warning: {', '.join(warnings)})" if warnings else ""
+        click.echo(printable(f"{label}: {verdict}{remark}"))
+    fan_in(opened)

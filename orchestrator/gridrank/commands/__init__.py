@@ -1,0 +1,1 @@
+"""What each command does, from its arguments to its result. The command line only prints."""

@@ -1,0 +1,103 @@
+"""What is done, running, queued, failed or lost, and why."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from gridrank.errors import GridrankError, InputError, log, suggest
+from gridrank.executors import executor_named
+from gridrank.executors.base import Activity
+from gridrank.executors.runs import Run, read_runs
+from gridrank.ranking.labels import distinct_labels
+from gridrank.ranking.rank import select
+from gridrank.report.status import CellStatus
+from gridrank.store import sealed
+from gridrank.store.folder import Store
+from gridrank.store.journal import Journal
+from gridrank.store.layout import names_in
+from gridrank.store.records import JobRecord
+
+
+def cell_statuses(store: Store, suite: str | None = None) -> list[CellStatus]:
+    runs = read_runs(store.layout)
+    # The scheduler first: a cell that ends in between is then done, and not lost.
+    activity, journal = _activity(runs), Journal(store.layout)
+    last_run = {key: run for run in runs for key in run.record.cells}
+    statuses = []
+    for history in select(journal, suite):
+        latest = [attempts[-1] for attempts in history.current()]
+        for declaration, label in zip(
+            latest, distinct_labels([d.model for d in latest]), strict=True
+        ):
+            key = declaration.evaluation
+            status = CellStatus(
+                f"{history.latest.slug}@{history.latest.version}", label, key, "lost"
+            )
+            failure, run = journal.failures.get(key), last_run.get(key)
+            if store.is_done(key):
+                status.state = "done"
+            elif failure and (run is None or failure.run == run.record.id):
+                status.state, status.error = "failed", failure.error
+                status.log = str(store.layout.absolute(failure.log)) if failure.log else None
+            elif key in activity:
+                status.state = activity[key][0]
+            else:
+                cancelled = run is not None and run.layout.cancelled.exists()
+                status.error = (
+                    "Its run was cancelled." if cancelled else "Its run ended without it."
+                )
+                status.log = next(map(str, _logs(run, key)), None) if run else None
+            statuses.append(status)
+    return statuses
+
+
+def cell_logs(store: Store, model: str, suite: str | None) -> list[Path]:
+    """The logs of a model's cells, from the latest run of each."""
+    statuses = cell_statuses(store, suite)
+    keys = [status.key for status in statuses if status.model == model]
+    if not keys:
+        models = dict.fromkeys(status.model for status in statuses)
+        raise InputError(f"The store has no model {model!r}. {suggest(model, models)}")
+    last_run = {key: run for run in read_runs(store.layout) for key in run.record.cells}
+    shared = [Path(s.log) for s in statuses if s.model == model and s.log and Path(s.log).exists()]
+    own = [path for key in keys if key in last_run for path in _logs(last_run[key], key)]
+    return list(dict.fromkeys(own + shared))
+
+
+def cancel_runs(store: Store) -> int:
+    """Cancel every run that is still going, and say how many there were."""
+    runs = read_runs(store.layout)
+    active = {run.record.id for _, run in _activity(runs).values()}
+    for name, own in _by_executor(runs).items():
+        executor = executor_named(name)
+        # A detached run may have only its fan-in left, which has no cells.
+        executor.cancel([r for r in own if r.record.id in active or executor.detaches])
+    return len(active)
+
+
+def _by_executor(runs: Sequence[Run]) -> dict[str, list[Run]]:
+    """The runs that have not been seen to end."""
+    grouped = defaultdict(list)
+    for run in runs:
+        if run.layout.plan.exists():
+            grouped[run.record.executor].append(run)
+    return grouped
+
+
+def _activity(runs: Sequence[Run]) -> Activity:
+    activity: Activity = {}
+    for name, own in _by_executor(runs).items():
+        try:
+            activity |= executor_named(name).activity(own)
+        except GridrankError as error:
+            log.warning(f"{error} So cells that are queued there show as lost.")
+    return activity
+
+
+def _logs(run: Run, key: str) -> Iterator[Path]:
+    """A cell's own logs, then those of the SLURM jobs that had it."""
+    paths = run.layout.logs_of(key)
+    for name in names_in(run.layout.jobs):
+        record = sealed.read(run.layout.jobs / name, JobRecord) or JobRecord({})
+        paths += [run.layout.job_log(job) for job, cells in record.jobs.items() if key in cells]
+    return (path for path in paths if path.exists() and path.stat().st_size)

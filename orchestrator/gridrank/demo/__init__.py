@@ -1,0 +1,70 @@
+"""A small worked grid: synthetic scenes in four weathers, and a tiny detector."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from gridrank.demo import scenes
+from gridrank.errors import InputError
+
+_SCENES_PER_WEATHER = 40
+
+# Each checkpoint answers one weather and pays for it in another: see detector.py.
+_CHECKPOINTS = {
+    "plain": {"stretch": 0.0, "gain": 0.0, "blur": 0, "threshold": 0.2, "least_area": 16},
+    "sensitive": {"stretch": 0.0, "gain": 0.0, "blur": 0, "threshold": 0.06, "least_area": 16},
+    "night_vision": {"stretch": 0.0, "gain": 1.0, "blur": 1, "threshold": 0.2, "least_area": 16},
+    "defogger": {"stretch": 1.0, "gain": 0.0, "blur": 1, "threshold": 0.2, "least_area": 16},
+    "all_weather": {"stretch": 1.0, "gain": 1.0, "blur": 1, "threshold": 0.18, "least_area": 40},
+}
+
+
+def write_demo(folder: Path) -> Path:
+    """Write the demo and return its grid file. One that is there already is left as it is."""
+    grid = folder / "grid.yaml"
+    if grid.exists() and (folder / "detector.py").exists():
+        return grid
+    if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
+        raise InputError(f"{folder} is in use. Name a new or empty folder for the demo.")
+    for name in ("images", "checkpoints"):
+        (folder / name).mkdir(parents=True)
+    _write_data(folder)
+    for name, weights in _CHECKPOINTS.items():
+        (folder / "checkpoints" / f"{name}.json").write_text(json.dumps(weights) + "\n")
+    for name in ("detector.py", "grid.yaml"):
+        shutil.copyfile(Path(__file__).with_name(name), folder / name)
+    return grid
+
+
+def _write_data(folder: Path) -> None:
+    rng = np.random.default_rng(0)
+    images, manifest = [], ["key,weather"]
+    annotations: list[dict[str, object]] = []
+    weathers = [weather for weather in scenes.WEATHERS for _ in range(_SCENES_PER_WEATHER)]
+    for number, weather in enumerate(weathers, 1):
+        pixels, objects = scenes.scene(rng, weather)
+        name = f"{number:03}.png"
+        Image.fromarray(pixels).save(folder / "images" / name, compress_level=1)
+        images.append(
+            {"id": number, "file_name": name, "width": scenes.WIDTH, "height": scenes.HEIGHT}
+        )
+        manifest.append(f"{number},{weather}")
+        for category, box in objects:
+            own = {
+                "image_id": number,
+                "category_id": category,
+                "bbox": box,
+                "area": box[2] * box[3],
+            }
+            annotations.append({"id": len(annotations) + 1, "iscrowd": 0, **own})
+    truth = {
+        "info": {"description": "Synthetic scenes from `gridrank demo`"},
+        "images": images,
+        "categories": [{"id": n, "name": name} for n, name in enumerate(scenes.CLASSES, 1)],
+        "annotations": annotations,
+    }
+    (folder / "truth.json").write_text(json.dumps(truth) + "\n")
+    (folder / "weather.csv").write_text("\n".join(manifest) + "\n")
