@@ -57,7 +57,7 @@ def _suite_text(comparison: Comparison) -> Iterator[RenderableType]:
             *_score_columns(changes),
             Column("95% interval", [_span(c.interval) for c in changes]),
             Column("joint interval", [_span(own) for own in joint]),
-            Column("B is", [c.finding(board.metric) for c in changes], numeric=False),
+            Column("finding", [c.finding(board.metric) for c in changes], numeric=False),
         ]
         yield from ("", table([column for column in columns if any(column.cells)]))
     if classes := comparison.classes:
@@ -93,7 +93,7 @@ def _span(interval: Interval | None) -> str:
 def _legend(comparisons: Sequence[Comparison]) -> Iterator[str]:
     changes = [change for own in comparisons for change in own.changes]
     if any(change.joint_interval != change.interval for change in changes):
-        yield f"joint interval: allows for looking at {len(changes)} scores. It decides `B is`."
+        yield f"joint interval: allows for looking at {len(changes)} scores. The finding rests on it."
     if any(change.delta is not None and change.interval is None for change in changes):
         yield "A score without an interval is judged by its plain difference, which may be noise."
 

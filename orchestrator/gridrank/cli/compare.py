@@ -1,0 +1,60 @@
+"""`gridrank compare`."""
+
+import math
+from pathlib import Path
+
+import click
+
+from gridrank.cli.options import Emit, emit_option, store_option, use_colour
+from gridrank.errors import GridrankError, InputError, count
+
+
+@click.command()
+@click.argument("reference", metavar="A")
+@click.argument("candidate", metavar="B")
+@click.option("--suite", help="`slug` or `slug@version`.  [default: each that has either model]")
+@store_option
+@emit_option(["text", "json"])
+@click.option("--metric", help="Compare this metric of the suite, not its headline.")
+@click.option(
+    "--fail-on-regression",
+    "gated",
+    is_flag=True,
+    help="Exit with 1 if B is shown to be worse, overall or on a condition, or cannot be checked.",
+)
+@click.option(
+    "--margin",
+    type=float,
+    help="The loss that the gate allows, in the metric's unit.  [default: 0]",
+)
+def compare(
+    reference: str,
+    candidate: str,
+    suite: str | None,
+    store: Path,
+    emits: list[Emit],
+    metric: str | None,
+    gated: bool,
+    margin: float | None,
+) -> None:
+    """Compare a candidate B with a reference A. Each is a label, or the start of a modelKey."""
+    if margin is not None and not gated:
+        raise InputError("--margin belongs to the gate. Add --fail-on-regression.")
+    if margin is not None and not 0 <= margin < math.inf:
+        raise InputError(f"--margin is {margin:g}. Give the loss to allow, as 0 or more.")
+
+    from gridrank.ranking.compare import compare_store, gate
+    from gridrank.report.comparison import comparison_json, comparison_text
+    from gridrank.store.folder import Store
+
+    comparisons = compare_store(Store.existing(store), (reference, candidate), suite, metric)
+    verdict = gate(comparisons, margin or 0.0) if gated else None
+    for emit in emits:
+        if emit.format == "json":
+            emit.write(comparison_json(comparisons, verdict))
+        else:
+            emit.write(comparison_text(comparisons, verdict, emit.path is None and use_colour()))
+    if not any(own.changes for own in comparisons):
+        raise GridrankError(f"No suite ranks both {reference!r} and {candidate!r}.")
+    if verdict and verdict.objections:
+        raise GridrankError(f"The gate failed with {count(len(verdict.objections), 'objection')}.")
