@@ -1,7 +1,6 @@
 """A quick, seeded run of the simulation. The full one is in docs/statistics.md.
 
-Too few trials to tell 92% from 95%: this catches a method that is plainly off, as the percentile
-bootstrap (65 to 85%) and the plain minimum are.
+It has too few trials to tell 92% from 95%, and catches a method that is plainly off.
 """
 
 import pytest
