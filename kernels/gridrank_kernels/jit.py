@@ -40,8 +40,7 @@ int64 = cast(Callable[[Any], int], np.int64)
 def jit(function: _Function, **options: bool) -> _Function:
     """Compile a loop that Python calls. It checks no bounds, and releases the GIL."""
     compiled = numba.njit(**_OPTIONS, **options)(function)
-    if not numba.config.BOUNDSCHECK:  # a checking build is for tests, and must not be reused
-        compiled._cache = _Cache(function)
+    compiled._cache = _Cache(function)
     return cast(_Function, compiled)
 
 
@@ -92,6 +91,7 @@ class _Cache(NullCache):  # type: ignore[misc]
             str(signature),
             context.codegen().magic_tuple(),
             numba.__version__,
+            numba.config.BOUNDSCHECK,
             sys.implementation.cache_tag,
         )
         return f"{function.__name__}-{hashlib.sha256(repr(made_by).encode()).hexdigest()[:32]}.jit"

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from gridrank.errors import printable
 from gridrank.cli.options import PATH, Emit, emit_option
+from gridrank.errors import printable
 
 if TYPE_CHECKING:
     from gridrank.coco import Aggregate, Summary
