@@ -93,7 +93,7 @@ def _span(interval: Interval | None) -> str:
 def _legend(comparisons: Sequence[Comparison]) -> Iterator[str]:
     changes = [change for own in comparisons for change in own.changes]
     if any(change.joint_interval != change.interval for change in changes):
-        yield f"joint interval: allows for looking at {len(changes)} scores. The finding rests on it."
+        yield f"joint interval: allows for all {len(changes)} scores. The finding rests on it."
     if any(change.delta is not None and change.interval is None for change in changes):
         yield "A score without an interval is judged by its plain difference, which may be noise."
 
