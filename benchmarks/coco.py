@@ -210,8 +210,8 @@ def cold():
         show(peer, f"{theirs.seconds:7.2f} s  (gridrank takes {ours[0] / theirs[0]:.2f} x that)")
     with tempfile.TemporaryDirectory() as cache:
         for iou_type in ("bbox", "segm", "boundary", "keypoints"):
-            tiny = workload("segm" if iou_type == "boundary" else iou_type, images=20)
-            first, again = (evaluate(tiny, iou_type, NUMBA_CACHE_DIR=cache) for _ in range(2))
+            own = workload("segm" if iou_type == "boundary" else iou_type)
+            first, again = (evaluate(own, iou_type, NUMBA_CACHE_DIR=cache) for _ in range(2))
             label = "compiling, for bbox" if iou_type == "bbox" else f"and then for {iou_type}"
             show(label, f"{first.seconds - again.seconds:7.2f} s, once")
 

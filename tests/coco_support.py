@@ -5,9 +5,12 @@ import copy
 import io
 import json
 import tempfile
+import warnings
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
+import pyarrow as pa
 from pycocotools import mask as codec
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
@@ -18,6 +21,7 @@ from gridrank.tasks.registry import open_task
 
 # Sides whose products land on the area ranges' ends, and IoUs on the thresholds.
 SIDES = [0, 4, 8, 10, 16, 20, 32, 32, 40, 64, 96, 96, 100]
+SCAN_EVERYTHING = mock.patch("gridrank.tasks.coco.results.SCAN_FROM_BYTES", 0)
 
 
 def save(folder, name, value):
@@ -27,16 +31,14 @@ def save(folder, name, value):
 
 
 def score(truth, results, iou_type="bbox", **options):
-    """`evaluate` on documents that are in memory."""
-    with tempfile.TemporaryDirectory() as folder:
+    """`evaluate` on documents that are in memory. Small as they are, the scanner gets a try."""
+    with tempfile.TemporaryDirectory() as folder, SCAN_EVERYTHING:
         files = save(folder, "gt.json", truth), save(folder, "dt.json", results)
         return evaluate(*files, iou_type=iou_type, **options)
 
 
 def task_and_rows(truth, results, iou_type="bbox", **options):
     """A family, and the results as one conformed table in its order."""
-    import pyarrow as pa
-
     with tempfile.TemporaryDirectory() as folder:
         task = open_task(iou_type, save(folder, "gt.json", truth), options)
         samples = np.arange(len(task.ids))
@@ -183,7 +185,5 @@ class _Shape:
 
 
 def decode(mask):
-    import warnings
-
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
         return codec.decode(mask)

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from coco_support import dataset, reference, result, save, scene, score
+from coco_support import SCAN_EVERYTHING, dataset, reference, result, save, scene, score
 from gridrank.coco import evaluate
 from gridrank.errors import InputError
 from gridrank.tasks.registry import open_task
@@ -45,7 +45,8 @@ def test_every_form_gives_the_clean_files_result(tmp_path, iou_type, form):
     gt, dt = tmp_path / "vérité [1].json", tmp_path / "my results.json"
     gt.write_bytes(EITHER.get(form, EITHER["bom"])(truth))
     dt.write_bytes((EITHER | RESULTS)[form](results))
-    assert evaluate(gt, dt, iou_type=iou_type).stats == reference(truth, results, iou_type)
+    with SCAN_EVERYTHING:
+        assert evaluate(gt, dt, iou_type=iou_type).stats == reference(truth, results, iou_type)
     clean = open_task(iou_type, save(tmp_path, "gt.json", truth))
     assert open_task(iou_type, gt).labels_digest(None) == clean.labels_digest(None)
 

@@ -220,6 +220,7 @@ def test_malformed_run_lengths_are_refused(counts):
         ((100, 100), {"size": [10**9, 10**9], "counts": [10**18]}, "1000000000 x 1000000000"),
         ((100, 100), [[0, 0, 1e12, 0, 5, 5]], r"reaches 1e\+12"),
         ((100, 100), [[0, 0, 1e5, 1e5] * 500], "outline is over"),
+        ((9999, 9999), [[0, 0, 9999, 9999] * 100] * 50, "outlines add up"),
         ((100, 100), [[0, 0, 9, 9, 5, float("nan")]], "reaches nan"),
         ((100, 100), [[0, 0, 9, 9, 5, 5, 1]], "7 numbers"),
         ((None, None), SQUARE, "no height and width"),

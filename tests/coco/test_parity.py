@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from pycocotools import mask as codec
 
 from coco_support import (
+    SCAN_EVERYTHING,
     pycocotools,
     reference,
     save,
@@ -20,6 +21,7 @@ from coco_support import (
     vernier,
 )
 from gridrank.coco import evaluate
+from gridrank.tasks.registry import family_class
 from support import need
 from workload import write_workload
 
@@ -50,6 +52,8 @@ def test_real_data_whole_and_in_slices(shared, tmp_path, name, number):
     manifest.write_text("key,third\n" + "".join(f"{i},{i % 3}\n" for i in ids))
     summary = evaluate(gt, dt, iou_type=pair["iou_type"], manifest=manifest)
     assert summary.stats == list(pair["stats"].values())
+    with SCAN_EVERYTHING:
+        assert evaluate(gt, dt, iou_type=pair["iou_type"]).stats == summary.stats
     for own in summary.slices[:-1]:
         chosen = [i for i in ids if str(i % 3) == own.value]
         assert own.stats == reference(truth, results, pair["iou_type"], imgIds=chosen)
@@ -171,8 +175,6 @@ def test_ap_by_class(seed):
 
 @pytest.mark.parametrize("iou_type", KINDS)
 def test_a_workload_of_several_batches(tmp_path, monkeypatch, iou_type):
-    from gridrank.tasks.registry import family_class
-
     monkeypatch.setattr(family_class(iou_type), "rows_per_group", 7)
     monkeypatch.setattr("gridrank_kernels.coco.matching._PAIRS_AT_ONCE", 50)
     folder = write_workload(tmp_path, iou_type, images=40)

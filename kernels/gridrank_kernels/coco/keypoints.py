@@ -30,7 +30,8 @@ def keypoint_similarity(points: Floats, poses: Poses, pairs: Pairs) -> Floats:
     # NumPy's exponential and its order of summing are part of the reference's bits.
     for length in np.unique(lengths[:count]):
         own = np.flatnonzero(lengths[:count] == length)
-        similarities[places[own]] = np.exp(exponents[own, :length]).sum(axis=1) / length
+        with np.errstate(over="ignore"):  # an object of negative area, which is in no range
+            similarities[places[own]] = np.exp(exponents[own, :length]).sum(axis=1) / length
     return similarities
 
 

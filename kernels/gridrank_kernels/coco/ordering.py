@@ -17,7 +17,8 @@ def by_group_and_score(groups: Indices, scores: Floats) -> Indices:
     score_bits = 63 - position_bits - int(groups.max(initial=0)).bit_length()
     if score_bits < 1:
         return np.lexsort((-scores, groups))
-    keys = _pack(groups, (scores + 0.0).view(np.int64), score_bits, position_bits)  # -0 is 0
+    scores = scores + 0.0  # turns -0 into 0
+    keys = _pack(groups, scores.view(np.int64), score_bits, position_bits)
     keys.sort()
     order, unsettled = _unpack(keys, scores, position_bits)
     if len(unsettled):

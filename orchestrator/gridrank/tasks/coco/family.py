@@ -58,8 +58,7 @@ class Coco(TaskFamily):
         self.metric_list = [Metric(row.key, "max", (0.0, 1.0)) for row in self.plan]
         self.truth = GroundTruth(ground_truth, self.annotation)
         self.ids, self.file_names = self.truth.ids, self.truth.file_names
-        if self.options.use_cats:
-            self.classes = {str(key): name for key, name in self.truth.categories.items()}
+        self.classes = {str(key): name for key, name in self.truth.categories.items()}
         if self.options.box_units == "normalized":
             self.truth.need_sizes(np.arange(len(self.ids)), "box_units: normalized")
 

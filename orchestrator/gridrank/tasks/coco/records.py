@@ -3,7 +3,7 @@
 import itertools
 import re
 from collections.abc import Callable, Sequence
-from operator import attrgetter
+from operator import attrgetter, length_hint
 from pathlib import Path
 from typing import Annotated, Any, Generic, TypeVar
 
@@ -119,7 +119,8 @@ def numbers(records: Sequence[Any], name: str) -> Floats:
 
 
 def lengths(lists: Sequence[Any]) -> Indices:
-    return np.fromiter((len(own or ()) for own in lists), np.int64, len(lists))
+    """None counts as empty."""
+    return np.fromiter(map(length_hint, lists), np.int64, len(lists))
 
 
 def flatten(lists: Sequence[Sequence[float]]) -> Floats:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from gridrank.errors import PredictionSchemaError, count, log, some
+from gridrank.files import limits
 from gridrank.files.documents import json_bytes
 from gridrank.files.ids import IdIndex
 from gridrank.tasks.coco import records, segmentations
@@ -16,6 +17,9 @@ from gridrank.tasks.coco.rows import NO_BOXES, Rows, take_masks
 from gridrank.tasks.family import RowError
 from gridrank_kernels import Floats, Indices
 from gridrank_kernels.coco.columns import Encoded, spans, starts_of
+
+SCAN_FROM_BYTES = 2 * limits.MIB
+"""Smaller files do not repay compiling the scanner."""
 
 _WRAPPERS = ("annotations", "results", "predictions", "detections")
 
@@ -73,27 +77,34 @@ def read_results(
     return results
 
 
-def _read(path: Path, truth: GroundTruth, index: IdIndex, keypoints: int, masks: bool) -> Results:
+def _scanned(
+    data: bytes, truth: GroundTruth, index: IdIndex, keypoints: int, masks: bool
+) -> Results | None:
+    """The fast way, for files that are as usual and hold no mistake."""
     from gridrank_kernels.coco.scanning import scan
 
-    data = json_bytes(path)
     found = scan(data, keypoints, masks)
-    if found is not None and (found.boxes is not None or keypoints or masks):
-        heads = np.flatnonzero(np.diff(found.image_ids, prepend=-1))
-        images = records.positions(found.image_ids[heads].tolist(), index)
-        images = np.repeat(images, np.diff(heads, append=len(found.image_ids)))
-        fits = (images >= 0).all() and (
-            not masks or (found.mask_sizes == truth.sizes[images]).all()
-        )
-        if fits:
-            return Results(
-                images,
-                found.category_ids,
-                np.ascontiguousarray(found.scores),
-                None if found.boxes is None else np.ascontiguousarray(found.boxes),
-                np.ascontiguousarray(found.points) if keypoints else None,
-                found.masks if masks else None,
-            )
+    if found is None or (found.boxes is None and not keypoints and not masks):
+        return None
+    heads = np.flatnonzero(np.diff(found.image_ids, prepend=-1))
+    images = records.positions(found.image_ids[heads].tolist(), index)
+    images = np.repeat(images, np.diff(heads, append=len(found.image_ids)))
+    if (images < 0).any() or (masks and (found.mask_sizes != truth.sizes[images]).any()):
+        return None
+    return Results(
+        images,
+        found.category_ids,
+        np.ascontiguousarray(found.scores),
+        None if found.boxes is None else np.ascontiguousarray(found.boxes),
+        np.ascontiguousarray(found.points) if keypoints else None,
+        found.masks if masks else None,
+    )
+
+
+def _read(path: Path, truth: GroundTruth, index: IdIndex, keypoints: int, masks: bool) -> Results:
+    data = json_bytes(path)
+    if len(data) >= SCAN_FROM_BYTES and (found := _scanned(data, truth, index, keypoints, masks)):
+        return found
     kind: Any = records.MaskResult if masks else records.PoseResult if keypoints else records.Result
     results = records.decode(data, path, list[kind], _unwrap, PredictionSchemaError)
     images = _images(results, truth, index)

@@ -14,6 +14,7 @@ from gridrank_kernels.coco.columns import Encoded, Polygons, starts_of
 
 _FURTHEST_POINT = 1e6
 _LONGEST_OUTLINE = 1e7
+_MEAN_STEP = 1000
 _COUNTS = re.compile("[0-o]+")
 
 MALFORMED = (
@@ -110,17 +111,19 @@ def _compress(runs: list[int], size: list[int]) -> str:
 
 def _check_extent(polygons: Polygons) -> None:
     """Filling takes time and memory in step with an outline's length."""
-    points = polygons.coordinates
-    furthest = np.maximum(points.max(initial=0), -points.min(initial=0))
-    if furthest * np.diff(polygons.starts).max(initial=0) * 2 <= _FURTHEST_POINT:
+    starts, points, owners = polygons
+    if len(points) == 0:
         return
-    for ring, at in enumerate(polygons.owners.tolist()):
-        own = points[polygons.starts[ring] : polygons.starts[ring + 1]]
-        if not np.abs(own).max() <= _FURTHEST_POINT:
-            problem = (
-                f"a polygon reaches {np.abs(own).max():g}. Give points in pixels of the image."
-            )
-            raise RowError(problem, [at])
-        if np.abs(own[2:] - own[:-2]).sum() > _LONGEST_OUTLINE:
-            problem = f"a polygon's outline is over {_LONGEST_OUTLINE:,.0f} pixels. Simplify it."
-            raise RowError(problem, [at])
+    reach = np.maximum.reduceat(np.abs(points), starts[:-1])
+    if len(bad := np.flatnonzero(~(reach <= _FURTHEST_POINT))):
+        problem = f"a polygon reaches {reach[bad[0]]:g}. Give points in pixels of the image."
+        raise RowError(problem, owners[bad])
+    steps = np.abs(points - np.roll(points, 2))
+    steps[starts[:-1]] = steps[starts[:-1] + 1] = 0  # from one ring to the next
+    outlines = np.add.reduceat(steps, starts[:-1])
+    if outlines.max() > _LONGEST_OUTLINE:
+        problem = f"a polygon's outline is over {_LONGEST_OUTLINE:,.0f} pixels. Simplify it."
+        raise RowError(problem, [owners[outlines.argmax()]])
+    if outlines.sum() > (limit := _LONGEST_OUTLINE + _MEAN_STEP * len(points)):
+        problem = f"the polygons' outlines add up to over {limit:,.0f} pixels. Give them as RLE."
+        raise RowError(problem, [owners[outlines.argmax()]])
