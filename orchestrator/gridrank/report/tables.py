@@ -72,21 +72,21 @@ def as_parquet(boards: Sequence[Board]) -> bytes:
 
 def as_markdown(boards: Sequence[Board]) -> str:
     blocks = []
-    for heading, columns, notes in _sections(boards, _markdown_text):
+    for heading, columns, notes in sections(boards, _markdown_text):
         rule = "|" + "|".join("--:" if column.numeric else ":--" for column in columns) + "|"
-        head, *rows = (f"| {' | '.join(row)} |" for row in _rows(columns, _markdown_text))
-        blocks += [f"### {heading}", "\n".join([head, rule, *rows]), *notes]
+        head, *body = (f"| {' | '.join(row)} |" for row in rows(columns, _markdown_text))
+        blocks += [f"### {heading}", "\n".join([head, rule, *body]), *notes]
     return "\n\n".join(blocks) + "\n"
 
 
 def as_latex(boards: Sequence[Board]) -> str:
     blocks = ["% Needs \\usepackage{booktabs}"]
-    for heading, columns, notes in _sections(boards, _latex_text):
-        head, *rows = (" & ".join(row) + r" \\" for row in _rows(columns, _latex_text))
+    for heading, columns, notes in sections(boards, _latex_text):
+        head, *body = (" & ".join(row) + r" \\" for row in rows(columns, _latex_text))
         alignment = "".join("r" if column.numeric else "l" for column in columns)
         lines = [
             *(r"\begin{table}", r"\centering", rf"\caption{{{' '.join([heading + '.', *notes])}}}"),
-            *(rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", head, r"\midrule", *rows),
+            *(rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", head, r"\midrule", *body),
             *(r"\bottomrule", r"\end{tabular}", r"\end{table}"),
         ]
         blocks.append("\n".join(lines))
@@ -140,7 +140,7 @@ def _ranked(entry: Entry) -> dict[str, Any]:
     } | {f"condition:{name}": value for name, value in entry.conditions.items()}
 
 
-def _sections(
+def sections(
     boards: Sequence[Board], escape: Callable[[str], str]
 ) -> Iterator[tuple[str, list[Column], list[str]]]:
     """Each table, with its escaped heading and notes."""
@@ -163,7 +163,7 @@ def _sections(
         yield "Rank on each suite", wording.overview_columns(overview(boards)), []
 
 
-def _rows(columns: Sequence[Column], escape: Callable[[str], str]) -> Iterator[list[str]]:
+def rows(columns: Sequence[Column], escape: Callable[[str], str]) -> Iterator[list[str]]:
     for row in zip(*([column.title, *column.cells] for column in columns), strict=True):
         yield [escape(cell) for cell in row]
 

@@ -1,11 +1,67 @@
 """The leaderboards as one self-contained page."""
 
-import html
+import base64
+import hashlib
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import msgspec
 
 from gridrank.ranking.board import Board
-from gridrank.report.terminal import terminal
+from gridrank.report import tables
+from gridrank.report.html.data import page_data, shown
+
+if TYPE_CHECKING:
+    from jinja2 import Template
+
+_FOLDER = Path(__file__).parent
+_SCRIPTS = ("dom", "table", "chart", "board", "heat", "curves", "details", "app")
+"""They share one scope, in this order."""
+_PLAIN_ROWS = 200
+"""How much of each board is also written as plain HTML, for readers without JavaScript."""
 
 
 def as_html(boards: Sequence[Board]) -> str:
-    return f"<!doctype html><meta charset=utf-8><pre>{html.escape(terminal(boards, most=50))}</pre>"
+    style, script = _read("report.css"), "\n".join(_read(f"{name}.js") for name in _SCRIPTS)
+    # Without "<", no name can end the element that holds the data, or open a comment in it.
+    data = msgspec.json.encode(page_data(boards)).replace(b"<", rb"\u003c").decode()
+    plain = [
+        (heading, tables.rows(columns, shown), notes)
+        for board in boards
+        for heading, columns, notes in tables.sections([_head(board)], shown)
+    ]
+    return _template().render(
+        title=", ".join(board.suite.reference for board in boards),
+        policy=f"default-src 'none'; style-src {_hash(style)}; script-src {_hash(script)}; "
+        "img-src data:; base-uri 'none'; form-action 'none'",
+        style=style,
+        script=script,
+        data=data,
+        plain=plain,
+        cut=any(max(len(b.entries), len(b.unranked)) > _PLAIN_ROWS for b in boards) and _PLAIN_ROWS,
+    )
+
+
+def _head(board: Board) -> Board:
+    return replace(
+        board, entries=board.entries[:_PLAIN_ROWS], unranked=board.unranked[:_PLAIN_ROWS]
+    )
+
+
+@cache
+def _template() -> "Template":
+    from jinja2 import Template
+
+    template: Template = Template(_read("report.html.j2"), autoescape=True, trim_blocks=True)
+    return template
+
+
+def _read(name: str) -> str:
+    return (_FOLDER / name).read_text(encoding="utf-8")
+
+
+def _hash(source: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"

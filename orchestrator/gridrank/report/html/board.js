@@ -1,0 +1,182 @@
+// The leaderboard, the unranked and the overview. A view takes the suite and a context of
+// {models, matches, memory}: the models that pass the filter, the filter, and its own state.
+
+const weakest = (model) => model.scores[model.worst];
+const weakestName = (suite, model) => suite.conditions[model.worst].name;
+const baselineOf = (suite) => suite.conditions.findIndex(({ role }) => role === "baseline");
+const severalCounted = (suite) => suite.conditions.filter((c) => c.role === "counted").length > 1;
+const overallTitle = (suite) => (baselineOf(suite) < 0 ? suite.metric : "mPC");
+const rankRange = ({ ranks }) => (ranks ? [...new Set(ranks)].join("–") : UNDEFINED);
+
+function card(title, headline, ...lines) {
+  const parts = [html("h2", {}, title), html("strong", {}, headline), lines.map((l) => note(l))];
+  return html("section", { class: "card" }, parts);
+}
+
+function leaderCard(suite) {
+  const [best, ...others] = suite.models;
+  const tied = others.filter((model) => model.tied || model.rank === 1);
+  const worst = suite.rankBy === "worst";
+  const score = figure(worst ? weakest(best) : best.value, suite.decimals);
+  const where = worst ? ` in ${weakestName(suite, best)}` : "";
+  let verdict = "There are no error bars, so a small lead may be chance.";
+  if (!others.length) verdict = "It is the only ranked model.";
+  else if (tied.length) verdict = `These samples cannot tell it from ${count(tied.length, "other")}.`;
+  else if (best.ranks) verdict = "It leads by more than the choice of samples explains.";
+  const title = tied.length ? "First, but tied" : "First";
+  return card(title, best.label, `${overallTitle(suite)} ${score}${where}. ${verdict}`);
+}
+
+function conditionCards(suite) {
+  const { models, sign, decimals } = suite;
+  const steady = models.reduce((a, b) => (sign * weakest(b) > sign * weakest(a) ? b : a));
+  const times = suite.conditions.map((_, at) => models.filter((m) => m.worst === at).length);
+  const most = Math.max(...times);
+  const names = suite.conditions.filter((_, at) => times[at] === most).map(({ name }) => name);
+  const worstCase = `${figure(weakest(steady), decimals)}, in ${weakestName(suite, steady)}`;
+  const share = `${most} of ${count(models.length, "model")}`;
+  return [
+    card("Best worst case", steady.label, `Its weakest score is ${worstCase}.`),
+    card(
+      "Most often the weakest",
+      names.slice(0, 3).join(", ") + (names.length > 3 ? ", …" : ""),
+      `${names.length > 1 ? "Each is the" : "The"} weakest condition of ${share}.`,
+    ),
+  ];
+}
+
+function boardColumns(suite) {
+  const { models, decimals, sign } = suite;
+  const any = (field) => models.some((model) => model[field]);
+  const [baseline, several] = [baselineOf(suite), severalCounted(suite)];
+  const pair = (value, name, remark) => [
+    html("span", { class: "figure" }, value),
+    html("span", { class: "condition" }, name, remark && small(remark)),
+  ];
+  const tie = () => html("abbr", { class: "tie", title: "tied with the best" }, "=");
+  return [
+    {
+      title: "Rank",
+      class: "rank",
+      key: (model) => model.rank,
+      cell: (model) => [model.tied && tie(), model.rank],
+    },
+    modelColumn(suite),
+    scoreColumn(suite, overallTitle(suite), (model) => model.value, {
+      class: "score",
+      sub: any("interval") && "95% interval",
+      hint: suite.summary,
+      cell: (model) => [
+        figure(model.value, decimals),
+        model.interval && small(span(model.interval, decimals)),
+      ],
+    }),
+    barColumn(models, (model) => model.value, (model) => model.interval, decimals, {
+      guide: models[0].value,
+      strong: (model) => model.tied || model.rank === 1,
+    }),
+    any("ranks") && models.length > 1 && {
+      title: "Ranks",
+      hint: "The ranks that these samples leave open",
+      key: ({ ranks }) => ranks && ranks[0] + ranks[1],
+      cell: rankRange,
+    },
+    several && scoreColumn(suite, "Weakest", weakest, {
+      class: "pair",
+      hint: "The counted condition with the worst score",
+      cell: (m) => pair(figure(weakest(m), decimals), weakestName(suite, m), m.remark),
+    }),
+    several && scoreColumn(suite, "Gap", (model) => model.gap, {
+      sign: -1,
+      hint: "How much worse the weakest condition is than the overall score",
+    }),
+    any("behind") && {
+      title: "Behind peers",
+      class: "pair",
+      hint: "Where it trails the other models most, net of its own level",
+      sign,
+      key: ({ behind }) => behind?.[1],
+      cell: ({ behind }) =>
+        behind ? pair(signed(behind[1], decimals), suite.conditions[behind[0]].name) : UNDEFINED,
+    },
+    baseline >= 0 &&
+      scoreColumn(suite, suite.conditions[baseline].name, (model) => model.scores[baseline]),
+    baseline >= 0 &&
+      scoreColumn(suite, "rPC", (model) => model.rpc, { cell: (model) => figure(model.rpc, 3) }),
+  ].filter(Boolean);
+}
+
+function glossary(suite) {
+  const any = (field) => suite.models.some((model) => model[field]);
+  const baseline = suite.conditions[baselineOf(suite)]?.name;
+  return [
+    ...suite.notes,
+    any("interval") &&
+      "95% interval, ranks: what other test samples might give. Training seeds are not covered.",
+    any("behind") &&
+      "Behind peers: where a model trails the others most, net of its own level. It has no test.",
+    baseline &&
+      `mPC: the score over the counted conditions. rPC: mPC divided by ${baseline}. ` +
+        "A model that is poor everywhere can have a good rPC, so nothing is ranked by it.",
+  ].filter(Boolean);
+}
+
+function boardView(suite, { models, memory }) {
+  const several = severalCounted(suite) && suite.models.length > 1;
+  const absent = suite.unranked.length;
+  const why = html("button", { onclick: () => go({ view: "unranked" }) }, "See why");
+  return [
+    html("div", { class: "cards" }, leaderCard(suite), several && conditionCards(suite)),
+    absent > 0 && html("p", { class: "notice" }, `Not ranked: ${count(absent, "model")}. `, why),
+    table("Leaderboard", boardColumns(suite), models, memory, "board"),
+    html("div", { class: "glossary" }, glossary(suite).map((line) => note(line))),
+  ];
+}
+
+function unrankedView(suite, { matches, memory }) {
+  const detail = (title, text) => text && html("p", {}, small(title), html("code", {}, text));
+  const columns = [
+    textColumn("Model", (row) => row.label, { class: "name" }),
+    textColumn("Reason", (row) => row.reasons, {
+      class: "prose",
+      cell: (row) => [row.reasons, detail("Cause", row.cause), detail("Log", row.log)],
+    }),
+    textColumn("What to do", (row) => row.fix, {
+      class: "prose",
+      cell: (row) => row.fix.split("`").map((part, n) => (n % 2 ? html("code", {}, part) : part)),
+    }),
+  ];
+  return [
+    note(suite.models.length ? "These models have no rank on this suite." : "No model is ranked."),
+    table("Not ranked", columns, suite.unranked.filter((row) => matches(row.label)), memory),
+  ];
+}
+
+function overviewView({ matches, memory }) {
+  const rankColumn = (suite, at) => {
+    const last = Math.max(suite.models.length - 1, 1);
+    return {
+      title: suite.reference,
+      sub: `of ${suite.models.length}`,
+      class: "heat",
+      key: (row) => row.ranks[at],
+      cell: (row) => row.ranks[at] ?? UNDEFINED,
+      attributes: ({ ranks }) =>
+        ranks[at] ? { style: shade(1 - (ranks[at] - 1) / last) } : { title: "not ranked" },
+    };
+  };
+  const suiteCard = (suite) => {
+    const open = html("button", { onclick: () => go({ suite: suite.reference }) }, suite.reference);
+    const tied = suite.models.filter((model) => model.tied || model.rank === 1).length - 1;
+    const first = tied > 0 ? `First, tied with ${count(tied, "other")}` : "First";
+    if (!suite.models.length) return card(open, "No model is ranked", suite.summary);
+    return card(open, suite.models[0].label, `${first}: ${suite.summary}.`);
+  };
+  const name = textColumn("Model", (row) => row.label, { class: "name" });
+  const rows = data.overview.filter((row) => matches(row.label));
+  return [
+    html("div", { class: "cards" }, data.suites.map(suiteCard)),
+    table("Rank on each suite", [name, ...data.suites.map(rankColumn)], rows, memory, "map"),
+    note(`There is no score across suites. ${UNDEFINED} is a model that is not ranked there.`),
+  ];
+}

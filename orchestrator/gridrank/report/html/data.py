@@ -1,0 +1,232 @@
+"""What the page's scripts are given. Users' names are never keys, so none can clash with ours."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from gridrank._version import __version__
+from gridrank.errors import printable
+from gridrank.ranking.board import Board, Entry, Unranked
+from gridrank.ranking.fixes import fixes_for
+from gridrank.ranking.overview import overview
+from gridrank.report import wording
+from gridrank.report.flat import flatten
+from gridrank.report.steps import training_runs
+from gridrank.store.records import Scores
+from gridrank.suites.format import OVERALL
+from gridrank.suites.verdict import finite
+
+# Detail that grows as a product is kept for the best models, within these totals for the page.
+CLASS_SCORES = 240_000
+CUT_SCORES = 240_000
+BUNDLES = 10_000
+
+_SPARE_DECIMALS = 3
+"""For the scores that the page sorts by and subtracts."""
+_ERROR_LENGTH = 2000
+
+
+def page_data(boards: Sequence[Board]) -> dict[str, Any]:
+    records = _Records()
+    suites = [_suite(board, records, 1 / len(boards)) for board in boards]
+    rows = overview(boards) if len(boards) > 1 else []
+    return {
+        "version": __version__,
+        "suites": suites,
+        "records": records.flat,
+        "overview": [{"label": shown(r.label), "ranks": list(r.ranks.values())} for r in rows],
+    }
+
+
+def shown(text: str) -> str:
+    return text if text.isprintable() else printable(text)
+
+
+class _Records:
+    """Settings and provenance, which most models share. Each is written once, and numbered."""
+
+    def __init__(self) -> None:
+        self.flat: list[list[tuple[str, str]]] = []
+        self._numbers: dict[bytes, int] = {}
+
+    def number(self, record: Mapping[str, Any]) -> int:
+        number = self._numbers.setdefault(msgspec.json.encode(record), len(self.flat))
+        if number == len(self.flat):
+            self.flat.append([(shown(k), shown(v)) for k, v in flatten(record).items()])
+        return number
+
+
+def _suite(board: Board, records: _Records, share: float) -> dict[str, Any]:
+    suite, entries, decimals = board.suite, board.entries, _decimals(board)
+    counts = entries[0].evaluation.attempt.sample_counts if entries else {}
+    counts = counts | {c.name: c.sample_count for c in suite.protocol.conditions}
+    metrics = [metric.key for metric in suite.protocol.metrics]
+    ties = {id(entry) for entry in wording.tied(board)}
+    models = [
+        _entry(board, entry, decimals)
+        | _origin(entry, records)
+        | {
+            "tied": id(entry) in ties,
+            "metrics": [_significant(entry.evaluation.verdict.overall.get(key)) for key in metrics],
+        }
+        for entry in entries
+    ]
+    _add_bundles(entries, models, records, int(BUNDLES * share))
+    room = int(CUT_SCORES * share)
+    return {
+        "reference": suite.reference,
+        "name": shown(suite.name),
+        "summary": shown(wording.title(board).partition(": ")[2]),
+        "metric": shown(board.metric.key),
+        "sign": board.metric.sign,
+        "decimals": decimals,
+        "rankBy": board.rank_by,
+        "notes": [shown(line) for line in wording.legend(board)],
+        "conditions": [
+            {"name": shown(name), "role": role, "samples": finite(counts.get(name))}
+            for name, role in board.roles.items()
+        ],
+        "metrics": [shown(key) for key in metrics],
+        "models": models,
+        "runs": [(shown(run.name), run.unit, run.points) for run in training_runs(entries)],
+        "severities": _cuts(board, [e.evaluation.severities for e in entries], decimals, room),
+        "slices": _cuts(board, [e.evaluation.slices for e in entries], decimals, room),
+        "classes": _classes(board, int(CLASS_SCORES * share)),
+        "unranked": [_unranked(row) for row in board.unranked],
+        "protocol": records.number(_protocol(board)),
+    }
+
+
+def _decimals(board: Board) -> int:
+    """As in the terminal, and more for a metric so small that it would show as 0.000."""
+    sizes = sorted(abs(entry.value) for entry in board.entries if entry.value)
+    usual = sizes[len(sizes) // 2] if sizes else 1.0
+    return 2 if usual >= 10 else min(12, max(3, 1 - math.floor(math.log10(usual))))
+
+
+def _rounded(values: Iterable[float | None], decimals: int) -> list[float | None]:
+    return [None if value is None else round(value, decimals) for value in values]
+
+
+def _significant(value: float | None) -> float | None:
+    return None if value is None else float(f"{value:.4g}")
+
+
+def _entry(board: Board, entry: Entry, decimals: int) -> dict[str, Any]:
+    names, fine = list(board.roles), decimals + _SPARE_DECIMALS
+    ranks, hardest, behind = entry.rank_range, entry.hardest, entry.behind_peers
+    intervals = entry.condition_intervals
+    return {
+        "label": shown(entry.label),
+        "rank": entry.rank,
+        "ranks": ranks and (ranks.best, ranks.worst),
+        "value": round(entry.value, fine),
+        "interval": entry.interval and _rounded(entry.interval, fine),
+        "scores": _rounded(entry.conditions.values(), fine),
+        "intervals": intervals and [own and _rounded(own, decimals) for own in intervals.values()],
+        "worst": names.index(entry.worst[0]),
+        "gap": round(entry.gap, fine),
+        "remark": shown(wording.remark(entry)),
+        "hardest": hardest and (shown(hardest.condition), round(hardest.p, 3)),
+        "behind": behind and (names.index(behind[0]), round(behind[1], fine)),
+        "rpc": entry.rpc and round(entry.rpc, 6),
+        "outdated": entry.outdated,
+    }
+
+
+def _origin(entry: Entry, records: _Records) -> dict[str, Any]:
+    evaluation = entry.evaluation
+    evaluator = evaluation.attempt.evidence.evaluator
+    return {
+        "key": entry.model.key,
+        "checkpoint": entry.model.checkpoint_key,
+        "evidence": evaluation.verdict.evidence,
+        "evaluator": evaluator and shown(f"{evaluator.package} {evaluator.version}"),
+        "settings": records.number(entry.model.settings),
+        "scored": records.number(evaluation.provenance),
+        "warnings": records.number({str(n): text for n, text in enumerate(evaluation.warnings)}),
+    }
+
+
+def _add_bundles(
+    entries: Sequence[Entry], models: list[dict[str, Any]], records: _Records, room: int
+) -> None:
+    """Each model's bundles, grouped by how they were made. Beyond `room`, only their number."""
+    for entry, model in zip(entries, models, strict=True):
+        groups: dict[int, list[tuple[str, str, int]]] = {}
+        for view, bundle in entry.evaluation.bundles.items():
+            listed = groups.setdefault(records.number(bundle.provenance), [])
+            listed.append((shown(view), bundle.sha256[:16], bundle.size))
+        room -= len(entry.evaluation.bundles)
+        model["predicted"] = [
+            (record, len(listed), listed if room >= 0 else []) for record, listed in groups.items()
+        ]
+
+
+def _cuts(
+    board: Board, tables: Sequence[Mapping[str, Mapping[str, Scores]]], decimals: int, room: int
+) -> list[dict[str, Any]]:
+    """Severities by condition, or slices by axis: for each, a table of models x values."""
+    values: dict[str, dict[str, Any]] = {name: {} for name in board.roles}
+    for table in tables:
+        for name, own in table.items():
+            values.setdefault(name, {}).update(own)
+    kept = tables[: max(1, room // max(1, sum(map(len, values.values()))))]
+    key = board.metric.key
+    return [
+        {
+            "name": shown(name),
+            "values": [shown(value) for value in known],
+            "scores": [
+                _rounded((own[v].get(key) if v in own else None for v in known), decimals)
+                for own in (table.get(name, {}) for table in kept)
+            ],
+        }
+        for name, known in values.items()
+        if known
+    ]
+
+
+def _classes(board: Board, room: int) -> dict[str, Any] | None:
+    """For each model a row of classes: overall, then in each condition while there is room."""
+    found = [entry.evaluation for entry in board.entries]
+    measure = next((own.class_measure for own in found if own.by_class), None)
+    if not (measure and board.class_names):
+        return None
+    rows, parts = room // len(board.class_names), [OVERALL, *board.roles]
+    models = min(len(found), max(2, rows * 2 // 3))
+    in_full = max(1, (rows - models) // len(board.roles))
+    return {
+        "measure": measure,
+        "names": [shown(name) for name in board.class_names],
+        "scores": [
+            [
+                np.array(own.by_class.get(part, []), float).round(3).tolist()
+                for part in (parts if position < in_full else parts[:1])
+            ]
+            for position, own in enumerate(found[:models])
+        ],
+    }
+
+
+def _unranked(row: Unranked) -> dict[str, Any]:
+    return {
+        "label": shown(row.label),
+        "reasons": shown(wording.reasons_text(row, most=20)),
+        "fix": fixes_for(row.reasons),
+        "cause": row.error and shown(row.error[:_ERROR_LENGTH]),
+        "log": row.log and shown(str(row.log)),
+    }
+
+
+def _protocol(board: Board) -> dict[str, Any]:
+    suite = msgspec.to_builtins(board.suite)
+    protocol = suite["protocol"]
+    return (
+        {key: suite[key] for key in ("name", "description", "dataTerms") if key in suite}
+        | {"digest": board.digest}
+        | {k: v for k, v in protocol.items() if v and k not in ("conditions", "metrics", "classes")}
+    )

@@ -1,0 +1,103 @@
+// Elements and figures. Strings only ever become text nodes, so no name can be markup.
+
+const data = JSON.parse(document.getElementById("data").textContent);
+const UNDEFINED = "–";
+
+function fill(element, attributes, children) {
+  for (const [name, value] of Object.entries(attributes)) {
+    if (value == null || value === false) continue;
+    if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
+    // The content security policy refuses a style attribute, but not this.
+    else if (name === "style") Object.assign(element.style, value);
+    else element.setAttribute(name, value === true ? "" : value);
+  }
+  for (const child of children.flat(Infinity)) if (child || child === 0) element.append(child);
+  return element;
+}
+
+const html = (tag, attributes = {}, ...children) =>
+  fill(document.createElement(tag), attributes, children);
+const svg = (tag, attributes = {}, ...children) =>
+  fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+
+function show(parent, ...children) {
+  parent.replaceChildren();
+  return fill(parent, {}, children);
+}
+
+const note = (...children) => html("p", { class: "note" }, children);
+const small = (...children) => html("small", {}, children);
+const count = (n, noun) => `${n.toLocaleString("en")} ${noun}${n === 1 ? "" : "s"}`;
+const percent = (share) => `${(100 * share).toFixed(2)}%`;
+const defined = (values) => values.filter((value) => value != null);
+const mean = (values) => values.reduce((sum, value) => sum + value, 0) / values.length;
+const natural = new Intl.Collator("en", { numeric: true }).compare;
+
+function extent(values) {
+  let [low, high] = [Infinity, -Infinity];
+  for (const value of defined(values)) [low, high] = [Math.min(low, value), Math.max(high, value)];
+  return low <= high ? [low, high] : [0, 1];
+}
+
+function figure(value, decimals) {
+  if (value == null) return UNDEFINED;
+  if (Math.abs(value) >= 1e6) return value.toPrecision(3);
+  // Python rounds an exact half, such as 0.0625, to even. The page must agree with the terminal.
+  const half = Math.abs(value * 2 ** (decimals + 1)) % 2 === 1;
+  const scale = 10 ** decimals;
+  const text = (half ? (2 * Math.round((value * scale) / 2)) / scale : value).toFixed(decimals);
+  return Number(text) === 0 ? text.replace("-", "") : text.replace("-", "−");
+}
+
+function signed(value, decimals) {
+  const text = figure(value, decimals);
+  return value > 0 && Number(text) > 0 ? `+${text}` : text;
+}
+
+const span = (interval, decimals) =>
+  interval ? interval.map((end) => figure(end, decimals)).join(" to ") : UNDEFINED;
+
+/** Round values within the range, about `most` of them. */
+function ticks([low, high], most, least = 0) {
+  const rough = Math.max((high - low) / most, least);
+  if (!(rough > 0)) return [low];
+  const power = 10 ** Math.floor(Math.log10(rough));
+  const step = power * [1, 2, 5, 10].find((factor) => factor * power >= rough * 0.999);
+  const first = Math.ceil(low / step);
+  const length = Math.max(0, Math.floor(high / step) - first + 1);
+  return Array.from({ length }, (_, n) => Number(((first + n) * step).toPrecision(12)));
+}
+
+function padded([low, high], share) {
+  const margin = (high - low) * share || Math.abs(high) * share || share;
+  return [low - margin, high + margin];
+}
+
+/** A labelled choice among [value, text] pairs. It keeps its value in `memory[name]`. */
+function choice(name, options, memory, changed) {
+  if (!options.some(([value]) => value === memory[name])) memory[name] = options[0][0];
+  const onchange = (event) => {
+    memory[name] = options[event.target.selectedIndex][0];
+    changed();
+  };
+  const items = options.map(([value, text]) =>
+    html("option", { selected: value === memory[name] }, text),
+  );
+  const select = html("select", { onchange, "aria-label": name }, items);
+  return html("label", { class: "choice" }, name, select);
+}
+
+/** Controls above a body that `draw` makes anew, so that a control keeps the focus. */
+function controlled(controls, draw) {
+  const body = html("div");
+  const redraw = () => show(body, draw());
+  const bar = html("div", { class: "controls" }, controls(redraw));
+  redraw();
+  return [bar, body];
+}
+
+/** A test for names that contain any of the comma-separated terms. */
+function matcher(query) {
+  const terms = query.toLowerCase().split(",").map((term) => term.trim()).filter(Boolean);
+  return (name) => !terms.length || terms.some((term) => name.toLowerCase().includes(term));
+}
