@@ -9,13 +9,13 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_type_hints
 
 import msgspec
 
-from gridrank.errors import InputError, suggest
+from gridrank.errors import InputError, some, suggest
 from gridrank.predict.code import Code
-from gridrank.predict.spec import PredictorSpec
+from gridrank.predict.spec import BUILT_IN, PredictorSpec
 
 if TYPE_CHECKING:
     from gridrank.predict.samples import Sample
@@ -67,8 +67,17 @@ def _check(call: Call) -> None:
         else:
             problem = f"{error}. It is called with {', '.join(call.supplied)} and its settings."
         raise InputError(problem) from error
-    if call.target.startswith("gridrank.") and hasattr(target, "check_settings"):
+    if call.target.startswith(BUILT_IN):
+        _check_types(call.settings, get_type_hints(target.__init__, include_extras=True))
         target.check_settings(**call.settings)
+
+
+def _check_types(settings: Mapping[str, Any], types: Mapping[str, Any]) -> None:
+    for name, value in settings.items():
+        try:
+            msgspec.convert(value, types[name])
+        except msgspec.ValidationError as error:
+            raise InputError(f"{name} is {some([value])}. {error}.") from error
 
 
 def _main() -> int:

@@ -5,10 +5,9 @@ import re
 import shlex
 import signal
 import subprocess
-from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 
@@ -16,6 +15,7 @@ from gridrank.errors import InputError, some
 from gridrank.predict.spec import command_files
 
 _PLACEHOLDER = re.compile(r"\{(checkpoint|suite|samples|output|device)\}")
+_SUITE, _SAMPLES, _OUTPUT = "suite.json", "samples.jsonl", "output.json"
 
 
 class Listed(msgspec.Struct, omit_defaults=True):
@@ -35,16 +35,25 @@ class Command:
         checkpoint: Path,
         device: str,
         suite: object,
-        command: Sequence[object],
+        command: Any,
         returns: str = "predictions",
-        output: str = "output.json",
-        timeout: float = 86_400,
+        output: str = _OUTPUT,
+        timeout: Annotated[float, msgspec.Meta(gt=0)] = 86_400,
     ) -> None:
         self._values = {"checkpoint": str(checkpoint), "device": device}
         self._command, self._output, self._timeout = list(map(str, command)), output, timeout
 
     @staticmethod
-    def check_settings(command: object, returns: object = "predictions", **rest: Any) -> None:
+    def check_settings(
+        command: object, returns: str = "predictions", output: str = _OUTPUT, **_: Any
+    ) -> None:
+        if isinstance(command, list) and (
+            odd := [a for a in command if isinstance(a, dict | list)]
+        ):
+            raise InputError(
+                f"command holds {some(odd)}. YAML reads bare braces as a mapping, so put each "
+                'placeholder in quotes: "{output}".'
+            )
         if not isinstance(command, list) or "{output}" not in " ".join(map(str, command)):
             raise InputError(
                 f"command is {some([command])}. Give a list of arguments, as no shell splits it, "
@@ -52,12 +61,12 @@ class Command:
             )
         if returns not in ("predictions", "scores"):
             raise InputError(f"returns is {returns!r}. Give `predictions` or `scores`.")
-        if not isinstance(timeout := rest.get("timeout", 1), int | float) or timeout <= 0:
-            raise InputError(f"timeout is {timeout!r}. Give a number of seconds.")
+        if "/" in output or output in ("", ".", "..", _SUITE, _SAMPLES):
+            raise InputError(f"output is {output!r}. Give a plain name, such as output.parquet.")
 
     def run(self, folder: Path, grid_folder: Path, suite: bytes, samples: list[Listed]) -> Path:
         """Run in `folder`, and return the path of what the command wrote."""
-        paths = {"suite": "suite.json", "samples": "samples.jsonl", "output": self._output}
+        paths = {"suite": _SUITE, "samples": _SAMPLES, "output": self._output}
         values = self._values | {name: str(folder / path) for name, path in paths.items()}
         Path(values["suite"]).write_bytes(suite)
         Path(values["samples"]).write_bytes(msgspec.json.Encoder().encode_lines(samples))

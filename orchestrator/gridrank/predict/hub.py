@@ -1,6 +1,6 @@
 """Checkpoints on the Hugging Face Hub: `hf://org/name@revision`, optionally `:path/to/file`."""
 
-import fnmatch
+import glob
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,7 +10,7 @@ from typing import Any
 from gridrank.errors import InputError, import_extra
 
 SCHEME = "hf://"
-_REFERENCE = re.compile(r"([\w.-]+/[\w.-]+)(?:@([^:]+))?(?::(.*))?")
+_REFERENCE = re.compile(r"([\w.-]+/[\w.-]+)(?:@([^:]+))?(?::(.*?)/?)?")
 _OTHER_FRAMEWORKS = ["*.h5", "*.msgpack", "*.onnx", "*.ot", "*.tflite", "*.mlmodel"]
 _PICKLES = ["*.bin", "*.pt", "*.pth"]
 
@@ -18,38 +18,44 @@ _PICKLES = ["*.bin", "*.pt", "*.pth"]
 def pin(reference: str) -> tuple[str, str]:
     """The checkpoint key, which names a commit, and a label."""
     repo, revision, path = _parse(reference.removeprefix(SCHEME))
-    commit = revision
-    if not re.fullmatch(r"[0-9a-fA-F]{40}", revision):
+    if re.fullmatch(r"[0-9a-fA-F]{40}", revision):
+        commit, label = revision, f"{repo}@{revision[:7]}"
+    else:
         with _hub(reference) as hub:
-            if hub.constants.HF_HUB_OFFLINE:
-                commit = Path(
-                    hub.snapshot_download(repo, revision=revision, allow_patterns=[])
-                ).name
-            else:
-                commit = hub.model_info(repo, revision=revision).sha
-    label = (
-        repo if revision == "main" else f"{repo}@{commit[:7] if commit == revision else revision}"
-    )
+            commit = _commit(hub, repo, revision)
+        label = repo if revision == "main" else f"{repo}@{revision}"
     return f"hf:{repo.lower()}@{commit.lower()}:{path}", f"{label}:{path}".rstrip(":")
 
 
 def fetch(reference: str, key: str) -> Path:
     """Download the pinned commit. The driver does this, as compute nodes often have no network."""
-    repo, _, path = _parse(reference.removeprefix(SCHEME))
+    repo, revision, path = _parse(reference.removeprefix(SCHEME))
     commit = _parse(key.removeprefix("hf:"))[1]
     with _hub(reference) as hub:
-        if path:
-            patterns = {"allow_patterns": [path, f"{path}/*"]}
-        else:
-            files = (
-                [] if hub.constants.HF_HUB_OFFLINE else hub.list_repo_files(repo, revision=commit)
-            )
-            twice = not files or fnmatch.filter(files, "*.safetensors")
-            patterns = {"ignore_patterns": _OTHER_FRAMEWORKS + (_PICKLES if twice else [])}
-        location = Path(hub.snapshot_download(repo, revision=commit, **patterns)) / path
-    if not location.exists():
+        patterns = _patterns(hub, repo, commit, path)
+        # By the branch's name first, so that the cache can resolve that name offline later.
+        snapshot = Path(hub.snapshot_download(repo, revision=revision, **patterns))
+        if snapshot.name != commit:
+            snapshot = Path(hub.snapshot_download(repo, revision=commit, **patterns))
+    if not (snapshot / path).exists():
         raise InputError(f"{reference}: the repository has no {path!r}. Check the path.")
-    return location
+    return snapshot / path
+
+
+def _commit(hub: Any, repo: str, revision: str) -> str:
+    if hub.is_offline_mode():
+        return Path(hub.snapshot_download(repo, revision=revision, allow_patterns=[])).name
+    return str(hub.model_info(repo, revision=revision).sha)
+
+
+def _patterns(hub: Any, repo: str, commit: str, path: str) -> dict[str, list[str]]:
+    """Repositories often hold the same weights in several formats. One is enough."""
+    if path:
+        return {"allow_patterns": [glob.escape(path), f"{glob.escape(path)}/*"]}
+    safe = hub.is_offline_mode() or any(
+        name.endswith(".safetensors") for name in hub.list_repo_files(repo, revision=commit)
+    )
+    return {"ignore_patterns": _OTHER_FRAMEWORKS + (_PICKLES if safe else [])}
 
 
 def _parse(text: str) -> tuple[str, str, str]:

@@ -18,6 +18,7 @@ class Batcher:
     def __init__(self, predictor: Predictor, batch_size: int) -> None:
         self._predictor = predictor
         self.batch_size = batch_size
+        self.prepare = getattr(predictor, "prepare_sample", None)
 
     def predict(self, samples: Iterable[Sample]) -> Iterator[Outputs]:
         """One output for each sample, in order, a batch at a time."""

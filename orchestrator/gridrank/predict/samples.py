@@ -4,9 +4,9 @@ import io
 import itertools
 import multiprocessing
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -26,12 +26,14 @@ class Sample:
     """`image` is RGB uint8 of shape (height, width, 3), or None if `path` is no image.
 
     `fields` holds the sample's further columns in a ground-truth table, never its targets.
+    `prepared` is what the predictor's own `prepare_sample` made of it, if it has that method.
     """
 
     id: str
     path: Path | None
     image: Image | None
     fields: Mapping[str, Any] = field(default_factory=dict)
+    prepared: Any = None
 
 
 class Input(msgspec.Struct, frozen=True, array_like=True):
@@ -43,7 +45,7 @@ class Input(msgspec.Struct, frozen=True, array_like=True):
 
 
 class Loader:
-    """Decodes and transforms samples while the predictor works on earlier ones."""
+    """Decodes, transforms and prepares samples while the predictor works on earlier ones."""
 
     def __init__(self, workers: int) -> None:
         self._workers = workers
@@ -53,9 +55,19 @@ class Loader:
         inputs: Iterable[tuple[Input, Mapping[str, Any]]],
         transform: Transform | None,
         ahead: int,
+        prepare: Callable[[Sample], Any] | None = None,
     ) -> Iterator[Sample]:
-        pool = self._threads if transform is None else self._processes
-        futures = (pool.submit(_load, source, fields, transform) for source, fields in inputs)
+        """The samples in order, with at most `ahead` waiting in memory."""
+        processes = transform and self._processes
+
+        def load(source: Input, fields: Mapping[str, Any]) -> Sample:
+            if processes:
+                sample = processes.submit(_load, source, fields, transform).result()
+            else:
+                sample = _load(source, fields, None)
+            return replace(sample, prepared=prepare(sample)) if prepare else sample
+
+        futures = (self._threads.submit(load, source, fields) for source, fields in inputs)
         pending = deque(itertools.islice(futures, max(ahead, self._workers)))
         try:
             while pending:
@@ -75,19 +87,31 @@ class Loader:
         return ProcessPoolExecutor(self._workers, multiprocessing.get_context("spawn"))
 
 
-def _load(source: Input, fields: Mapping[str, Any], transform: Transform | None) -> Sample:
-    if source.path is None:
-        return Sample(source.id, None, None, fields)
-    path = Path(source.path)
-    data = path.read_bytes()
+def read_input(source: Input) -> bytes:
+    """The bytes of the sample's file, if they are still the planned ones."""
+    try:
+        data = Path(str(source.path)).read_bytes()
+    except (FileNotFoundError, PermissionError) as error:
+        raise InputError(
+            f"{_name(source)}: {error.strerror}. Every worker must be able to read the samples."
+        ) from error
     if digest_bytes(data) != source.sha256:
-        raise InputError(f"{path} has changed since the run was planned. Run it again.")
-    if path.suffix.lower() not in IMAGE_SUFFIXES:
-        return Sample(source.id, path, None, fields)
-    image = _decode(data, f"{path} (sample {source.id!r})")
-    return Sample(
-        source.id, path, transform.apply(image, source.id) if transform else image, fields
-    )
+        raise InputError(f"{source.path} has changed since the run was planned. Run it again.")
+    return data
+
+
+def _name(source: Input) -> str:
+    return f"{source.path} (sample {source.id!r})"
+
+
+def _load(source: Input, fields: Mapping[str, Any], transform: Transform | None) -> Sample:
+    path, image = None, None
+    if source.path is not None:
+        path, data = Path(source.path), read_input(source)
+        if transform or path.suffix.lower() in IMAGE_SUFFIXES:
+            image = _decode(data, _name(source))
+            image = transform.apply(image, source.id) if transform else image
+    return Sample(source.id, path, image, fields)
 
 
 def _decode(data: bytes, name: str) -> Image:

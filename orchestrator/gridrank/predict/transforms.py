@@ -1,6 +1,7 @@
 """Transformed conditions: the common corruptions, and users' own transforms."""
 
 import random
+import sys
 from typing import Any
 
 import msgspec
@@ -46,8 +47,17 @@ class Transform(msgspec.Struct, frozen=True):
         seed = int(digest_value(sample_id, self.target, self.settings)[:8], 16)
         random.seed(seed)
         np.random.seed(seed)
+        if torch := sys.modules.get("torch"):
+            torch.manual_seed(seed)
         rng = np.random.default_rng(seed)
-        result = np.asarray(_loaded[key](image=image, rng=rng, **self.settings))
+        try:
+            # A copy, since Pillow's arrays are read-only and torch refuses flipped views.
+            result = np.array(_loaded[key](image=image, rng=rng, **self.settings), order="C")
+        except InputError as error:
+            raise InputError(f"Sample {sample_id!r}: {error}") from error
+        except Exception as error:
+            error.add_note(f"The sample was {sample_id!r}.")
+            raise
         if result.dtype != np.uint8 or result.shape != image.shape:
             raise InputError(
                 f"{self.target} turned sample {sample_id!r} into {result.dtype} {result.shape}. "
@@ -60,7 +70,10 @@ def corrupt(image: Image, rng: np.random.Generator, name: str, severity: int) ->
     """One of the common corruptions. Most draw from NumPy's global generator."""
     package = import_extra("imagecorruptions", "corruptions")
     if min(image.shape[:2]) < _LEAST_SIDE:
-        raise InputError(f"Corruptions need {_LEAST_SIDE} pixels a side; got {image.shape[:2]}.")
+        raise InputError(
+            f"it is {image.shape[1]}x{image.shape[0]}, and corruptions need {_LEAST_SIDE} pixels "
+            "a side. Enlarge it, or take it out of the suite."
+        )
     seed = {"seed": int(rng.integers(2**31))} if name in _OWN_GENERATOR else {}
     result: Image = package.corrupt(image, corruption_name=name, severity=severity, **seed)
     return result

@@ -3,7 +3,7 @@
 import gc
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +13,11 @@ from gridrank.bundles.contract import conform, naming_rows
 from gridrank.bundles.parquet import canonical_order, write_bundle
 from gridrank.errors import InputError
 from gridrank.files import atomic
-from gridrank.plan.records import Cell, Step
+from gridrank.plan.records import Cell, Setup, Step, SuitePlan
 from gridrank.predict.build import SuiteInfo, build
 from gridrank.predict.command import Command, Listed
 from gridrank.predict.loop import Batcher
-from gridrank.predict.samples import Loader, Sample
+from gridrank.predict.samples import Input, Loader, read_input
 from gridrank.store.records import Evaluation
 from gridrank.store.shards import Shards
 from gridrank.suites.scores import read_attempt
@@ -27,6 +27,8 @@ from gridrank.work.bundling import read_predictions
 from gridrank.work.context import Context
 from gridrank.work.scorer import samples_of
 from gridrank_kernels import Indices
+
+_BATCHES_AHEAD = 2
 
 
 class Predicting:
@@ -57,8 +59,7 @@ class Predicting:
             task = context.scorer(cell.suite).task
             users = [c for c in context.plan.suites[cell.suite].conditions if view in c.views]
             samples = canonical_order(task, samples_of(users))[start:stop]
-            command = context.plan.setups[cell.setup or 0].predictor.is_command
-            if command:
+            if self._setup(cell).predictor.is_command:
                 batches = self._command_rows(cell, task, view, samples, folder)
             else:
                 batches = self._predictor_rows(cell, task, view, samples)
@@ -69,10 +70,12 @@ class Predicting:
     def _predictor_rows(
         self, cell: Cell, task: TaskFamily, view: str, samples: Indices
     ) -> Iterator[Batch]:
-        batcher, done = self._batcher(cell, task), 0
-        source = f"The output of {self._context.plan.setups[cell.setup or 0].predictor.target}"
+        suite, batcher, done = self._context.plan.suites[cell.suite], self._batcher(cell, task), 0
+        source = f"The output of {self._setup(cell).predictor.target}"
+        inputs = zip((suite.inputs[i] for i in samples), _fields(task, samples), strict=True)
+        transform, ahead = suite.transforms.get(view), _BATCHES_AHEAD * batcher.batch_size
         for outputs in batcher.predict(
-            self._samples(cell, task, view, samples, 2 * batcher.batch_size)
+            self._loader.load(inputs, transform, ahead, batcher.prepare)
         ):
             own = samples[done : done + len(outputs)]
             done += len(outputs)
@@ -86,13 +89,19 @@ class Predicting:
         from PIL import Image
 
         suite = self._context.plan.suites[cell.suite]
-        listed = self._listed(cell, samples.tolist(), view)
-        self._prepare(folder)
-        for n, sample in enumerate(self._samples(cell, task, view, samples, 16)):
-            listed[n].fields = dict(sample.fields)
-            if view in suite.transforms and sample.image is not None:
-                listed[n].path = str(folder / f"{n}.png")
-                Image.fromarray(sample.image).save(str(listed[n].path), compress_level=1)
+        listed = _listed(suite, samples.tolist(), view)
+        for line, fields in zip(listed, _fields(task, samples), strict=True):
+            line.fields = fields
+        _empty(folder)
+        inputs = [suite.inputs[i] for i in samples]
+        if transform := suite.transforms.get(view):
+            loaded = self._loader.load(((source, {}) for source in inputs), transform, ahead=0)
+            for n, (line, sample) in enumerate(zip(listed, loaded, strict=True)):
+                assert sample.image is not None
+                line.path = str(folder / f"{n}.png")
+                Image.fromarray(sample.image).save(line.path, compress_level=1)
+        else:
+            _verify(inputs)
         yield from read_predictions(self._run_command(cell, folder, listed), task, samples)
 
     def _report(self, cell: Cell, folder: Path) -> None:
@@ -100,50 +109,24 @@ class Predicting:
         if context.store.is_done(cell.key):
             return
         suite = context.plan.suites[cell.suite]
-        self._prepare(folder)
-        output = self._run_command(cell, folder, self._listed(cell, list(suite.inputs), None))
+        _verify(suite.inputs.values())
+        _empty(folder)
+        output = self._run_command(cell, folder, _listed(suite, list(suite.inputs), None))
         attempt = read_attempt(output)
         verdict = judge(suite.record.suite.protocol, attempt)
         provenance = context.provenance(cell, predicting=True)
         context.store.put_evaluation(cell.key, Evaluation(attempt, verdict, provenance=provenance))
 
     def _run_command(self, cell: Cell, folder: Path, listed: list[Listed]) -> Path:
-        plan = self._context.plan
         command: Command = self._build(cell, SuiteInfo("", {}))
-        suite = msgspec.json.encode(plan.suites[cell.suite].record.suite)
-        output = command.run(
-            folder, Path(plan.setups[cell.setup or 0].predictor.folder), suite, listed
-        )
+        suite = msgspec.json.encode(self._context.plan.suites[cell.suite].record.suite)
+        output = command.run(folder, Path(self._setup(cell).predictor.folder), suite, listed)
         self._verify_checkpoint(cell)
         return output
 
-    def _listed(self, cell: Cell, samples: list[int], view: str | None) -> list[Listed]:
-        suite = self._context.plan.suites[cell.suite]
-        members = {c.name: set(c.samples) for c in suite.conditions if view in (None, *c.views)}
-        return [
-            Listed(
-                suite.inputs[i].id, suite.inputs[i].path, [c for c in members if i in members[c]]
-            )
-            for i in samples
-        ]
-
-    def _samples(
-        self, cell: Cell, task: TaskFamily, view: str, samples: Indices, ahead: int
-    ) -> Iterator[Sample]:
-        suite = self._context.plan.suites[cell.suite]
-        has_fields = task.fields is not None and task.fields.num_columns
-        rows = (
-            task.fields.take(samples).to_pylist()
-            if has_fields and task.fields
-            else [{}] * len(samples)
-        )
-        inputs = zip((suite.inputs[i] for i in samples.tolist()), rows, strict=True)
-        return self._loader.load(inputs, suite.transforms.get(view), ahead)
-
     def _batcher(self, cell: Cell, task: TaskFamily) -> Batcher:
-        plan = self._context.plan
-        setup = plan.setups[cell.setup or 0]
-        told = plan.suites[cell.suite].classes if setup.predictor.built_in else None
+        setup = self._setup(cell)
+        told = self._context.plan.suites[cell.suite].classes if setup.predictor.built_in else None
         identity = (cell.declaration.model.key, cell.setup, told)
         if self._loaded is None or self._loaded[0] != identity:
             if self._loaded is not None:  # free the device before the next model needs it
@@ -155,8 +138,11 @@ class Predicting:
         return self._loaded[1]
 
     def _build(self, cell: Cell, suite: SuiteInfo) -> Any:
-        spec = self._context.plan.setups[cell.setup or 0].predictor
+        spec = self._setup(cell).predictor
         return build(spec, self._verify_checkpoint(cell), self._context.device(cell), suite)
+
+    def _setup(self, cell: Cell) -> Setup:
+        return self._context.plan.setups[cell.setup or 0]
 
     def _verify_checkpoint(self, cell: Cell) -> Path:
         """Called before and after loading, since training may write in between."""
@@ -169,7 +155,28 @@ class Predicting:
             raise InputError(f"{path}: not on this node. Set HF_HOME to a shared folder.")
         return path
 
-    @staticmethod
-    def _prepare(folder: Path) -> None:
-        shutil.rmtree(folder, ignore_errors=True)
-        atomic.make_folder(folder)
+
+def _fields(task: TaskFamily, samples: Indices) -> list[dict[str, Any]]:
+    if task.fields is None or not task.fields.num_columns:
+        return [{} for _ in samples]
+    return list(task.fields.take(samples).to_pylist())
+
+
+def _listed(suite: SuitePlan, samples: list[int], view: str | None) -> list[Listed]:
+    members = {c.name: set(c.samples) for c in suite.conditions if view in (None, *c.views)}
+    return [
+        Listed(suite.inputs[i].id, suite.inputs[i].path, [c for c in members if i in members[c]])
+        for i in samples
+    ]
+
+
+def _verify(inputs: Iterable[Input]) -> None:
+    """A command decodes the files itself, perhaps in a format that we could not."""
+    for source in inputs:
+        if source.path is not None:
+            read_input(source)
+
+
+def _empty(folder: Path) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    atomic.make_folder(folder)

@@ -1,0 +1,87 @@
+"""What the predictors that run torch have in common."""
+
+import importlib.util
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Annotated, Any
+
+import msgspec
+
+from gridrank.errors import InputError, import_extra
+from gridrank.predict.samples import Sample
+from gridrank.predict.transforms import Image
+from gridrank.predictors.outputs import Tensor
+
+Pixels = Annotated[int, msgspec.Meta(ge=1)]
+Inputs = dict[str, Tensor]
+"""A model's inputs by name: for one sample, or stacked for a batch."""
+
+
+class TorchPredictor(ABC):
+    """Prepares samples one by one, and batches only those of equal shape.
+
+    Padding would make a sample's result depend on its neighbours, and so on the shard size.
+    """
+
+    def __init__(self, device: str, extra: str) -> None:
+        self._torch = import_extra("torch", extra)
+        self._device = _usable(self._torch, device)
+
+    @abstractmethod
+    def prepare_sample(self, sample: Sample) -> Inputs:
+        """Runs in the loader's threads, ahead of the device."""
+
+    @abstractmethod
+    def _predict(self, inputs: Inputs, samples: list[Sample]) -> Iterable[Mapping[str, Any]]: ...
+
+    def __call__(self, samples: Sequence[Sample]) -> list[Mapping[str, Any]]:
+        prepared = [sample.prepared or self.prepare_sample(sample) for sample in samples]
+        groups = defaultdict(list)
+        for at, own in enumerate(prepared):
+            groups[*(tensor.shape for tensor in own.values())].append(at)
+        outputs: dict[int, Mapping[str, Any]] = {}
+        with self._torch.inference_mode():
+            for group in groups.values():
+                inputs = {
+                    name: self._torch.stack([prepared[at][name] for at in group]).to(self._device)
+                    for name in prepared[group[0]]
+                }
+                found = self._predict(inputs, [samples[at] for at in group])
+                outputs.update(zip(group, found, strict=True))
+        return [outputs[at] for at in range(len(samples))]
+
+
+def require(extra: str, *modules: str) -> None:
+    """Say how to install what is missing, without the seconds that importing it would take."""
+    for module in modules:
+        if importlib.util.find_spec(module) is None:
+            import_extra(module, extra)
+
+
+def image_of(sample: Sample) -> Image:
+    if sample.image is None:
+        raise InputError(
+            f"The sample {sample.id!r} has no image ({sample.path or 'no file'}), and this "
+            "predictor needs one. Check the suite's `images`."
+        )
+    return sample.image
+
+
+def size_of(sample: Sample) -> tuple[int, int]:
+    height, width, _ = image_of(sample).shape
+    return height, width
+
+
+def _usable(torch: Any, name: str) -> Any:
+    try:
+        device = torch.device(name)
+    except RuntimeError as error:
+        raise InputError(f"device is {name!r}. Give auto, cpu, cuda or mps.") from error
+    if device.type == "cuda" and not torch.cuda.is_available():
+        cause = "finds no usable GPU" if torch.version.cuda else "is built without CUDA"
+        raise InputError(
+            f"The device is {name}, but torch {torch.__version__} {cause}. "
+            "Install a torch that fits this machine's driver, or set device=cpu."
+        )
+    return device

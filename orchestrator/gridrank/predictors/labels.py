@@ -1,0 +1,139 @@
+"""Map a model's labels to a suite's classes."""
+
+import importlib.util
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+
+from gridrank.errors import InputError, count, log, some, suggest
+
+Labels = list[str] | dict[str, str | int | None] | None
+"""The `labels` setting: the model's names in its own order, or a table from label to class."""
+
+_ADVICE = "Map them in `predictor.labels`, as {model's label: suite's class}."
+# COCO models are published under Pascal VOC's names too.
+_SPELLINGS = {
+    "aeroplane": "airplane",
+    "motorbike": "motorcycle",
+    "sofa": "couch",
+    "tvmonitor": "tv",
+}
+
+
+def match_labels(
+    names: Mapping[int, str], classes: Mapping[str, str], labels: Labels
+) -> dict[int, str]:
+    """The class id for each of the model's label numbers that has one.
+
+    The table comes first. Labels that it leaves open are matched by name.
+    """
+    if isinstance(labels, list):
+        names = dict(enumerate(labels))
+    table = _read_table(labels if isinstance(labels, dict) else {}, names, classes)
+    if not classes:  # the suite pools its categories, and so has no names to go by
+        found = {number: table.get(number, str(number)) for number in names}
+    else:
+        found = _by_name(_comparable(names, classes), classes, table)
+    matched = {number: key for number, key in sorted(found.items()) if key is not None}
+    if not matched:
+        raise InputError(
+            f"None of the model's labels ({some(names.values())}) is among the suite's classes "
+            f"({some(classes.values())}). {_ADVICE}"
+        )
+    covered = set(matched.values())
+    if lacking := [name for key, name in classes.items() if key not in covered]:
+        log.warning(
+            f"The model has no label for {len(lacking)} of the suite's {len(classes)} classes, "
+            f"and never predicts {some(lacking)}. {_ADVICE}"
+        )
+    return matched
+
+
+def _plain(name: str) -> str:
+    letters = re.sub(r"[\s_-]", "", name.casefold())
+    return _SPELLINGS.get(letters, letters)
+
+
+# From the strictest reading of a name to the kindest. ImageNet lists synonyms between commas.
+_READINGS: tuple[Callable[[str], Iterable[str]], ...] = (
+    lambda name: [name],
+    lambda name: [_plain(name)],
+    lambda name: [_plain(name.partition(",")[0])],
+    lambda name: map(_plain, name.split(",")),
+)
+
+
+def _by_name(
+    names: Mapping[int, str], classes: Mapping[str, str], table: Mapping[int, str | None]
+) -> dict[int, str | None]:
+    found, unmatched = dict(table), dict(classes)
+    for reading in _READINGS:
+        index = _index(names, reading)
+        for key, name in list(unmatched.items()):
+            alike = {number for form in reading(name) for number in index[form]}
+            free = sorted(alike - found.keys())
+            if any(table.get(number) == key for number in alike):
+                free = []  # the table has chosen among them
+            elif not free:
+                continue
+            if len(free) > 1 and key not in map(str, free):
+                raise InputError(
+                    f"The class {name!r} may be the model's {some([(n, names[n]) for n in free])}. "
+                    f"Choose by number in `predictor.labels`: {{{free[0]}: {name}}}."
+                )
+            found |= dict.fromkeys([int(key)] if len(free) > 1 else free, key)
+            del unmatched[key]
+    return found
+
+
+def _index(
+    names: Mapping[int, str], reading: Callable[[str], Iterable[str]]
+) -> defaultdict[str, set[int]]:
+    index = defaultdict(set)
+    for number, name in names.items():
+        for form in reading(name):
+            index[form].add(number)
+    return index
+
+
+def _comparable(names: Mapping[int, str], classes: Mapping[str, str]) -> Mapping[int, str]:
+    """Name the labels as the suite names its classes, if that is by number or by WordNet id."""
+    if all(map(str.isdecimal, classes.values())) and not all(map(str.isdecimal, names.values())):
+        return {number: str(number) for number in names}
+    wordnet = all(re.fullmatch(r"n\d{8}", name) for name in classes.values())
+    if wordnet and len(names) == 1000 and importlib.util.find_spec("timm"):
+        from timm.data import ImageNetInfo
+
+        if names.get(0, "").startswith("tench"):
+            return dict(enumerate(ImageNetInfo("imagenet-1k").label_names()))
+    return names
+
+
+def _read_table(
+    table: Mapping[str, str | int | None], names: Mapping[int, str], classes: Mapping[str, str]
+) -> dict[int, str | None]:
+    indexes = [(reading, _index(names, reading)) for reading in _READINGS] if table else []
+    ids = {_plain(name): key for key, name in classes.items()} | {key: key for key in classes}
+    found: dict[int, str | None] = {}
+    absent = []
+    for label, target in table.items():
+        numbers = [{int(label)} & names.keys()] if str(label).isdecimal() else []
+        numbers += [
+            {n for form in read(str(label)) for n in index[form]} for read, index in indexes
+        ]
+        if not any(numbers):
+            raise InputError(
+                f"predictor.labels: the model has no label {label!r}. "
+                f"{suggest(str(label), names.values())}"
+            )
+        key = None if target is None else str(target)
+        if key is not None and classes:
+            key = ids.get(key) or ids.get(_plain(key))
+            absent += [target] * (key is None)
+        found |= dict.fromkeys(next(filter(None, numbers)), key)
+    if absent:  # no error, since the table serves all of the grid's suites
+        log.warning(
+            f"predictor.labels: this suite has no class {some(dict.fromkeys(absent))}, so the "
+            f"table drops {count(len(absent), 'label')} here."
+        )
+    return found

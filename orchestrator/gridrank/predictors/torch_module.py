@@ -1,0 +1,231 @@
+"""Any torch module: a `_target_` that builds it, and a state dict."""
+
+import inspect
+import pkgutil
+from collections.abc import Iterator, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+import numpy as np
+
+from gridrank.errors import InputError, count, some
+from gridrank.predict.build import SuiteInfo
+from gridrank.predict.code import TARGET
+from gridrank.predict.samples import Sample
+from gridrank.predictors import outputs
+from gridrank.predictors.base import Inputs, Pixels, TorchPredictor, image_of, require, size_of
+from gridrank.predictors.labels import Labels, match_labels
+from gridrank.predictors.outputs import Relabelling, Tensor
+from gridrank.predictors.weights import load_weights
+
+_EXTRA = "torch"
+_DETECTION = ("bbox", "segm", "boundary", "keypoints")
+_IMAGENET = {"mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225]}
+_Channels = Annotated[list[float], msgspec.Meta(min_length=3, max_length=3)]
+_HeightAndWidth = Annotated[list[Pixels], msgspec.Meta(min_length=2, max_length=2)]
+
+
+class TorchModule(TorchPredictor):
+    """Calls the module as torchvision's models are called, for the suite's task."""
+
+    def __init__(
+        self,
+        checkpoint: Path,
+        device: str,
+        suite: SuiteInfo,
+        module: dict[str, Any],
+        weights: str | None = None,
+        size: Pixels | _HeightAndWidth | None = None,
+        crop: Pixels | None = None,
+        normalize: Literal["imagenet"] | dict[Literal["mean", "std"], _Channels] | None = None,
+        preprocess: dict[str, Any] | None = None,
+        labels: Labels = None,
+        probabilities: bool = False,
+    ) -> None:
+        super().__init__(device, _EXTRA)
+        if crop and suite.task in (*_DETECTION, "semantic"):
+            raise InputError(f"The task {suite.task} scores whole images. Drop `predictor.crop`.")
+        self._suite, self._size, self._crop = suite, size, crop
+        self._normalize: Any = _IMAGENET if normalize == "imagenet" else normalize
+        self._preprocess = preprocess and _bound(preprocess)
+        self._probabilities = probabilities
+        self._relabelling = None
+        if labels is not None:
+            numbered = {int(key): str(key) for key in labels if isinstance(labels, dict)}
+            self._relabelling = Relabelling(
+                match_labels(numbered, suite.classes, labels), suite.classes
+            )
+        built = self._build(module)
+        load_weights(built, checkpoint, weights)
+        self._module = built.to(self._device).eval()
+
+    @staticmethod
+    def check_settings(module: dict[str, Any], **rest: Any) -> None:
+        require(_EXTRA, "torch")
+        for name, config in {"module": module, "preprocess": rest.get("preprocess")}.items():
+            if config is not None and not isinstance(config.get(TARGET), str):
+                raise InputError(f"{name} needs a {TARGET}, such as my_project.{name}.")
+        if rest.get("preprocess"):
+            if own := [key for key in ("size", "crop", "normalize") if rest.get(key)]:
+                raise InputError(f"preprocess takes the place of {some(own)}. Give one or other.")
+            try:
+                inspect.signature(_bound(rest["preprocess"])).bind(sample=None)
+            except (TypeError, ValueError) as error:
+                raise InputError(
+                    f"preprocess: {error}. It is called with `sample` and its settings."
+                ) from error
+        if isinstance(scale := rest.get("normalize"), dict) and len(scale) != 2:
+            raise InputError(f"normalize has only {some(scale) or '{}'}. Give `mean` and `std`.")
+        labels = rest.get("labels")
+        if isinstance(labels, dict) and (named := [k for k in labels if not str(k).isdecimal()]):
+            raise InputError(
+                f"labels has the key {some(named)}, and a module's labels have only numbers. "
+                "Map those numbers to classes, or list the names in the module's order."
+            )
+
+    def prepare_sample(self, sample: Sample) -> Inputs:
+        if self._preprocess:
+            value = self._preprocess(sample=sample)
+        elif sample.path is not None and sample.path.suffix == ".npy":
+            value = np.load(sample.path, allow_pickle=False)
+        else:
+            value = self._pixels(sample)
+        tensor = self._torch.as_tensor(value)
+        return {"input": tensor.float() if tensor.dtype == self._torch.float64 else tensor}
+
+    def _pixels(self, sample: Sample) -> Any:
+        """Floats of shape (3, height, width), from 0 to 1 unless normalised."""
+        from PIL import Image
+
+        pixels, size = image_of(sample), self._size
+        if size is not None:
+            sides = pixels.shape[:2]
+            height, width = (
+                size if isinstance(size, list) else (s * size // min(sides) for s in sides)
+            )
+            image = Image.fromarray(pixels).resize((width, height), Image.Resampling.BILINEAR)
+            pixels = np.asarray(image)
+        if crop := self._crop:
+            top, left = (max(0, round((side - crop) / 2)) for side in pixels.shape[:2])
+            pixels = pixels[top : top + crop, left : left + crop]
+        planes = pixels.transpose(2, 0, 1).astype(np.float32, order="C")
+        planes /= 255
+        if self._normalize:
+            planes -= np.array(self._normalize["mean"], np.float32)[:, None, None]
+            planes /= np.array(self._normalize["std"], np.float32)[:, None, None]
+        return planes
+
+    def _predict(self, inputs: Inputs, samples: list[Sample]) -> Iterator[Mapping[str, Any]]:
+        batch, task = inputs["input"], self._suite.task
+        if task in _DETECTION:
+            for found, sample in zip(self._detect(batch), samples, strict=True):
+                found = outputs.to_image_size(found, batch, size_of(sample))
+                yield self._relabelling.detections(found) if self._relabelling else found
+            return
+        for row, sample in zip(_rows(self._module(batch), len(batch)), samples, strict=True):
+            if task == "classification":
+                yield {"probabilities": self._shares(outputs.as_logits(_main(row, 1)))}
+            elif task == "semantic":
+                yield self._segmented(outputs.as_logits(_main(row, 3)), size_of(sample))
+            else:
+                yield row if isinstance(row, Mapping) else _columns(task, row.flatten())
+
+    def _detect(self, batch: Tensor) -> list[Mapping[str, Tensor]]:
+        found = self._module(list(batch))
+        listed = isinstance(found, list) and len(found) == len(batch)
+        if not listed or not all(isinstance(own, Mapping) for own in found):
+            raise InputError(
+                f"The module returned a {type(found).__name__}. As in torchvision, return a list "
+                "with a mapping of boxes, scores and labels for each image."
+            )
+        return list(found)
+
+    def _segmented(self, logits: Tensor, size: tuple[int, int]) -> dict[str, Any]:
+        shares = self._shares(outputs.resized(logits, size))
+        if self._probabilities:
+            return {"probabilities": shares}
+        ids = np.array(list(map(int, self._suite.classes)))
+        return {"labels": ids[shares.max(0).indices.cpu().numpy()]}
+
+    def _shares(self, logits: Tensor) -> Tensor:
+        if self._relabelling:
+            return self._relabelling.probabilities(logits)
+        if len(logits) != len(self._suite.classes):
+            raise InputError(
+                f"The module scores {len(logits)} classes, and the suite has "
+                f"{len(self._suite.classes)}. Name the module's in `predictor.labels`."
+            )
+        return logits.softmax(0)
+
+    def _build(self, config: dict[str, Any]) -> Any:
+        from hydra.errors import InstantiationException
+        from hydra.utils import instantiate
+
+        try:
+            module = instantiate(config, _convert_="all")
+        except InstantiationException as error:
+            raise InputError(f"predictor.module: {' '.join(str(error).split())}") from error
+        if not isinstance(module, self._torch.nn.Module):
+            raise InputError(
+                f"{config[TARGET]} gave a {type(module).__name__}. It must build a torch module."
+            )
+        return module
+
+
+def _bound(config: Mapping[str, Any]) -> Any:
+    settings = dict(config)
+    return partial(pkgutil.resolve_name(settings.pop(TARGET)), **settings)
+
+
+def _rows(output: Any, samples: int) -> list[Any]:
+    """A batch's output, sample by sample: a tensor each, or a mapping."""
+    if isinstance(output, tuple) and output:  # the rest serves in training
+        output = output[0]
+    if isinstance(output, Mapping):
+        columns = {key: v for key, v in output.items() if _length(v) == samples}
+        return [{key: column[at] for key, column in columns.items()} for at in range(samples)]
+    if _length(output) != samples:
+        raise InputError(
+            f"For {count(samples, 'sample')} the module returned {_described(output)}. Return a "
+            "tensor with one row for each sample, or a mapping of such."
+        )
+    return list(output)
+
+
+def _length(value: Any) -> int | None:
+    return (
+        len(value) if isinstance(value, list) or (hasattr(value, "ndim") and value.ndim) else None
+    )
+
+
+def _described(value: Any) -> str:
+    if hasattr(value, "shape"):
+        return f"the shape {tuple(value.shape)}"
+    return f"the keys {some(value)}" if isinstance(value, Mapping) else f"a {type(value).__name__}"
+
+
+def _main(row: Any, axes: int) -> Tensor:
+    """A sample's class scores, under torchvision's or transformers' name if it has several."""
+    scores = row.get("out", row.get("logits")) if isinstance(row, Mapping) else row
+    if getattr(scores, "ndim", None) != axes:
+        shape = "(classes)" if axes == 1 else "(classes, height, width)"
+        raise InputError(
+            f"For one sample the module returned {_described(row if scores is None else scores)}. "
+            f"Return logits of the shape {shape}, alone or under `out` or `logits`."
+        )
+    return scores
+
+
+def _columns(task: str, values: Tensor) -> dict[str, Any]:
+    if task == "vector":
+        return {"vector": values}
+    if task == "beam":
+        return {"beam_rank": values.argsort(descending=True, stable=True)}
+    if task == "angular" and len(values) <= 2:
+        return dict(zip(("azimuth_deg", "elevation_deg"), values, strict=False))
+    raise InputError(
+        f"The module returned {count(len(values), 'number')} a sample, which the task {task} "
+        "cannot take. Return a mapping from the task's columns to their values."
+    )
