@@ -115,6 +115,17 @@ def test_unknown_keys_are_skipped_and_give_no_slice(axes, caplog):
     assert cut(axes("key,a\n99,y\n")) == cut(axes("key,a\n")) == cut(axes(rows())) == []
 
 
+@pytest.mark.parametrize(
+    "other", ["Fog é", "fog é.", " fog é", "fog_é", "fog e\u0301", "\uff46og é"]
+)
+def test_values_that_look_alike_stay_apart_with_a_warning(axes, other, caplog):
+    axes(rows({"key": 1, "a": "fog é"}, {"key": 2, "a": "-1"}, {"key": 3, "a": "1"}))
+    assert caplog.text == ""
+    found = axes(rows({"key": 1, "a": "fog é"}, {"key": 2, "a": other}))
+    assert found["a"][:2] == ["fog é", other]
+    assert "look alike" in caplog.text
+
+
 def test_the_order_of_slices(axes):
     assert cut(axes(CSV), ["site", "light"], ["light", "site"])[:11] == [
         ("light", "dim", [0, 3]),

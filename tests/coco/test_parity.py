@@ -113,6 +113,15 @@ def test_other_caps_and_pooled_categories(iou_type, seed, caps, use_cats):
     assert ours.stats == reference(truth, results, iou_type, maxDets=caps, useCats=use_cats)
 
 
+@pytest.mark.parametrize("caps", [[1, 10, 100], [1, 100, 300]])
+@pytest.mark.parametrize("scale", [1, 1.7e308, 1e-320])
+def test_images_over_the_usual_cap_with_scores_of_any_size(caps, scale):
+    truth, results = scene(5, images=8)
+    rng = np.random.default_rng(0)
+    results = [own | {"score": scale * rng.uniform(-1, 1)} for own in results * 25]
+    assert score(truth, results, max_dets=caps).stats == reference(truth, results, maxDets=caps)
+
+
 @settings(max_examples=25)
 @given(seed=SEEDS, keypoints=st.sampled_from([1, 6, 21, 133]), use_cats=st.booleans())
 def test_custom_sigmas(seed, keypoints, use_cats):

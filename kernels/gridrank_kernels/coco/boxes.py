@@ -31,8 +31,7 @@ def _fill(
         for o in range(first[i], stop[i]):
             width = min(x + w, objects[o, 0] + objects[o, 2]) - max(x, objects[o, 0])
             height = min(y + h, objects[o, 1] + objects[o, 3]) - max(y, objects[o, 1])
-            if min(width, height) > 0:
-                shared = width * height
-                union = w * h if crowd[o] else w * h + objects[o, 2] * objects[o, 3] - shared
-                ious[at] = shared / union
+            shared = max(width, 0.0) * max(height, 0.0)
+            union = w * h if crowd[o] else w * h + objects[o, 2] * objects[o, 3] - shared
+            ious[at] = shared / union if shared > 0 else 0.0
             at += 1

@@ -5,7 +5,8 @@ Images and classes are positions, counted from 0 in id order. A ragged column is
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -69,11 +70,13 @@ class Polygons(NamedTuple):
     owners: Indices
 
 
-class Tally(NamedTuple):
-    """Scored detections in the order (class, falling score, image, given order).
+@dataclass(frozen=True)
+class Tally:
+    """The matches in the order (class, falling score, image, given order), and the rest by image.
 
-    Most match nothing at any threshold, and only count against precision: these are the
-    `misses`. The rest are the `matches`, and `misses_before` places each among the misses.
+    Most detections match nothing at any threshold. These misses only count against precision, so
+    it is enough to know each one's slot: the number of matches before it, plus its class. Every
+    class then has one slot before each of its matches, and one after the last.
     """
 
     match_starts: Indices
@@ -81,16 +84,19 @@ class Tally(NamedTuple):
     match_ranks: Ints
     hits: Outcomes
     ignored: Outcomes
-    misses_before: Indices
-    miss_starts: Indices
-    miss_images: Ints
-    miss_ranks: Ints
+    detection_firsts: Indices
+    """For each image, where its detections start in the three columns from `slots`."""
+    detection_counts: Indices
+    """For each image, how many detections are within the largest cap."""
+    slots: Ints
+    ranks: Ints
     miss_ranges: Bytes
+    """Empty for a match."""
     object_starts: Indices
     object_images: Ints
     object_ranges: Bytes
-    detection_counts: Indices
-    """For each image, how many detections are within the largest cap."""
+    derived: dict[object, Any] = field(default_factory=dict, repr=False, compare=False)
+    """Rearrangements of the above, kept from one call to the next."""
 
 
 def area_ranges(areas: Floats) -> Bytes:

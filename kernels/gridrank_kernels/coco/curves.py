@@ -1,83 +1,126 @@
 """Precision and recall of one subset of images, to the last bit."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gridrank_kernels import Floats, Indices
-from gridrank_kernels.coco.columns import Bytes, Flags, Outcomes, Tally
+from gridrank_kernels.coco.columns import Bytes, Flags, Ints, Outcomes, Tally
 from gridrank_kernels.coco.plan import AREAS, IOU_THRESHOLDS, RECALL_LEVELS
-from gridrank_kernels.jit import int64, jit
+from gridrank_kernels.jit import in_place, int64, jit
 
 _RANGES, _THRESHOLDS, _LEVELS = len(AREAS), len(IOU_THRESHOLDS), len(RECALL_LEVELS)
 _EPSILON = float(np.finfo(np.float64).eps)
+# For each set of area ranges, a 32-bit one in the place of each, so that two sums count all four.
+_ONES = (
+    (np.arange(1 << _RANGES)[:, None] >> np.arange(_RANGES) & 1).astype(np.uint32).view(np.uint64)
+)
 
 
 class Curves:
     """One subset under one cap. Classes without an object to find are left out of each result."""
 
     def __init__(self, tally: Tally, members: Flags, cap: int, with_precision: bool) -> None:
-        self._tally = tally
         self._with_precision = with_precision
-        masks = members.view(np.uint8) * np.uint8(0xFF)
-        self._selection = _select(tally, masks, cap, with_precision)
+        classes = len(tally.match_starts) - 1
+        in_slots = np.zeros((len(tally.match_images) + classes, _RANGES), np.uint32)
+        if with_precision:
+            _count_misses(
+                members, tally.detection_firsts, tally.detection_counts, tally.slots, tally.ranks,
+                tally.miss_ranges, cap, in_slots.view(np.uint64),
+            )  # fmt: skip
+        matches = np.empty(len(tally.match_images), np.int64)
+        self._starts = np.zeros(classes + 1, np.int64)
+        self._misses = np.empty((_RANGES, len(matches)), np.int64)
+        self._objects = np.zeros((_RANGES, classes), np.int64)
+        _select(
+            members, tally.match_starts, tally.match_images, tally.match_ranks, cap, in_slots,
+            matches, self._starts, self._misses,
+        )  # fmt: skip
+        _count_objects(
+            members, tally.object_starts, tally.object_images, tally.object_ranges, self._objects
+        )
+        matches = matches[: self._starts[-1]]
+        self._outcomes = tally.hits.take(matches, axis=0), tally.ignored.take(matches, axis=0)
 
     def in_area(self, area: str) -> tuple[Indices, Floats, Floats]:
         """The classes, their precision (thresholds, levels, classes) and their recall."""
-        matches, starts, misses, objects = self._selection
         at = AREAS.index(area)
-        classes = np.flatnonzero(objects[at])
+        classes = np.flatnonzero(self._objects[at])
         precision = np.empty((_THRESHOLDS, _LEVELS * self._with_precision, len(classes)))
         recall = np.empty((_THRESHOLDS, len(classes)))
-        outcomes = self._tally.hits[matches, at], self._tally.ignored[matches, at]
-        _trace(*outcomes, misses[at], starts, classes, objects[at], precision, recall)
+        _trace(
+            *self._outcomes, at, self._misses[at], self._starts, classes, self._objects[at],
+            precision, recall,
+        )  # fmt: skip
         return classes, precision, recall
 
 
-@jit
-def _select(
-    tally: Tally, masks: Bytes, cap: int, count_misses: bool
-) -> tuple[Indices, Indices, Indices, Indices]:
-    """The subset's matches by class, and by area range: the misses before each, and objects."""
-    classes = len(tally.match_starts) - 1
-    matches = np.empty(len(tally.match_images), np.int64)
-    starts = np.empty(classes + 1, np.int64)
-    misses = np.empty((_RANGES, len(matches)), np.int64)
-    objects = np.empty((_RANGES, classes), np.int64)
-    images, ranks, ranges = tally.miss_images, tally.miss_ranks, tally.miss_ranges
-    count = starts[0] = 0
-    for label in range(classes):
-        for match in range(tally.match_starts[label], tally.match_starts[label + 1]):
-            matches[count] = match
-            count += masks[tally.match_images[match]] & (tally.match_ranks[match] < cap)
-        starts[label + 1] = count
-        for area in range(_RANGES):
-            total = 0
-            for i in range(tally.object_starts[label], tally.object_starts[label + 1]):
-                total += (tally.object_ranges[i] & masks[tally.object_images[i]]) >> area & 1
-            objects[area, label] = total
-        if not count_misses:
-            continue
-        done = tally.miss_starts[label]
-        every = small = medium = large = 0
-        for place in range(starts[label], count):
-            until = tally.misses_before[matches[place]]
+@in_place
+def _count_misses(
+    members: Flags,
+    firsts: Indices,
+    counts: Indices,
+    slots: Ints,
+    ranks: Ints,
+    ranges: Bytes,
+    cap: int,
+    in_slots: NDArray[np.uint64],
+) -> None:
+    for image in range(len(members)):
+        if members[image]:
             # Unsigned positions spare numba its test for negative ones.
-            for miss in range(np.uint64(done), np.uint64(until)):
-                bits = (ranges[miss] & masks[np.uint32(images[miss])]) * (ranks[miss] < cap)
-                every += int64(bits) & 1
-                small += int64(bits) >> 1 & 1
-                medium += int64(bits) >> 2 & 1
-                large += int64(bits) >> 3
-            done = until
-            misses[0, place], misses[1, place] = every, small
-            misses[2, place], misses[3, place] = medium, large
-    return matches[:count], starts, misses, objects
+            for i in range(np.uint64(firsts[image]), np.uint64(firsts[image] + counts[image])):
+                slot, bits = np.uint32(slots[i]), np.uint64(ranges[i] * (ranks[i] < cap))
+                in_slots[slot, 0] += _ONES[bits, 0]
+                in_slots[slot, 1] += _ONES[bits, 1]
+
+
+@in_place
+def _select(
+    members: Flags,
+    match_starts: Indices,
+    images: Ints,
+    ranks: Ints,
+    cap: int,
+    in_slots: NDArray[np.uint32],
+    matches: Indices,
+    starts: Indices,
+    misses: Indices,
+) -> None:
+    """The subset's matches by class, and by area range the misses before each."""
+    count = 0
+    for label in range(len(starts) - 1):
+        every = small = medium = large = 0
+        for match in range(match_starts[label], match_starts[label + 1]):
+            own = in_slots[match + label]
+            every, small = every + own[0], small + own[1]
+            medium, large = medium + own[2], large + own[3]
+            matches[count], misses[0, count], misses[1, count] = match, every, small
+            misses[2, count], misses[3, count] = medium, large
+            count += members[images[match]] & (ranks[match] < cap)
+        starts[label + 1] = count
+
+
+@in_place
+def _count_objects(
+    members: Flags, starts: Indices, images: Ints, ranges: Bytes, objects: Indices
+) -> None:
+    for label in range(len(starts) - 1):
+        every = small = medium = large = 0
+        for i in range(starts[label], starts[label + 1]):
+            bits = int64(ranges[i]) * members[images[i]]
+            every, small = every + (bits & 1), small + (bits >> 1 & 1)
+            medium, large = medium + (bits >> 2 & 1), large + (bits >> 3)
+        objects[0, label], objects[1, label] = every, small
+        objects[2, label], objects[3, label] = medium, large
 
 
 @jit
 def _trace(
-    hits: Outcomes,
-    ignored: Outcomes,
-    misses: Indices,
+    all_hits: Outcomes,
+    all_ignored: Outcomes,
+    area: int,
+    all_misses: Indices,
     starts: Indices,
     classes: Indices,
     objects: Indices,
@@ -85,28 +128,40 @@ def _trace(
     recall: Floats,
 ) -> None:
     """Precision peaks at hits, so the curve's envelope needs no other point."""
-    seen = np.empty(len(hits) + 1, np.int64)
-    envelope = np.empty(len(hits) + 2, np.float64)
-    needed = np.empty(_LEVELS, np.int64)
+    room = len(all_hits) + 2
+    hits, counts = np.empty(room, np.uint16), np.empty(room, np.uint16)
+    misses, seen = np.empty(room, np.int64), np.empty(room, np.int64)
+    envelope, needed = np.empty(room, np.float64), np.empty(_LEVELS, np.uint64)
     for column in range(len(classes)):
         label = classes[column]
-        total = objects[label]
-        for level in range(precision.shape[1]):
-            least = max(int(RECALL_LEVELS[level] * total) - 1, 1)
+        total, size = objects[label], 0
+        for i in range(starts[label], starts[label + 1]):
+            hits[size], misses[size] = all_hits[i, area], all_misses[i]
+            counts[size] = all_ignored[i, area] ^ (1 << _THRESHOLDS) - 1
+            size += counts[size] != 0
+        for threshold in range(_THRESHOLDS):
+            found = 0
+            for i in range(size):
+                found += hits[i] >> threshold & 1
+            recall[threshold, column] = found / total
+        if precision.shape[1] == 0:
+            continue
+        for level in range(_LEVELS):
+            least = max(int(RECALL_LEVELS[level] * total), 1)
             while least / total < RECALL_LEVELS[level]:
                 least += 1
             needed[level] = least
         for threshold in range(_THRESHOLDS):
             found = counted = 0
-            for i in range(np.uint64(starts[label]), np.uint64(starts[label + 1])):
-                counted += 1 - (int64(ignored[i]) >> threshold & 1)
+            for i in range(size):
+                counted += int64(counts[i]) >> threshold & 1
                 seen[np.uint64(found)] = counted + misses[i]
                 found += int64(hits[i]) >> threshold & 1
-            recall[threshold, column] = found / total
-            if precision.shape[1] == 0:
-                continue
+            for hit in range(found):
+                envelope[hit + 1] = (hit + 1) / (seen[hit] + _EPSILON)
             best = envelope[found + 1] = 0.0
             for hit in range(found, 0, -1):
-                best = envelope[hit] = max(best, hit / (seen[hit - 1] + _EPSILON))
+                best = envelope[np.uint64(hit)] = max(best, envelope[np.uint64(hit)])
+            beyond = np.uint64(found + 1)
             for level in range(_LEVELS):
-                precision[threshold, level, column] = envelope[min(needed[level], found + 1)]
+                precision[threshold, level, column] = envelope[min(needed[level], beyond)]

@@ -10,7 +10,7 @@ from numpy import float32, uint32, uint64
 from numpy.typing import NDArray
 
 from gridrank_kernels import Floats, Indices, Subsets
-from gridrank_kernels.coco.columns import Bytes, Flags, Ints, Outcomes, Tally
+from gridrank_kernels.coco.columns import Bytes, Flags, Ints, Outcomes, Tally, starts_of
 from gridrank_kernels.coco.plan import AREAS, RECALL_LEVELS, Row
 from gridrank_kernels.jit import helper, in_place, int32
 
@@ -28,16 +28,10 @@ _OBJECTS, _FOUND, _SKIPPED, _REACHED, _SCALE, _BEST, _AREA, _STATE = range(0, 8 
 
 def many_subsets(tally: Tally, subsets: Subsets, row: Row) -> Floats:
     """The row's value on each subset. Neighbours that share their images cost least."""
-    area = AREAS.index(row.area)
-    nowhere = subsets.shape[1]  # an image that is in no subset
-    objects, matches, misses = [
-        np.where(counts, own, nowhere).astype(uint32)
-        for own, counts in (
-            (tally.object_images, tally.object_ranges >> area & 1),
-            (tally.match_images, tally.match_ranks < row.cap),
-            (tally.miss_images, (tally.miss_ranges >> area & 1) & (tally.miss_ranks < row.cap)),
-        )
-    ]
+    area, nowhere = AREAS.index(row.area), subsets.shape[1]
+    if (area, row.cap) not in tally.derived:
+        tally.derived[area, row.cap] = _images(tally, area, row.cap)
+    objects, matches, misses, slot_starts = tally.derived[area, row.cap]
     span = row.thresholds
     hits, ignored = (
         (outcomes[:, area] & (1 << span.stop) - 1) >> span.start
@@ -53,13 +47,46 @@ def many_subsets(tally: Tally, subsets: Subsets, row: Row) -> Floats:
         sums = np.zeros((3, -(-len(block) // 8) * 8))
         _score(
             members, np.append(block.any(axis=0), False), objects, matches, misses,
-            tally.object_starts, tally.match_starts, tally.miss_starts, tally.misses_before,
+            tally.object_starts, tally.match_starts, slot_starts,
             hits, ignored, seen[-1], seen, states, sums,
         )  # fmt: skip
         with np.errstate(invalid="ignore"):
             means = sums[0 if row.measure == "AP" else 1] / sums[2]
         values[start : start + LANES] = means[: len(block)]
     return values
+
+
+def _images(tally: Tally, area: int, cap: int) -> tuple[NDArray[np.integer], ...]:
+    """The images of objects, of matches, and of misses by slot; and where each slot starts.
+
+    An object or match that does not count is put in an image after the last, which no subset has.
+    """
+    nowhere = len(tally.detection_counts)
+    objects = np.where(tally.object_ranges >> area & 1, tally.object_images, nowhere)
+    matches = np.where(tally.match_ranks < cap, tally.match_images, nowhere)
+    counts = (tally.miss_ranges >> area & 1).view(np.bool_) & (tally.ranks < cap)
+    slots = len(matches) + len(tally.match_starts)
+    starts = starts_of(np.bincount(tally.slots[counts], minlength=slots))
+    misses = np.empty(starts[-1], uint32)
+    spans = tally.detection_firsts, tally.detection_counts
+    _scatter(*spans, counts, tally.slots, starts.copy(), misses)
+    return objects.astype(uint32), matches.astype(uint32), misses, starts
+
+
+@in_place
+def _scatter(
+    firsts: Indices,
+    lengths: Indices,
+    counts: Flags,
+    slots: Ints,
+    places: Indices,
+    images: NDArray[uint32],
+) -> None:
+    for image in range(len(firsts)):
+        for i in range(firsts[image], firsts[image] + lengths[image]):
+            if counts[i]:
+                images[places[slots[i]]] = image
+                places[slots[i]] += 1
 
 
 @in_place
@@ -71,8 +98,7 @@ def _score(
     miss_images: NDArray[uint32],
     object_starts: Indices,
     match_starts: Indices,
-    miss_starts: Indices,
-    misses_before: Indices,
+    slot_starts: Indices,
     hits: Outcomes,
     ignored: Outcomes,
     running: Ints,
@@ -90,12 +116,14 @@ def _score(
         for lane in range(LANES):
             running[lane] = 0
 
-        first, stop, done = match_starts[label], match_starts[label + 1], miss_starts[label]
+        first, stop = match_starts[label], match_starts[label + 1]
+        done = slot_starts[first + label]
         for i in range(first, stop):
             if not used[match_images[i]]:
                 continue
-            _count(running, members, miss_images, done, misses_before[i])
-            done, member, own = misses_before[i], members[match_images[i]], seen[i - first]
+            until = slot_starts[i + label + 1]
+            _count(running, members, miss_images, done, until)
+            done, member, own = until, members[match_images[i]], seen[i - first]
             for lane in range(LANES):
                 running[lane] += member[lane]
                 own[lane] = 2 * running[lane] + member[lane]  # the count so far, and a flag

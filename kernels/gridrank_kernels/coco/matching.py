@@ -1,7 +1,9 @@
-"""Match the detections of a batch of images to objects, under any similarity."""
+"""Match the detections of a batch of images to objects, under any similarity.
+
+Most detections come near no object. Only those that do are ever put in order.
+"""
 
 import itertools
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -19,115 +21,129 @@ from gridrank_kernels.coco.columns import (
     starts_of,
 )
 from gridrank_kernels.coco.ordering import by_group_and_score
-from gridrank_kernels.coco.plan import AREAS, IOU_THRESHOLDS
-from gridrank_kernels.jit import int64, jit
+from gridrank_kernels.coco.plan import AREAS, IOU_THRESHOLDS, USUAL_CAP
+from gridrank_kernels.jit import in_place, int64
 
 _PAIRS_AT_ONCE = 1 << 18
 _RANGES = len(AREAS)
 
 
 class Matches(NamedTuple):
-    """The detections within the cap, in the order (image, class, falling score)."""
+    """`places` are the detections of `scored` that match something, at some threshold."""
 
-    images: Ints
-    classes: Ints
-    scores: Floats
+    scored: Detections
+    """Those of a known class and within the cap, in the order that breaks their ties."""
     ranks: Ints
-    ranges: Bytes
-    matched: Flags
+    """The place among those of the same image and class. For a miss it may be given as 0, if it
+    is under both the cap and `USUAL_CAP`."""
+    places: Indices
     hits: Outcomes
-    """This and `ignored` have a row only for the detections that are `matched`."""
     ignored: Outcomes
 
 
 def match(truth: Truth, found: Detections, similarity: Similarity, cap: int) -> Matches:
     """Greedy matching, best score first, at every threshold and in every area range."""
-    rows = np.repeat(np.arange(len(found.images)), np.diff(found.starts))
-    # An unknown class sorts first in its image, and is then passed over.
-    groups = rows * (truth.class_count + 1) + (found.classes + 1)
-    classes, object_classes = found.classes, truth.classes
-    if truth.pooled:
-        by_class = np.argsort(groups, kind="stable")  # as in pycocotools, class breaks ties
-        order = by_class[by_group_and_score(rows, found.scores[by_class])]
-        classes, object_classes = np.minimum(classes, 0), np.zeros_like(object_classes)
-    else:
-        order = by_group_and_score(groups, found.scores)
-    kept, images, ranks, places, first, stop = _pair_up(
-        order, rows, classes, found.images, truth.starts, object_classes, cap
-    )
-    ranges = found.ranges[kept]
+    ranked = np.diff(found.starts).max(initial=0) > min(cap, USUAL_CAP)
+    origins, scored, ranks = _scored(truth, found, cap if ranked else None)
+    places, targets, ious = _near(truth, scored, origins, similarity)
+    rows = np.searchsorted(scored.starts, places, "right") - 1
+    order = by_group_and_score(rows, scored.scores[places])
+    places, rows = places[order], rows[order]
+
     hits, ignored = np.zeros((2, len(places), _RANGES), np.uint16)
     useful = np.zeros(len(places), np.bool_)
     taken = np.zeros((len(truth.crowd), _RANGES), np.uint16)
-    for part in _parts(stop - first):
-        pairs = Pairs(kept[places[part]], first[part], stop[part])
-        _assign(
-            similarity(pairs), pairs.first, pairs.stop, ranges[places[part]], truth.ranges,
-            truth.crowd, taken, hits[part], ignored[part], useful[part],
-        )  # fmt: skip
+    _assign(
+        places, targets[order], ious[order], scored.ranges[places], truth.ranges, truth.crowd,
+        taken, hits, ignored, useful,
+    )  # fmt: skip
     chosen = np.flatnonzero(useful)
-    matched = np.zeros(len(kept), np.bool_)
-    matched[places[chosen]] = True
-    outcomes = hits.take(chosen, axis=0), ignored.take(chosen, axis=0)
-    return Matches(images, classes[kept], found.scores[kept], ranks, ranges, matched, *outcomes)
+    if not ranked:
+        scores = np.array(scored.scores)
+        _rank(places[chosen], rows[chosen], scored.starts, scored.classes, scores, ranks)
+    return Matches(scored, ranks, places[chosen], hits.take(chosen, 0), ignored.take(chosen, 0))
 
 
-def _parts(pair_counts: Indices) -> Iterator[slice]:
-    """Crowded scenes have millions of pairs, whose similarities need not be held at once."""
-    starts = starts_of(pair_counts)
-    cuts = np.searchsorted(starts, np.arange(0, starts[-1], _PAIRS_AT_ONCE))
-    return itertools.starmap(slice, itertools.pairwise([*cuts.tolist(), len(pair_counts)]))
+def _scored(truth: Truth, found: Detections, cap: int | None) -> tuple[Indices, Detections, Ints]:
+    """The detections that count, where they were, and their ranks if there is a cap to apply."""
+    if cap is None and not truth.pooled and found.classes.min(initial=0) >= 0:
+        return np.arange(len(found.scores)), found, np.zeros(len(found.scores), np.int32)
+    rows = np.repeat(np.arange(len(found.images)), np.diff(found.starts))
+    groups, kept = rows * truth.class_count + found.classes, np.flatnonzero(found.classes >= 0)
+    if truth.pooled:
+        kept = kept[np.argsort(groups[kept], kind="stable")]  # as in pycocotools, class breaks ties
+        groups = rows
+    ranks = np.zeros(len(kept), np.int32)
+    if cap is not None:
+        kept = kept[by_group_and_score(groups[kept], found.scores[kept])]
+        places, heads = np.arange(len(kept)), np.diff(groups[kept], prepend=-1) != 0
+        ranks[:] = places - np.maximum.accumulate(places * heads)
+        kept, ranks = kept[ranks < cap], ranks[ranks < cap]
+    starts = np.searchsorted(rows[kept], np.arange(len(found.starts)))
+    classes = np.zeros(len(kept), np.int32) if truth.pooled else found.classes[kept]
+    scored = Detections(found.images, starts, classes, found.scores[kept], found.ranges[kept])
+    return kept, scored, ranks
 
 
-@jit
+def _near(
+    truth: Truth, scored: Detections, origins: Indices, similarity: Similarity
+) -> tuple[Indices, Indices, Floats]:
+    """The pairs that reach the lowest threshold: their detections, objects and similarities."""
+    classes = np.zeros_like(truth.classes) if truth.pooled else truth.classes
+    spans, columns = (
+        np.zeros((truth.class_count, 2), np.int64),
+        np.empty((3, len(origins) + 1), np.int64),
+    )
+    count = _pair_up(
+        scored.images, scored.starts, scored.classes, truth.starts, classes, spans, columns
+    )
+    places, first, stop = columns[:, :count]
+    starts = starts_of(stop - first)
+    # Crowded scenes have millions of pairs, whose similarities need not be held at once.
+    cuts = np.searchsorted(starts, np.arange(0, starts[-1], _PAIRS_AT_ONCE)).tolist()
+    reached, values = [np.empty(0, np.int64)], [np.empty(0)]
+    for part in itertools.starmap(slice, itertools.pairwise([*cuts, count])):
+        ious = similarity(Pairs(origins[places[part]], first[part], stop[part]))
+        own = np.flatnonzero(ious >= IOU_THRESHOLDS[0])
+        reached.append(own + starts[part.start])
+        values.append(ious[own])
+    pairs = np.concatenate(reached)
+    owners = np.searchsorted(starts, pairs, "right") - 1
+    return places[owners], first[owners] + pairs - starts[owners], np.concatenate(values)
+
+
+@in_place
 def _pair_up(
-    order: Indices,
-    rows: Indices,
+    images: Indices,
+    starts: Indices,
     classes: Ints,
-    row_images: Indices,
     object_starts: Indices,
     object_classes: Ints,
-    cap: int,
-) -> tuple[Indices, Ints, Ints, Indices, Indices, Indices]:
-    """The detections within the cap, and the places among them of those with objects to try."""
-    size = len(order)
-    kept, places = np.empty(size, np.int64), np.empty(size, np.int64)
-    firsts, stops = np.empty(size, np.int64), np.empty(size, np.int64)
-    images, ranks = np.empty(size, np.int32), np.empty(size, np.int32)
-    row = label = -1
-    count = paired = rank = image = first = stop = end = 0
-    for i in range(size):
-        detection = order[i]
-        if classes[detection] < 0:
-            continue
-        if rows[detection] != row:
-            row, label = rows[detection], -1
-            image = row_images[row]
-            stop, end = object_starts[image], object_starts[image + 1]
-        if classes[detection] != label:
-            label, rank, first = classes[detection], 0, stop
-            while first < end and object_classes[first] < label:
-                first += 1
-            stop = first
-            while stop < end and object_classes[stop] == label:
-                stop += 1
-        if rank < cap:
-            kept[count], images[count], ranks[count] = detection, image, rank
-            places[paired], firsts[paired], stops[paired] = count, first, stop
-            paired += stop > first
-            count += 1
-            rank += 1
-    return (
-        kept[:count], images[:count], ranks[:count], places[:paired], firsts[:paired],
-        stops[:paired],
-    )  # fmt: skip
+    spans: Indices,
+    columns: Indices,
+) -> int:
+    """List the detections that have objects of their class, each with the span of those."""
+    count = 0
+    for row in range(len(images)):
+        objects = range(object_starts[images[row]], object_starts[images[row] + 1])
+        for target in objects:
+            label = object_classes[target]
+            spans[label, 0] = spans[label, 0] if spans[label, 1] else target
+            spans[label, 1] = target + 1
+        for place in range(starts[row], starts[row + 1]):
+            first, stop = spans[classes[place], 0], spans[classes[place], 1]
+            columns[0, count], columns[1, count], columns[2, count] = place, first, stop
+            count += stop > 0
+        for target in objects:
+            spans[object_classes[target], 1] = 0
+    return count
 
 
-@jit
+@in_place
 def _assign(
+    places: Indices,
+    targets: Indices,
     ious: Floats,
-    first: Indices,
-    stop: Indices,
     ranges: Bytes,
     object_ranges: Bytes,
     crowd: Flags,
@@ -136,40 +152,51 @@ def _assign(
     ignored: Outcomes,
     useful: Flags,
 ) -> None:
-    """Settle all thresholds at once, as bits: the best free object that counts, else any."""
-    near = np.empty(len(crowd), np.int64)
-    reach = np.empty(len(crowd), np.int64)
-    at = 0
-    for detection in range(len(first)):
-        base = at - first[detection]
-        at += stop[detection] - first[detection]
-        count = 0
-        for target in range(first[detection], stop[detection]):
-            iou = ious[base + target]
-            if iou >= IOU_THRESHOLDS[0]:
-                place = count
-                while place and ious[base + near[place - 1]] <= iou:  # the later one wins a tie
-                    near[place], reach[place] = near[place - 1], reach[place - 1]
-                    place -= 1
-                near[place], reach[place] = target, 0
-                for level in range(len(IOU_THRESHOLDS)):
-                    reach[place] |= (iou >= IOU_THRESHOLDS[level]) << level
-                count += 1
-        if count == 0:
-            continue
+    """Settle all thresholds at once, as bits: the best free object that counts, else any.
+
+    A detection's pairs lie together, and its outcome is written at the first of them.
+    """
+    stop = 0
+    while stop < len(places):
+        first = stop
+        while stop < len(places) and places[stop] == places[first]:
+            target, iou, at = targets[stop], ious[stop], stop
+            while at > first and ious[at - 1] <= iou:  # the later object wins a tie
+                targets[at], ious[at] = targets[at - 1], ious[at - 1]
+                at -= 1
+            targets[at], ious[at] = target, iou
+            stop += 1
         for area in range(_RANGES):
             unmatched = (1 << len(IOU_THRESHOLDS)) - 1
             hit = excused = 0
             for counts in range(1, -1, -1):
-                for place in range(count):
-                    target = near[place]
+                for at in range(first, stop):
+                    target = targets[at]
                     if object_ranges[target] >> area & 1 == counts:
-                        won = reach[place] & unmatched & ~int64(taken[target, area])
+                        reach = 0
+                        for level in range(len(IOU_THRESHOLDS)):
+                            reach |= (ious[at] >= IOU_THRESHOLDS[level]) << level
+                        won = reach & unmatched & ~int64(taken[target, area])
                         unmatched ^= won
                         hit |= won * counts
                         excused |= won * (1 - counts)
                         if not crowd[target]:
                             taken[target, area] |= won
-            useful[detection] |= hit | excused != 0
-            hits[detection, area] = hit
-            ignored[detection, area] = excused | (0 if ranges[detection] >> area & 1 else unmatched)
+            useful[first] |= hit | excused != 0
+            hits[first, area] = hit
+            ignored[first, area] = excused | (0 if ranges[first] >> area & 1 else unmatched)
+
+
+@in_place
+def _rank(
+    places: Indices, rows: Indices, starts: Indices, classes: Ints, scores: Floats, ranks: Ints
+) -> None:
+    """Count the detections that are ahead of each of `places`. Rows are short."""
+    for i in range(len(places)):
+        place, rank = places[i], 0
+        label, score = classes[place], scores[place]
+        for other in range(np.uint64(starts[rows[i]]), np.uint64(place)):
+            rank += (classes[other] == label) & (scores[other] >= score)
+        for other in range(np.uint64(place + 1), np.uint64(starts[rows[i] + 1])):
+            rank += (classes[other] == label) & (scores[other] > score)
+        ranks[place] = rank

@@ -21,7 +21,7 @@ def metrics(tally: Tally, subsets: Subsets, rows: Sequence[Row]) -> Floats:
     if len(rows) == 1 and len(subsets) >= MANY_SUBSETS:
         return many_subsets(tally, subsets, rows[0])[np.newaxis]
     values = np.full((len(rows), len(subsets)), np.nan)
-    for column, members in enumerate(subsets):
+    for column, members in enumerate(map(np.array, subsets)):
         for cap in {row.cap for row in rows}:
             own = {at: row for at, row in enumerate(rows) if row.cap == cap}
             curves = Curves(tally, members, cap, any(row.measure == "AP" for row in own.values()))
@@ -39,7 +39,7 @@ def class_ap(tally: Tally, subsets: Subsets, cap: int) -> Floats:
     """AP over all thresholds and areas, with shape (subsets, classes)."""
     values = np.full((len(subsets), len(tally.match_starts) - 1), np.nan)
     for own, members in zip(values, subsets, strict=True):
-        classes, precision, _ = Curves(tally, members, cap, True).in_area("all")
+        classes, precision, _ = Curves(tally, np.array(members), cap, True).in_area("all")
         if len(classes):
             own[classes] = precision.reshape(-1, len(classes)).T.copy().mean(axis=1)
     return values

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -82,6 +83,10 @@ def read_manifest(path: Path, key_kind: KeyKind) -> Manifest:
         values = _checked_values(where, cells, axes)
         if rows.setdefault(key, values) != values:
             raise _repeated_key(where, key)
+    if not rows:
+        log.warning(f"{path}: there are no rows, and so no axes.")
+    for axis, values in zip(axes, zip(*rows.values(), strict=True), strict=True):
+        _warn_of_lookalikes(path, axis, values)
     return Manifest(path, axes, rows)
 
 
@@ -179,6 +184,19 @@ def _checked_values(where: str, cells: dict[str, object], axes: Sequence[str]) -
         if value == UNASSIGNED:
             raise InputError(f"{where}: {UNASSIGNED} is reserved. Remove the row instead.")
     return tuple(str(cells[axis]) for axis in axes)
+
+
+def _warn_of_lookalikes(path: Path, axis: str, values: Iterable[str]) -> None:
+    """Values are taken as written, though `Fog` beside `fog` is most likely a slip."""
+    spellings: dict[str, list[str]] = {}
+    for value in sorted(set(values)):
+        plain = unicodedata.normalize("NFKC", value).casefold().strip().rstrip(".")
+        spellings.setdefault(column_key(plain) if plain[:1].isalpha() else plain, []).append(value)
+    if alike := next((own for own in spellings.values() if len(own) > 1), None):
+        log.warning(
+            f"{path}: {axis} has the values {some(alike)}, which look alike and are kept apart. "
+            "If they mean the same, spell them the same."
+        )
 
 
 def _repeated_key(where: str, key: str) -> InputError:

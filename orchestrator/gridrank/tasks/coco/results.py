@@ -70,7 +70,7 @@ def read_results(
                 bad = np.unique(np.nonzero(~np.isfinite(values))[0])
                 found = some([values[bad[0]].tolist()])
                 raise RowError(
-                    f"{name} is {found}, with NaN or infinity. Has the model diverged?", bad
+                    f"{name} is {found}, which is not finite. Has the model diverged?", bad
                 )
     except RowError as error:
         raise PredictionSchemaError(f"{path}, {_name(error.rows)}: {error}") from error
