@@ -16,6 +16,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
 from gridrank.config import compose
+from gridrank.config.hydra_state import own_hydra
 from gridrank.config.schema import Grid
 from gridrank.errors import CellsFailedError, log
 from gridrank.store.layout import Layout
@@ -61,7 +62,7 @@ def launch(path: Path, arguments: Sequence[str], run_each: bool) -> Launched:
     OmegaConf.register_new_resolver(
         "gridrank_sweeps", functools.partial(_sweeps, folder), replace=True
     )
-    with compose.explained(str(path)), _as_hydra_program(arguments):
+    with compose.explained(str(path)), own_hydra(), _as_hydra_program(arguments):
         compose.register(compose.read_grid_file(path), _HYDRA)
         job = _job(folder, launched.grids, run_each)
         try:

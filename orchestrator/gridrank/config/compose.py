@@ -9,14 +9,13 @@ from typing import Any, cast
 
 import hydra
 from hydra.core.config_store import ConfigStore
-from hydra.core.global_hydra import GlobalHydra
-from hydra.core.singleton import Singleton
 from hydra.errors import HydraException, MissingConfigException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
 from gridrank.config import schema
+from gridrank.config.hydra_state import own_hydra
 from gridrank.config.schema import Grid, GridConfig
 from gridrank.errors import InputError, some, suggest
 from gridrank.files.documents import read_yaml
@@ -38,7 +37,7 @@ def load_grid(source: str | Path | Mapping[str, Any], overrides: Sequence[str] =
             source = cast(Any, OmegaConf.to_container(source, resolve=True))
     else:
         folder, name = Path(source).absolute().parent, str(source)
-    with explained(name), _own_hydra():
+    with explained(name), own_hydra():
         register(source if isinstance(source, Mapping) else read_grid_file(Path(source)))
         with hydra.initialize_config_dir(str(folder), version_base="1.3"):
             return resolve(hydra.compose(PRIMARY, list(overrides)), folder)
@@ -117,8 +116,8 @@ def _explain(error: BaseException) -> str:
 def _unknown_key(full_key: str, record: Any) -> str:
     key = full_key.rpartition(".")[2]
     advice = suggest(key, [field.name for field in dataclasses.fields(record)])
-    if record is schema.SuiteConfig and "Did you mean" not in advice:
-        advice = f"A task's own settings go under `options`. {advice}"
+    if record is schema.SuiteConfig:
+        advice = f"{advice} A task's own settings go under `options`."
     return f"unknown key {full_key!r}. {advice}"
 
 
@@ -154,14 +153,3 @@ def _without_secrets(raw: Any) -> dict[str, Any]:
         return cast(_Plain, OmegaConf.to_container(OmegaConf.create(hidden), resolve=True))
     except OmegaConfBaseException:  # a resolver choked on a hidden value
         return cast(_Plain, hidden)
-
-
-@contextmanager
-def _own_hydra() -> Iterator[None]:
-    """Hydra allows one instance at a time, and the caller may be a Hydra application itself."""
-    theirs = Singleton._instances.pop(GlobalHydra, None)
-    try:
-        yield
-    finally:
-        if theirs is not None:
-            GlobalHydra.set_instance(cast(GlobalHydra, theirs))

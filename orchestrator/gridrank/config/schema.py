@@ -56,6 +56,7 @@ class LocalConfig(ExecutorConfig):
 class RayConfig(ExecutorConfig):
     name: str = "ray"
     address: str | None = None
+    nodes: int = 1
     workers: int | None = None
     grace_seconds: float = 120.0
 
@@ -103,7 +104,7 @@ class GridConfig:
     checkpoints: Any = None
     predictor: dict[str, Any] | None = None
     suites: dict[str, SuiteConfig] = field(default_factory=dict)
-    resamples: int = 200
+    resamples: int = 100
     limit: int | None = None
     batch_size: int = 8
     device: str = "auto"
