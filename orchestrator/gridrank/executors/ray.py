@@ -52,6 +52,7 @@ class Ray(Executor):
     def execute(self, plan: Plan, run: Run, config: RayConfig, progress: Progress) -> None:
         with _connected(config.address) as (ray, embedded):
             grace = 0.0 if embedded else config.grace_seconds
+            _await_nodes(ray, config.nodes, grace)
             _Session(ray, plan, run, config.workers, grace).execute(progress)
 
 
@@ -75,6 +76,15 @@ def _connected(address: str | None) -> Iterator[tuple[Any, bool]]:
         yield ray, bool(own)
     finally:
         ray.shutdown()
+
+
+def _await_nodes(ray: Any, wanted: int, grace: float) -> None:
+    """The number of workers follows from the nodes, so a cluster that is starting is waited for."""
+    deadline = time.monotonic() + grace
+    while (alive := sum(node["Alive"] for node in ray.nodes())) < wanted:
+        if time.monotonic() > deadline:
+            raise GridrankError(f"Only {alive} of {wanted} Ray nodes joined in {grace:g} s.")
+        time.sleep(0.5)
 
 
 class _Session:
