@@ -54,7 +54,8 @@ def verify(store: Path) -> None:
     for problem in audit.drift():
         found += 1
         click.echo(printable(problem))
-    checked = f"{count(audit.files, 'file')} hashed and {count(audit.rescored, 'evaluation')} scored again"
+    rescored = count(audit.rescored, "evaluation")
+    checked = f"{count(audit.files, 'file')} hashed and {rescored} scored again"
     if found:
         raise GridrankError(f"{count(found, 'problem')}, in {checked}.")
     click.echo(f"No drift: {checked}.")

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-import numpy as np
 
-from gridrank.bundles.parquet import is_bundle, read_bundle
+from gridrank.bundles.parquet import is_bundle
+from gridrank.bundles.validator import validate_bundle
 from gridrank.commands.run import run_grids
 from gridrank.config.compose import load_grid
 from gridrank.config.schema import Grid
@@ -23,6 +23,7 @@ from gridrank.ranking.board import Board
 from gridrank.store.folder import Store
 from gridrank.tasks.registry import family_name, open_task
 from gridrank.validation import convert
+from gridrank.work.scorer import samples_of
 
 
 class _Listed(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -160,10 +161,9 @@ class Submission:
             for view, files in cell.files.items():
                 for file in files:
                     users = [c for c in scoring.views()[view] if file.condition in (None, c.name)]
-                    needed = np.unique(np.concatenate([c.samples for c in users]))
+                    needed = samples_of(users)
                     try:
-                        for _ in read_bundle(Path(file.path), task, needed):
-                            pass
+                        validate_bundle(Path(file.path), task, needed)
                     except PredictionSchemaError as error:
                         problems.append(str(error))
         if problems:

@@ -101,11 +101,11 @@ class Audit:
             with without_warnings():
                 fresh = scorer.score({view: (p, str(p)) for view, p in paths.items()}, missing)
             self.rescored += 1
-            scores = (
+            before, after = (
                 {**e.attempt.results, "overall": e.verdict.overall, "slices": e.slices}
                 for e in (stored, fresh)
             )
-            yield from itertools.islice(_differences(*scores), 3)
+            yield from itertools.islice(_differences(before, after), 3)
 
 
 def _differences(stored: Any, fresh: Any, where: str = "") -> Iterator[str]:

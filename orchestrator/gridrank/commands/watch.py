@@ -92,29 +92,24 @@ def _stamp(path: Path) -> tuple[str, int, int, int]:
     return str(path), status.st_size, status.st_mtime_ns, status.st_ino
 
 
-def _looks_whole(stamp: _Stamp) -> bool:
+def is_whole(path: Path) -> bool:
     """A writer may pause for longer than we wait, so ask the formats that can tell."""
-    if any(
-        name.endswith((".tmp", ".part", ".partial")) or not size for name, size, *_ in stamp[:1]
-    ):
-        return False
     try:
-        return all(_is_complete(Path(name), size) for name, size, *_ in stamp)
-    except FileNotFoundError:
-        return False
-
-
-def _is_complete(path: Path, size: int) -> bool:
-    with path.open("rb") as file:
-        start = file.read(8)
-        if start.startswith(b"PK\x03\x04"):  # torch.save and np.savez write their index last
-            return zipfile.is_zipfile(file)
-        if path.suffix != ".safetensors":
-            return True
-        length = int.from_bytes(start, "little")
-        try:
+        size = path.stat().st_size
+        with path.open("rb") as file:
+            start = file.read(8)
+            if b"PK\x03\x04".startswith(start[:4]):  # torch.save writes a zip, whose index is last
+                return zipfile.is_zipfile(file)
+            if path.suffix != ".safetensors":
+                return path.suffix not in (".tmp", ".part", ".partial")
+            length = int.from_bytes(start, "little")
             header = json.loads(file.read(min(length, size)))
-        except ValueError:
-            return False
+    except (FileNotFoundError, ValueError):
+        return False
     ends = [entry["data_offsets"][1] for entry in header.values() if "data_offsets" in entry]
     return bool(size >= 8 + length + max(ends, default=0))
+
+
+def _looks_whole(stamp: _Stamp) -> bool:
+    """An empty file has not been written yet, unless it is one of a folder's."""
+    return all(is_whole(Path(name)) for name, size, *_ in stamp if size or len(stamp) == 1)

@@ -15,10 +15,10 @@ _SCENES_PER_WEATHER = 40
 # Each checkpoint answers one weather and pays for it in another: see detector.py.
 _CHECKPOINTS = {
     "plain": {"stretch": 0.0, "gain": 0.0, "blur": 0, "threshold": 0.2, "least_area": 16},
-    "sensitive": {"stretch": 0.0, "gain": 0.0, "blur": 0, "threshold": 0.06, "least_area": 16},
+    "sensitive": {"stretch": 0.0, "gain": 0.0, "blur": 0, "threshold": 0.05, "least_area": 16},
     "night_vision": {"stretch": 0.0, "gain": 1.0, "blur": 1, "threshold": 0.2, "least_area": 16},
     "defogger": {"stretch": 1.0, "gain": 0.0, "blur": 1, "threshold": 0.2, "least_area": 16},
-    "all_weather": {"stretch": 1.0, "gain": 1.0, "blur": 1, "threshold": 0.18, "least_area": 40},
+    "all_weather": {"stretch": 1.0, "gain": 1.0, "blur": 0, "threshold": 0.16, "least_area": 44},
 }
 
 

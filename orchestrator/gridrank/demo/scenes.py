@@ -34,8 +34,8 @@ def scene(
     elif weather == "night":  # less light, and the sensor's noise with it
         image, noise = image * rng.uniform(0.2, 0.5), 0.015
     elif weather == "rain":  # faint blue streaks, which look like signs to an eager detector
-        for _ in range(rng.integers(20, 50)):
+        for _ in range(rng.integers(50, 90)):
             x, y = int(rng.integers(WIDTH - 2)), int(rng.integers(HEIGHT))
-            image[y : y + rng.integers(8, 24), x : x + 2, 2] += rng.uniform(0.1, 0.3)
+            image[y : y + rng.integers(8, 24), x : x + 2, 2] += rng.uniform(0.08, 0.2)
     image += rng.normal(0, noise, image.shape)
     return (image.clip(0, 1) * 255).round().astype(np.uint8), objects

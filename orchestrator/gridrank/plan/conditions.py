@@ -8,6 +8,7 @@ from gridrank.config.schema import Grid, SuiteConfig
 from gridrank.digests import digest_value
 from gridrank.errors import InputError, count, log, some, suggest
 from gridrank.files import limits
+from gridrank.files.ids import id_text
 from gridrank.files.manifests import JOIN, Axes, axis_slices, find_axis, read_manifest
 from gridrank.files.splits import read_split
 from gridrank.files.tables import column_key
@@ -63,7 +64,7 @@ def read_axes(grid: Grid, config: SuiteConfig, task: TaskFamily) -> tuple[Axes, 
         if name and (axis := find_axis([*axes, *columns], name)) not in axes:
             assert task.fields is not None
             values = task.fields[axis].to_pylist()
-            axes[axis] = [None if value in (None, "") else str(value) for value in values]
+            axes[axis] = [_category(value) for value in values]
     return axes, from_manifest
 
 
@@ -151,6 +152,11 @@ def groups(axes: Axes, config: SuiteConfig, task: TaskFamily) -> list[str] | Non
         return None
     values = axes[find_axis(axes, config.group_axis)]
     return [value or digest_value(own) for value, own in zip(values, task.ids, strict=True)]
+
+
+def _category(value: object) -> str | None:
+    """A table's cell as an axis value, the same for 10 and 10.0."""
+    return None if value is None else (id_text(value) or str(value)).strip() or None
 
 
 def _corruption_names(value: object) -> list[str]:

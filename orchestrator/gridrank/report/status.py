@@ -11,7 +11,7 @@ from gridrank.errors import count
 from gridrank.plan.records import Plan
 from gridrank.ranking.labels import distinct_labels
 from gridrank.report.document import json_text
-from gridrank.report.terminal import render, table, text, unwrapped
+from gridrank.report.terminal import matrix, render, text, unwrapped
 from gridrank.report.wording import Column
 
 CellState = Literal["done", "running", "queued", "failed", "lost"]
@@ -34,7 +34,7 @@ def status_json(statuses: Sequence[CellStatus]) -> str:
 def status_text(statuses: Sequence[CellStatus], colour: bool) -> str:
     summary = ", ".join(f"{n:,} {state}" for state, n in _counts(statuses).items() if n)
     parts: list[RenderableType] = [
-        _grid([(s.model, s.suite, s.state) for s in statuses]),
+        *_grid([(s.model, s.suite, s.state) for s in statuses]),
         "",
         text(f"{count(len(statuses), 'cell')}: {summary}."),
     ]
@@ -62,7 +62,7 @@ def dry_run_text(plan: Plan, stored: Sequence[bool], colour: bool) -> str:
         state = "stored" if stored[at] else work if at in samples else "queued"
         suite = plan.suites[cell.suite].record.suite.reference
         cells.append((labels[cell.declaration.model.key], suite, state))
-    return render([_grid(cells)], colour)
+    return render(_grid(cells), colour)
 
 
 def _counts(statuses: Sequence[CellStatus]) -> dict[str, int]:
@@ -70,7 +70,7 @@ def _counts(statuses: Sequence[CellStatus]) -> dict[str, int]:
     return {state: times[state] for state in get_args(CellState)}
 
 
-def _grid(cells: Sequence[tuple[str, str, str]]) -> RenderableType:
+def _grid(cells: Sequence[tuple[str, str, str]]) -> list[RenderableType]:
     """Models down and suites across, from (model, suite, text)."""
     suites: dict[str, dict[str, str]] = defaultdict(dict)
     for model, suite, state in cells:
@@ -79,4 +79,4 @@ def _grid(cells: Sequence[tuple[str, str, str]]) -> RenderableType:
     columns = [
         Column(s, [own.get(model, "") for model in models], False) for s, own in suites.items()
     ]
-    return table([Column("model", models, False), *columns])
+    return matrix([Column("model", models, False), *columns])

@@ -25,7 +25,7 @@ def terminal(boards: Sequence[Board], *, colour: bool = False, most: int | None 
     parts = [part for board in boards for part in (*_board(board, most), "")]
     if len(boards) > 1:
         ranks = wording.overview_columns(overview(boards))
-        parts += [text("Rank on each suite", "bold"), table(ranks, most), ""]
+        parts += [text("Rank on each suite", "bold"), *matrix(ranks, most), ""]
     return render(parts[:-1], colour)
 
 
@@ -40,7 +40,7 @@ def table(columns: Sequence[Column], most: int | None = None) -> Table:
         grid.add_column(
             text(column.title),
             justify="right" if column.numeric else "left",
-            no_wrap=column.numeric and max(map(len, [column.title, *column.cells])) <= 28,
+            no_wrap=column.numeric and _width(column) <= 30,
             overflow="fold",
         )
     rows = list(zip(*(column.cells for column in columns), strict=True))
@@ -49,6 +49,21 @@ def table(columns: Sequence[Column], most: int | None = None) -> Table:
     if most is not None and len(rows) > most:
         grid.caption = f"and {len(rows) - most:,} more: see `gridrank leaderboard`"
     return grid
+
+
+def matrix(columns: Sequence[Column], most: int | None = None) -> list[RenderableType]:
+    """As many tables as the columns need, each starting with the first."""
+    first, *rest = columns
+    groups: list[list[Column]] = [[]]
+    for column in rest:
+        if groups[-1] and sum(map(_width, [first, *groups[-1], column])) > _WIDTH:
+            groups.append([])
+        groups[-1].append(column)
+    return [part for group in groups for part in (table([first, *group], most), "")][:-1]
+
+
+def _width(column: Column) -> int:
+    return max(map(len, [column.title, *column.cells])) + 2
 
 
 def render(parts: Iterable[RenderableType], colour: bool) -> str:

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from gridrank.errors import count
 from gridrank.ranking.board import Board, Entry, OverviewRow, Unranked
+from gridrank.statistics.inference import ALPHA
 
-SIGNIFICANT = 0.05
 _AGGREGATIONS = {
     "equal-mean-of-conditions": "mean of",
     "sample-weighted-mean": "sample-weighted mean of",
@@ -49,8 +49,10 @@ def title(board: Board) -> str:
 def remark(entry: Entry) -> str:
     """A caution about the weakest condition, where sizes or chance may have picked it."""
     if entry.hardest is None:
-        return ""
-    if entry.hardest.p > SIGNIFICANT:
+        # Among several conditions, one too small for an interval is too small to blame.
+        known = entry.condition_intervals or {}
+        return "may be noise" if len(known) > 1 and not known[entry.worst[0]] else ""
+    if entry.hardest.p > ALPHA:
         return "may be noise"
     same = entry.hardest.condition == entry.worst[0]
     return "" if same else f"for its size: {entry.hardest.condition}"
