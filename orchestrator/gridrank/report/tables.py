@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from gridrank.errors import printable
-from gridrank.ranking.board import Board, Entry
+from gridrank.ranking.board import Board, Entry, Unranked
 from gridrank.ranking.fixes import fixes_for
 from gridrank.ranking.overview import overview
 from gridrank.report import wording
@@ -18,6 +18,7 @@ _FIELDS: dict[str, type] = {
     "rank": int,
     "model": str,
     "metric": str,
+    "direction": str,
     "overall": float,
     "weakest_condition": str,
     "weakest_value": float,
@@ -29,10 +30,13 @@ _FIELDS: dict[str, type] = {
     "tied_with_best": bool,
     "hardest_condition": str,
     "hardest_p": float,
+    "behind_peers_condition": str,
+    "behind_peers_delta": float,
     "baseline": float,
     "rpc": float,
     "state": str,
     "reasons": str,
+    "outdated": bool,
     "evidence": str,
     "model_key": str,
     "checkpoint_key": str,
@@ -47,13 +51,15 @@ _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "[": "{[}",
     "]": "{]}",
     "*": "{*}",
+    "`": r"\textasciigrave{}",
 }
+_LATEX_PAGE_ROWS = 40
 
 
 def as_csv(boards: Sequence[Board]) -> str:
     buffer = io.StringIO()
     writer = csv.DictWriter(buffer, list(_fields(boards)), lineterminator="\n")
-    writer.writeheader()
+    writer.writerow({name: printable(name) for name in writer.fieldnames})
     for record in _records(boards):
         writer.writerow({name: _not_a_formula(value) for name, value in record.items()})
     return buffer.getvalue()
@@ -80,17 +86,25 @@ def as_markdown(boards: Sequence[Board]) -> str:
 
 
 def as_latex(boards: Sequence[Board]) -> str:
-    blocks = ["% Needs \\usepackage{booktabs}"]
-    for heading, columns, notes in sections(boards, _latex_text):
-        head, *body = (" & ".join(row) + r" \\" for row in rows(columns, _latex_text))
-        alignment = "".join("r" if column.numeric else "l" for column in columns)
-        lines = [
-            *(r"\begin{table}", r"\centering", rf"\caption{{{' '.join([heading + '.', *notes])}}}"),
-            *(rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", head, r"\midrule", *body),
-            *(r"\bottomrule", r"\end{tabular}", r"\end{table}"),
-        ]
-        blocks.append("\n".join(lines))
-    return "\n\n".join(blocks) + "\n"
+    blocks = [_latex_table(*section) for section in sections(boards, _latex_text)]
+    long = any(block.startswith(r"\begin{longtable}") for block in blocks)
+    packages = "booktabs,longtable" if long else "booktabs"
+    return "\n\n".join([rf"% Needs \usepackage{{{packages}}}", *blocks]) + "\n"
+
+
+def _latex_table(heading: str, columns: Sequence[Column], notes: Sequence[str]) -> str:
+    head, *body = (" & ".join(row) + r" \\" for row in rows(columns, _latex_text))
+    caption = rf"\caption{{{' '.join([heading + '.', *notes])}}}"
+    alignment = "".join(
+        r"p{0.33\linewidth}" if column.title in ("reason", "fix") else "lr"[column.numeric]
+        for column in columns
+    )
+    top = [r"\toprule", head, r"\midrule"]
+    if len(body) > _LATEX_PAGE_ROWS:
+        lines = [rf"\begin{{longtable}}{{{alignment}}}", caption + r" \\", *top, r"\endfirsthead"]
+        return "\n".join([*lines, *top, r"\endhead", *body, r"\bottomrule", r"\end{longtable}"])
+    lines = [r"\begin{table}", r"\centering\small", caption, rf"\begin{{tabular}}{{{alignment}}}"]
+    return "\n".join([*lines, *top, *body, r"\bottomrule", r"\end{tabular}", r"\end{table}"])
 
 
 def _fields(boards: Sequence[Board]) -> dict[str, type]:
@@ -99,27 +113,28 @@ def _fields(boards: Sequence[Board]) -> dict[str, type]:
 
 def _records(boards: Sequence[Board]) -> Iterator[dict[str, Any]]:
     for board in boards:
-        rows = [(entry.label, entry.model, _ranked(entry)) for entry in board.entries]
-        rows += [
-            (
-                row.label,
-                row.model,
-                {"state": row.state, "reasons": "; ".join(map(str, row.reasons))},
-            )
-            for row in board.unranked
-        ]
-        for label, model, own in rows:
-            keys = {"model_key": model.key, "checkpoint_key": model.checkpoint_key}
-            yield (
-                {"suite": board.suite.reference, "model": label, "metric": board.metric.key}
-                | keys
-                | own
-            )
+        metric = board.metric
+        shared = {
+            "suite": board.suite.reference,
+            "metric": metric.key,
+            "direction": metric.direction,
+        }
+        for entry in board.entries:
+            yield shared | _identity(entry) | _ranked(entry)
+        for row in board.unranked:
+            reasons = "; ".join(map(str, row.reasons))
+            yield shared | _identity(row) | {"state": row.state, "reasons": reasons}
+
+
+def _identity(row: Entry | Unranked) -> dict[str, Any]:
+    model = row.model
+    return {"model": row.label, "model_key": model.key, "checkpoint_key": model.checkpoint_key}
 
 
 def _ranked(entry: Entry) -> dict[str, Any]:
     ranks, hardest = entry.rank_range, entry.hardest
     low, high = entry.interval or (None, None)
+    behind, delta = entry.behind_peers or (None, None)
     return {
         "rank": entry.rank,
         "overall": entry.value,
@@ -133,9 +148,12 @@ def _ranked(entry: Entry) -> dict[str, Any]:
         "tied_with_best": ranks and ranks.tied_with_best,
         "hardest_condition": hardest and hardest.condition,
         "hardest_p": hardest and hardest.p,
+        "behind_peers_condition": behind,
+        "behind_peers_delta": delta,
         "baseline": entry.baseline,
         "rpc": entry.rpc,
         "state": "eligible",
+        "outdated": entry.outdated,
         "evidence": entry.evaluation.verdict.evidence,
     } | {f"condition:{name}": value for name, value in entry.conditions.items()}
 
@@ -148,15 +166,11 @@ def sections(
         if board.entries:
             notes = [escape(line) for line in wording.legend(board)]
             yield escape(wording.title(board)), wording.columns(board), notes
-        if rows := board.unranked:
+        if unranked := board.unranked:
             columns = [
-                Column("model", [row.label for row in rows], False),
-                Column(
-                    "reason",
-                    [f"{row.state}: {', '.join(map(str, row.reasons))}" for row in rows],
-                    False,
-                ),
-                Column("fix", [fixes_for(row.reasons) for row in rows], False),
+                Column("model", [row.label for row in unranked], False),
+                Column("reason", [wording.reasons_text(row) for row in unranked], False),
+                Column("fix", [fixes_for(row.reasons) for row in unranked], False),
             ]
             yield escape(f"{board.suite.reference}: not ranked"), columns, []
     if len(boards) > 1:
@@ -186,4 +200,5 @@ def _markdown_text(text: str) -> str:
 
 
 def _latex_text(text: str) -> str:
-    return "".join(_LATEX.get(character, character) for character in _one_line(text))
+    escaped = "".join(_LATEX.get(character, character) for character in _one_line(text))
+    return re.sub(r"([-,'])(?=\1)", r"\1{}", escaped)  # TeX would join `--` into a dash

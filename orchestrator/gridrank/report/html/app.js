@@ -81,19 +81,30 @@ function drawAll() {
     const state = { "aria-selected": String(own === view), tabindex: own === view ? 0 : -1 };
     const onclick = () => go({ view: own.id });
     const badge = own.id === "unranked" && html("b", {}, suite.unranked.length);
-    return html("button", { role: "tab", "aria-controls": "panel", onclick, ...state }, own.title, badge);
+    return html(
+      "button",
+      { role: "tab", "aria-controls": "panel", onclick, ...state },
+      own.title,
+      badge,
+    );
   };
   const named = suite && !suite.reference.startsWith(`${suite.name}@`) && suite.name;
   const about = suite
     ? [named, suite.summary, `${count(suite.models.length, "model")} ranked`]
     : [`The rank of ${count(data.overview.length, "model")} on ${data.suites.length} suites`];
-  show(heading, html("h1", {}, suite?.reference ?? "Overview"), note(about.filter(Boolean).join(" · ")));
+  show(
+    heading,
+    html("h1", {}, suite?.reference ?? "Overview"),
+    note(about.filter(Boolean).join(" · ")),
+  );
   show(suiteBar, data.suites.length > 1 && [undefined, ...data.suites].map(suiteButton));
   show(tabs, views.map(tab));
   fill(panel, { role: suite ? "tabpanel" : "region", "aria-label": view?.title ?? "Overview" }, []);
   drawPanel();
   // What had the focus has just been replaced.
-  (focused ?? (inPanel ? tabs : null))?.querySelector("[aria-current], [aria-selected=true]")?.focus();
+  (focused ?? (inPanel ? tabs : null))
+    ?.querySelector("[aria-current], [aria-selected=true]")
+    ?.focus();
 }
 
 function switchTheme() {
@@ -110,17 +121,19 @@ function readAddress() {
 
 for (const suite of data.suites) suite.models.forEach((model, at) => (model.at = at));
 const theme = html("button", { class: "plain-button", onclick: switchTheme }, "Light / dark");
-document.querySelector(".plain").replaceWith(
-  html(
-    "main",
-    {},
-    html("header", {}, html("span", { class: "brand" }, "gridrank"), suiteBar, theme),
-    heading,
-    html("div", { class: "toolbar" }, tabs, html("div", { class: "filter" }, matched, filter)),
-    panel,
-    html("footer", {}, note(`Made by gridrank ${data.version}.`)),
-  ),
-);
+document
+  .querySelector(".plain")
+  .replaceWith(
+    html(
+      "main",
+      {},
+      html("header", {}, html("span", { class: "brand" }, "gridrank"), suiteBar, theme),
+      heading,
+      html("div", { class: "toolbar" }, tabs, html("div", { class: "filter" }, matched, filter)),
+      panel,
+      html("footer", {}, note(`Made by gridrank ${data.version}.`)),
+    ),
+  );
 readAddress();
 addEventListener("hashchange", readAddress);
 addEventListener("keydown", (event) => {

@@ -9,7 +9,11 @@ const overallTitle = (suite) => (baselineOf(suite) < 0 ? suite.metric : "mPC");
 const rankRange = ({ ranks }) => (ranks ? [...new Set(ranks)].join("–") : UNDEFINED);
 
 function card(title, headline, ...lines) {
-  const parts = [html("h2", {}, title), html("strong", {}, headline), lines.map((l) => note(l))];
+  const parts = [
+    html("h2", {}, title),
+    html("strong", {}, breakable(headline)),
+    lines.map((l) => note(l)),
+  ];
   return html("section", { class: "card" }, parts);
 }
 
@@ -19,10 +23,12 @@ function leaderCard(suite) {
   const worst = suite.rankBy === "worst";
   const score = figure(worst ? weakest(best) : best.value, suite.decimals);
   const where = worst ? ` in ${weakestName(suite, best)}` : "";
-  let verdict = "There are no error bars, so a small lead may be chance.";
+  let verdict = "Without error bars, a small lead may be chance.";
   if (!others.length) verdict = "It is the only ranked model.";
-  else if (tied.length) verdict = `These samples cannot tell it from ${count(tied.length, "other")}.`;
-  else if (best.ranks) verdict = "It leads by more than the choice of samples explains.";
+  else if (tied.length)
+    verdict = `These samples cannot tell it from ${count(tied.length, "other")}.`;
+  else if (suite.models.every((model) => model.ranks))
+    verdict = "It leads by more than the choice of samples explains.";
   const title = tied.length ? "First, but tied" : "First";
   return card(title, best.label, `${overallTitle(suite)} ${score}${where}. ${verdict}`);
 }
@@ -45,7 +51,8 @@ function conditionCards(suite) {
   ];
 }
 
-function boardColumns(suite) {
+/** The bars' scale fits the models that pass the filter, so that filtering zooms in. */
+function boardColumns(suite, passing) {
   const { models, decimals, sign } = suite;
   const any = (field) => models.some((model) => model[field]);
   const [baseline, several] = [baselineOf(suite), severalCounted(suite)];
@@ -61,6 +68,14 @@ function boardColumns(suite) {
       key: (model) => model.rank,
       cell: (model) => [model.tied && tie(), model.rank],
     },
+    any("ranks") &&
+      models.length > 1 && {
+        title: "Range",
+        class: "rank range-of-ranks",
+        hint: "The ranks that these samples leave open",
+        key: ({ ranks }) => ranks && ranks[0] + ranks[1],
+        cell: rankRange,
+      },
     modelColumn(suite),
     scoreColumn(suite, overallTitle(suite), (model) => model.value, {
       class: "score",
@@ -71,25 +86,27 @@ function boardColumns(suite) {
         model.interval && small(span(model.interval, decimals)),
       ],
     }),
-    barColumn(models, (model) => model.value, (model) => model.interval, decimals, {
-      guide: models[0].value,
-      strong: (model) => model.tied || model.rank === 1,
-    }),
-    any("ranks") && models.length > 1 && {
-      title: "Ranks",
-      hint: "The ranks that these samples leave open",
-      key: ({ ranks }) => ranks && ranks[0] + ranks[1],
-      cell: rankRange,
-    },
-    several && scoreColumn(suite, "Weakest", weakest, {
-      class: "pair",
-      hint: "The counted condition with the worst score",
-      cell: (m) => pair(figure(weakest(m), decimals), weakestName(suite, m), m.remark),
-    }),
-    several && scoreColumn(suite, "Gap", (model) => model.gap, {
-      sign: -1,
-      hint: "How much worse the weakest condition is than the overall score",
-    }),
+    barColumn(
+      [models[0], ...passing],
+      (model) => model.value,
+      (model) => model.interval,
+      decimals,
+      {
+        guide: models[0].value,
+        strong: (model) => model.tied || model.rank === 1,
+      },
+    ),
+    several &&
+      scoreColumn(suite, "Weakest", weakest, {
+        class: "pair",
+        hint: "The counted condition with the worst score",
+        cell: (m) => pair(figure(weakest(m), decimals), weakestName(suite, m), m.remark),
+      }),
+    several &&
+      scoreColumn(suite, "Gap", (model) => model.gap, {
+        sign: -1,
+        hint: "How much worse the weakest condition is than the overall score",
+      }),
     any("behind") && {
       title: "Behind peers",
       class: "pair",
@@ -112,9 +129,9 @@ function glossary(suite) {
   return [
     ...suite.notes,
     any("interval") &&
-      "95% interval, ranks: what other test samples might give. Training seeds are not covered.",
+      "Range, 95% interval: the ranks and scores that other test samples might give. Training seeds are not covered.",
     any("behind") &&
-      "Behind peers: where a model trails the others most, net of its own level. It has no test.",
+      "Behind peers: where a model trails the others most, net of its own level. It may be noise.",
     baseline &&
       `mPC: the score over the counted conditions. rPC: mPC divided by ${baseline}. ` +
         "A model that is poor everywhere can have a good rPC, so nothing is ranked by it.",
@@ -128,8 +145,12 @@ function boardView(suite, { models, memory }) {
   return [
     html("div", { class: "cards" }, leaderCard(suite), several && conditionCards(suite)),
     absent > 0 && html("p", { class: "notice" }, `Not ranked: ${count(absent, "model")}. `, why),
-    table("Leaderboard", boardColumns(suite), models, memory, "board"),
-    html("div", { class: "glossary" }, glossary(suite).map((line) => note(line))),
+    table("Leaderboard", boardColumns(suite, models), models, memory, "board"),
+    html(
+      "div",
+      { class: "glossary" },
+      glossary(suite).map((line) => note(line)),
+    ),
   ];
 }
 
@@ -148,7 +169,12 @@ function unrankedView(suite, { matches, memory }) {
   ];
   return [
     note(suite.models.length ? "These models have no rank on this suite." : "No model is ranked."),
-    table("Not ranked", columns, suite.unranked.filter((row) => matches(row.label)), memory),
+    table(
+      "Not ranked",
+      columns,
+      suite.unranked.filter((row) => matches(row.label)),
+      memory,
+    ),
   ];
 }
 
@@ -162,7 +188,7 @@ function overviewView({ matches, memory }) {
       key: (row) => row.ranks[at],
       cell: (row) => row.ranks[at] ?? UNDEFINED,
       attributes: ({ ranks }) =>
-        ranks[at] ? { style: shade(1 - (ranks[at] - 1) / last) } : { title: "not ranked" },
+        ranks[at] ? { style: shade(1 - (0.85 * (ranks[at] - 1)) / last) } : { title: "not ranked" },
     };
   };
   const suiteCard = (suite) => {

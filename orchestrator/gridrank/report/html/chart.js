@@ -61,8 +61,10 @@ function legend(names, noun) {
  */
 function lineChart({ label, lines, xTicks, xTitle, xRange, yRange, width, height }) {
   const [left, right, top, bottom] = [46, width - 12, 10, height - 38];
-  const scale = ([low, high], from, to) => (value) =>
-    Number((from + ((value - low) / (high - low)) * (to - from)).toFixed(1));
+  const scale =
+    ([low, high], from, to) =>
+    (value) =>
+      Number((from + ((value - low) / (high - low)) * (to - from)).toFixed(1));
   const [xs, ys] = [padded(xRange, 0.03), padded(yRange, 0.05)];
   const [x, y] = [scale(xs, left, right), scale(ys, bottom, top)];
 
@@ -96,7 +98,7 @@ function lineChart({ label, lines, xTicks, xTitle, xRange, yRange, width, height
   return svg(
     "svg",
     { class: "chart", viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": label },
-    ticks(ys, height / 45).map((at) => [
+    ticks(ys, height / 32).map((at) => [
       svg("path", { class: "rule", d: `M${left},${y(at)}H${right}` }),
       svg("text", { x: left - 7, y: y(at) + 4, "text-anchor": "end" }, at),
     ]),

@@ -33,7 +33,15 @@ function trainingView(suite, { matches, memory }) {
       width,
       height: 360,
     });
-    return html("figure", {}, legend(lines.map(({ name }) => name), "run"), drawn);
+    return html(
+      "figure",
+      {},
+      legend(
+        lines.map(({ name }) => name),
+        "run",
+      ),
+      drawn,
+    );
   }
 
   function peak({ points }) {
@@ -43,7 +51,9 @@ function trainingView(suite, { matches, memory }) {
 
   function draw() {
     const lines = suite.runs
-      .filter(([name, , own]) => matches(name) || own.some(([, n]) => matches(suite.models[n].label)))
+      .filter(
+        ([name, , own]) => matches(name) || own.some(([, n]) => matches(suite.models[n].label)),
+      )
       .map(([name, unit, own]) => ({ name, unit, points: own.map(point) }));
     const units = [...new Set(lines.map(({ unit }) => unit))];
     const columns = [
@@ -54,7 +64,12 @@ function trainingView(suite, { matches, memory }) {
     ];
     const bands = pointsOf(lines).some(({ interval }) => interval);
     return [
-      units.map((unit) => chart(unit, lines.filter((line) => line.unit === unit))),
+      units.map((unit) =>
+        chart(
+          unit,
+          lines.filter((line) => line.unit === unit),
+        ),
+      ),
       bands && note("Bands are 95% intervals."),
       table("Runs", columns, lines, memory, "map"),
     ];
@@ -99,9 +114,14 @@ function severityView(suite, { models }) {
   }
 
   return [
-    legend(chosen.map(({ label }) => label), "model"),
+    legend(
+      chosen.map(({ label }) => label),
+      "model",
+    ),
     chosen.length ? html("div", { class: "multiples" }, panels.map(draw)) : table("", [], []),
-    note(`Each panel shows ${suite.metric} on the same scale. Use the filter to choose the models.`),
+    note(
+      `Each panel shows ${suite.metric} on the same scale. Use the filter to choose the models.`,
+    ),
     keptNote(suite, kept, "--emit json has them all."),
   ];
 }

@@ -25,7 +25,10 @@ function conditionTable(suite, model) {
     { title: "Samples", key: (row) => row.samples, cell: (row) => row.samples ?? UNDEFINED },
     scoreColumn(suite, suite.metric, value, { class: "score" }),
     barColumn(rows, value, interval, suite.decimals, { guide: model.value }),
-    model.intervals && { title: "95% interval", cell: (row) => span(interval(row), suite.decimals) },
+    model.intervals && {
+      title: "95% interval",
+      cell: (row) => span(interval(row), suite.decimals),
+    },
   ];
   return table("Conditions", columns.filter(Boolean), rows);
 }
@@ -43,6 +46,7 @@ function openModel(suite, model) {
   const { decimals } = suite;
   const standing = [
     `Rank ${model.rank} of ${suite.models.length} on ${suite.reference}`,
+    model.ranks && suite.models.length > 1 && `possible ranks ${rankRange(model)}`,
     model.tied && "tied with the best",
     `${overallTitle(suite)} ${figure(model.value, decimals)}` +
       (model.interval ? ` (${span(model.interval, decimals)})` : ""),
@@ -60,7 +64,10 @@ function openModel(suite, model) {
     conditionTable(suite, model),
     hardest && note(`Hardest condition once sizes are matched: ${hardest} (p = ${p}).`),
     data.records[model.warnings].map(([, text]) => html("p", { class: "notice" }, text)),
-    facts("Overall metrics", suite.metrics.map((key, n) => [key, model.metrics[n] ?? "undefined"])),
+    facts(
+      "Overall metrics",
+      suite.metrics.map((key, n) => [key, model.metrics[n] ?? "undefined"]),
+    ),
     facts("Identity", [
       ["model key", model.key],
       ["checkpoint", model.checkpoint],

@@ -33,6 +33,9 @@ const defined = (values) => values.filter((value) => value != null);
 const mean = (values) => values.reduce((sum, value) => sum + value, 0) / values.length;
 const natural = new Intl.Collator("en", { numeric: true }).compare;
 
+/** A name that may wrap after its separators, rather than within a word. */
+const breakable = (name) => name.split(/(?<=[/_])/).map((part, n) => [n > 0 && html("wbr"), part]);
+
 function extent(values) {
   let [low, high] = [Infinity, -Infinity];
   for (const value of defined(values)) [low, high] = [Math.min(low, value), Math.max(high, value)];
@@ -98,6 +101,10 @@ function controlled(controls, draw) {
 
 /** A test for names that contain any of the comma-separated terms. */
 function matcher(query) {
-  const terms = query.toLowerCase().split(",").map((term) => term.trim()).filter(Boolean);
+  const terms = query
+    .toLowerCase()
+    .split(",")
+    .map((term) => term.trim())
+    .filter(Boolean);
   return (name) => !terms.length || terms.some((term) => name.toLowerCase().includes(term));
 }

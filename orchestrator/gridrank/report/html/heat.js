@@ -71,21 +71,36 @@ function againstPeers(scores, counted) {
 }
 
 function scaleChoice(suite, memory, redraw) {
-  const options = [["absolute", "Scores"], ["relative", "Relative to peers"]];
+  const options = [
+    ["absolute", "Scores"],
+    ["relative", "Relative to peers"],
+  ];
   return suite.models.length > 1 && choice("Show", options, memory, redraw);
 }
 
 /** `scores` has a row for each of the suite's first models. A part is {name, sub, counted}. */
 function modelMap(label, suite, { models, memory }, parts, scores, extras = () => ({})) {
   const relative = memory.Show === "relative";
-  const values = relative ? againstPeers(scores, parts.map((part) => part.counted)) : scores;
-  const scale = (relative ? relativeScale : absoluteScale)(values.flat(), suite.sign, suite.decimals);
-  const columns = parts.slice(0, MOST_COLUMNS).map(({ name, sub }, at) =>
-    heatColumn(name, (model) => values[model.at][at], scale, suite.sign, { sub, ...extras(at) }),
+  const values = relative
+    ? againstPeers(
+        scores,
+        parts.map((part) => part.counted),
+      )
+    : scores;
+  const scale = (relative ? relativeScale : absoluteScale)(
+    values.flat(),
+    suite.sign,
+    suite.decimals,
   );
+  const columns = parts
+    .slice(0, MOST_COLUMNS)
+    .map(({ name, sub }, at) =>
+      heatColumn(name, (model) => values[model.at][at], scale, suite.sign, { sub, ...extras(at) }),
+    );
   const overall = scoreColumn(suite, overallTitle(suite), (m) => m.value, { class: "score" });
   const rows = models.filter((model) => model.at < scores.length);
-  const mark = extras(0).marked && [html("i", { class: "swatch marked" }), "the model's weakest"];
+  const meaning = relative ? "furthest behind its peers" : "the model's weakest";
+  const mark = extras(0).marked && [html("i", { class: "swatch marked" }), meaning];
   return [
     scaleKey(scale, mark),
     table(label, [modelColumn(suite), overall, ...columns], rows, memory, "map"),
@@ -112,7 +127,8 @@ function conditionsView(suite, context) {
     counted: role === "counted",
   }));
   const extras = (at) => ({
-    marked: (model) => model.worst === at,
+    marked: (model) =>
+      at === (context.memory.Show === "relative" ? model.behind?.[0] : model.worst),
     detail(model) {
       const interval = model.intervals?.[at];
       const sure = interval ? ` (${span(interval, suite.decimals)})` : "";
@@ -153,8 +169,14 @@ function classesView(suite, { models, memory }) {
     const chosen =
       kind === "model"
         ? places.map((name, place) => [name, scores[at][place]])
-        : having(at).slice(0, COMPARED_MODELS).map((model) => [model.label, scores[model.at][at]]);
-    const scale = absoluteScale(chosen.flatMap(([, values]) => values), 1, 3);
+        : having(at)
+            .slice(0, COMPARED_MODELS)
+            .map((model) => [model.label, scores[model.at][at]]);
+    const scale = absoluteScale(
+      chosen.flatMap(([, values]) => values),
+      1,
+      3,
+    );
     const columns = chosen.map(([title, values]) => heatColumn(title, (n) => values[n], scale, 1));
     const matches = matcher(memory.query ?? "");
     const rows = chosen.length ? [...names.keys()].filter((n) => matches(names[n])) : [];
@@ -174,7 +196,11 @@ function classesView(suite, { models, memory }) {
       memory.query = event.target.value;
       redraw();
     };
-    const search = { type: "search", placeholder: "Filter classes", "aria-label": "Filter classes" };
+    const search = {
+      type: "search",
+      placeholder: "Filter classes",
+      "aria-label": "Filter classes",
+    };
     return [
       choice("Compare", comparisons, memory, redraw),
       html("input", { ...search, value: memory.query, oninput }),

@@ -19,7 +19,7 @@ function table(label, columns, rows, memory = {}, kind = "") {
       memory.sortedBy = id(column);
       draw();
     };
-    const title = column.key ? html("button", { onclick }, column.title) : column.title;
+    const title = column.key ? html("button", { onclick }, breakable(column.title)) : column.title;
     const attributes = { scope: "col", class: column.class, title: column.hint };
     return html("th", attributes, title, column.sub && small(column.sub));
   });
@@ -41,9 +41,15 @@ function table(label, columns, rows, memory = {}, kind = "") {
 
   function cell(column, row) {
     const heading = column.class === "name";
-    const attributes = { class: column.class, scope: heading && "row", ...column.attributes?.(row) };
+    const attributes = {
+      class: column.class,
+      scope: heading && "row",
+      ...column.attributes?.(row),
+    };
     const content = column.cell(row);
-    return heading ? html("th", attributes, html("div", {}, content)) : html("td", attributes, content);
+    return heading
+      ? html("th", attributes, html("div", {}, content))
+      : html("td", attributes, content);
   }
 
   function showAll() {
@@ -54,7 +60,16 @@ function table(label, columns, rows, memory = {}, kind = "") {
 
   function draw() {
     const shown = sorted().slice(0, memory.all ? rows.length : FIRST_PAGE);
-    show(body, shown.map((row) => html("tr", {}, columns.map((column) => cell(column, row)))));
+    show(
+      body,
+      shown.map((row) =>
+        html(
+          "tr",
+          {},
+          columns.map((column) => cell(column, row)),
+        ),
+      ),
+    );
     const all = html("button", { onclick: showAll }, `Show all ${count(rows.length, "row")}`);
     show(more, shown.length < rows.length && all);
   }
@@ -62,7 +77,12 @@ function table(label, columns, rows, memory = {}, kind = "") {
   if (!rows.length) return html("p", { class: "empty" }, "Nothing matches the filter.");
   draw();
   const dense = columns.length > DENSE_COLUMNS ? " dense" : "";
-  const grid = html("table", { class: kind + dense }, html("thead", {}, html("tr", {}, heads)), body);
+  const grid = html(
+    "table",
+    { class: kind + dense },
+    html("thead", {}, html("tr", {}, heads)),
+    body,
+  );
   const region = { class: "scroll", tabindex: 0, role: "region", "aria-label": label };
   return [html("div", region, grid), more];
 }
@@ -88,7 +108,7 @@ const modelColumn = (suite) => ({
   class: "name",
   key: (model) => model.label,
   cell: (model) => [
-    html("button", { onclick: () => openModel(suite, model) }, model.label),
+    html("button", { onclick: () => openModel(suite, model) }, breakable(model.label)),
     model.outdated && small("from an earlier attempt"),
   ],
 });

@@ -1,0 +1,265 @@
+"""The report in headless Chromium."""
+
+import pytest
+
+from gridrank.ranking.board import Unranked
+from gridrank.report import wording
+from gridrank.suites.verdict import Reason
+from report_support import HOSTILE, boards_of, large_board, record, suite_document
+
+RANKED = ["a/epoch_10", "b/epoch_10", "a/epoch_2", "b/epoch_2"]
+
+
+def names(page):
+    return page.locator("#panel tbody th").all_text_contents()
+
+
+def column(page, title, within="#panel"):
+    return page.locator(f"{within} table").evaluate(
+        """(table, title) => {
+          const at = [...table.rows[0].cells].findIndex((c) => c.firstChild.textContent === title);
+          const texts = [...table.tBodies[0].rows].map((row) => row.cells[at].innerText);
+          return texts.map((text) => text.replace(/\\s+/g, " ").replaceAll("\\u2212", "-"));
+        }""",
+        title,
+    )
+
+
+def sort_by(page, title):
+    page.locator("#panel thead").get_by_role("button", name=title).first.click()
+
+
+def switch(page, view):
+    page.get_by_role("tab", name=view).click()
+
+
+def each_view(page):
+    for tab in page.get_by_role("tab").all():
+        tab.click()
+        yield tab.inner_text()
+
+
+def lightness(page, selector):
+    """Of the background as painted, from 0 to 255."""
+    return page.locator(selector).evaluate_all(
+        """(elements) => elements.map((element) => {
+          const canvas = new OffscreenCanvas(1, 1).getContext("2d");
+          canvas.fillStyle = getComputedStyle(element).backgroundColor;
+          canvas.fillRect(0, 0, 1, 1);
+          const [red, green, blue] = canvas.getImageData(0, 0, 1, 1).data;
+          return (red + green + blue) / 3;
+        })"""
+    )
+
+
+def test_the_board_agrees_with_the_terminal(open_report, weather):
+    [board] = boards_of(weather)
+    page, printed = open_report([board]), {c.title: c.cells for c in wording.columns(board)}
+    assert names(page) == RANKED
+    assert printed["accuracy"] == ["0.933", "0.900", "0.667", "0.500"]
+    scores = zip(printed["accuracy"], printed["95% interval"], strict=True)
+    assert column(page, "accuracy") == [" ".join(pair) for pair in scores]
+    assert column(page, "Rank") == ["=1", "=2", "3", "4"]
+    assert [cell.replace("\N{EN DASH}", "-") for cell in column(page, "Range")] == printed["ranks"]
+    assert column(page, "Weakest")[1:3] == ["0.800day may be noise", "0.100night"]
+    assert "cannot tell it from 1 other" in page.locator(".card").first.inner_text()
+    lefts = [dot.bounding_box()["x"] for dot in page.locator(".dot").all()]
+    assert lefts == sorted(set(lefts), reverse=True)
+    assert page.locator(".range").count() == 4
+
+
+def test_columns_sort_both_ways(open_report, weather):
+    page = open_report(boards_of(weather))
+    sort_by(page, "Model")
+    assert names(page) == ["a/epoch_2", "a/epoch_10", "b/epoch_2", "b/epoch_10"]
+    sort_by(page, "Weakest")
+    by_weakest = ["a/epoch_10", "b/epoch_10", "b/epoch_2", "a/epoch_2"]
+    assert names(page) == by_weakest
+    sort_by(page, "Weakest")
+    assert names(page) == by_weakest[::-1]
+    assert page.locator("[aria-sort=ascending]").inner_text() == "Weakest"
+
+
+def test_the_filter_and_the_view_survive_a_reload(open_report, weather):
+    page = open_report(boards_of(weather))
+    page.get_by_label("Filter models").fill("B/, a/epoch_2")
+    switch(page, "Conditions")
+    page.reload()
+    assert names(page) == RANKED[1:]
+    assert column(page, "night") == ["0.950", "0.100", "0.550"]
+    assert page.get_by_role("status").inner_text() == "3 of 4"
+    page.get_by_label("Filter models").fill("none of them")
+    for _ in each_view(page):
+        assert "Nothing matches" in page.locator("#panel").inner_text()
+
+
+def test_the_relative_map_agrees_with_behind_peers(open_report, weather):
+    [board] = boards_of(weather)
+    page = open_report([board], "view=conditions")
+    assert page.locator("td.marked").all_inner_texts() == ["0.850", "0.800", "0.100", "0.450"]
+    page.get_by_label("Show").select_option("Relative to peers")
+    marked = [
+        text.replace("\N{MINUS SIGN}", "-") for text in page.locator("td.marked").all_inner_texts()
+    ]
+    assert marked == [f"{entry.behind_peers[1]:.3f}" for entry in board.entries]
+
+
+def test_training_curves_have_a_line_for_each_run(open_report, weather):
+    page = open_report(boards_of(weather), "view=training")
+    assert page.locator(".legend li").all_inner_texts() == ["a/epoch_*", "b/epoch_*"]
+    assert page.locator(".s0 .point title").all_text_contents() == [
+        "a/epoch_2: 0.667",
+        "a/epoch_10: 0.933",
+    ]
+    early, late = (point.bounding_box() for point in page.locator(".s0 .point").all())
+    assert late["x"] > early["x"]
+    assert late["y"] < early["y"]
+    page.get_by_label("Score", exact=True).select_option("night")
+    assert column(page, "Best") == ["0.850", "0.950"]
+
+
+def test_classes_and_slices(open_report, weather):
+    page = open_report(boards_of(weather), "view=classes")
+    page.get_by_label("Compare").select_option("Conditions of a/epoch_10")
+    assert names(page) == ["cat", "dog"]
+    assert column(page, "night") == ["0.800", "0.900"]  # samples 40 and 42 are cats, 41 a dog
+    page.get_by_label("Filter classes").fill("do")
+    assert names(page) == ["dog"]
+    switch(page, "Slices")
+    page.get_by_label("Axis").select_option("site")
+    assert column(page, "east")[0] == "0.900"  # samples 20, 40 and 41, of 30
+
+
+def test_the_keyboard_reaches_views_sorting_and_a_model(open_report, weather):
+    [board] = boards_of(weather)
+    page = open_report([board])
+    for key in ("Tab", "Tab", "ArrowRight", "End", "Home"):
+        page.keyboard.press(key)
+        if key == "End":
+            assert page.locator(":focus").inner_text() == "Provenance"
+    page.keyboard.press("/")
+    page.keyboard.type("b/")
+    for key in ("Tab", "Tab", "Enter", "Enter"):
+        page.keyboard.press(key)
+    assert names(page) == ["b/epoch_2", "b/epoch_10"]
+    page.get_by_role("button", name="b/epoch_2").press("Enter")
+    assert column(page, "accuracy", "dialog") == ["0.500", "0.450", "0.550"]
+    evaluation, details = board.entries[3].evaluation, page.get_by_role("dialog").inner_text()
+    assert evaluation.provenance["run"] in details
+    assert evaluation.bundles["clean"].sha256[:16] in details
+    assert "lookup.Lookup" in details
+    page.keyboard.press("Escape")
+    assert page.locator(":focus").text_content() == "b/epoch_2"
+
+
+def test_lower_is_better_the_right_way_round(open_report, errors):
+    page = open_report(boards_of(errors), color_scheme="light")
+    assert names(page) == ["steady", "brittle"]
+    assert column(page, "mPC") == ["2.500", "4.750"]
+    assert column(page, "Weakest") == ["3.000snow", "8.000fog"]
+    assert (column(page, "clean"), column(page, "rPC")) == (["1.000", "0.500"], ["2.500", "9.500"])
+    assert page.locator(".card strong").all_text_contents()[:2] == ["steady", "steady"]
+    switch(page, "Conditions")
+    sort_by(page, "snow")
+    assert column(page, "snow") == ["1.500", "3.000"]
+    better, worse = lightness(page, "tbody td:nth-child(5)")
+    assert better < worse  # more colour
+    switch(page, "Severity")
+    assert page.locator("figcaption").all_inner_texts() == ["fog", "snow"]
+    points = page.locator("figure").first.locator(".s1 .point title").all_text_contents()
+    assert [point.rpartition(" ")[2] for point in points] == ["0.500", "6.000", "10.000"]
+
+
+def test_an_undefined_score_is_a_dash_and_sorts_last(open_report, errors):
+    page = open_report(boards_of(errors), "view=conditions")
+    for _ in range(2):
+        sort_by(page, "hail")
+        assert column(page, "hail") == ["9.000", "\N{EN DASH}"]
+
+
+def test_the_unranked_say_why_even_when_nothing_ranks(open_report, errors, tmp_path):
+    [board] = boards_of(errors)
+    failed = [Reason("evaluation-failed")]
+    model, log = board.entries[0].model, tmp_path / "cell.log"
+    board.unranked.append(Unranked("crashed", model, "incomplete", failed, HOSTILE[0], log))
+    page = open_report([board])
+    page.get_by_role("button", name="See why").click()
+    partial, crashed = column(page, "Reason")
+    assert partial == "incomplete: missing-condition(snow)"
+    assert crashed == f"incomplete: evaluation-failed Cause {HOSTILE[0]} Log {log}"
+    assert column(page, "What to do")[0].startswith("Give predictions or scores")
+    board.entries.clear()
+    page = open_report([board])
+    assert names(page) == ["partial", "crashed"]
+    assert list(each_view(page))[-1] == "Provenance"
+
+
+def test_several_suites_open_on_an_overview(open_report, tmp_path):
+    record(tmp_path, suite_document("one", ["all"]), {"x": {"all": 0.0625}, "y": {"all": 0.5}})
+    store = record(tmp_path, suite_document("two", ["all"]), {"x": {"all": 0.00012}})
+    page = open_report(boards_of(store))
+    assert names(page) == ["x", "y"]
+    assert (column(page, "one@1"), column(page, "two@1")) == (["2", "1"], ["1", "\N{EN DASH}"])
+    for suite, scores in (("one@1", ["0.500", f"{0.0625:.3f}"]), ("two@1", ["0.00012"])):
+        page.get_by_role("navigation").get_by_role("button", name=suite).click()
+        assert column(page, "ap") == scores
+
+
+def test_hostile_names_stay_text(open_report, hostile):
+    page = open_report(boards_of(hostile))
+    assert names(page) == HOSTILE
+    for view in each_view(page):
+        assert all(name in page.locator("#panel").text_content() for name in HOSTILE), view
+        if view == "Slices":
+            page.get_by_label("Axis").select_option("site")
+        if view in ("Conditions", "Slices"):
+            assert set(HOSTILE) < set(page.locator("thead button").all_text_contents())
+        if view == "Classes":
+            assert names(page) == HOSTILE
+    page.locator("tbody button").first.click()
+    assert page.locator("dialog h2").text_content() == HOSTILE[0]
+    assert HOSTILE[0] in page.locator("dialog dd").all_text_contents()
+    assert page.evaluate("[window.hit, document.scripts.length]") == [None, 2]
+
+
+def test_the_board_reads_without_javascript(open_report, hostile):
+    page = open_report(boards_of(hostile), java_script_enabled=False)
+    assert page.locator("td:nth-child(2)").all_inner_texts() == ["model", *HOSTILE]
+    assert page.locator("td:nth-child(3)").all_inner_texts()[:2] == ["accuracy", "0.950"]
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_the_theme_follows_the_system_and_can_be_switched(open_report, errors, scheme):
+    page = open_report(boards_of(errors), color_scheme=scheme)
+    assert (lightness(page, "body")[0] < 50) == (scheme == "dark")
+    page.get_by_role("button", name="Light / dark").click()
+    assert (lightness(page, "body")[0] < 50) == (scheme == "light")
+
+
+def test_a_narrow_window_never_scrolls_sideways(open_report, weather, errors):
+    for store in (weather, errors):
+        page = open_report(boards_of(store), viewport={"width": 360, "height": 700})
+        for view in each_view(page):
+            assert page.evaluate("document.documentElement.scrollWidth") <= 360, view
+
+
+def test_500_models(open_report):
+    board = large_board(500, conditions=20, classes=1203)
+    page, labels = open_report([board]), [entry.label for entry in board.entries]
+    assert names(page) == labels[:100]
+    sort_by(page, "Rank")
+    sort_by(page, "Rank")
+    assert names(page)[0] == labels[-1]
+    page.locator(".more button").click()
+    assert names(page) == labels[::-1]
+    assert list(each_view(page)) == [
+        "Leaderboard",
+        "Conditions",
+        "Training",
+        "Classes",
+        "Provenance",
+    ]
+    switch(page, "Classes")
+    assert "these scores for the best" in page.locator("#panel").text_content()
+    switch(page, "Training")
+    assert page.locator(".legend li").last.inner_text() == "the next 34, of 50 runs"
