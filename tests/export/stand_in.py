@@ -1,6 +1,7 @@
 """stand_in.py STATUS LOG COMMAND...: run a command beside a server that answers with STATUS.
 
-`{address}` in the command becomes the server's. What is posted to it is appended to LOG.
+With the status `none` it hangs up instead. `{address}` in the command becomes the server's.
+What is posted to it is appended to LOG.
 """
 
 import json
@@ -17,6 +18,8 @@ class Handler(BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         with open(log, "a") as file:
             print(json.dumps([self.path, json.loads(body or "null")]), file=file)
+        if status == "none":
+            return
         stored = {"success": True, "data": {"_id": "1", "validation": {"state": "eligible"}}}
         answer = json.dumps(stored if status == "200" else {"message": "Not for you"}).encode()
         self.send_response(int(status))

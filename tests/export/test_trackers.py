@@ -87,7 +87,7 @@ def test_a_failing_mlflow_server_is_reported_without_the_password(workplace, swe
     need("mlflow")
     options = "--url", "http://me:hunter2@{address}"
     hurry = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0"}
-    done = workplace.export("mlflow", sweep, *options, answer=503, code=1, **hurry)
+    done = workplace.export("mlflow", sweep, *options, answer="none", code=1, **hurry)
     assert "The export to MLflow stopped after 0 of 2 results" in done.stderr
     assert "http://127.0.0.1" in done.stderr
     assert "hunter2" not in done.stdout + done.stderr
