@@ -1,6 +1,8 @@
 """Call a predictor on batches of samples."""
 
+import ctypes
 import itertools
+import platform
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -10,6 +12,8 @@ from gridrank.predict.build import Predictor
 from gridrank.predict.samples import Sample
 
 Outputs = list[dict[str, Any]]
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 class Batcher:
@@ -56,6 +60,14 @@ class Batcher:
                 "Return one mapping for each sample."
             )
         return [{key: _plain(value) for key, value in output.items()} for output in outputs]
+
+
+def keep_freed_memory() -> None:
+    """By default glibc gives each batch's buffers back, and the next batch faults them in again."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        libc.mallopt(_M_TRIM_THRESHOLD, 256 << 20)
 
 
 def _is_out_of_memory(error: Exception) -> bool:

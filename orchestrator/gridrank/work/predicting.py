@@ -16,7 +16,7 @@ from gridrank.files import atomic
 from gridrank.plan.records import Cell, Setup, Step, SuitePlan
 from gridrank.predict.build import SuiteInfo, build
 from gridrank.predict.command import Command, Listed
-from gridrank.predict.loop import Batcher
+from gridrank.predict.loop import Batcher, keep_freed_memory
 from gridrank.predict.samples import Input, Loader, read_input
 from gridrank.store.records import Evaluation
 from gridrank.store.shards import Shards
@@ -35,6 +35,7 @@ class Predicting:
     """Keeps the last predictor loaded, since a checkpoint's shards come one after another."""
 
     def __init__(self, context: Context) -> None:
+        keep_freed_memory()
         self._context = context
         self._loader = Loader(int(os.environ.get("OMP_NUM_THREADS", "1")))
         self._loaded: tuple[object, Batcher] | None = None
