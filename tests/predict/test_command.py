@@ -5,6 +5,7 @@ import sys
 
 import psutil
 import pytest
+from PIL import Image
 
 import gridrank
 from predict_support import SUITE, board, take_calls, write_grid, write_images
@@ -13,6 +14,7 @@ from support import gridrank as command
 SCRIPT = """\
 import json
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -41,6 +43,8 @@ elif mode == "predict":
 elif mode == "boxes":
     found = {"category_id": 1, "bbox": [1, 1, 9, 9], "score": 1}
     Path(output).write_text(json.dumps([found | {"image_id": int(s["id"])} for s in samples]))
+elif mode == "maps":
+    shutil.copytree(Path(__file__).with_name("labels"), output)
 elif mode == "hang":
     time.sleep(600)
 elif mode == "fail":
@@ -115,6 +119,14 @@ def test_a_command_may_write_coco_results_for_files_that_only_it_can_read(tmp_pa
     (tmp_path / "bands.tif").write_text("thirteen bands")
     suite = {"task": "bbox", "ground_truth": "truth.json", "images": "."}
     assert gridrank.run(command_grid(tmp_path, "boxes", suite=suite)) == pytest.approx(1)
+
+
+def test_a_command_may_write_a_folder_of_label_maps(tmp_path):
+    (tmp_path / "labels").mkdir()
+    Image.new("L", (40, 36), 1).save(tmp_path / "labels" / "0.png")
+    suite = {"task": "semantic", "ground_truth": "labels", "images": "images/dark"}
+    suite["options"] = {"classes": 2}
+    assert gridrank.run(command_grid(tmp_path, "maps", suite=suite, output="maps")) == 1
 
 
 def scores(metric, **values):
