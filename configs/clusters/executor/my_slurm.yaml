@@ -8,7 +8,7 @@ predict:
   gres: gpu:1
   cpus: 2
   memory: 4G
-  time: "2:00:00"
+  time: 2:00:00
   array_parallelism: 32
   # account: my_lab
   # qos: preemptible
@@ -20,4 +20,4 @@ predict:
 score:
   partition: cpu
   memory: 2G
-  time: "30"
+  time: 30                      # minutes

@@ -15,11 +15,10 @@ from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
 from gridrank.config import schema
-from gridrank.config.hydra_state import own_hydra
+from gridrank.config.hydra_state import own_hydra, read_config
 from gridrank.config.schema import Grid, GridConfig
 from gridrank.errors import InputError, some, suggest
 from gridrank.files.documents import read_yaml
-from gridrank.files.text import read_text
 
 PRIMARY = "gridrank_grid"
 _Plain = dict[str, Any]
@@ -44,10 +43,10 @@ def load_grid(source: str | Path | Mapping[str, Any], overrides: Sequence[str] =
 
 
 def read_grid_file(path: Path) -> dict[str, Any]:
-    if not isinstance(read_yaml(path), dict):
+    grid = OmegaConf.to_container(read_config(path)) if isinstance(read_yaml(path), dict) else None
+    if not grid:
         raise InputError(f"{path}: expected a grid, with keys such as `store` and `suites`.")
-    # OmegaConf's own parser reads 1e-3 as a number and refuses a repeated key.
-    return cast(_Plain, OmegaConf.to_container(OmegaConf.create(read_text(path))))
+    return cast(_Plain, grid)
 
 
 def register(grid: Mapping[str, Any], hydra_settings: Mapping[str, Any] = {}) -> None:

@@ -1,7 +1,9 @@
 """Set Hydra's global state up for a grid, and put it back afterwards."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import cast
 
 from hydra._internal.core_plugins import file_config_source
@@ -9,13 +11,31 @@ from hydra._internal.sources_registry import SourcesRegistry
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.plugins import Plugins
 from hydra.core.singleton import Singleton
+from hydra.plugins.config_source import ConfigResult
+from omegaconf import DictConfig, ListConfig, OmegaConf
+
+from gridrank.files.documents import read_yaml
+from gridrank.files.text import read_text
+
+_CLOCK_TIME = re.compile(r"(\btime:[ \t]+)(\d+(?::\d\d){1,2})(?=[ \t]*(?:[,}#\r\n]|$))")
+
+
+def read_config(path: Path) -> DictConfig | ListConfig:
+    read_yaml(path)  # for its limits and messages
+    # YAML reads 2:00:00 as the number 7200, which SLURM would take for minutes.
+    return OmegaConf.create(_CLOCK_TIME.sub(r'\1"\2"', read_text(path)))
 
 
 class FileConfigSource(file_config_source.FileConfigSource):
-    """Hydra takes any folder beside a config for a config group, so that `checkpoints=...` could
-    not be overridden beside a `checkpoints` folder. It registers sources by class name."""
+    """Stands in for Hydra's own, whose name it must keep: sources are registered by name."""
+
+    def load_config(self, config_path: str) -> ConfigResult:
+        path = Path(self.path, self._normalize_file_name(config_path))
+        header = self._get_header_dict(read_text(path)[:512])
+        return ConfigResult(self.provider, f"file://{self.path}", read_config(path), header)
 
     def is_group(self, config_path: str) -> bool:
+        """Hydra takes any folder for a config group, and then refuses `checkpoints=...`."""
         return config_path not in ("checkpoints", "store") and super().is_group(config_path)
 
 

@@ -59,7 +59,10 @@ def matrix(columns: Sequence[Column], most: int | None = None) -> list[Renderabl
         if groups[-1] and sum(map(_width, [first, *groups[-1], column])) > _WIDTH:
             groups.append([])
         groups[-1].append(column)
-    return [part for group in groups for part in (table([first, *group], most), "")][:-1]
+    parts: list[RenderableType] = []
+    for group in groups:
+        parts += [table([first, *group], most), ""]
+    return parts[:-1]
 
 
 def _width(column: Column) -> int:

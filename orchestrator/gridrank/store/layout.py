@@ -119,10 +119,6 @@ class Layout:
         return self.root / "sweeps"
 
     @property
-    def exports(self) -> Path:
-        return self.root / "exports"
-
-    @property
     def digest_cache(self) -> Path:
         return self.root / "cache" / "digests.json"
 

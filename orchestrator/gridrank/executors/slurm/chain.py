@@ -18,7 +18,7 @@ from gridrank.store import sealed
 from gridrank.store.records import JobRecord
 
 _SAMPLES_PER_TASK = {"predict": 5_000, "score": 250_000}
-_MOST_STEPS_PER_TASK = 50
+_MOST_STEPS_PER_TASK = 100
 _OURS = {"array", "dependency", "job-name", "comment", "output", "error", "signal", "no-requeue"}
 
 
