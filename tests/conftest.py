@@ -5,6 +5,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from support import ROOT, unavailable
+from toy import OVERALL, Toy, results_of
 
 settings.register_profile(
     "seeded",
@@ -21,5 +22,20 @@ def shared():
     """The folder of real data and test vectors, which is not part of the repository."""
     folder = Path(os.environ.get("GRIDRANK_SHARED", ROOT.parent / "shared"))
     if not (folder / "data").is_dir():
-        unavailable(f"needs the reference data in {folder}")
+        skip = pytest.skip if os.environ.get("GRIDRANK_WITHOUT_SHARED") else unavailable
+        skip(f"needs the reference data in {folder}")
     return folder
+
+
+@pytest.fixture
+def toy(tmp_path):
+    return Toy(tmp_path / "toy")
+
+
+@pytest.fixture(scope="session")
+def undisturbed(tmp_path_factory):
+    """The bundles and leaderboards of the toy project after one quiet local run."""
+    project = Toy(tmp_path_factory.mktemp("undisturbed"))
+    project.run("executor.workers=1")
+    assert project.scores() == OVERALL
+    return results_of(project.store)
