@@ -17,6 +17,7 @@ from gridrank.bundles.contract import (
     naming_rows,
 )
 from gridrank.errors import PredictionSchemaError, some
+from gridrank.files.arrays import text_array
 from gridrank.files.parquet import is_parquet, open_parquet, with_range_index
 from gridrank.tasks.family import ID_COLUMN, Batch, TaskFamily
 from gridrank_kernels import Indices
@@ -74,7 +75,7 @@ def _writer(stream: BinaryIO, schema: pa.Schema) -> pq.ParquetWriter:
         stream,
         schema,
         version="2.6",
-        compression="snappy",
+        compression="lz4",  # as small as snappy, and read in half the time
         use_dictionary=False,
         write_statistics=False,
     )
@@ -90,7 +91,7 @@ def _regrouped(task: TaskFamily, batches: Iterable[Batch]) -> Iterator[pa.Table]
         columns = columns or table.column_names
         with naming_rows(task, samples, "The predictions"):
             check_same_columns(table, columns)
-        ids = pa.array([task.ids[sample] for sample in samples.tolist()], pa.string())
+        ids = text_array([task.ids[sample] for sample in samples.tolist()])
         held.append(table.add_column(0, ID_COLUMN, ids))
         rows += len(table)
         while rows >= size:

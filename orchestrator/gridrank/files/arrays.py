@@ -1,6 +1,7 @@
 """Questions about Arrow arrays that ground truth and bundles share."""
 
 import unicodedata
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,14 @@ def list_values(array: pa.Array | pa.ChunkedArray) -> NDArray[Any]:
     return np.asarray(pc.list_flatten(array))
 
 
+def text_array(texts: Sequence[str]) -> pa.Array:
+    """As `pa.array`, which would import pandas if it is installed: a fifth of a second."""
+    encoded = [text.encode() for text in texts]
+    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
+    return pa.Array.from_buffers(pa.string(), len(encoded), buffers)
+
+
 def composed(texts: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
     """In Unicode's form NFC, so that an accent is the same however it was typed."""
     if pc.all(pc.string_is_ascii(texts), min_count=0).as_py():
@@ -42,7 +51,7 @@ def unusable_rows(array: pa.Array) -> Indices:
     if array.null_count:
         return np.flatnonzero(array.is_null().to_numpy(zero_copy_only=False))
     if pa.types.is_floating(array.type):
-        return np.flatnonzero(~np.isfinite(array.to_numpy()))
+        return np.flatnonzero(~np.isfinite(np.from_dlpack(array)))  # `to_numpy` imports pandas
     if pa.types.is_struct(array.type):
         return np.unique(np.concatenate([unusable_rows(child) for child in array.flatten()]))
     if is_list(array.type) and len(inner := unusable_rows(array.flatten())):

@@ -39,6 +39,8 @@ class TaskFamily(ABC):
     Options: ClassVar[type[TaskOptions]] = TaskOptions
     version: ClassVar[int] = 1
     """Raised when a change to the kernel changes a score, so that stores are scored again."""
+    conversions: ClassVar[tuple[str, ...]] = ()
+    """The options that convert predictions into a bundle, and so do not apply to one."""
     rows_per_group: int = 65_536
     """Rows of a bundle held in memory at once. Part of the bundle's canonical bytes."""
 

@@ -16,9 +16,9 @@ from gridrank.files.folders import files_under
 from gridrank.files.label_maps import HEADER_BYTES, LabelMapError, decode_png, encode_png, png_shape
 from gridrank.files.text import read_bytes
 from gridrank.metric import Metric
-from gridrank.tasks.coco.threads import run_ahead
 from gridrank.tasks.family import ID_COLUMN, Batch, FileDigests, RowError, TaskFamily
 from gridrank.tasks.semantic_labels import VALUES, Legend, SemanticOptions
+from gridrank.tasks.threads import run_ahead
 from gridrank_kernels import Floats, Indices, Subsets
 from gridrank_kernels import semantic as kernel
 from gridrank_kernels.subsets import Tally, gather

@@ -10,7 +10,7 @@ import pyarrow as pa
 from gridrank.bundles.contract import conform, naming_rows
 from gridrank.bundles.parquet import canonical_order, is_bundle, read_bundle, write_bundle
 from gridrank.digests import digest_file
-from gridrank.errors import GridrankError, PredictionSchemaError
+from gridrank.errors import GridrankError, PredictionSchemaError, log
 from gridrank.plan.records import Cell, PredictionFile
 from gridrank.store.records import Condition, StoredBundle
 from gridrank.store.shards import Shards
@@ -71,7 +71,10 @@ def _import(
 ) -> None:
     order, first = canonical_order(task, samples_of(users)), Path(files[0].path)
     if files[0].condition is None and is_bundle(first):
-        shutil.copyfile(first, target)  # as it stands, so that its hash is the one its owner knows
+        # As it stands, so that its hash is the one that its owner knows.
+        shutil.copyfile(first, target)
+        if unused := [name for name in task.conversions if getattr(task.options, name)]:
+            log.warning(f"{first} is a bundle, so the option {unused[0]} does not apply to it.")
     elif files[0].condition is None:
         write_bundle(target, task, read_predictions(first, task, order))
     else:

@@ -22,8 +22,8 @@ from gridrank.tasks.coco.options import BoxFormat, CocoOptions
 from gridrank.tasks.coco.outputs import read_outputs
 from gridrank.tasks.coco.results import read_results
 from gridrank.tasks.coco.rows import MASKS, Rows, from_table, to_table
-from gridrank.tasks.coco.threads import run_ahead
 from gridrank.tasks.family import Batch, FileDigests, RowError, TaskFamily
+from gridrank.tasks.threads import run_ahead
 from gridrank_kernels import Floats, Indices, Subsets
 from gridrank_kernels.coco import plan
 from gridrank_kernels.coco.columns import Detections, Ints, Similarity, Tally, Truth, area_ranges
@@ -45,6 +45,7 @@ class Comparison(NamedTuple):
 
 class Coco(TaskFamily):
     Options = CocoOptions
+    conversions = ("box_format", "box_units", "category_map")
     rows_per_group = 512
     iou_type: ClassVar[str]
     annotation: ClassVar[type[records.Annotation]] = records.Annotation
