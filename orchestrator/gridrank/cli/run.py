@@ -49,7 +49,8 @@ def run(
     """
     from gridrank.commands import hydra_app
     from gridrank.commands.run import Mode, compatible_groups, run_grids
-    from gridrank.report import leaderboard, status
+    from gridrank.report import fan_in as ending
+    from gridrank.report import status
     from gridrank.store.folder import Store
 
     if sum([dry_run or detach, watch, share is not None, fan_in]) > 1:
@@ -58,7 +59,7 @@ def run(
     arguments = [*arguments, *["--multirun"] * multirun]
     launched = hydra_app.launch(grid, arguments, run_each=mode == Mode() and not watch)
     if launched.store:
-        _print(leaderboard.fan_in(Store.existing(launched.store)), launched.store)
+        _print(ending.fan_in(Store.existing(launched.store)), launched.store)
     if launched.failure:
         raise launched.failure
     if watch and launched.grids:

@@ -45,7 +45,7 @@ def logs(model: str, suite: str | None, store: Path) -> None:
 @click.command()
 @store_option
 def cancel(store: Path) -> None:
-    """End the store's running and queued work. What is finished is kept."""
+    """End your running and queued work on a store. What is finished is kept."""
     from gridrank.commands.status import cancel_runs
     from gridrank.store.folder import Store
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from gridrank.cli.options import PATH, Emit, store_option
+from gridrank.cli.options import PATH, Emit
 from gridrank.errors import InputError, count, log, printable, some, suggest
 
 
@@ -17,8 +17,7 @@ def suites() -> None:
 
 @suites.command()
 @click.argument("lists", nargs=-1, required=True, metavar="NAME=FILE...")
-@click.option("--json", "as_json", is_flag=True, hidden=True, help="As Visin; JSON is the default.")
-def manifest(lists: Sequence[str], as_json: bool) -> None:
+def manifest(lists: Sequence[str]) -> None:
     """Print the digest and sample counts of split lists, for a suite file."""
     from gridrank.files.splits import read_split
     from gridrank.suites.digests import manifest_digest
@@ -41,7 +40,9 @@ def manifest(lists: Sequence[str], as_json: bool) -> None:
 @click.argument("arguments", nargs=-1, metavar="[SUITE] [OVERRIDES]")
 @click.option("-o", "--output", type=PATH, help="Write this JSON or YAML file, not to stdout.")
 @click.option(
-    "--version", type=click.IntRange(1, 100_000), help="The version to pin.  [default: 1]"
+    "--version",
+    type=click.IntRange(1, 100_000),
+    help="By default 1, or the next if a pinned suite has changed.",
 )
 def freeze(grid: Path, arguments: Sequence[str], output: Path | None, version: int | None) -> None:
     """Pin a grid's inline suite: its samples, labels, conditions and metrics."""
@@ -82,25 +83,3 @@ def check(files: Sequence[Path]) -> None:
         click.echo(
             printable(f"{suite.reference} is valid: {size}, digest {protocol_digest(protocol)}")
         )
-
-
-@click.command()
-@click.argument("scores", type=PATH)
-@click.option("--suite", required=True, metavar="FILE", help="A suite file, or a stored suite.")
-@store_option
-@click.option("--attest", is_flag=True, help="Vouch for the scores: their evidence is not checked.")
-@click.option(
-    "--supersede", is_flag=True, help="Withdraw each model's ranked attempt for this one."
-)
-def record(scores: Path, suite: str, store: Path, attest: bool, supersede: bool) -> None:
-    """Take finished scores, as CSV or as JSON in Visin's shape."""
-    from gridrank.commands.record import record_scores
-    from gridrank.report.leaderboard import fan_in
-    from gridrank.store.folder import Store
-
-    opened = Store(store)
-    for label, verdict in record_scores(scores, suite, opened, attest=attest, supersede=supersede):
-        warnings = [str(w) for w in verdict.warnings if not w.code.endswith("-evidence")]
-        remark = f" (warning: {', '.join(warnings)})" if warnings else ""
-        click.echo(printable(f"{label}: {verdict}{remark}"))
-    fan_in(opened)

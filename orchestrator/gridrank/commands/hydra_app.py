@@ -56,7 +56,7 @@ class Launched:
 
 def launch(path: Path, arguments: Sequence[str], run_each: bool) -> Launched:
     """Without `run_each`, as for a dry run, every grid is gathered."""
-    folder, launched = path.absolute().parent, Launched()
+    folder, launched = path.absolute().parent.resolve(), Launched()
     if not run_each:
         arguments = [a for a in arguments if not a.startswith(("hydra/launcher", "hydra.launcher"))]
     OmegaConf.register_new_resolver(
@@ -69,8 +69,16 @@ def launch(path: Path, arguments: Sequence[str], run_each: bool) -> Launched:
             hydra.main(str(folder), compose.PRIMARY, version_base="1.3")(job)()
         except CellsFailedError as error:
             launched.failure = error
+        except RuntimeError as error:
+            if not type(error).__module__.startswith("submitit"):  # too slow to import for this
+                raise
+            said = " ".join(
+                str(error).strip().splitlines()[:1] + str(error).strip().splitlines()[-1:]
+            )
+            launched.failure = CellsFailedError(f"A job of the sweep did not finish: {said[:500]}")
         if SweepStart.config is not None and not launched.grids:
-            launched.store = folder / Path(SweepStart.config.store).expanduser()
+            store = folder / Path(SweepStart.config.store).expanduser()
+            launched.store = store if Layout(store).journal.exists() else None
     return launched
 
 

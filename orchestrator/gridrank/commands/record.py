@@ -1,12 +1,15 @@
-"""Take finished scores into a store."""
+"""Put finished scores on a board, or take a model off one."""
 
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from gridrank.digests import digest_value
-from gridrank.errors import InputError
+from gridrank.errors import InputError, suggest
+from gridrank.ranking.labels import distinct_labels
 from gridrank.ranking.rank import select
 from gridrank.store.folder import Store
-from gridrank.store.journal import Journal
+from gridrank.store.journal import Journal, append
 from gridrank.store.records import BoardEntry, Declaration, Evaluation, Model, SuiteRecord
 from gridrank.suites.digests import protocol_digest
 from gridrank.suites.format import read_suite
@@ -45,3 +48,19 @@ def record_scores(
         verdicts.append((report.label, verdict))
     journal.declare(entry)
     return verdicts
+
+
+def withdraw_model(store: Store, label: str, suite: str | None) -> list[str]:
+    """Take the rows with this label off their boards, and name those."""
+    known: dict[str, Model] = {}
+    suites = []
+    for history in select(Journal(store.layout), suite):
+        models = [attempts[-1].model for attempts in history.current()]
+        known |= (keys := dict(zip(distinct_labels(models), models, strict=True)))
+        if label in keys:
+            entry = replace(history.latest, declarations=[], withdrawn=[keys[label].key])
+            append(store.layout, entry)
+            suites.append(f"{entry.slug}@{entry.version}")
+    if not suites:
+        raise InputError(f"The store has no model {label!r}. {suggest(label, known)}")
+    return suites

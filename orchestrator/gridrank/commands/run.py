@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from gridrank.config.schema import Grid
+from gridrank.config.schema import ExecutorConfig, Grid
 from gridrank.digests import digest_value
 from gridrank.errors import CellsFailedError, InputError, count, log
 from gridrank.executors import executor_named
@@ -16,7 +16,7 @@ from gridrank.plan.records import Plan
 from gridrank.plan.steps import missing_steps
 from gridrank.ranking.board import Board
 from gridrank.ranking.rank import rank_store
-from gridrank.report.leaderboard import fan_in
+from gridrank.report.fan_in import fan_in
 from gridrank.report.progress import Progress
 
 
@@ -36,6 +36,8 @@ class Result:
     plan: Plan
     boards: list[Board] = field(default_factory=list)
     unfinished: int = 0
+    lost: int = 0
+    """How many of the unfinished cells have not failed."""
 
     @property
     def headline(self) -> float | None:
@@ -64,85 +66,97 @@ def run_grids(grids: Sequence[Grid], mode: Mode = Mode()) -> Result:
             f"--detach needs executor=slurm. With {config.name}, the driver must stay."
         )
     planner = Planner(grids)
-    plan, store = planner.plan, planner.store
+    plan, store, journal = planner.plan, planner.store, planner.journal
     index, shares = mode.share or (0, 1)
     own = range(index, len(plan.cells), shares)
     todo = [at for at in own if not store.is_done(plan.cells[at].key)]
     # What failed before goes last, so that it cannot stop the run early again.
-    todo.sort(key=lambda at: plan.cells[at].key in planner.journal.failures)
+    todo.sort(key=lambda at: plan.cells[at].key in journal.failures)
 
+    def undone(runs: Sequence[Run]) -> tuple[list[int], list[int]]:
+        """The cells without an evaluation, and those of them that did not fail in these runs."""
+        journal.refresh()
+        ids = {run.record.id for run in runs}
+        failed = {key for key, failure in journal.failures.items() if failure.run in ids}
+        left = [at for at in todo if not store.is_done(plan.cells[at].key)]
+        return left, [at for at in left if plan.cells[at].key not in failed]
+
+    runs: list[Run] = []
     if mode.only_fan_in:
         planner.declare()
     else:
-        others = _work(planner, todo, executor, grids[0], mode)
+        runs, others = _work(planner, todo, len(own), executor, config, mode)
         if mode.dry_run or (mode.detach and todo):
             return Result(plan)
-        if others:  # take over what they left undone, unless it failed
-            planner.journal.refresh()
-            ids = {run.record.id for run in others}
-            tried = {key for key, f in planner.journal.failures.items() if f.run in ids}
-            theirs = {key for run in others for key in run.record.cells} - tried
-            lost = [
-                at
-                for at in todo
-                if (key := plan.cells[at].key) in theirs and not store.is_done(key)
-            ]
-            if lost and not any(run.layout.cancelled.exists() for run in others):
-                _work(planner, lost, executor, grids[0], mode)
+        # This counts as the rerun of whatever the runs that we waited for have lost.
+        wanted = others and not any(run.layout.cancelled.exists() for run in others)
+        if wanted and (lost := undone(runs + others)[1]):
+            runs += _work(planner, lost, len(own), executor, config, mode)[0]
+        runs += others
 
-    result = Result(plan, unfinished=sum(not store.is_done(plan.cells[at].key) for at in todo))
+    left, lost = undone(runs)
+    result = Result(plan, unfinished=len(left), lost=len(lost))
     if mode.share is None:
-        boards = {
-            b.suite.reference: b for b in (fan_in if mode.write_boards else rank_store)(store)
-        }
-        for reference in dict.fromkeys(suite.record.suite.reference for suite in plan.suites):
-            result.boards += (
-                [boards[reference]] if reference in boards else rank_store(store, reference)
-            )
+        ranked = fan_in(store) if mode.write_boards else rank_store(store)
+        boards = {board.suite.reference: board for board in ranked}
+        for suite in dict.fromkeys(suite.record.suite.reference for suite in plan.suites):
+            result.boards += [boards[suite]] if suite in boards else rank_store(store, suite)
     return result
 
 
 def _work(
-    planner: Planner, todo: list[int], executor: Executor, grid: Grid, mode: Mode
-) -> list[Run]:
-    """Do the cells that no queued run has, and return the runs that have the rest."""
-    plan, store, config = planner.plan, planner.store, grid.config.executor
-    claims = {}
-    if todo and executor.detaches:
-        runs = [r for r in read_runs(store.layout) if r.record.executor == config.name]
-        claims = executor.activity([run for run in runs if not run.layout.cancelled.exists()])
-    keys = (plan.cells[at].key for at in todo)
-    others = list(
-        {claims[key][1].record.id: claims[key][1] for key in keys if key in claims}.values()
-    )
-    free = [at for at in todo if plan.cells[at].key not in claims]
-    plan.steps = missing_steps(plan, free, store, executor.parallelism(config))
+    planner: Planner,
+    todo: list[int],
+    cells: int,
+    executor: Executor,
+    config: ExecutorConfig,
+    mode: Mode,
+) -> tuple[list[Run], list[Run]]:
+    """Do the cells that no queued run has. Returns our run, and those that have the rest."""
+    plan, store = planner.plan, planner.store
+    plan.steps = missing_steps(plan, todo, store, executor.parallelism(config))
     preflight.check_code(plan, same_environment=executor.shares_environment)
-    queued = f", {len(todo) - len(free):,} already queued" if others else ""
-    scope = (
-        len(plan.cells) if mode.share is None else len(plan.cells[mode.share[0] :: mode.share[1]])
-    )
-    log.info(f"{count(scope, 'cell')}: {scope - len(todo):,} stored{queued}, {len(free):,} to run.")
+    if not mode.dry_run:
+        preflight.fetch_checkpoints(plan)
+    # Last of all, so that a second driver has little time to submit the same.
+    claims = _claims(planner, executor, config.name) if todo and executor.detaches else {}
+    theirs = {at: claims[plan.cells[at].key] for at in todo if plan.cells[at].key in claims}
+    others = list({run.record.id: run for run in theirs.values()}.values())
+    free = [at for at in todo if at not in theirs]
+    if others:
+        plan.steps = missing_steps(plan, free, store, executor.parallelism(config))
+    queued = f", {len(theirs):,} already queued" if others else ""
+    log.info(f"{count(cells, 'cell')}: {cells - len(todo):,} stored{queued}, {len(free):,} to run.")
     if mode.dry_run:
-        return []
-    preflight.fetch_checkpoints(plan)
+        return [], []
     planner.declare()
     runs = [start_run(store.layout, plan, config.name)] if free else []
     with Progress(plan) as progress:
-        try:
-            if runs:
-                executor.execute(plan, runs[0], config, progress)
-        finally:
-            if runs and not executor.detaches:
-                with suppress(OSError):
-                    runs[0].end()
+        for run in runs:
+            try:
+                executor.execute(plan, run, config, progress)
+            finally:
+                if not executor.detaches:
+                    with suppress(OSError):
+                        run.end()
         if executor.detaches and not mode.detach and (runs or others):
             try:
                 executor.wait(runs + others, config, progress)
             except KeyboardInterrupt:
                 log.info("The jobs go on without this process. `gridrank cancel` ends them.")
                 raise
-    return others
+    return runs, others
+
+
+def _claims(planner: Planner, executor: Executor, name: str) -> dict[str, Run]:
+    """The queued run that will do each cell, unless the cell has failed there."""
+    runs = [run for run in read_runs(planner.store.layout) if run.record.executor == name]
+    claims, failures = executor.claims(runs), planner.journal.failures
+    return {
+        key: run
+        for key, (_, run) in claims.items()
+        if key not in failures or failures[key].run != run.record.id
+    }
 
 
 def compatible_groups(grids: Sequence[Grid]) -> list[list[Grid]]:

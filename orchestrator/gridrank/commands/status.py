@@ -1,5 +1,6 @@
 """What is done, running, queued, failed or lost, and why."""
 
+import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -11,11 +12,8 @@ from gridrank.executors.runs import Run, read_runs
 from gridrank.ranking.labels import distinct_labels
 from gridrank.ranking.rank import select
 from gridrank.report.status import CellStatus
-from gridrank.store import sealed
 from gridrank.store.folder import Store
 from gridrank.store.journal import Journal
-from gridrank.store.layout import names_in
-from gridrank.store.records import JobRecord
 
 
 def cell_statuses(store: Store, suite: str | None = None) -> list[CellStatus]:
@@ -65,8 +63,10 @@ def cell_logs(store: Store, model: str, suite: str | None) -> list[Path]:
 
 
 def cancel_runs(store: Store) -> int:
-    """Cancel every run that is still going, and say how many there were."""
-    runs = read_runs(store.layout)
+    """Cancel the caller's runs that are still going, and say how many there were."""
+    runs = [
+        run for run in read_runs(store.layout) if run.layout.record.stat().st_uid == os.getuid()
+    ]
     active = {run.record.id for _, run in _activity(runs).values()}
     for name, own in _by_executor(runs).items():
         executor = executor_named(name)
@@ -97,7 +97,5 @@ def _activity(runs: Sequence[Run]) -> Activity:
 def _logs(run: Run, key: str) -> Iterator[Path]:
     """A cell's own logs, then those of the SLURM jobs that had it."""
     paths = run.layout.logs_of(key)
-    for name in names_in(run.layout.jobs):
-        record = sealed.read(run.layout.jobs / name, JobRecord) or JobRecord({})
-        paths += [run.layout.job_log(job) for job, cells in record.jobs.items() if key in cells]
+    paths += [run.layout.job_log(job) for job, cells in run.jobs().items() if key in cells]
     return (path for path in paths if path.exists() and path.stat().st_size)

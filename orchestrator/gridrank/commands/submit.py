@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 
@@ -16,14 +16,14 @@ from gridrank.config.schema import Grid
 from gridrank.digests import digest_file, digest_value
 from gridrank.errors import InputError, PredictionSchemaError, some, suggest, without_warnings
 from gridrank.files.documents import read_document
-from gridrank.plan.grid import Planner
+from gridrank.plan.grid import Planner, chosen_predictions
 from gridrank.plan.records import Cell, SuitePlan
-from gridrank.plan.sources import Found, Source
+from gridrank.plan.sources import Source
 from gridrank.ranking.board import Board
 from gridrank.store.folder import Store
+from gridrank.store.records import samples_of
 from gridrank.tasks.registry import family_name, open_task
 from gridrank.validation import convert
-from gridrank.work.scorer import samples_of
 
 
 class _Listed(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -37,7 +37,7 @@ class _Listed(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 class _Manifest(msgspec.Struct):
     bundles: list[_Listed]
-    model: str | None = None
+    model: Annotated[str, msgspec.Meta(pattern=r"\S", max_length=200)]
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ class Submission:
         if not read.bundles:
             raise InputError(f"{self._path}: `bundles` is empty. List at least one.")
         self._listed = {listed: self._locate(listed) for listed in read.bundles}
-        self.model = (read.model or "").strip()[:200] or self._path.parent.name
+        self.model = read.model.strip()
 
     def score(
         self, grid: str | os.PathLike[str], overrides: Sequence[str] = ()
@@ -89,7 +89,10 @@ class Submission:
         for listed in self._listed:
             by_suite.setdefault(self._suite_of(loaded, listed), []).append(listed)
         suites = {
-            name: replace(loaded.config.suites[name], predictions=Found([self._source(name, own)]))
+            name: replace(
+                loaded.config.suites[name],
+                predictions=chosen_predictions(loaded, name, [self._source(name, own)]),
+            )
             for name, own in by_suite.items()
         }
         loaded = replace(loaded, config=replace(loaded.config, suites=suites))

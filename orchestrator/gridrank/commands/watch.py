@@ -11,12 +11,13 @@ from pathlib import Path
 
 from gridrank.commands.run import Result, run_grids
 from gridrank.config.schema import Grid
-from gridrank.errors import InputError, log
+from gridrank.errors import GridrankError, log
 from gridrank.files.folders import files_under
-from gridrank.plan.grid import plan_suite, prediction_sources
+from gridrank.plan.grid import chosen_predictions, plan_suite, prediction_sources
 from gridrank.plan.sources import Found, Source, find_sources
 
 _Stamp = tuple[tuple[str, int, int, int], ...]
+_RETRIES = 3
 
 
 def watch(grids: Sequence[Grid]) -> Iterator[Result]:
@@ -24,6 +25,7 @@ def watch(grids: Sequence[Grid]) -> Iterator[Result]:
     settle = grids[0].config.settle_seconds
     seen: dict[str, tuple[_Stamp, float]] = {}
     taken: dict[str, _Stamp] = {}
+    mishaps = 0
     for name, suite in grids[0].config.suites.items():
         if suite.ground_truth and not suite.file:  # say now what is wrong, not hours from now
             plan_suite(grids[0], name)
@@ -41,14 +43,22 @@ def watch(grids: Sequence[Grid]) -> Iterator[Result]:
         }
         if ready:
             try:
-                yield run_grids([_narrowed(grid, ready) for grid in grids])
-            except InputError:
-                # Training may have replaced or removed a file just then. Anything else is for real.
-                if all(_stamps(grids).get(location) == stamp for location, stamp in ready.items()):
+                result = run_grids([_narrowed(grid, ready) for grid in grids])
+            except (GridrankError, OSError) as error:
+                # Training may just have replaced a file, or SLURM may be busy.
+                if (mishaps := mishaps + 1) > _RETRIES or not (taken or _changed(grids, ready)):
                     raise
+                log.warning(f"{error} Will try again.")
+                time.sleep(settle * mishaps)
             else:
-                taken |= ready
+                yield result
+                mishaps = mishaps + 1 if result.lost and mishaps < _RETRIES else 0
+                taken |= {} if mishaps else ready
         time.sleep(min(max(settle / 4, 0.05), 5.0))
+
+
+def _changed(grids: Sequence[Grid], stamps: dict[str, _Stamp]) -> bool:
+    return not stamps.items() <= _stamps(grids).items()
 
 
 def _checkpoints(grid: Grid) -> list[Source]:
@@ -69,16 +79,14 @@ def _stamps(grids: Sequence[Grid]) -> dict[str, _Stamp]:
 def _narrowed(grid: Grid, ready: Collection[str]) -> Grid:
     """The grid with only these checkpoints and predictions."""
 
-    def found(sources: list[Source]) -> Found:
-        return Found([source for source in sources if source.location in ready])
+    def among(sources: list[Source]) -> list[Source]:
+        return [source for source in sources if source.location in ready]
 
-    suites = {
-        name: replace(suite, predictions=found(prediction_sources(grid, name, required=False)))
-        if suite.predictions
-        else suite
-        for name, suite in grid.config.suites.items()
-    }
-    config = replace(grid.config, checkpoints=found(_checkpoints(grid)), suites=suites)
+    suites = dict(grid.config.suites)
+    for name in (name for name in suites if suites[name].predictions):
+        sources = among(prediction_sources(grid, name, required=False))
+        suites[name] = replace(suites[name], predictions=chosen_predictions(grid, name, sources))
+    config = replace(grid.config, checkpoints=Found(among(_checkpoints(grid))), suites=suites)
     return replace(grid, config=config)
 
 

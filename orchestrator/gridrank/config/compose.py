@@ -35,7 +35,7 @@ def load_grid(source: str | Path | Mapping[str, Any], overrides: Sequence[str] =
         if isinstance(source, DictConfig):
             source = cast(Any, OmegaConf.to_container(source, resolve=True))
     else:
-        folder, name = Path(source).absolute().parent, str(source)
+        folder, name = Path(source).absolute().parent.resolve(), str(source)
     with explained(name), own_hydra():
         register(source if isinstance(source, Mapping) else read_grid_file(Path(source)))
         with hydra.initialize_config_dir(str(folder), version_base="1.3"):

@@ -27,6 +27,8 @@ class Resources:
 
     def overridden_by(self, other: "Resources") -> "Resources":
         given = {f.name: v for f in fields(other) if (v := getattr(other, f.name)) is not None}
+        if given.keys() & {"gpus", "gres"}:  # two ways to say one thing
+            given |= {"gpus": other.gpus, "gres": other.gres}
         given["sbatch"] = self.sbatch | other.sbatch
         return replace(self, **given)
 
@@ -65,7 +67,6 @@ class RayConfig(ExecutorConfig):
 class SlurmConfig(ExecutorConfig):
     name: str = "slurm"
     fan_in: Resources = field(default_factory=Resources)
-    max_requeues: int = 20
     warning_seconds: int = 30
     poll_seconds: float = 30.0
 

@@ -11,17 +11,16 @@ import psutil
 from gridrank.executors.runs import Run
 from gridrank.plan.records import Plan
 from gridrank.report.progress import Progress
-from gridrank.store.layout import names_in
 
 Activity = dict[str, tuple[Literal["running", "queued"], Run]]
 """The cells that are being worked on, by evaluation key."""
 
-_SILENT_SECONDS = 90
+_SILENT_SECONDS = 180
 
 
 class Executor(ABC):
     detaches: ClassVar[bool] = False
-    """Whether work goes on without the driver. Such work is never started a second time."""
+    """Whether work goes on without the driver."""
     shares_environment: ClassVar[bool] = False
 
     @abstractmethod
@@ -38,10 +37,15 @@ class Executor(ABC):
     def activity(self, runs: Sequence[Run]) -> Activity:
         found: Activity = {}
         for run in filter(_driver_is_alive, runs):
-            busy = {name.partition(".")[0] for name in names_in(run.layout.running)}
-            for key in run.record.cells:
-                found[key] = "running" if run.layout.cell_name(key) in busy else "queued", run
+            busy = run.busy_cells()
+            found |= {
+                key: ("running" if key in busy else "queued", run) for key in run.record.cells
+            }
         return found
+
+    def claims(self, runs: Sequence[Run]) -> Activity:
+        """The cells that will be done without us, and so must not be started again."""
+        return {}
 
     def cancel(self, runs: Sequence[Run]) -> None:
         for run in runs:
@@ -50,9 +54,8 @@ class Executor(ABC):
 
 def _driver_is_alive(run: Run) -> bool:
     try:
-        silent = time.time() - run.layout.heartbeat.stat().st_mtime
         if run.record.host != platform.node():
-            return silent < _SILENT_SECONDS
+            return time.time() - run.layout.heartbeat.stat().st_mtime < _SILENT_SECONDS
         driver = psutil.Process(run.record.pid)
         return bool(driver.create_time() <= run.record.started + 1 and driver.status() != "zombie")
     except (FileNotFoundError, psutil.NoSuchProcess):

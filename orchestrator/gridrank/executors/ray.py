@@ -121,8 +121,9 @@ class _Session:
 
     def _request(self, step: Step) -> _Request:
         asked, cell = self._plan.resources(step), self._plan.cells[step.cells[0]]
-        predicts = step.stage == "predict" and self._plan.setups[cell.setup or 0].device != "cpu"
-        gpus = float(predicts and self._has_gpus) if asked.gpus is None else asked.gpus
+        device = self._plan.setups[cell.setup or 0].device if step.stage == "predict" else "cpu"
+        usual = self._has_gpus if device == "auto" else device.startswith("cuda")
+        gpus = float(usual) if asked.gpus is None else asked.gpus
         return _Request(step.stage, asked.cpus or 1, gpus, _bytes(asked.memory))
 
     def _width(self, request: _Request) -> int:
@@ -201,22 +202,25 @@ class _Session:
 
     def _feed_actor(self, request: _Request) -> None:
         """An actor takes a step only once it has been placed, and is replaced when it is lost."""
-        schedule, folder = self._schedule, str(self._run.layout.folder)
-        failed_starts = 0
+        schedule, failed_starts = self._schedule, 0
         while schedule.open[request] and not schedule.stopped:
             actor = self._actor.options(**request.options()).remote(request.cpus)
             try:
                 started = self._result(actor.ready.remote(), lambda: schedule.open[request])
                 if started.kind == "done":
                     schedule.feed(
-                        [request],
-                        lambda *step, actor=actor: self._result(actor.run.remote(folder, *step)),
-                        until_death=True,
+                        [request], functools.partial(self._run_on, actor), until_death=True
                     )
                 elif (failed_starts := failed_starts + 1) > self._plan.retries + 2:
                     raise GridrankError(started.error)
             finally:
                 self._ray.kill(actor)
+
+    def _run_on(self, actor: Any, step: int, evaluation: str) -> Outcome:
+        # An idle actor may have gone with its node, which must not cost the step a retry.
+        if self._result(actor.ready.remote()).kind != "done":
+            return Outcome("unstarted")
+        return self._result(actor.run.remote(str(self._run.layout.folder), step, evaluation))
 
 
 def _granted_worker(cpus: int) -> Worker:

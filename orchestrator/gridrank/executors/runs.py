@@ -12,7 +12,7 @@ from gridrank.files import atomic
 from gridrank.plan.records import Plan
 from gridrank.store import sealed
 from gridrank.store.layout import Layout, RunLayout, names_in
-from gridrank.store.records import RunRecord
+from gridrank.store.records import JobRecord, RunRecord
 
 
 @dataclass(frozen=True)
@@ -24,9 +24,19 @@ class Run:
     def layout(self) -> RunLayout:
         return self.store.run(self.record.id)
 
+    def jobs(self) -> dict[str, list[str]]:
+        """Its SLURM jobs, each with its cells."""
+        records = (sealed.read(self.layout.jobs / n, JobRecord) for n in names_in(self.layout.jobs))
+        return {job: cells for record in records if record for job, cells in record.jobs.items()}
+
+    def busy_cells(self) -> set[str]:
+        """The cells that have a step in progress, or had when their worker was killed."""
+        names = {name.partition(".")[0] for name in names_in(self.layout.running)}
+        return {key for key in self.record.cells if self.layout.cell_name(key) in names}
+
     def end(self) -> None:
         """Remove what only running steps need."""
-        for path in (self.layout.plan, self.layout.heartbeat):
+        for path in (*self.layout.slurm.glob("*.pkl"), self.layout.heartbeat, self.layout.plan):
             path.unlink(missing_ok=True)
 
 
@@ -42,6 +52,7 @@ def start_run(store: Layout, plan: Plan, executor: str) -> Run:
         temporary.touch(mode=0o600)
         temporary.write_bytes(msgspec.json.encode(plan))
         atomic.replace(temporary, run.layout.plan, private=True)
+    run.layout.heartbeat.touch()
     sealed.publish(run.layout.record, run.record)
     return run
 

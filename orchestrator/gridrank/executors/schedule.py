@@ -39,6 +39,8 @@ class Schedule:
         self._failures: list[Failure] = []
         self.stopped: str | None = None
         """Why the run stopped early, if it did."""
+        self.terminating = False
+        """Whether the next death is the scheduler's doing, and so no fault of its step."""
         self.open: Counter[Lane] = Counter()
         """How many steps of each lane have yet to end."""
         own = list(steps)
@@ -63,7 +65,7 @@ class Schedule:
             model = self._model(step) if step.stage == "predict" else model
             outcome = run_step(number, self._plan.cells[step.cells[0]].key)
             self._finish(number, outcome)
-            if until_death and outcome.kind == "died":
+            if until_death and outcome.kind in ("died", "unstarted"):
                 return
 
     def stop(self, reason: str) -> None:
@@ -118,14 +120,20 @@ class Schedule:
                 self._succeed(step, outcome)
             elif self.stopped:
                 return
-            elif outcome.kind in ("raised", "died") and self._tries[number] < self._plan.retries:
-                self._tries[number] += 1
+            elif self._may_retry(number, outcome):
                 self._offer(number, first=True)
                 self._changed.notify_all()
                 return
             else:
                 self._fail(number, outcome)
             self._close(number)
+
+    def _may_retry(self, number: int, outcome: Outcome) -> bool:
+        if outcome.kind == "unstarted" or (outcome.kind == "died" and self.terminating):
+            self.terminating = False
+            return True
+        self._tries[number] += 1
+        return outcome.kind in ("raised", "died") and self._tries[number] <= self._plan.retries
 
     def _succeed(self, step: Step, outcome: Outcome) -> None:
         with suppress(OSError):

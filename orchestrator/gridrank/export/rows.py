@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from gridrank.digests import digest_value
 from gridrank.ranking.board import Board, Entry
-from gridrank.report.flat import flatten
+from gridrank.ranking.flat import flatten
 from gridrank.report.steps import step_of
 from gridrank.suites.verdict import finite
 

@@ -1,6 +1,6 @@
 """Make the cells of a grid, with the keys that say whether their work exists."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
@@ -12,10 +12,8 @@ from gridrank.plan.sources import CONDITION, Source
 from gridrank.predict import hub
 from gridrank.predict.spec import Checkpoint
 from gridrank.store.digest_cache import DigestCache
-from gridrank.store.folder import Store
-from gridrank.store.journal import History
 from gridrank.store.layout import Layout
-from gridrank.store.records import Declaration, Model
+from gridrank.store.records import CLEAN, Declaration, Model, samples_of
 
 
 def checkpoint_models(
@@ -27,19 +25,14 @@ def checkpoint_models(
     for source in sources:
         if source.location.startswith(hub.SCHEME):
             key, label = hub.pin(source.location)
-            checkpoint, names, place = (
-                Checkpoint(key, None),
-                source.names or [label],
-                source.location,
-            )
+            checkpoint, claim = Checkpoint(key, None, source.location), source.location
+            names = source.names or [label]
         elif None not in source.paths:
             raise InputError(f"checkpoints: {CONDITION} has a meaning only in `predictions`.")
         else:
             path = source.paths[None]
             checkpoint = Checkpoint(f"sha256:{digests.content(path)}", str(path))
-            names, place = source.names, layout.relative(path)
-        # Each setting of a sweep has its own claim on the path.
-        claim = f"{spec.model_key('')[:16]}:{place}"
+            names, claim = source.names, layout.relative(path)
         model = Model(spec.model_key(checkpoint.key), names, [claim], checkpoint.key, settings)
         models.append((model, checkpoint))
     return models
@@ -54,10 +47,10 @@ def checkpoint_cell(
         view: digest_value(model.key, spec.version, given, told)
         for view, given in suite.views.items()
     }
-    declaration = _declaration(suite, model, predictions, suite.entry.images)
+    declared = declaration(suite, model, predictions, suite.entry.images)
     if spec.returns_scores:
-        declaration = msgspec.structs.replace(declaration, predictions={})
-    return Cell(at, declaration, setup_at, checkpoint)
+        declared = msgspec.structs.replace(declared, predictions={})
+    return Cell(at, declared, setup_at, checkpoint)
 
 
 def file_cell(
@@ -78,28 +71,7 @@ def file_cell(
         view: digest_value(content[view], suite.views[view], parts if own[0].condition else None)
         for view, own in files.items()
     }
-    return Cell(at, _declaration(suite, model, predictions, None), files=files, missing=missing)
-
-
-def outdated_cells(
-    at: int, suite: SuitePlan, history: History, planned: set[str], store: Store
-) -> Iterator[Cell]:
-    """Rows from other grids that were scored differently, and whose bundles can be scored again."""
-    if not suite.entry.standard:
-        return
-    for attempts in history.current():
-        last = attempts[-1]
-        if last.model.key in planned or last.predictions.keys() != suite.views.keys():
-            continue
-        same_images = last.images is None or suite.entry.images in (None, last.images)
-        new = _declaration(suite, last.model, last.predictions, last.images)
-        if same_images and last.suite_key != new.suite_key:
-            earlier = store.evaluation(last.evaluation)
-            whole = earlier is not None and earlier.verdict.state == "eligible"
-            if whole and all(store.bundle(key) for key in last.predictions.values()):
-                held = [s for s in last.model.sources if history.sources[s] == last.model.key]
-                model = msgspec.structs.replace(last.model, sources=held)
-                yield Cell(at, msgspec.structs.replace(new, model=model), borrowed=True)
+    return Cell(at, declaration(suite, model, predictions, None), files=files, missing=missing)
 
 
 def without_twins(cells: Sequence[Cell]) -> list[Cell]:
@@ -110,20 +82,22 @@ def without_twins(cells: Sequence[Cell]) -> list[Cell]:
         model = cell.declaration.model
         first = kept.setdefault((cell.suite, model.key), cell)
         own = first.declaration.model
-        if new := [source for source in model.sources if source not in own.sources]:
+        if new := [claim for claim in model.claims if claim not in own.claims]:
             twins[f"{model.label} has the same bytes as {own.label}, so they are one row."] = None
-            joined = msgspec.structs.replace(own, sources=own.sources + new)
+            joined = msgspec.structs.replace(own, claims=own.claims + new)
             first.declaration = msgspec.structs.replace(first.declaration, model=joined)
     for message in twins:
         log.warning(message)
     return list(kept.values())
 
 
-def _declaration(
+def declaration(
     suite: SuitePlan, model: Model, predictions: dict[str, str], images: str | None
 ) -> Declaration:
     key = suite.entry.suite_key
-    return Declaration(model, key, digest_value(key, predictions), predictions, images)
+    return Declaration(
+        model, key, digest_value(key, predictions), predictions, images, suite.samples
+    )
 
 
 def _files_by_view(
@@ -142,14 +116,16 @@ def _files_by_view(
         return {view: [file(None)] for view in suite.views}, []
     files: dict[str, list[PredictionFile]] = {}
     missing = []
+    clean = [c for c in suite.conditions if c.views == [CLEAN]]
+    if len(samples_of(clean)) < sum(len(c.samples) for c in clean):
+        raise InputError(f"{source.location}: the conditions overlap, so give one file for all.")
     for condition in suite.conditions:
-        shared = (
-            condition.name not in condition.views and condition.views[0] not in suite.transforms
-        )
-        names = [condition.name] if shared else condition.views
+        shared = len(clean) > 1 and condition.views == [CLEAN]
+        names = [condition.name] if condition.views == [CLEAN] else condition.views
         if absent := [name for name in names if name not in source.paths]:
             missing.append(condition.name)
-            log.warning(f"{source.location.replace(CONDITION, absent[0])}: absent, so not scored.")
+            where = source.location.replace(CONDITION, absent[0])
+            log.warning(f"{where}: absent, so {condition.name!r} is not scored.")
             continue
         for view, name in zip(condition.views, names, strict=True):
             files.setdefault(view, []).append(file(name, condition.name if shared else None))

@@ -6,19 +6,20 @@ from dataclasses import replace
 
 import msgspec
 
-from gridrank.config.schema import Grid
+from gridrank.config.schema import Grid, SuiteConfig
 from gridrank.digests import digest_value
 from gridrank.errors import InputError
 from gridrank.plan import cells
+from gridrank.plan.borrowing import borrow
 from gridrank.plan.records import Cell, Plan, Setup, SuitePlan
-from gridrank.plan.sources import Source, find_sources
+from gridrank.plan.sources import Found, Source, find_sources
 from gridrank.plan.suite import SuitePlanner
 from gridrank.predict.spec import predictor_spec
 from gridrank.statistics.spread import MIN_RESAMPLES
 from gridrank.store.digest_cache import DigestCache
 from gridrank.store.folder import Store
 from gridrank.store.journal import Journal
-from gridrank.store.records import BoardEntry
+from gridrank.store.records import BoardEntry, Declaration
 
 
 class Planner:
@@ -33,13 +34,16 @@ class Planner:
         )
         self._digests = DigestCache(self.store.layout)
         self._suites: dict[str, int] = {}
+        self._carried: dict[int, list[Declaration]] = {}
         own = [cell for grid in grids for cell in self._cells(grid)]
         self.plan.cells = cells.without_twins(own)
         for at, suite in enumerate(self.plan.suites):
             self.journal.check(suite.entry)
-            if history := self.journal.history(suite.entry):
-                planned = {c.declaration.model.key for c in self.plan.cells if c.suite == at}
-                self.plan.cells += cells.outdated_cells(at, suite, history, planned, self.store)
+            board = self.journal.boards.get((suite.entry.slug, suite.entry.version))
+            if board and suite.entry.standard:
+                named = [cell for cell in self.plan.cells if cell.suite == at]
+                borrowed, self._carried[at] = borrow(at, suite, board, named, self.store)
+                self.plan.cells += borrowed
 
     def declare(self) -> None:
         self.store.create()
@@ -47,6 +51,7 @@ class Planner:
         for at, suite in enumerate(self.plan.suites):
             self.store.put_suite(suite.record)
             declarations = [cell.declaration for cell in self.plan.cells if cell.suite == at]
+            declarations += self._carried.get(at, [])
             self.journal.declare(msgspec.structs.replace(suite.entry, declarations=declarations))
 
     def _cells(self, grid: Grid) -> Iterator[Cell]:
@@ -57,7 +62,7 @@ class Planner:
             )
         for name in config.suites:
             if sources := prediction_sources(grid, name):
-                at = self._suite(grid, name, None, sources)
+                at = self._suite(grid, name, None, _conditions(config.suites[name], sources))
                 self._digests.files([p for s in sources for p in s.paths.values() if p.is_file()])
                 with _naming(name):
                     for source in sources:
@@ -86,9 +91,9 @@ class Planner:
                     at, self.plan.suites[at], last, setup, model, checkpoint
                 )
 
-    def _suite(self, grid: Grid, name: str, setup: Setup | None, sources: Sequence[Source]) -> int:
+    def _suite(self, grid: Grid, name: str, setup: Setup | None, files: list[str]) -> int:
         """The suite's position in the plan. The grids of a sweep prepare a common suite once."""
-        config, files = grid.config, per_condition(sources)
+        config = grid.config
         reports = setup is not None and setup.predictor.returns_scores
         kind = [config.limit, config.resamples, setup is None, reports, files]
         key = digest_value(name, replace(config.suites[name], predictions=None), kind)
@@ -121,17 +126,27 @@ def prediction_sources(grid: Grid, name: str, *, required: bool = True) -> list[
     return find_sources(config.predictions, grid.folder, key, other_files=own, required=required)
 
 
-def per_condition(sources: Sequence[Source]) -> list[str]:
+def chosen_predictions(grid: Grid, name: str, sources: list[Source]) -> Found:
+    """To take the place of a suite's `predictions`, without changing its conditions."""
+    usual = prediction_sources(grid, name, required=False)
+    return Found(sources, _conditions(grid.config.suites[name], usual))
+
+
+def _conditions(config: SuiteConfig, sources: Sequence[Source]) -> list[str]:
+    """The conditions for which some model has a file of its own."""
+    if isinstance(config.predictions, Found):
+        return config.predictions.conditions
     return sorted({name for source in sources for name in source.paths if name is not None})
 
 
 def plan_suite(grid: Grid, name: str) -> SuitePlan:
-    """One suite on its own, without looking for checkpoints or images."""
+    """One suite as its data is now, without looking for checkpoints or images."""
     layout = Store(grid.store).layout
     with _naming(name):
         planner = SuitePlanner(grid, name, layout, DigestCache(layout))
         sources = prediction_sources(grid, name, required=False)
-        return planner.plan(predicts=False, per_condition=per_condition(sources))
+        files = _conditions(grid.config.suites[name], sources)
+        return planner.plan(predicts=False, per_condition=files, afresh=True)
 
 
 @contextmanager

@@ -48,9 +48,6 @@ def fetch_checkpoints(plan: Plan) -> None:
     for step in plan.steps:
         cell = plan.cells[step.cells[0]]
         if step.stage == "predict" and cell.checkpoint and cell.checkpoint.path is None:
-            key, reference = (
-                cell.checkpoint.key,
-                cell.declaration.model.sources[0].partition(":")[2],
-            )
-            fetched[key] = fetched.get(key) or hub.fetch(reference, key)
+            key = cell.checkpoint.key
+            fetched[key] = fetched.get(key) or hub.fetch(cell.checkpoint.reference, key)
             cell.checkpoint = Checkpoint(key, str(fetched[key]))

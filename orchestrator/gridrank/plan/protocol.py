@@ -58,9 +58,14 @@ def check_pinned(suite: Suite, config: SuiteConfig, task: TaskFamily, own: OwnSe
             "scores cannot rank on it. Run that evaluator through the command predictor with "
             f"`returns: scores`, or pin a new version of the suite to {EVALUATOR!r}."
         )
-    for key in ("headline", "metrics", "aggregation"):
-        if getattr(config, key) is not None:
-            raise InputError(f"{config.file} sets the {key} already. Remove `{key}` from the grid.")
+    keys = [spec.key for spec in protocol.metrics]
+    agrees = {
+        "headline": config.headline in (None, protocol.headline.key),
+        "metrics": {*(config.metrics or keys), protocol.headline.key} == set(keys),
+        "aggregation": config.aggregation in (None, protocol.aggregation),
+    }
+    for key in (key for key in agrees if not agrees[key]):
+        raise InputError(f"{config.file} sets the {key} otherwise. Remove `{key}` from the grid.")
     for spec in protocol.metrics:
         if (direction := _metric(task, spec.key).direction) != spec.direction:
             raise InputError(f"{config.file}: the direction of {spec.key} must be {direction}.")

@@ -22,6 +22,8 @@ class SuitePlan(msgspec.Struct):
     views: dict[str, str]
     """For each view, a digest of what a predictor is given and must return."""
     sizes: dict[str, int]
+    samples: str | None = None
+    """A digest of the rows and columns that its bundles have."""
     classes: str = ""
     """A digest of the task and its class names, by which built-in predictors map their own."""
     inputs: dict[int, Input] = {}

@@ -30,6 +30,7 @@ class Found:
     """Stands in a config for `checkpoints` or `predictions` once the caller has chosen them."""
 
     sources: list[Source]
+    conditions: list[str] = field(default_factory=list)
 
 
 def find_sources(

@@ -17,7 +17,7 @@ from gridrank.predict.transforms import HELD_OUT_CORRUPTIONS
 from gridrank.statistics.spread import SCHEME
 from gridrank.store.digest_cache import DigestCache
 from gridrank.store.layout import Layout
-from gridrank.store.records import CLEAN, BoardEntry, Condition, Scoring, SuiteRecord
+from gridrank.store.records import CLEAN, BoardEntry, Condition, Scoring, SuiteRecord, samples_of
 from gridrank.suites.digests import protocol_digest
 from gridrank.suites.format import OwnSettings, Suite, read_suite
 from gridrank.suites.verdict import Reason, evidence_mismatches
@@ -32,15 +32,20 @@ class SuitePlanner:
         self._pinned = read_suite(grid.path(config.file)) if config.file else None
         self._transformed = conditions.transformed(grid, config)
 
-    def plan(self, *, predicts: bool, per_condition: Sequence[str] = ()) -> SuitePlan:
-        """`per_condition` names the conditions for which some model has a file of its own."""
+    def plan(
+        self, *, predicts: bool, per_condition: Sequence[str] = (), afresh: bool = False
+    ) -> SuitePlan:
+        """`per_condition` names the conditions for which some model has a file of its own.
+
+        With `afresh`, a pinned suite gives only its metrics, and the data gives the rest.
+        """
         task = self.open_task()
         config, limit = self._config, self._grid.config.limit
         axes, manifest_axes = conditions.read_axes(self._grid, config, task)
         subsets = conditions.subsets(self._grid, config, task, axes, self._pinned is not None)
         members = self._members(task, subsets, per_condition)
         own = self._own_settings(task, members)
-        if self._pinned:
+        if self._pinned and not afresh:
             protocol.check_pinned(self._pinned, config, task, own)
             members = self._declared(self._pinned, members)
         if limit:
@@ -53,7 +58,7 @@ class SuitePlanner:
         names = {n: m.names for n, m in members.items() if n not in (own.baseline, *own.held_out)}
         if not names:
             raise InputError("No counted condition has any sample. Check its conditions.")
-        suite = self._suite(task, own, names)
+        suite = self._suite(task, own, names, afresh)
         if (
             suite.protocol.aggregation == "pooled"
             and len({(*members[n].views,) for n in names}) > 1
@@ -82,7 +87,8 @@ class SuitePlanner:
         # The evaluator's version is stamped on each evaluation: an upgrade alone rescores nothing.
         evidence = msgspec.structs.replace(scoring.evidence, evaluator=None)
         record = SuiteRecord(suite, msgspec.structs.replace(scoring, evidence=evidence))
-        return self._bind(record, task, predicts, standard=not mismatches)
+        whole = suite.protocol.roles.keys() <= members.keys()
+        return self._bind(record, task, predicts, standard=whole and not mismatches)
 
     def plan_reported(self) -> SuitePlan:
         """For an evaluator that brings its own scores, and perhaps its own labels."""
@@ -93,8 +99,10 @@ class SuitePlanner:
             record = SuiteRecord(plan.record.suite)
             plan.record, plan.entry = record, self._entry(record)
             return plan
+        labels = None
         if self._config.ground_truth:
             task = self.open_task()
+            labels = task.labels_digest(self._digests.files)
             axes, _ = conditions.read_axes(self._grid, self._config, task)
             subsets = conditions.subsets(self._grid, self._config, task, axes, pinned=True)
             listed = conditions.conditions_of(self._members(task, subsets, ()))
@@ -106,10 +114,10 @@ class SuitePlanner:
             listed = [
                 Condition(c, [at[n] for n in names], len(names)) for c, names in lists.items()
             ]
-        samples = {i: (ids[i], files[i]) for i in _union(listed)}
+        samples = {i: (ids[i], files[i]) for i in samples_of(listed).tolist()}
         images = self._grid.path(self._config.images) if self._config.images else None
         inputs = find_inputs(images, samples, self._digests)
-        given = digest_value([(i.id, i.sha256) for i in inputs.values()], listed)
+        given = digest_value([(i.id, i.sha256) for i in inputs.values()], listed, labels)
         record = SuiteRecord(self._pinned)
         plan = self._new_plan(record, self._entry(record), listed)
         plan.views, plan.sizes, plan.inputs = {CLEAN: given}, {CLEAN: len(inputs) or 1}, inputs
@@ -181,9 +189,11 @@ class SuitePlanner:
             log.warning(f"{self._config.file} has no condition {some(extra)}, so it is left out.")
         return {name: members[name] for name in roles if name in members}
 
-    def _suite(self, task: TaskFamily, own: OwnSettings, names: protocol.Names) -> Suite:
+    def _suite(
+        self, task: TaskFamily, own: OwnSettings, names: protocol.Names, afresh: bool
+    ) -> Suite:
         pinned, limit = self._pinned, self._grid.config.limit
-        if pinned and not limit:
+        if pinned and not limit and not afresh:
             return pinned
         config, slug = self._config, pinned.slug if pinned else protocol.slug_of(self._name)
         if pinned:
@@ -191,7 +201,13 @@ class SuitePlanner:
             config = replace(config, headline=pinned.protocol.headline.key, metrics=keys)
             config.aggregation = pinned.protocol.aggregation
         slug = f"{slug[:48]}-limit-{limit}" if limit else slug
-        return protocol.inline_suite(slug, config, task, own, names)
+        suite = protocol.inline_suite(slug, config, task, own, names)
+        if pinned and afresh:
+            changed = protocol_digest(suite.protocol) != protocol_digest(pinned.protocol)
+            return msgspec.structs.replace(
+                pinned, protocol=suite.protocol, version=pinned.version + changed
+            )
+        return suite
 
     def _warn_of(self, suite: Suite, mismatches: list[Reason], members: dict[str, Member]) -> None:
         if mismatches:
@@ -216,7 +232,7 @@ class SuitePlanner:
             if images is None and (task.file_names or plan.transforms):
                 raise InputError("A predictor needs `images`: the folder that holds the samples.")
             files = task.file_names or task.ids
-            samples = {i: (task.ids[i], files[i]) for i in _union(listed)}
+            samples = {i: (task.ids[i], files[i]) for i in samples_of(listed).tolist()}
             plan.inputs = find_inputs(images, samples, self._digests)
             rows = task.fields.take(list(samples)).to_pylist() if task.fields is not None else []
             given["files"] = [i.sha256 for i in plan.inputs.values()]
@@ -225,11 +241,17 @@ class SuitePlanner:
             digest_value(given),
             digest_value(task.layout(), task.rows_per_group),
         )
+        rows_by_view = {}
         for view, users in record.scoring.views().items():
-            ids = [task.ids[sample] for sample in _union(users)]
+            ids = digest_value([task.ids[sample] for sample in samples_of(users).tolist()])
+            rows_by_view[view] = (
+                ids,
+                plan.transforms[view].settings if view in plan.transforms else 0,
+            )
             transform = plan.transforms[view].identity if view in plan.transforms else None
             plan.views[view] = digest_value(ids, samples_given, transform, layout)
-            plan.sizes[view] = len(ids)
+            plan.sizes[view] = len(samples_of(users))
+        plan.samples = digest_value(rows_by_view, layout)
         code = sorted({transform.code.digest for transform in plan.transforms.values()})
         plan.entry = msgspec.structs.replace(
             plan.entry,
@@ -263,5 +285,5 @@ class SuitePlanner:
         )
 
 
-def _union(parts: Sequence[Member | Condition]) -> list[int]:
+def _union(parts: Sequence[Member]) -> list[int]:
     return sorted({sample for part in parts for sample in part.samples})

@@ -60,7 +60,12 @@ def find_code(settings: Mapping[str, Any], folder: Path, extra: Sequence[Path] =
                 )
             finder.wanted = package
         finder.visit(target)
-    named = finder.modules | {path.name: path for path in extra}
+    named = dict(finder.modules)
+    for number, path in enumerate(extra):
+        script = _Finder(path.parent)
+        if path.suffix == ".py":
+            script.read(path.stem, path)
+        named |= {f"{number}:{name}": own for name, own in {**script.modules, "": path}.items()}
     digests = {path: digest_file(path) for path in named.values()}
     return Code(
         digest_value({name: digests[path] for name, path in named.items()}),
@@ -108,7 +113,7 @@ class _Finder:
             self.folders.append(Path(places[0]).parent)
         name, path = package, Path(places[0])
         while True:
-            self._read(name, path / "__init__.py" if path.is_dir() else path)
+            self.read(name, path / "__init__.py" if path.is_dir() else path)
             if not rest or not path.is_dir():
                 return
             part = rest.pop(0)
@@ -122,7 +127,7 @@ class _Finder:
         standard = place.is_relative_to(sysconfig.get_path("stdlib"))
         return package == self.wanted if installed else not standard
 
-    def _read(self, name: str, path: Path) -> None:
+    def read(self, name: str, path: Path) -> None:
         if name in self.modules or not path.is_file():
             return
         self.modules[name] = path

@@ -30,6 +30,7 @@ class Checkpoint(msgspec.Struct, frozen=True):
 
     key: str
     path: str | None
+    reference: str = ""
 
 
 class PredictorSpec(msgspec.Struct, frozen=True):
@@ -82,6 +83,8 @@ def command_files(command: object, folder: Path) -> dict[str, Path]:
     found = {}
     for argument in map(str, command if isinstance(command, list) else []):
         plain = not _PLACEHOLDER.search(argument) and len(argument) < 200
-        if plain and not Path(argument).is_absolute() and (folder / argument).is_file():
+        # An absolute path may as well be an interpreter or a container's image.
+        own = not Path(argument).is_absolute() or argument.endswith((".py", ".sh"))
+        if plain and own and (folder / argument).is_file():
             found[argument] = folder / argument
     return found

@@ -2,14 +2,22 @@
 
 import functools
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from gridrank.ranking.board import Unranked
 from gridrank.store.folder import Store
 from gridrank.store.journal import History, Journal
-from gridrank.store.records import Declaration, Evaluation
+from gridrank.store.records import Declaration, Evaluation, Scoring
+from gridrank.suites.digests import protocol_digest
 from gridrank.suites.verdict import Reason
+
+_ASPECTS: dict[str, Callable[[Scoring], object]] = {
+    "labels-differ": lambda scoring: scoring.labels,
+    "samples-differ": lambda scoring: [(c.name, c.samples) for c in scoring.conditions],
+    "kernel-differs": lambda scoring: (scoring.task, scoring.kernel_version, scoring.options),
+    "resampling-differs": lambda s: (s.resamples, s.resampling_scheme, s.groups),
+}
 
 
 @dataclass
@@ -25,15 +33,21 @@ class Attempts:
         self.suite = functools.cache(store.suite)
 
     def choose(self, history: History, attempts: Sequence[Declaration]) -> Chosen | None:
-        superseded = 0
+        superseding, withdrawn = 0, set()
         for declaration in reversed(attempts):
-            evaluation = self._store.evaluation(declaration.evaluation)
+            evaluation = self._store.evaluation(key := declaration.evaluation)
             eligible = evaluation is not None and evaluation.verdict.state == "eligible"
-            if evaluation and eligible and not self._unlike(history, declaration):
-                if not superseded:
+            if (
+                evaluation
+                and eligible
+                and key not in withdrawn
+                and not self._unlike(history, declaration)
+            ):
+                if not superseding:
                     return Chosen(declaration, evaluation, declaration is not attempts[-1])
-                superseded -= 1
-            superseded += declaration.supersedes
+                superseding -= 1
+                withdrawn.add(key)
+            superseding += declaration.supersedes
         return None
 
     def why_not(self, history: History, latest: Declaration, label: str) -> Unranked:
@@ -59,14 +73,15 @@ class Attempts:
             records = self.suite(declaration.suite_key), self.suite(history.standard.suite_key)
             own, standard = (record.scoring if record else None for record in records)
             if own and standard:
-                aspects = {
-                    "labels-differ": ("labels",),
-                    "kernel-differs": ("task", "kernel_version"),
-                    "resampling-differs": ("resamples", "resampling_scheme", "groups"),
-                }
                 reasons += [
                     Reason(code)
-                    for code, fields in aspects.items()
-                    if any(getattr(own, name) != getattr(standard, name) for name in fields)
+                    for code, aspect in _ASPECTS.items()
+                    if aspect(own) != aspect(standard)
                 ]
+            if (
+                not reasons
+                and records[0]
+                and protocol_digest(records[0].suite.protocol) != history.latest.digest
+            ):
+                reasons.append(Reason("protocol-mismatch"))
         return reasons

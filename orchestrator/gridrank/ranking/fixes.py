@@ -25,7 +25,8 @@ FIXES = {
     "sample-count-mismatch": "Score every sample of this condition exactly once.",
     "images-differ": f"{_RUN_AGAIN}: the images or transforms have changed since.",
     "labels-differ": f"{_RUN_AGAIN}: the labels have changed since.",
-    "kernel-differs": f"{_RUN_AGAIN}: the scoring code has changed since.",
+    "samples-differ": f"{_RUN_AGAIN}: the conditions have other samples now.",
+    "kernel-differs": f"{_RUN_AGAIN}: the scoring code or its options have changed since.",
     "resampling-differs": f"{_RUN_AGAIN} with the same `resamples` as the others.",
 }
 

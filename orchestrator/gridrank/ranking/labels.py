@@ -1,16 +1,15 @@
 """Give each row a label that no other row has."""
 
-import json
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Sequence
 
+from gridrank.ranking.flat import flatten
 from gridrank.store.records import Model
 
 
 def distinct_labels(models: Sequence[Model]) -> list[str]:
     """Labels that clash gain the settings that differ, then their folders, then their keys."""
-    settings = [dict(_flat(model.settings)) for model in models]
+    settings = [_settings(model) for model in models]
     namesakes = defaultdict(list)
     for model, own in zip(models, settings, strict=True):
         namesakes[model.label].append(own)
@@ -36,12 +35,12 @@ def distinct_labels(models: Sequence[Model]) -> list[str]:
             names.pop(0)
 
 
-def _flat(settings: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
-    for key, value in settings.items():
-        if isinstance(value, dict):
-            yield from _flat(value, f"{prefix}{key}.")
-        elif key == "_target_":
-            yield prefix.rstrip(".") or "predictor", str(value).rpartition(".")[2]
-        else:
-            text = json.dumps(value, separators=(",", ":"), ensure_ascii=False)
-            yield f"{prefix}{key}", value if isinstance(value, str) else text
+def _settings(model: Model) -> dict[str, str]:
+    """With a target shown by its last name, as `predictor=Detector`."""
+    shown: dict[str, str] = {}
+    for key, text in flatten(model.settings).items():
+        owner, _, name = key.rpartition(".")
+        shown |= (
+            {owner or "predictor": text.rpartition(".")[2]} if name == "_target_" else {key: text}
+        )
+    return shown

@@ -40,6 +40,10 @@ def rank_store(
             chosen = protocol.metric(metric) if metric else protocol.headline
         except InputError as error:
             lacking = error
+            if suite is None and len(journal.boards) > 1:
+                log.warning(
+                    f"{record.suite.reference} has no metric {metric!r}, so it is left out."
+                )
             continue
         board = Board(record.suite, history.latest.digest, chosen, rank_by, protocol.roles)
         board.class_names = record.scoring.class_names if record.scoring else []

@@ -67,6 +67,7 @@ def _entry(board: Board, entry: Entry) -> dict[str, Any]:
         "modelKey": entry.model.key,
         "checkpointKey": entry.model.checkpoint_key,
         "evidenceLevel": evaluation.verdict.evidence,
+        "outdated": entry.outdated,
         "summary": summary,
         "conditions": entry.conditions,
         "conditionIntervals": intervals,

@@ -4,15 +4,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from gridrank.errors import InputError, suggest
-from gridrank.files import atomic
 from gridrank.ranking.board import Board
-from gridrank.ranking.rank import rank_store
 from gridrank.report import tables
 from gridrank.report.document import document, json_text
 from gridrank.report.formats import FORMATS
 from gridrank.report.html import as_html
 from gridrank.report.terminal import terminal
-from gridrank.store.folder import Store
 
 
 class Leaderboard:
@@ -43,15 +40,3 @@ class Leaderboard:
 
     def __str__(self) -> str:
         return self.render().decode()
-
-
-def fan_in(store: Store) -> list[Board]:
-    """Rank the store, and write each board and the report into it."""
-    boards = rank_store(store)
-    atomic.make_folder(store.layout.leaderboards)
-    for board in boards:
-        atomic.write(
-            store.layout.leaderboard(board.suite.reference), Leaderboard([board]).render("json")
-        )
-    atomic.write(store.layout.report, Leaderboard(boards).render("html"))
-    return boards

@@ -48,10 +48,10 @@ class Progress:
         self._spent += _effort(step)
         self._show()
 
-    def observe(self, done: int, failed: int, cells: int, share: float) -> None:
+    def observe(self, done: int, failed: int, cells: int) -> None:
         """Take the state of work that is running elsewhere."""
         self._done, self._failed, self._cells = done, failed, cells
-        self._spent = share * self._total
+        self._spent = (done + failed) / cells * self._total
         self._show()
 
     def _show(self) -> None:

@@ -23,6 +23,8 @@ class Column(NamedTuple):
 def number(value: float | None) -> str:
     if value is None:
         return "-"
+    if 0 < abs(value) < 0.001:
+        return f"{value:.1e}"
     return (
         f"{value:.3f}"
         if abs(value) < 10

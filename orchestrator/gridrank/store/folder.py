@@ -1,7 +1,9 @@
 """Open a store, and read and publish its content-addressed files."""
 
 import shutil
+import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from gridrank.digests import digest_file
@@ -10,6 +12,8 @@ from gridrank.files import atomic
 from gridrank.store import sealed
 from gridrank.store.layout import FORMAT, FORMAT_PREFIX, Layout, names_in
 from gridrank.store.records import Evaluation, StoredBundle, SuiteRecord
+
+_LITTER_SECONDS = 7 * 86_400
 
 
 class Store:
@@ -47,6 +51,14 @@ class Store:
         except OSError as error:
             raise InputError(f"{self.layout.root}: cannot be a store: {error.strerror}.") from error
         return self
+
+    def remove_litter(self) -> None:
+        """Delete the half-written shards and bundles of processes that were killed long ago."""
+        for folder in (self.layout.all_shards, self.layout.bundles):
+            for path in (folder / n for n in names_in(folder) if atomic.TEMPORARY_MARK in n):
+                with suppress(OSError):
+                    if time.time() - path.stat().st_mtime > _LITTER_SECONDS:
+                        path.unlink()
 
     def suite(self, key: str) -> SuiteRecord | None:
         record: SuiteRecord | None = sealed.read(self.layout.suite(key), SuiteRecord)

@@ -21,19 +21,23 @@ class History:
     standard: BoardEntry | None = None
     images: str | None = None
     attempts: dict[str, list[Declaration]] = field(default_factory=dict)
-    sources: dict[str, str] = field(default_factory=dict)
+    claims: dict[str, str] = field(default_factory=dict)
+    """What each place last held."""
+    withdrawn: set[str] = field(default_factory=set)
 
     def current(self) -> list[list[Declaration]]:
-        """The attempts of each model that some source still holds."""
-        held = set(self.sources.values())
-        return [attempts for key, attempts in self.attempts.items() if key in held]
+        """The attempts of each model that has been neither replaced nor withdrawn."""
+        return [
+            attempts
+            for key, attempts in self.attempts.items()
+            if key not in self.withdrawn and attempts[-1].model.holding(self.claims).claims
+        ]
 
     def says(self, declaration: Declaration) -> bool:
         """Whether declaring this again would change nothing."""
         model = declaration.model
-        return self.attempts.get(model.key, [None])[-1] == declaration and all(
-            self.sources.get(source) == model.key for source in model.sources
-        )
+        same = self.attempts.get(model.key, [None])[-1] == declaration
+        return same and model.key not in self.withdrawn and model.holding(self.claims) == model
 
 
 class Journal:
@@ -64,9 +68,6 @@ class Journal:
             for attempts in history.attempts.values():
                 yield from attempts
 
-    def history(self, entry: BoardEntry) -> History | None:
-        return self._histories.get((entry.slug, entry.version, entry.digest))
-
     def check(self, entry: BoardEntry) -> None:
         """A pinned version never changes."""
         board = self.boards.get((entry.slug, entry.version))
@@ -81,7 +82,7 @@ class Journal:
         """Append what is new in the entry. Declaring the same again leaves no trace."""
         self.refresh()
         self.check(entry)
-        history = self.history(entry)
+        history = self._histories.get((entry.slug, entry.version, entry.digest))
         news = [d for d in entry.declarations if not (history and history.says(d))]
         settled = history is not None and history is self.boards[entry.slug, entry.version]
         if history and settled:
@@ -105,7 +106,9 @@ class Journal:
         for declaration in entry.declarations:
             model = declaration.model
             history.attempts.setdefault(model.key, []).append(declaration)
-            history.sources.update(dict.fromkeys(model.sources, model.key))
+            history.claims.update(dict.fromkeys(model.claims, model.content))
+            history.withdrawn.discard(model.key)
+        history.withdrawn.update(entry.withdrawn)
 
 
 def append(layout: Layout, entry: JournalEntry) -> None:
@@ -123,4 +126,4 @@ def _numbers(layout: Layout) -> list[int]:
 
 
 def _heading(entry: BoardEntry, declarations: Sequence[Declaration] = ()) -> BoardEntry:
-    return msgspec.structs.replace(entry, declarations=list(declarations))
+    return msgspec.structs.replace(entry, declarations=list(declarations), withdrawn=[])

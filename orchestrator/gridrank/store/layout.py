@@ -73,6 +73,13 @@ class RunLayout:
     def job_log(self, job: str) -> Path:
         return self.slurm / f"{job}_0_log.out"
 
+    def job_result(self, job: str) -> Path:
+        """submitit writes this when a job's function has returned or raised."""
+        return self.slurm / f"{job}_0_result.pkl"
+
+    def job_progress(self, job: str) -> Path:
+        return self.slurm / f"{job}_progress.txt"
+
     def work(self, evaluation: str, step: int) -> Path:
         return self.folder / "work" / self.step_name(evaluation, step)
 
@@ -101,6 +108,10 @@ class Layout:
     @property
     def pointers(self) -> Path:
         return self.root / "predictions"
+
+    @property
+    def all_shards(self) -> Path:
+        return self.root / "shards"
 
     @property
     def suites(self) -> Path:
@@ -145,7 +156,7 @@ class Layout:
         return self.suites / f"{key}.json"
 
     def shards(self, prediction_key: str) -> Path:
-        return self.root / "shards" / prediction_key
+        return self.all_shards / prediction_key
 
     def run(self, run_id: str) -> RunLayout:
         return RunLayout(self.runs / run_id)

@@ -1,13 +1,16 @@
 """The records of store format 1. A field may be added with a default; none may change."""
 
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
 import msgspec
+import numpy as np
 
 from gridrank.digests import digest_value
 from gridrank.statistics.spread import Spread
 from gridrank.suites.format import Suite
 from gridrank.suites.verdict import Attempt, Evidence, Verdict
+from gridrank_kernels import Indices
 
 CLEAN = "clean"
 """The view of the samples as they are."""
@@ -29,6 +32,11 @@ class Condition(Record, frozen=True):
     samples: list[int]
     sample_count: int
     views: list[str] = msgspec.field(default_factory=lambda: [CLEAN])
+
+
+def samples_of(conditions: Iterable[Condition]) -> Indices:
+    """The samples that any of them has, in order."""
+    return np.unique(np.array([i for c in conditions for i in c.samples], dtype=np.int64))
 
 
 class Scoring(Record, frozen=True):
@@ -63,25 +71,35 @@ class SuiteRecord(Record, frozen=True):
 
     @property
     def key(self) -> str:
-        return digest_value(self)
+        """A suite's name and description decide no score, so they are left out."""
+        return digest_value(self.suite.reference, self.suite.protocol, self.scoring)
 
 
 class Model(Record, frozen=True):
     """A leaderboard row.
 
-    `names` are ever longer labels, for when one clashes. `sources` say where it came from, so
-    that new bytes there replace it. Neither is part of `key`.
+    `names` are ever longer labels, for when one clashes. `claims` are the places that it came
+    from: it stays on the board while one of them holds its `content`. Neither is part of `key`.
     """
 
     key: str
     names: list[str]
-    sources: list[str]
+    claims: list[str]
     checkpoint_key: str | None = None
     settings: dict[str, Any] = {}
 
     @property
     def label(self) -> str:
         return self.names[0]
+
+    @property
+    def content(self) -> str:
+        return self.checkpoint_key or self.key
+
+    def holding(self, claims: Mapping[str, str]) -> "Model":
+        """The model with only those claims that are still its own."""
+        held = [claim for claim in self.claims if claims.get(claim) == self.content]
+        return msgspec.structs.replace(self, claims=held)
 
 
 class StoredBundle(Record, frozen=True):
@@ -117,6 +135,8 @@ class Declaration(Record, frozen=True):
     predictions: dict[str, str] = {}
     """Each view's prediction key."""
     images: str | None = None
+    samples: str | None = None
+    """A digest of the rows and columns that its bundles have."""
     supersedes: bool = False
 
 
@@ -137,6 +157,8 @@ class BoardEntry(Record, frozen=True, tag="board"):
     standard: bool = False
     images: str | None = None
     ground_truth: str | None = None
+    withdrawn: list[str] = []
+    """The keys of models that leave the board until they are declared again."""
 
 
 class Failure(Record, frozen=True, tag="failure"):

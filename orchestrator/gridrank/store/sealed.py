@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from gridrank.digests import digest_bytes
+from gridrank.errors import InputError
 from gridrank.files import atomic
 
 
@@ -23,11 +24,14 @@ def read(path: Path, record_type: Any) -> Any:
     """The record, or None if its file is absent or damaged."""
     try:
         envelope = msgspec.json.decode(path.read_bytes(), type=_Envelope)
-        if digest_bytes(bytes(envelope.record)) == envelope.sha256:
-            return msgspec.json.decode(envelope.record, type=record_type)
     except (FileNotFoundError, msgspec.DecodeError, UnicodeDecodeError):
-        pass
-    return None
+        return None
+    if digest_bytes(bytes(envelope.record)) != envelope.sha256:
+        return None
+    try:
+        return msgspec.json.decode(envelope.record, type=record_type)
+    except msgspec.DecodeError as error:
+        raise InputError(f"{path}: written by a later gridrank ({error}). Upgrade.") from error
 
 
 def publish(path: Path, record: Any) -> Any:

@@ -148,6 +148,11 @@ def _from_table(table: Table, protocol: Protocol) -> Iterator[Reported]:
     for identity, conditions in models.items():
         # A mean over fewer severities than the other models have would not be like theirs.
         whole = {name: own for name, own in conditions.items() if own.keys() == expected[name]}
+        for name in conditions.keys() - whole.keys():
+            lacking = some(sorted(expected[name] - conditions[name].keys()))
+            log.warning(
+                f"{table.path}: {labels[identity][0]!r} lacks severity {lacking} of {name!r}."
+            )
         yield _from_rows(*labels[identity], whole)
 
 

@@ -12,11 +12,10 @@ from gridrank.bundles.parquet import canonical_order, is_bundle, read_bundle, wr
 from gridrank.digests import digest_file
 from gridrank.errors import GridrankError, PredictionSchemaError, log
 from gridrank.plan.records import Cell, PredictionFile
-from gridrank.store.records import Condition, StoredBundle
+from gridrank.store.records import Condition, StoredBundle, samples_of
 from gridrank.store.shards import Shards
 from gridrank.tasks.family import Batch, TaskFamily
 from gridrank.work.context import Context
-from gridrank.work.scorer import samples_of
 from gridrank_kernels import Indices
 
 

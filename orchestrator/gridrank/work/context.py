@@ -35,7 +35,8 @@ class Context:
 
     def device(self, cell: Cell) -> str:
         wanted = self.plan.setups[cell.setup or 0].device
-        granted = os.environ.get("CUDA_VISIBLE_DEVICES", "") not in ("", "-1", "NoDevFiles")
+        visible = (os.environ.get(f"{maker}_VISIBLE_DEVICES", "") for maker in ("CUDA", "ROCR"))
+        granted = any(devices not in ("", "-1", "NoDevFiles") for devices in visible)
         return wanted if wanted != "auto" else "cuda" if granted else "cpu"
 
     def provenance(self, cell: Cell, *, predicting: bool) -> dict[str, Any]:

@@ -18,14 +18,13 @@ from gridrank.predict.build import SuiteInfo, build
 from gridrank.predict.command import Command, Listed
 from gridrank.predict.loop import Batcher, keep_freed_memory
 from gridrank.predict.samples import Input, Loader, read_input
-from gridrank.store.records import Evaluation
+from gridrank.store.records import Evaluation, samples_of
 from gridrank.store.shards import Shards
 from gridrank.suites.scores import read_attempt
 from gridrank.suites.verdict import judge
 from gridrank.tasks.family import Batch, TaskFamily
 from gridrank.work.bundling import read_predictions
 from gridrank.work.context import Context
-from gridrank.work.scorer import samples_of
 from gridrank_kernels import Indices
 
 _BATCHES_AHEAD = 2

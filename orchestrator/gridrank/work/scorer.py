@@ -12,7 +12,7 @@ import numpy as np
 from gridrank._version import __version__
 from gridrank.bundles.parquet import read_bundle
 from gridrank.statistics.resample import Part, Resampler
-from gridrank.store.records import CLEAN, Condition, Evaluation, Scores, SuiteRecord
+from gridrank.store.records import CLEAN, Evaluation, Scores, SuiteRecord, samples_of
 from gridrank.suites.digests import protocol_digest
 from gridrank.suites.format import EVALUATOR, OVERALL
 from gridrank.suites.verdict import (
@@ -144,10 +144,6 @@ class Scorer:
                 values = {key: finite(float(column[row])) for key, column in scores.items()}
                 results.append(_Result(values, [v if math.isfinite(v) else None for v in own]))
         return results
-
-
-def samples_of(conditions: Sequence[Condition]) -> Indices:
-    return np.unique(np.concatenate([np.asarray(c.samples, dtype=np.int64) for c in conditions]))
 
 
 def _mean(weighted: Sequence[tuple[_Result, float]]) -> _Result:

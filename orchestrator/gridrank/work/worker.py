@@ -27,9 +27,12 @@ class Request(msgspec.Struct):
 
 
 class Outcome(msgspec.Struct):
-    """`refused` is bad input, which a retry cannot mend. `lost` lacks an earlier step's work."""
+    """`refused` is bad input, which a retry cannot mend. `lost` lacks an earlier step's work.
 
-    kind: Literal["done", "refused", "raised", "died", "lost"]
+    `unstarted` found its worker gone, which says nothing about the step.
+    """
+
+    kind: Literal["done", "refused", "raised", "died", "lost", "unstarted"]
     error: str = ""
     warnings: list[str] = []
 

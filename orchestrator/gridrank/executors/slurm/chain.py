@@ -1,31 +1,33 @@
 """Submit a plan as a chain: prediction arrays, scoring arrays, and a fan-in."""
 
 import itertools
+import re
 from collections.abc import Iterable, Sequence
-from typing import Any
+from pathlib import Path
+from typing import Any, get_args
 
 import submitit
 
-from gridrank.config.schema import Resources, SlurmConfig
+from gridrank.config.schema import Resources, SlurmConfig, Stage
 from gridrank.digests import digest_value
-from gridrank.errors import InputError
 from gridrank.executors.runs import Run
 from gridrank.executors.slurm import commands
 from gridrank.executors.slurm.jobs import FanIn, Pack
+from gridrank.executors.slurm.options import OURS, sbatch_options
 from gridrank.files import atomic
 from gridrank.plan.records import Plan
 from gridrank.store import sealed
 from gridrank.store.records import JobRecord
 
 _SAMPLES_PER_TASK = {"predict": 5_000, "score": 250_000}
-_MOST_STEPS_PER_TASK = 100
-_OURS = {"array", "dependency", "job-name", "comment", "output", "error", "signal", "no-requeue"}
+_STEPS_PER_TASK = 100
+"""So that a step's fixed cost counts: it weighs this share of a usual task, at least."""
 
 
 class Chain:
     def __init__(self, plan: Plan, run: Run, config: SlurmConfig) -> None:
         self._plan, self._run, self._config = plan, run, config
-        self._job = plan.store, run.record.id, config.max_requeues
+        self._job = plan.store, run.record.id
         self._stage = "predict"
         self.jobs: list[str] = []
 
@@ -33,7 +35,7 @@ class Chain:
         plan, size = self._plan, commands.max_array_size()
         atomic.make_folder(self._run.layout.slurm)
         predicting: dict[int, set[str]] = {}
-        for stage in ("predict", "score"):
+        for stage in get_args(Stage):
             self._stage = stage
             for resources, packs in self._packs(stage):
                 previous: list[str] = []
@@ -56,17 +58,17 @@ class Chain:
 
     def refusal(self, error: Exception) -> str:
         lines = [line.removeprefix("sbatch: error:").strip() for line in str(error).splitlines()]
-        said = "; ".join(filter(None, lines)).rstrip(".")
+        said = "; ".join(dict.fromkeys(filter(None, lines))).rstrip(".")
         stage = self._stage.replace("-", "_")
         advice = f"Check executor.{stage} and the suites' `resources`."
-        if "limit" in said.lower() or "QOSMax" in said:
+        if re.search(r"limit|QOSMax|queue full|temporarily", said, re.IGNORECASE):
             advice = f"If it is a limit on jobs, raise executor.{stage}.samples_per_task. {advice}"
         return f"SLURM refused the {self._stage} jobs: {said}. No job is left queued. {advice}"
 
-    def _packs(self, stage: str) -> list[tuple[Resources, list[list[int]]]]:
+    def _packs(self, stage: Stage) -> list[tuple[Resources, list[list[int]]]]:
         """The stage's steps, by the resources that they ask for, packed into tasks."""
         plan = self._plan
-        shapes = [digest_value(suite.resources.get(stage)) for suite in plan.suites]  # type: ignore[call-overload]
+        shapes = [digest_value(suite.resources[stage]) for suite in plan.suites]
 
         def shape(number: int) -> str:
             return shapes[plan.cells[plan.steps[number].cells[0]].suite]
@@ -80,7 +82,10 @@ class Chain:
             packs: list[list[int]] = []
             load = float(most)
             for number in own:
-                weight = max(plan.steps[number].samples, most / _MOST_STEPS_PER_TASK)
+                weight = max(
+                    plan.steps[number].samples,
+                    min(most, _SAMPLES_PER_TASK[stage]) / _STEPS_PER_TASK,
+                )
                 if load + weight > most:
                     packs.append([])
                     load = 0
@@ -97,54 +102,30 @@ class Chain:
         after: Iterable[str],
     ) -> str:
         """Submit one array, and return its id."""
-        executor = submitit.SlurmExecutor(self._run.layout.slurm)
-        executor.update_parameters(**self._parameters(resources, sorted(after)))
-        jobs = [job.job_id for job in executor.submit_array(tasks)]
-        self.jobs += jobs
-        array = str(jobs[0].partition("_")[0])
-        sealed.publish(
-            self._run.layout.jobs / f"{array}.json", JobRecord(dict(zip(jobs, cells, strict=True)))
+        options = sbatch_options(resources, sorted(after))
+        executor = _Submitit(self._run.layout.slurm)
+        executor.update_parameters(
+            job_name=f"{commands.JOB_NAME}-{self._stage}",
+            comment=self._run.record.id,
+            time=None,  # or submitit asks for 5 minutes
+            wckey=None,
+            stderr_to_stdout=True,
+            signal_delay_s=self._config.warning_seconds,
+            array_parallelism=resources.array_parallelism or len(tasks),
+            setup=resources.setup,
+            # Since SLURM 22.05, srun no longer inherits the job's CPUs per task.
+            srun_args=[f"--cpus-per-task={resources.cpus}"] if resources.cpus else None,
+            additional_parameters=options,
         )
+        with commands.submitting_environment([*options, *OURS, "clusters"]):
+            jobs = [job.job_id for job in executor.submit_array(tasks)]
+        self.jobs += jobs
+        array, record = jobs[0].partition("_")[0], JobRecord(dict(zip(jobs, cells, strict=True)))
+        sealed.publish(self._run.layout.jobs / f"{array}.json", record)
         return array
 
-    def _parameters(self, asked: Resources, after: Sequence[str]) -> dict[str, Any]:
-        extra = {
-            str(key).lstrip("-").replace("_", "-"): value for key, value in asked.sbatch.items()
-        }
-        if ours := sorted(_OURS & extra.keys()):
-            raise InputError(f"gridrank sets the sbatch option {ours[0]!r} itself. Remove it.")
-        if asked.gpus and asked.gpus != int(asked.gpus):
-            raise InputError(
-                f"gpus is {asked.gpus}, but SLURM grants whole GPUs. Use `gres` for MPS."
-            )
-        options = {
-            "partition": asked.partition,
-            "account": asked.account,
-            "qos": asked.qos,
-            "constraint": asked.constraint,
-            "gres": asked.gres or (f"gpu:{int(asked.gpus)}" if asked.gpus else None),
-            "mem": asked.memory,
-            "cpus-per-task": asked.cpus,
-            "time": asked.time,
-            # Not afterok, which waits for ever on a failure until SLURM has forgotten it.
-            "dependency": "afterany:" + ":".join(after) if after else None,
-            "requeue": True,
-        } | extra
-        options = {
-            key: value for key, value in options.items() if value is not None and value is not False
-        }
-        if broken := [key for key, value in options.items() if not f"{key}{value}".isprintable()]:
-            raise InputError(f"The sbatch option {broken[0]!r} holds a line break. Remove it.")
-        return {
-            "job_name": f"{commands.JOB_NAME}-{self._stage}",
-            "comment": self._run.record.id,
-            "time": None,  # or submitit asks for 5 minutes
-            "wckey": None,
-            "stderr_to_stdout": True,
-            "signal_delay_s": self._config.warning_seconds,
-            "array_parallelism": asked.array_parallelism or 1_000_000,
-            "setup": asked.setup,
-            # Since SLURM 22.05, srun no longer inherits the job's CPUs per task.
-            "srun_args": [f"--cpus-per-task={asked.cpus}"] if asked.cpus else None,
-            "additional_parameters": options,
-        }
+
+class _Submitit(submitit.SlurmExecutor):
+    def _make_submission_command(self, submission_file_path: Path) -> list[str]:
+        limit = ["timeout", "--verbose", str(2 * commands.TIMEOUT_SECONDS)]
+        return limit + super()._make_submission_command(submission_file_path)

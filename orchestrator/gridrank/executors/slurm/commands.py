@@ -3,31 +3,42 @@
 import os
 import re
 import subprocess
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
 from submitit.helpers import clean_env
 
 from gridrank.errors import GridrankError
 
 JOB_NAME = "gridrank"
-_TIMEOUT_SECONDS = 120
+TIMEOUT_SECONDS = 120
 _DEFAULT_MAX_ARRAY_SIZE = 1001
 _RUNNING = {"RUNNING", "COMPLETING", "SIGNALING", "STAGE_OUT"}
+_NEVER_STARTS = re.compile(
+    r"held|^Partition(Time|Node)Limit|PartitionConfig|PerJob|Invalid|^Bad", re.I
+)
+_VARIABLE_NAMES = {"time": "TIMELIMIT", "mem": "MEM_PER_NODE", "array": "ARRAY_INX"}
 
 
-def queue() -> dict[str, tuple[bool, str]]:
-    """For each job in the queue: whether it is running, and its comment.
+class Queued(NamedTuple):
+    running: bool
+    reason: str
+    comment: str
 
-    Asking for ids is an error once SLURM has forgotten one, so this asks by name.
-    """
+    @property
+    def stuck(self) -> bool:
+        """Whether it will wait until somebody steps in."""
+        return not self.running and bool(_NEVER_STARTS.search(self.reason))
+
+
+def queue() -> dict[str, Queued]:
+    """Asking for ids is an error once SLURM has forgotten one, so this asks by name."""
     names = ",".join(f"{JOB_NAME}-{stage}" for stage in ("predict", "score", "fan-in"))
     # --all: some sites hide partitions.
-    output = _run(
-        "squeue", "--noheader", "--all", "--array", f"--name={names}", "--format=%i %T %k"
-    )
-    rows = (line.split(maxsplit=2) for line in output.splitlines())
-    return {row[0]: (row[1] in _RUNNING, "".join(row[2:])) for row in rows if row}
+    output = _run("squeue", "-h", "--all", "--array", f"--name={names}", "--format=%i|%T|%r|%k")
+    rows = (line.split("|", 3) for line in output.splitlines())
+    return {row[0]: Queued(row[1] in _RUNNING, *row[2:]) for row in rows if len(row) == 4}
 
 
 def cancel(jobs: Collection[str]) -> None:
@@ -50,16 +61,14 @@ def max_array_size() -> int:
 
 
 @contextmanager
-def submitting_environment() -> Iterator[None]:
-    """Hide the job that we may be in from the jobs that we submit, but keep the user's defaults."""
-    kept = {
-        name: value
-        for name, value in os.environ.items()
-        if name.startswith("SBATCH_") or name in ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT")
-    }
-    # These would override what makes our jobs findable and their logs ours.
-    for name in ("SBATCH_JOB_NAME", "SBATCH_ARRAY_INX", "SBATCH_OUTPUT", "SBATCH_ERROR"):
-        kept.pop(name, None)
+def submitting_environment(options: Iterable[str]) -> Iterator[None]:
+    """Hide the job that we may be in from those that we submit, but keep the user's defaults.
+
+    An SBATCH_ variable beats the script, so those of `options` are hidden too.
+    """
+    hidden = {f"SBATCH_{_VARIABLE_NAMES.get(o, o.upper().replace('-', '_'))}" for o in options}
+    site = ("SBATCH_", "SLURM_CONF", "SLURM_JWT", "SLURM_CLUSTERS")
+    kept = {name: os.environ[name] for name in os.environ.keys() - hidden if name.startswith(site)}
     with clean_env(["CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"]):
         os.environ.update(kept)
         yield
@@ -70,7 +79,7 @@ def _run(*command: str) -> str:
     environment = {k: v for k, v in os.environ.items() if not k.startswith(("SQUEUE_", "SCANCEL_"))}
     try:
         done = subprocess.run(
-            command, capture_output=True, text=True, timeout=_TIMEOUT_SECONDS, env=environment
+            command, capture_output=True, text=True, timeout=TIMEOUT_SECONDS, env=environment
         )
     except FileNotFoundError as error:
         raise GridrankError(f"{command[0]} is not on PATH. Run this on a SLURM cluster.") from error

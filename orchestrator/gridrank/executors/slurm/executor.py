@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from typing import NamedTuple
 
 from submitit.core.utils import FailedJobError
 
@@ -14,14 +14,24 @@ from gridrank.executors.slurm import commands
 from gridrank.executors.slurm.chain import Chain
 from gridrank.plan.records import Plan
 from gridrank.report.progress import Progress
-from gridrank.store import sealed
 from gridrank.store.journal import Journal
 from gridrank.store.layout import names_in
-from gridrank.store.records import JobRecord
+
+
+class _Job(NamedTuple):
+    """A submitted job. The fan-in has no cells, and one that has ended is not `queued`."""
+
+    id: str
+    run: Run
+    cells: list[str]
+    queued: commands.Queued | None
 
 
 class Slurm(Executor):
     detaches = True
+
+    def __init__(self) -> None:
+        self._warned: set[str] = set()
 
     def parallelism(self, config: SlurmConfig) -> int:
         return 16
@@ -29,24 +39,18 @@ class Slurm(Executor):
     def execute(self, plan: Plan, run: Run, config: SlurmConfig, progress: Progress) -> None:
         if "%" in plan.store or "\\" in plan.store or not plan.store.isprintable():
             raise InputError(
-                f"{plan.store!r}: SLURM rewrites % and \\ in a log's path. Move the store."
+                f"{plan.store!r}: SLURM rewrites % and \\ in log paths. Move the store."
             )
         chain = Chain(plan, run, config)
         try:
-            with commands.submitting_environment():
-                chain.submit()
+            chain.submit()
         except BaseException as error:
-            # By comment too: an interrupt may have come between sbatch and its answer.
-            with suppress(GridrankError):
-                queued = [job for job, (_, own) in commands.queue().items() if own == run.record.id]
-                commands.cancel([*chain.jobs, *queued])
-            run.end()
+            _take_back(chain.jobs, run)
             if isinstance(error, FailedJobError):
                 raise InputError(chain.refusal(error)) from error
             raise
-        log.info(
-            f"Submitted {count(len(chain.jobs) - 1, 'task')} and the fan-in job {chain.jobs[-1]}."
-        )
+        tasks = count(len(chain.jobs) - 1, "task")
+        log.info(f"Submitted {tasks} and the fan-in job {chain.jobs[-1]}.")
 
     def wait(self, runs: Sequence[Run], config: SlurmConfig, progress: Progress) -> None:
         """Watch the store, which is cheap, and ask the scheduler only now and then."""
@@ -54,55 +58,82 @@ class Slurm(Executor):
         cells = {key for run in runs for key in run.record.cells}
         left, ids = set(cells), {run.record.id for run in runs}
         started = asked = time.monotonic()
-        # A run's fan-in removes its plan.
-        while any(run.layout.plan.exists() for run in runs):
+        going = True
+        while going:
             waited = time.monotonic() - started
-            time.sleep(min(0.2 + waited / 20, 10, config.poll_seconds))
-            journal.refresh()
-            left = {key for key in left if not store.evaluation(key).exists()}
-            failed = sum(
-                (f := journal.failures.get(key)) is not None and f.run in ids for key in left
-            )
-            done = len(cells) - len(left)
-            progress.observe(done, failed, len(cells), (done + failed) / len(cells))
-            if time.monotonic() - asked >= min(max(5, waited / 2), config.poll_seconds):
+            time.sleep(min(0.1 + waited / 50, 10, config.poll_seconds))
+            going = any(run.layout.plan.exists() for run in runs)  # a fan-in removes its plan
+            if going and time.monotonic() - asked >= min(max(5, waited / 2), config.poll_seconds):
                 asked = time.monotonic()
                 try:
-                    if not _queued(runs):
-                        return
+                    going = any(job.queued for job in self._jobs(runs))
                 except GridrankError as error:
                     log.warning(f"{error} Will ask again.")
+            journal.refresh()
+            # Listing a folder also makes NFS forget that a file in it was once absent.
+            folders = {store.evaluation(key).parent for key in left}
+            left -= {name.removesuffix(".json") for folder in folders for name in names_in(folder)}
+            failed = sum(
+                key in journal.failures and journal.failures[key].run in ids for key in left
+            )
+            progress.observe(len(cells) - len(left), failed, len(cells))
 
     def activity(self, runs: Sequence[Run]) -> Activity:
-        found: Activity = {}
-        for run, running, cells in _queued(runs).values():
-            busy = (
-                {name.partition(".")[0] for name in names_in(run.layout.running)} if running else ()
-            )
-            for key in cells:
-                if run.layout.cell_name(key) in busy:
-                    found[key] = "running", run
-                found.setdefault(key, ("queued", run))
-        return found
+        return _activity(self._jobs(runs))
+
+    def claims(self, runs: Sequence[Run]) -> Activity:
+        jobs = self._jobs([run for run in runs if not run.layout.cancelled.exists()])
+        # A driver that was killed while submitting leaves a chain without its end.
+        whole = {job.run.record.id for job in jobs if job.queued and not job.cells}
+        return _activity([job for job in jobs if job.run.record.id in whole])
 
     def cancel(self, runs: Sequence[Run]) -> None:
         super().cancel(runs)  # submitit ignores SIGTERM, so a task would work on until SIGKILL
-        commands.cancel(_queued(runs))
+        commands.cancel([job.id for job in self._jobs(runs) if job.queued])
+
+    def _jobs(self, runs: Iterable[Run]) -> list[_Job]:
+        submitted = [
+            (job, run, cells)
+            for run in runs
+            if run.layout.plan.exists()
+            for job, cells in run.jobs().items()
+        ]
+        queue, jobs = commands.queue() if submitted else {}, []
+        for job, run, cells in submitted:
+            # Job ids are used again, so a job is ours only with our comment.
+            queued = queue[job] if job in queue and queue[job].comment == run.record.id else None
+            jobs.append(_Job(job, run, cells, queued))
+            if queued and queued.stuck and queued.reason not in self._warned:
+                self._warned.add(queued.reason)
+                log.warning(f"Job {job} will not start as it is: SLURM says {queued.reason}.")
+        return jobs
 
 
-def _queued(runs: Iterable[Run]) -> dict[str, tuple[Run, bool, list[str]]]:
-    """The jobs of these runs that have yet to end, with their cells."""
-    submitted = {
-        job: (run, cells)
-        for run in runs
-        if run.layout.plan.exists()
-        for name in names_in(run.layout.jobs)
-        if (record := sealed.read(run.layout.jobs / name, JobRecord))
-        for job, cells in record.jobs.items()
-    }
-    queue = commands.queue() if submitted else {}
-    return {
-        job: (run, queue[job][0], cells)
-        for job, (run, cells) in submitted.items()
-        if job in queue and queue[job][1] == run.record.id  # job ids are used again
-    }
+def _activity(jobs: Sequence[_Job]) -> Activity:
+    found: Activity = {}
+    for run in {job.run.record.id: job.run for job in jobs}.values():
+        own, busy = [job for job in jobs if job.run is run], run.busy_cells()
+        # A job that ended without a result leaves its cells undone, whatever is queued after it.
+        cut_short = [j for j in own if not j.queued and not run.layout.job_result(j.id).exists()]
+        lost = {key for job in cut_short for key in job.cells}
+        for job in own:
+            for key in set(job.cells) - lost if job.queued else ():
+                if job.queued and job.queued.running and key in busy:
+                    found[key] = "running", run
+                found.setdefault(key, ("queued", run))
+    return found
+
+
+def _take_back(jobs: Sequence[str], run: Run) -> None:
+    try:
+        commands.cancel(jobs)
+        # An interrupt may have come between sbatch and its answer.
+        queue = commands.queue()
+        commands.cancel([job for job in queue if queue[job].comment == run.record.id])
+    except GridrankError as error:
+        if jobs:
+            raise GridrankError(
+                f"The submission broke off, and then {error} Jobs from {jobs[0]} on may be "
+                "queued: run `gridrank cancel` when SLURM answers again."
+            ) from error
+    run.end()

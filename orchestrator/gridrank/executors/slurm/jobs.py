@@ -1,11 +1,12 @@
 """What runs inside a SLURM job. submitit pickles these, so they hold only paths and numbers."""
 
 import logging
-import os
 import signal
 import sys
 from dataclasses import dataclass
 from pathlib import Path
+
+import submitit
 
 from gridrank.errors import CellsFailedError, GridrankError, count, log
 from gridrank.executors.local import cores, run_on
@@ -19,12 +20,13 @@ from gridrank.store.journal import Journal
 from gridrank.store.layout import Layout
 from gridrank.work.worker import Worker
 
+_STALLS = 3
+
 
 @dataclass
 class _Job:
     store: str
     run_id: str
-    max_requeues: int
 
     def __call__(self) -> None:
         log.addHandler(logging.StreamHandler(sys.stderr))
@@ -32,26 +34,34 @@ class _Job:
         run = read_run(Layout(Path(self.store)), self.run_id)
         if run is None:
             raise FileNotFoundError(f"This node cannot see the run {self.run_id} in {self.store}.")
-        signal.signal(signal.SIGUSR2, self._requeue)
+        # submitit's own handler needs a time limit, and we may leave that to the cluster.
+        signal.signal(signal.SIGUSR2, lambda *_: _requeue(run, self.steps_ended()))
         self.work(run)
 
-    def _requeue(self, *_: object) -> None:
-        """On the warning of a time limit or of pre-emption. The store knows what is left to do.
-
-        submitit's own handler cannot do without a time limit, and we leave that to the cluster.
-        """
-        if int(os.environ.get("SLURM_RESTART_COUNT", "0")) >= self.max_requeues:
-            log.info(f"Requeued {self.max_requeues} times already, so working on to the end.")
-            return
-        try:
-            commands.requeue(os.environ["SLURM_JOB_ID"])
-        except GridrankError as error:
-            log.info(f"{error} Working on to the end.")
-        else:
-            sys.exit("Requeued, to go on from the last finished shard.")
+    def steps_ended(self) -> int:
+        return 0
 
     def work(self, run: Run) -> None:
         raise NotImplementedError
+
+
+def _requeue(run: Run, steps_ended: int) -> None:
+    """On the warning of a time limit or of pre-emption. The store knows what is left to do."""
+    # For a task of an array, SLURM_JOB_ID may be the whole array's. This is the task's own.
+    job = submitit.JobEnvironment().job_id
+    with run.layout.job_progress(job).open("a+") as notes:
+        print(steps_ended, file=notes)
+        notes.seek(0)
+        stalled = notes.read().split()[-_STALLS:] == [str(steps_ended)] * _STALLS
+    if stalled:
+        log.info("Not requeued again: no step ends in time. Raise `time`, or lower `shard_size`.")
+        return
+    try:
+        commands.requeue(job)
+    except GridrankError as error:
+        log.info(f"{error} Working on to the end.")
+    else:
+        sys.exit("Requeued, to go on from the last finished shard.")
 
 
 @dataclass
@@ -59,10 +69,16 @@ class Pack(_Job):
     """Some steps of one stage, one after another."""
 
     steps: list[int]
+    _schedule: Schedule | None = None
+
+    def steps_ended(self) -> int:
+        return len(self.steps) - self._schedule.open.total() if self._schedule else 0
 
     def work(self, run: Run) -> None:
         plan = Plan.read(run.layout.plan)
-        schedule = Schedule(plan, run, self.steps, Progress(plan))
+        self._schedule = schedule = Schedule(plan, run, self.steps, Progress(plan))
+        # Pre-emption starts with SIGTERM, which kills the worker. We work on until SIGKILL.
+        signal.signal(signal.SIGTERM, lambda *_: setattr(schedule, "terminating", True))
         if not run.layout.succeeded.exists():
             schedule.stop_if_all_fail_alike(Journal(run.store).failures.values())
         run_on([(Worker(cores()), ["predict", "score"])], schedule, run)
@@ -72,7 +88,7 @@ class FanIn(_Job):
     """Runs after the others however they ended, so it looks for itself at what is complete."""
 
     def work(self, run: Run) -> None:
-        from gridrank.report.leaderboard import fan_in
+        from gridrank.report.fan_in import fan_in
         from gridrank.report.terminal import terminal
 
         store = Store(run.store.root)

@@ -11,9 +11,9 @@ from gridrank._version import __version__
 from gridrank.errors import printable
 from gridrank.ranking.board import Board, Entry, Unranked
 from gridrank.ranking.fixes import fixes_for
+from gridrank.ranking.flat import flatten
 from gridrank.ranking.overview import overview
 from gridrank.report import wording
-from gridrank.report.flat import flatten
 from gridrank.report.steps import training_runs
 from gridrank.store.records import Scores
 from gridrank.suites.format import OVERALL

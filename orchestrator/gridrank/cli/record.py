@@ -1,0 +1,46 @@
+"""`gridrank record` and `gridrank withdraw`."""
+
+from pathlib import Path
+
+import click
+
+from gridrank.cli.options import PATH, store_option
+from gridrank.errors import printable
+
+
+@click.command()
+@click.argument("scores", type=PATH)
+@click.option("--suite", required=True, metavar="FILE", help="A suite file, or a stored suite.")
+@store_option
+@click.option("--attest", is_flag=True, help="Vouch for the scores: their evidence is not checked.")
+@click.option(
+    "--supersede", is_flag=True, help="Withdraw each model's ranked attempt for this one."
+)
+def record(scores: Path, suite: str, store: Path, attest: bool, supersede: bool) -> None:
+    """Take finished scores, as CSV or as JSON in Visin's shape."""
+    from gridrank.commands.record import record_scores
+    from gridrank.report.fan_in import fan_in
+    from gridrank.store.folder import Store
+
+    opened = Store(store)
+    for label, verdict in record_scores(scores, suite, opened, attest=attest, supersede=supersede):
+        warnings = [str(w) for w in verdict.warnings if not w.code.endswith("-evidence")]
+        remark = f" (warning: {', '.join(warnings)})" if warnings else ""
+        click.echo(printable(f"{label}: {verdict}{remark}"))
+    fan_in(opened)
+
+
+@click.command()
+@click.argument("model")
+@click.argument("suite", required=False)
+@store_option
+def withdraw(model: str, suite: str | None, store: Path) -> None:
+    """Take a model off the boards, until a grid or record names it again. Nothing is deleted."""
+    from gridrank.commands.record import withdraw_model
+    from gridrank.report.fan_in import fan_in
+    from gridrank.store.folder import Store
+
+    opened = Store.existing(store)
+    suites = withdraw_model(opened, model, suite)
+    fan_in(opened)
+    click.echo(printable(f"Withdrew {model} from {', '.join(suites)}."))

@@ -1,0 +1,49 @@
+"""Turn a stage's resources into sbatch options."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from gridrank.config.schema import Resources
+from gridrank.errors import InputError
+
+OURS = (
+    "array",
+    "dependency",
+    "job-name",
+    "comment",
+    "output",
+    "error",
+    "signal",
+    "no-requeue",
+    "wait",
+)
+"""What makes our jobs findable and able to requeue, so that a user may not set it."""
+
+
+def sbatch_options(asked: Resources, after: Sequence[str]) -> dict[str, Any]:
+    extra = {str(key).lstrip("-").replace("_", "-"): value for key, value in asked.sbatch.items()}
+    if ours := [name for name in OURS if name in extra]:
+        raise InputError(f"gridrank sets the sbatch option {ours[0]!r} itself. Remove it.")
+    if "clusters" in extra:
+        raise InputError("Choose a cluster with SLURM_CLUSTERS, which squeue and scancel read too.")
+    if asked.gpus and asked.gpus != int(asked.gpus):
+        raise InputError(f"gpus is {asked.gpus}, but SLURM grants whole GPUs. Use `gres` for MPS.")
+    options = {
+        "partition": asked.partition,
+        "account": asked.account,
+        "qos": asked.qos,
+        "constraint": asked.constraint,
+        "gres": asked.gres or (f"gpu:{int(asked.gpus)}" if asked.gpus else None),
+        "mem": asked.memory,
+        "cpus-per-task": asked.cpus,
+        "time": asked.time,
+        # Not afterok, which waits for ever on a failure until SLURM has forgotten it.
+        "dependency": "afterany:" + ":".join(after) if after else None,
+        "requeue": True,
+    } | extra
+    given = {
+        key: value for key, value in options.items() if value is not None and value is not False
+    }
+    if broken := [key for key, value in given.items() if not f"{key}{value}".isprintable()]:
+        raise InputError(f"The sbatch option {broken[0]!r} holds a line break. Remove it.")
+    return given
