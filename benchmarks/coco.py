@@ -125,21 +125,23 @@ def grid():
     folder, peers = workload(models=MODELS), {}
     for peer in PEERS:
         # A short trial picks each peer's fastest way, which then runs in full.
-        ways = [(way, processes) for way in WAYS[peer] for processes in {1, CORES}]
-        trial = min(2 * CORES, MODELS)
-        way, processes = min(ways, key=lambda w: job("loop", folder, peer, w[0], trial, w[1])[0])
-        peers[peer] = job("loop", folder, peer, way, MODELS, processes), way, processes
+        way = min(WAYS[peer], key=lambda way: job("loop", folder, peer, way, 2, 1).seconds)
+        peers[peer] = job("loop", folder, peer, way, MODELS, 1), way
     fastest = min(peers, key=lambda peer: peers[peer][0].seconds)
-    for peer, (measured, way, processes) in peers.items():
+    for peer, (measured, way) in peers.items():
         if peer == fastest:  # best of two, as for gridrank
-            measured = min(measured, job("loop", folder, peer, way, MODELS, processes))
+            measured = min(measured, job("loop", folder, peer, way, MODELS, 1))
             theirs = measured.seconds
         agree(plain_grid("json").result, measured.result, peer)
-        show(f"{peer} (method {way}, processes {processes})", f"{measured.seconds:7.2f} s")
+        show(f"{peer}'s loop, with its own threads ({way})", f"{measured.seconds:7.2f} s")
+    pool = best(2, lambda: job("loop", folder, fastest, peers[fastest][1], MODELS, CORES)).seconds
+    show(f"{fastest} in a pool of {CORES} processes", f"{pool:7.2f} s")
     agree(plain_grid("json").result, plain_grid("parquet").result, "the grid from bundles")
     for source, suffix, least in (("JSON", "json", 1.5), ("bundles", "parquet", 4)):
-        show(f"gridrank from {source}", f"{plain_grid(suffix).seconds:7.2f} s")
-        target(f"{fastest} / gridrank from {source}", theirs / plain_grid(suffix).seconds, least)
+        ours = plain_grid(suffix).seconds
+        show(f"gridrank from {source}", f"{ours:7.2f} s")
+        target(f"{fastest}'s loop / gridrank from {source}", theirs / ours, least)
+        show(f"its pool / gridrank from {source}", f"{pool / ours:7.2f} x")
 
 
 def warm():

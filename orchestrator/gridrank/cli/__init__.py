@@ -1,5 +1,7 @@
 """The `gridrank` command. Each subcommand is imported only when it is called."""
 
+import atexit
+import gc
 import logging
 import os
 import pkgutil
@@ -9,6 +11,7 @@ import click
 
 from gridrank._version import __version__
 from gridrank.errors import GridrankError, InputError, log, printable
+from gridrank.startup import collect_rarely
 
 _COMMANDS = {
     "demo": "run:demo",
@@ -56,6 +59,9 @@ def _root() -> None:
 
 
 def main() -> None:
+    collect_rarely()
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin, and we need none
+    atexit.register(gc.freeze)  # spares the last collection
     log.addHandler(_Stderr())
     log.setLevel(logging.INFO)
     log.propagate = False

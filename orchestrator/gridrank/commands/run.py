@@ -130,7 +130,7 @@ def _work(
     if mode.dry_run:
         return [], []
     planner.declare()
-    runs = [start_run(store.layout, plan, config.name)] if free else []
+    runs = [start_run(store.layout, plan, planner.tasks, config.name)] if free else []
     with Progress(plan) as progress:
         for run in runs:
             try:

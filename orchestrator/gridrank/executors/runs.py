@@ -4,7 +4,9 @@ import os
 import platform
 import time
 import uuid
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -13,6 +15,10 @@ from gridrank.plan.records import Plan
 from gridrank.store import sealed
 from gridrank.store.layout import Layout, RunLayout, names_in
 from gridrank.store.records import JobRecord, RunRecord
+from gridrank.work import prepared
+
+if TYPE_CHECKING:
+    from gridrank.tasks.family import TaskFamily
 
 
 @dataclass(frozen=True)
@@ -36,11 +42,18 @@ class Run:
 
     def end(self) -> None:
         """Remove what only running steps need."""
-        for path in (*self.layout.slurm.glob("*.pkl"), self.layout.heartbeat, self.layout.plan):
+        for path in (
+            *self.layout.folder.glob("*.pkl"),
+            *self.layout.slurm.glob("*.pkl"),
+            self.layout.heartbeat,
+            self.layout.plan,
+        ):
             path.unlink(missing_ok=True)
 
 
-def start_run(store: Layout, plan: Plan, executor: str) -> Run:
+def start_run(
+    store: Layout, plan: Plan, tasks: Sequence["TaskFamily | None"], executor: str
+) -> Run:
     now = time.time()
     run_id = f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime(now))}-{uuid.uuid4().hex[:6]}"
     cells = [cell.key for cell in plan.pending()]
@@ -48,10 +61,10 @@ def start_run(store: Layout, plan: Plan, executor: str) -> Run:
     for folder in (run.layout.logs, run.layout.running):
         atomic.make_folder(folder)
     # A predictor's settings may hold a secret, so only its owner may read the plan.
-    with atomic.temporary_beside(run.layout.plan) as temporary:
-        temporary.touch(mode=0o600)
-        temporary.write_bytes(msgspec.json.encode(plan))
-        atomic.replace(temporary, run.layout.plan, private=True)
+    atomic.write_private(run.layout.plan, msgspec.json.encode(plan))
+    for at in {cell.suite for cell in plan.pending()}:
+        if (task := tasks[at]) and plan.suites[at].truth_file:
+            prepared.save(run.layout.prepared_truth(at), task)
     run.layout.heartbeat.touch()
     sealed.publish(run.layout.record, run.record)
     return run

@@ -21,9 +21,9 @@ def temporary_beside(path: Path) -> Iterator[Path]:
         temporary.unlink(missing_ok=True)
 
 
-def replace(temporary: Path, path: Path, *, private: bool = False) -> None:
+def replace(temporary: Path, path: Path) -> None:
     """Put a finished file in place, over any that is there."""
-    _finish(temporary, private)
+    _finish(temporary)
     temporary.replace(path)
 
 
@@ -48,6 +48,15 @@ def write(path: Path, data: bytes) -> None:
     with temporary_beside(path) as temporary:
         temporary.write_bytes(data)
         replace(temporary, path)
+
+
+def write_private(path: Path, data: bytes) -> None:
+    """Write a file that only its owner can read."""
+    with temporary_beside(path) as temporary:
+        temporary.touch(mode=0o600)
+        temporary.write_bytes(data)
+        _sync(temporary)
+        temporary.replace(path)
 
 
 def write_once(path: Path, data: bytes) -> bool:
@@ -76,8 +85,11 @@ def share_with_group(path: Path) -> None:
             path.chmod(stat.S_IMODE(path.stat().st_mode) | mode)
 
 
-def _finish(temporary: Path, private: bool = False) -> None:
-    if not private:
-        share_with_group(temporary)
+def _finish(temporary: Path) -> None:
+    share_with_group(temporary)
+    _sync(temporary)
+
+
+def _sync(temporary: Path) -> None:
     with temporary.open("rb") as file:
         os.fsync(file.fileno())

@@ -113,8 +113,8 @@ def subsets(
     return None
 
 
-def transformed(grid: Grid, config: SuiteConfig) -> dict[str, Transformed]:
-    found = {}
+def transformed(grid: Grid, suite: str) -> dict[str, Transformed]:
+    config, found = grid.config.suites[suite], {}
     if bad := [s for s in config.severities if not 1 <= s <= 5] if config.corruptions else []:
         raise InputError(f"severities holds {some(bad)}. Corruptions have severities 1 to 5.")
     for name in _corruption_names(config.corruptions):
@@ -127,6 +127,7 @@ def transformed(grid: Grid, config: SuiteConfig) -> dict[str, Transformed]:
         if name in (CLEAN, *found):
             raise InputError(f"transforms.{name}: a condition has that name already. Rename it.")
         found[name] = _views(grid, name, settings)
+        found[name].description = grid.shown["suites"][suite]["transforms"][name]
     return found
 
 

@@ -20,6 +20,7 @@ from gridrank.store.digest_cache import DigestCache
 from gridrank.store.folder import Store
 from gridrank.store.journal import Journal
 from gridrank.store.records import BoardEntry, Declaration
+from gridrank.tasks.family import TaskFamily
 
 
 class Planner:
@@ -32,6 +33,8 @@ class Planner:
         self.plan = Plan(
             str(self.store.layout.root), [], [], [], [], executor.retries, executor.stop_after
         )
+        self.tasks: list[TaskFamily | None] = []
+        """Each suite's ground truth, as read."""
         self._digests = DigestCache(self.store.layout)
         self._suites: dict[str, int] = {}
         self._carried: dict[int, list[Declaration]] = {}
@@ -62,8 +65,9 @@ class Planner:
             )
         for name in config.suites:
             if sources := prediction_sources(grid, name):
-                at = self._suite(grid, name, None, _conditions(config.suites[name], sources))
-                self._digests.files([p for s in sources for p in s.paths.values() if p.is_file()])
+                files = [p for source in sources for p in source.paths.values() if p.is_file()]
+                with self._digests.reading_ahead(files):
+                    at = self._suite(grid, name, None, _conditions(config.suites[name], sources))
                 with _naming(name):
                     for source in sources:
                         yield cells.file_cell(
@@ -107,6 +111,7 @@ class Planner:
                 self._refuse_rival(suite.entry)
             self._suites[key] = len(self.plan.suites)
             self.plan.suites.append(suite)
+            self.tasks.append(planner.task)
         return self._suites[key]
 
     def _refuse_rival(self, entry: BoardEntry) -> None:

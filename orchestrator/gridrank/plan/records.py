@@ -26,6 +26,8 @@ class SuitePlan(msgspec.Struct):
     """A digest of the rows and columns that its bundles have."""
     classes: str = ""
     """A digest of the task and its class names, by which built-in predictors map their own."""
+    truth_file: str | None = None
+    """The digest of the ground truth's bytes, if it is one file."""
     inputs: dict[int, Input] = {}
     transforms: dict[str, Transform] = {}
     resources: dict[Stage, Resources] = {}

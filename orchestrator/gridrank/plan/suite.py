@@ -30,7 +30,10 @@ class SuitePlanner:
         self._grid, self._name, self._layout, self._digests = grid, name, layout, digests
         self._config = config = grid.config.suites[name]
         self._pinned = read_suite(grid.path(config.file)) if config.file else None
-        self._transformed = conditions.transformed(grid, config)
+        self._truth_file: str | None = None
+        self.task: TaskFamily | None = None
+        """The ground truth, once it has been read."""
+        self._transformed = conditions.transformed(grid, name)
 
     def plan(
         self, *, predicts: bool, per_condition: Sequence[str] = (), afresh: bool = False
@@ -131,7 +134,10 @@ class SuitePlanner:
         known = family_class(name).Options.__struct_fields__
         inherited = (pinned and pinned.own.options) or {}
         options = {key: value for key, value in inherited.items() if key in known}
-        return open_task(name, self._grid.path(config.ground_truth), options | config.options)
+        path = self._grid.path(config.ground_truth)
+        self._truth_file = self._digests.content(path) if path.is_file() else None
+        self.task = open_task(name, path, options | config.options)
+        return self.task
 
     def _members(
         self, task: TaskFamily, subsets: dict[str, Member] | None, per_condition: Sequence[str]
@@ -252,7 +258,7 @@ class SuitePlanner:
             plan.views[view] = digest_value(ids, samples_given, transform, layout)
             plan.sizes[view] = len(samples_of(users))
         plan.samples = digest_value(rows_by_view, layout)
-        code = sorted({transform.code.digest for transform in plan.transforms.values()})
+        code = sorted(transform.identity for transform in plan.transforms.values())
         plan.entry = msgspec.structs.replace(
             plan.entry,
             standard=standard,
@@ -278,6 +284,7 @@ class SuitePlanner:
             ground_truth=config.ground_truth and str(self._grid.path(config.ground_truth)),
             views={},
             sizes={},
+            truth_file=self._truth_file,
             resources={
                 s: executor.of(s).overridden_by(config.resources.of(s)) for s in get_args(Stage)
             },

@@ -1,8 +1,7 @@
 """Call a predictor on batches of samples."""
 
-import ctypes
+import copy
 import itertools
-import platform
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -12,8 +11,6 @@ from gridrank.predict.build import Predictor
 from gridrank.predict.samples import Sample
 
 Outputs = list[dict[str, Any]]
-
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 class Batcher:
@@ -62,12 +59,16 @@ class Batcher:
         return [{key: _plain(value) for key, value in output.items()} for output in outputs]
 
 
-def keep_freed_memory() -> None:
-    """By default glibc gives each batch's buffers back, and the next batch faults them in again."""
-    if platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL(None)
-        libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
-        libc.mallopt(_M_TRIM_THRESHOLD, 256 << 20)
+def gathered(batches: Iterable[Outputs], size: int) -> Iterator[Outputs]:
+    """Join small batches. They are copied, since a predictor may write into its buffers again."""
+    held: Outputs = []
+    for outputs in batches:
+        held += copy.deepcopy(outputs)
+        if len(held) >= size:
+            yield held
+            held = []
+    if held:
+        yield held
 
 
 def _is_out_of_memory(error: Exception) -> bool:

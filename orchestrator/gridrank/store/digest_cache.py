@@ -2,9 +2,9 @@
 
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
+from contextlib import contextmanager
 from pathlib import Path
 
 from gridrank.digests import digest_file, digest_value
@@ -22,11 +22,8 @@ _READERS = 8
 class DigestCache:
     def __init__(self, layout: Layout) -> None:
         self._path = layout.digest_cache
+        self._known = self._load()
         self._learnt: _Known = {}
-
-    @cached_property
-    def _known(self) -> _Known:
-        return self._load()
 
     def files(self, paths: Sequence[Path]) -> list[str]:
         try:
@@ -37,6 +34,13 @@ class DigestCache:
                 return [digest or next(read) for digest in found]
         except OSError as error:
             raise InputError(f"{error.filename}: {error.strerror}. Check the path.") from error
+
+    @contextmanager
+    def reading_ahead(self, paths: Sequence[Path]) -> Iterator[None]:
+        """Digest these files on other cores while the block runs."""
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(self.files, paths)
+            yield
 
     def content(self, location: Path) -> str:
         """The digest of a file, or of the names and digests of a folder's files."""

@@ -94,12 +94,18 @@ class Store:
         return bundle if bundle and self.holds(bundle) else None
 
     def put_bundle(
-        self, prediction_key: str, write: Callable[[Path], object], provenance: dict[str, object]
+        self,
+        prediction_key: str,
+        write: Callable[[Path], str | None],
+        provenance: dict[str, object],
     ) -> StoredBundle:
-        """Store what `write` writes. The bundle returned is another's if that came first."""
+        """Store what `write` writes; it returns the digest if it knows it.
+
+        The bundle returned is another's if that came first.
+        """
         with atomic.temporary_beside(atomic.make_folder(self.layout.bundles) / "new") as temporary:
-            write(temporary)
-            own = StoredBundle(digest_file(temporary), temporary.stat().st_size, provenance)
+            sha256 = write(temporary) or digest_file(temporary)
+            own = StoredBundle(sha256, temporary.stat().st_size, provenance)
             path = self.layout.bundle(own.sha256)
             atomic.make_folder(path.parent)
             # The name is the digest, so replacing can only ever mend.

@@ -67,13 +67,15 @@ def _import(
     task: TaskFamily,
     files: Sequence[PredictionFile],
     users: Sequence[Condition],
-) -> None:
+) -> str | None:
     order, first = canonical_order(task, samples_of(users)), Path(files[0].path)
-    if files[0].condition is None and is_bundle(first):
+    if copied := files[0].condition is None and is_bundle(first):
         # As it stands, so that its hash is the one that its owner knows.
         shutil.copyfile(first, target)
-        if unused := [name for name in task.conversions if getattr(task.options, name)]:
-            log.warning(f"{first} is a bundle, so the option {unused[0]} does not apply to it.")
+        usual = task.Options()
+        for name in task.conversions:
+            if getattr(task.options, name) != getattr(usual, name):
+                log.warning(f"The option {name} does not apply to a bundle, and was not used.")
     elif files[0].condition is None:
         write_bundle(target, task, read_predictions(first, task, order))
     else:
@@ -86,6 +88,7 @@ def _import(
         write_bundle(target, task, [_ordered(task, batches, order)])
     for file in files:
         context.verify(file.path, file.digest)
+    return files[0].digest if copied else None
 
 
 def _ordered(task: TaskFamily, batches: Sequence[Batch], order: Indices) -> Batch:

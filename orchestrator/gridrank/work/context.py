@@ -14,6 +14,7 @@ from gridrank.store.digest_cache import DigestCache
 from gridrank.store.folder import Store
 from gridrank.store.layout import RunLayout
 from gridrank.tasks.registry import open_task
+from gridrank.work import prepared
 from gridrank.work.scorer import Scorer
 
 _SUITES_KEPT = 8
@@ -65,7 +66,10 @@ class Context:
         scoring = suite.record.scoring
         assert scoring is not None
         assert suite.ground_truth is not None
-        task = open_task(scoring.task, Path(suite.ground_truth), scoring.options)
+        path = Path(suite.ground_truth)
+        unchanged = suite.truth_file is not None and self.digests.content(path) == suite.truth_file
+        task = prepared.load(self.run.prepared_truth(at)) if unchanged else None
+        task = task or open_task(scoring.task, path, scoring.options)
         if task.labels_digest(self.digests.files) != scoring.labels:
             raise InputError(
                 f"{suite.ground_truth} has changed since the run was planned. Run it again."

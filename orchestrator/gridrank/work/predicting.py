@@ -9,14 +9,14 @@ from typing import Any
 
 import msgspec
 
-from gridrank.bundles.contract import conform, naming_rows
+from gridrank.bundles.contract import rows_from_outputs
 from gridrank.bundles.parquet import canonical_order, write_bundle
 from gridrank.errors import InputError
 from gridrank.files import atomic
 from gridrank.plan.records import Cell, Setup, Step, SuitePlan
 from gridrank.predict.build import SuiteInfo, build
 from gridrank.predict.command import Command, Listed
-from gridrank.predict.loop import Batcher, keep_freed_memory
+from gridrank.predict.loop import Batcher, gathered
 from gridrank.predict.samples import Input, Loader, read_input
 from gridrank.store.records import Evaluation, samples_of
 from gridrank.store.shards import Shards
@@ -34,7 +34,6 @@ class Predicting:
     """Keeps the last predictor loaded, since a checkpoint's shards come one after another."""
 
     def __init__(self, context: Context) -> None:
-        keep_freed_memory()
         self._context = context
         self._loader = Loader(int(os.environ.get("OMP_NUM_THREADS", "1")))
         self._loaded: tuple[object, Batcher] | None = None
@@ -74,14 +73,12 @@ class Predicting:
         source = f"The output of {self._setup(cell).predictor.target}"
         inputs = zip((suite.inputs[i] for i in samples), _fields(task, samples), strict=True)
         transform, ahead = suite.transforms.get(view), _BATCHES_AHEAD * batcher.batch_size
-        for outputs in batcher.predict(
-            self._loader.load(inputs, transform, ahead, batcher.prepare)
-        ):
+        batches = batcher.predict(self._loader.load(inputs, transform, ahead, batcher.prepare))
+        # A table costs by the column, and a classifier has one for each class.
+        for outputs in gathered(batches, 256) if len(task.schema) > 32 else batches:
             own = samples[done : done + len(outputs)]
             done += len(outputs)
-            with naming_rows(task, own, source):
-                table = task.from_outputs(own, outputs)
-            yield own, conform(task, own, table, source)
+            yield own, rows_from_outputs(task, own, outputs, source)
 
     def _command_rows(
         self, cell: Cell, task: TaskFamily, view: str, samples: Indices, folder: Path

@@ -18,6 +18,12 @@ _THREAD_VARIABLES = (
     *("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"),
     *("NUMBA_NUM_THREADS", "NUMEXPR_NUM_THREADS", "OPENCV_FOR_THREADS_NUM", "RAYON_NUM_THREADS"),
 )
+# By default the allocators give each batch's buffers back, and the next batch faults them in again.
+_ALLOCATORS = {
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(128 << 20),
+    "ARROW_DEFAULT_MEMORY_POOL": "system",
+}
 
 
 class Request(msgspec.Struct):
@@ -42,7 +48,7 @@ class Worker:
 
     def __init__(self, threads: int, environment: Mapping[str, str] = {}) -> None:
         pinned = dict.fromkeys(_THREAD_VARIABLES, str(threads))
-        self._environment = {**os.environ, **pinned, **environment}
+        self._environment = {**_ALLOCATORS, **os.environ, **pinned, **environment}
         self._process: _Process | None = None
         self._closed = False
 
