@@ -1,0 +1,1 @@
+CERTAINTY = 0.75

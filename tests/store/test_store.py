@@ -1,0 +1,112 @@
+"""The store as shared state: old formats, several writers, and a Unix group."""
+
+import json
+import os
+import shutil
+import stat
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+import gridrank
+from gridrank.store import journal, sealed
+from gridrank.store.folder import Store
+from gridrank.store.records import Failure
+from support import gridrank as command
+from toy import OVERALL, files_of
+
+FORMAT_1 = Path(__file__).with_name("format-1")
+
+
+@pytest.fixture
+def old(tmp_path):
+    """A project whose store the first release wrote. It is never written again."""
+    return shutil.copytree(FORMAT_1, tmp_path / "old")
+
+
+def test_a_store_of_format_1_opens_whole(old):
+    boards = {
+        b["suite"]["slug"]: b for b in gridrank.leaderboard(old / "results").to_dict()["boards"]
+    }
+    values = {
+        slug: {entry["label"]: entry["summary"]["headline"]["value"] for entry in board["entries"]}
+        for slug, board in boards.items()
+    }
+    assert values["toy"] == {"steady": 0.75, "diurnal": 0.625}
+    assert values["road"] == {"paper": 0.375}
+    assert values["boxes"] == {"exact": pytest.approx(1)}
+    assert boards["toy"]["entries"][0]["summary"]["headline"]["interval"]
+    assert "bad weights" in boards["toy"]["unranked"][0]["reasons"][0]["detail"]
+    assert "3 evaluations scored again" in command("verify", "--store", old / "results").stdout
+    status = json.loads(command("status", "--store", old / "results", "--emit", "json").stdout)
+    assert status["counts"] == {"done": 4, "running": 0, "queued": 0, "failed": 1, "lost": 0}
+
+
+def test_keys_of_format_1_still_find_their_work(old):
+    before = files_of(old / "results")
+    gridrank.run(old / "grid.yaml")
+    assert not (old / "calls.log").read_text().count("steady")
+    assert before.items() <= files_of(old / "results").items()
+    assert len(list(old.glob("results/evaluations/*/*"))) == 5  # only the failed cell is new
+
+
+def test_a_newer_format_is_refused_and_left_alone(old):
+    (old / "results/gridrank-format-1").rename(old / "results/gridrank-format-2")
+    before = files_of(old / "results")
+    assert "Upgrade gridrank" in command("run", old / "grid.yaml", code=2).stderr
+    assert files_of(old / "results") == before
+
+
+def test_a_sound_record_of_a_later_release_is_not_taken_for_damage(old):
+    (old / "results/journal/000000099.json").write_bytes(sealed.seal({"type": "novelty"}))
+    assert "later gridrank" in command("leaderboard", "--store", old / "results", code=2).stderr
+
+
+def test_a_folder_that_is_no_store_is_named(tmp_path):
+    assert "no gridrank store" in command("leaderboard", "--store", tmp_path, code=2).stderr
+
+
+def test_the_first_bundle_for_a_key_wins(tmp_path):
+    store = Store(tmp_path).create()
+    first = store.put_bundle("ab" * 32, lambda path: path.write_text("first") and None, {})
+    late = store.put_bundle("ab" * 32, lambda path: path.write_text("late") and None, {})
+    assert late == first == store.bundle("ab" * 32)
+    assert store.layout.bundle(late.sha256).read_text() == "first"
+
+
+def test_writers_at_the_same_time_each_get_a_journal_number(tmp_path):
+    layout = Store(tmp_path).create().layout
+    with ThreadPoolExecutor(8) as pool:
+        list(
+            pool.map(lambda n: journal.append(layout, Failure(str(n), "r", "score", "")), range(64))
+        )
+    assert len(journal.Journal(layout).failures) == 64
+    assert sorted(os.listdir(layout.journal)) == [f"{n:09}.json" for n in range(1, 65)]
+
+
+def test_a_groups_store_is_open_to_the_group_whatever_the_umask(toy):
+    group = 4242 if os.geteuid() == 0 else os.getegid()
+    toy.store.mkdir()
+    os.chown(toy.store, -1, group)
+    toy.store.chmod(0o770)
+    toy.switch("raise-weak")
+    umask = os.umask(0o077)
+    try:
+        toy.run("executor.retries=0", code=1)
+        toy.switch("raise-weak").unlink()
+        toy.run("-m", "predictor.handicap=0")
+    finally:
+        os.umask(umask)
+    assert toy.scores() == OVERALL
+    closed = [
+        path
+        for path in toy.store.rglob("*")
+        if path.stat().st_gid != group
+        or ~path.stat().st_mode & (stat.S_IRWXG if path.is_dir() else stat.S_IRGRP)
+    ]
+    assert [
+        path
+        for path in closed
+        if path.parent.parent.name != "sweeps" and path.parent.name != "sweeps"
+    ] == []
