@@ -33,7 +33,7 @@ def test_the_public_names_are_these():
     assert parameters(gridrank.run) == ["grid", "overrides"]
     assert parameters(gridrank.leaderboard) == ["store", "suite", "metric", "rank_by", "show_all"]
     assert parameters(gridrank.Submission.score) == ["grid", "overrides"]
-    assert parameters(gridrank.Sample) == ["id", "path", "image", "fields"]
+    assert parameters(gridrank.Sample) == ["id", "path", "image", "fields", "prepared"]
 
 
 def test_the_config_keys_are_these():

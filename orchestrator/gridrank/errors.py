@@ -53,10 +53,10 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in text)
 
 
-def suggest(word: str, choices: Iterable[str]) -> str:
+def suggest(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str:
     """A sentence that offers the nearest choice, or lists them."""
     known = list(choices)
-    if close := difflib.get_close_matches(word, known, n=1):
+    if close := difflib.get_close_matches(word, known, n=1, cutoff=cutoff):
         return f"Did you mean {close[0]!r}?"
     return f"Choose from {some(known, 30)}." if known else "There are none to choose from."
 

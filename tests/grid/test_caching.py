@@ -122,7 +122,7 @@ def test_no_score_from_before_a_change_of_protocol_stays_on_the_board(toy):
     assert {row["state"] for row in toy.board()["unranked"]} == {"incompatible"}
 
     (toy.folder / "few.txt").write_text("day_0\n")
-    other_samples = "suites.toy.condition_axis=null", "suites.toy.splits={few:few.txt}"
+    other_samples = "suites.toy.condition_axis=null", "+suites.toy.splits={few:few.txt}"
     assert "will leave its board" in toy.run(only_weak, *other_samples).stderr
     assert (toy.scores(), toy.board()["unranked"]) == ({"weak": 1}, [])
 

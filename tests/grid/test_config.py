@@ -38,6 +38,9 @@ from toy import OVERALL, Toy
         (["suites.toy.baseline=dya"], "Did you mean 'day'?"),
         (["suites.toy.aggregation=median"], "aggregation"),
         (["suites.toy.images=gone"], "gone: no such folder"),
+        (["suites.toy.task=detection"], "Choose from 'bbox'"),
+        (["suites.toy.predictions=checkpoints"], "Did you mean checkpoints/*.json?"),
+        (["+predictor.part={_target_:net.Net}"], "no module 'net'"),
         (["store=truth.csv"], "this is a file"),
         (["store=${nowhere}"], "nowhere"),
         (["not an override"], "not an override"),
@@ -92,6 +95,16 @@ def test_a_time_limit_is_not_read_as_a_number_in_base_60(toy):
     assert (
         yaml.safe_load(toy.run("--cfg", "job").stdout)["executor"]["predict"]["time"] == "2:00:00"
     )
+
+
+def test_a_mistyped_condition_gets_a_warning(toy):
+    rows = [f"day_{n},{'ab'[n % 2]},day" for n in range(8, 30)]
+    with (toy.folder / "truth.csv").open("a") as truth:
+        truth.write("\n".join([*rows, "day_30,a,dya"]))
+    done = toy.run("checkpoints=checkpoints/weak.json")
+    assert "'dya' has only 1 sample" in done.stderr
+    assert "Did you mean 'day'?" in done.stderr
+    assert "no interval" in done.stdout
 
 
 def test_a_dry_run_lists_what_is_stored_and_what_would_run(toy, tmp_path):

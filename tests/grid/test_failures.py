@@ -73,6 +73,7 @@ def test_a_run_whose_first_cells_all_fail_alike_stops_early_and_goes_on_next_tim
     options = "executor.workers=1", "executor.retries=0", "executor.stop_after=3"
     assert "Stopped early" in toy.run(*options, code=1).stderr
     assert len(toy.notes("builds")) == 3
+    assert "lost: m3 on toy@1, and 4 more\n  Not tried" in toy.command("status").stdout
     toy.run(*options, code=1)
     toy.run(*options, code=1)
     assert list(toy.scores()) == ["m7", "m6"]

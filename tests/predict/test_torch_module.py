@@ -243,3 +243,12 @@ def test_the_predictors_import_without_torch_and_say_how_to_get_it(check, extra)
     code = f"import sys; sys.modules['torch'] = None; from gridrank.predictors import *; {check}"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert done.stderr.strip().endswith(f"pip install '.[{extra}]'")
+
+
+def test_a_guessed_class_order_is_said_and_a_misspelt_argument_is_refused(predictor, caplog):
+    predictor(lambda batch: batch, "classification", {"blue": "blue", "red": "red"})
+    assert "'blue', 'red', in alphabetical order" in caplog.text
+    with pytest.raises(InputError, match="Did you mean 'out_features'"):
+        TorchModule.check_settings(
+            {"_target_": "torch.nn.Linear", "in_features": 1, "out_featurs": 2}
+        )

@@ -152,6 +152,12 @@ def test_bad_scores_are_refused_and_nothing_is_stored(project, content, said):
     assert not project.store.exists()
 
 
+def test_labels_that_look_alike_get_a_warning(project, caplog):
+    project.record(HEADER + "é,day,30,0.5,1\ne\u0301,night,10,0.5,1\nÉ,day,30,0.5,1\n")
+    assert project.ranks() == [(1, "é")]
+    assert "look alike" in caplog.text
+
+
 def test_a_missing_severity_makes_its_condition_missing(project):
     rows = [
         f"{m},{c},{n},0.{s},1,{s}"

@@ -59,7 +59,7 @@ def test_the_board_agrees_with_the_terminal(open_report, weather):
     assert printed["accuracy"] == ["0.933", "0.900", "0.667", "0.500"]
     scores = zip(printed["accuracy"], printed["95% interval"], strict=True)
     assert column(page, "accuracy") == [" ".join(pair) for pair in scores]
-    assert column(page, "Rank") == ["=1", "=2", "3", "4"]
+    assert column(page, "Rank") == ["~1", "~2", "3", "4"]
     assert [cell.replace("\N{EN DASH}", "-") for cell in column(page, "Range")] == printed["ranks"]
     assert column(page, "Weakest")[1:3] == ["0.800day may be noise", "0.100night"]
     assert "cannot tell it from 1 other" in page.locator(".card").first.inner_text()

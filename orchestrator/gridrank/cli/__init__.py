@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import logging
 import os
 import pkgutil
@@ -62,6 +63,8 @@ def main() -> None:
     collect_rarely()
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin, and we need none
     atexit.register(gc.freeze)  # spares the last collection
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a job's locale may be ASCII
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     log.addHandler(_Stderr())
     log.setLevel(logging.INFO)
     log.propagate = False

@@ -35,6 +35,8 @@ def validate(
     """Check that FILE can be scored, and print its SHA-256."""
     from gridrank.bundles.validator import SubmissionValidator
 
+    if file.suffix.lower() in (".csv", ".json", ".jsonl"):
+        raise InputError(f"{file}: a bundle is Parquet. Convert it, as with pandas' to_parquet.")
     validator = SubmissionValidator(task, ground_truth, options=_options(assignments, options_file))
     digest = validator.validate(file).prediction_bundle_hash
     click.echo(f"valid: {count(validator.sample_count, 'row')}, sha256 {digest}")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 
-from gridrank.cli.options import store_option
+from gridrank.cli.options import store_option, suite_argument
 from gridrank.errors import InputError, printable
 
 _TRACKERS = {"mlflow": "MLflow", "wandb": "W&B", "visin": "Visin"}
@@ -17,7 +17,7 @@ _PROJECT = "gridrank"
 
 @click.command()
 @click.argument("tracker", type=click.Choice(list(_TRACKERS)))
-@click.argument("suite", required=False)
+@suite_argument
 @store_option
 @click.option(
     "--project",

@@ -5,12 +5,12 @@ from typing import Any
 
 import click
 
-from gridrank.cli.options import Emit, emit_option, store_option, use_colour
+from gridrank.cli.options import Emit, emit_option, store_option, suite_argument, use_colour
 from gridrank.report.formats import FORMATS
 
 
 @click.command()
-@click.argument("suite", required=False)
+@suite_argument
 @store_option
 @emit_option(FORMATS)
 @click.option("--metric", help="Rank by this metric of the suite, not by its headline.")

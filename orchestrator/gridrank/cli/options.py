@@ -15,6 +15,15 @@ _Command = TypeVar("_Command", bound=Callable[..., Any])
 PATH = click.Path(path_type=Path)
 
 
+def _suite(_context: click.Context, _argument: object, text: str | None) -> str | None:
+    if text and text.endswith((".yaml", ".yml")):
+        raise InputError(f"{text} stands where a suite's name goes. Write --store {text}.")
+    return text
+
+
+suite_argument = click.argument("suite", required=False, callback=_suite)
+
+
 def use_colour() -> bool:
     return sys.stdout.isatty()
 
@@ -64,6 +73,8 @@ def emit_option(formats: Collection[str]) -> Callable[[_Command], _Command]:
         for value in values or [default]:
             name, _, target = value.partition("=")
             if name not in formats:
+                if (kind := Path(name).suffix[1:]) in formats:
+                    raise InputError(f"--emit takes a format first. Write --emit {kind}={name}.")
                 raise InputError(f"--emit has no format {name!r}. {suggest(name, formats)}")
             path = Path(target).expanduser() if target not in ("", "-") else None
             if path is not None and (path.is_dir() or not path.parent.is_dir()):

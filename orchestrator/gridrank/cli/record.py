@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from gridrank.cli.options import PATH, store_option
+from gridrank.cli.options import PATH, store_option, suite_argument
 from gridrank.errors import printable
 
 
@@ -32,7 +32,7 @@ def record(scores: Path, suite: str, store: Path, attest: bool, supersede: bool)
 
 @click.command()
 @click.argument("model")
-@click.argument("suite", required=False)
+@suite_argument
 @store_option
 def withdraw(model: str, suite: str | None, store: Path) -> None:
     """Take a model off the boards, until a grid or record names it again. Nothing is deleted."""

@@ -4,12 +4,12 @@ from pathlib import Path
 
 import click
 
-from gridrank.cli.options import Emit, emit_option, store_option, use_colour
+from gridrank.cli.options import Emit, emit_option, store_option, suite_argument, use_colour
 from gridrank.errors import count, log, printable
 
 
 @click.command()
-@click.argument("suite", required=False)
+@suite_argument
 @store_option
 @emit_option(["text", "json"])
 def status(suite: str | None, store: Path, emits: list[Emit]) -> None:
@@ -28,7 +28,7 @@ def status(suite: str | None, store: Path, emits: list[Emit]) -> None:
 
 @click.command()
 @click.argument("model")
-@click.argument("suite", required=False)
+@suite_argument
 @store_option
 def logs(model: str, suite: str | None, store: Path) -> None:
     """Print the logs of a model's cells. MODEL is its label in `status`."""

@@ -67,7 +67,7 @@ def freeze(grid: Path, arguments: Sequence[str], output: Path | None, version: i
         text = json.dumps(document, indent=2, ensure_ascii=False) + "\n"
     Emit("json", output).write(text)
     if output:
-        log.info(f"Add `file: {output}` to suites.{names[0]} to hold the grid to it.")
+        log.info(f"Wrote {document['slug']}@{document['version']}. Use it as `file: {output}`.")
 
 
 @suites.command()

@@ -19,6 +19,7 @@ from gridrank.config import compose
 from gridrank.config.hydra_state import own_hydra
 from gridrank.config.schema import Grid
 from gridrank.errors import CellsFailedError, log
+from gridrank.files import atomic
 from gridrank.store.layout import Layout
 
 _HYDRA: dict[str, Any] = {
@@ -110,7 +111,8 @@ def _run_setting(grid: Grid) -> float | None:
 
 
 def _sweeps(folder: Path, store: str) -> str:
-    return str(Layout(folder / Path(store).expanduser()).sweeps)
+    """Made here, since Hydra would make it for its owner alone."""
+    return str(atomic.make_folder(Layout(folder / Path(store).expanduser()).sweeps))
 
 
 @contextmanager

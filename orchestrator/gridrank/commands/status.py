@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from gridrank.errors import GridrankError, InputError, log, suggest
@@ -40,11 +40,8 @@ def cell_statuses(store: Store, suite: str | None = None) -> list[CellStatus]:
             elif key in activity:
                 status.state = activity[key][0]
             else:
-                cancelled = run is not None and run.layout.cancelled.exists()
-                status.error = (
-                    "Its run was cancelled." if cancelled else "Its run ended without it."
-                )
-                status.log = next(map(str, _logs(run, key)), None) if run else None
+                status.error = _why_lost(run)
+                status.log = next(map(str, _logs(run, key, with_jobs=True)), None) if run else None
             statuses.append(status)
     return statuses
 
@@ -52,14 +49,18 @@ def cell_statuses(store: Store, suite: str | None = None) -> list[CellStatus]:
 def cell_logs(store: Store, model: str, suite: str | None) -> list[Path]:
     """The logs of a model's cells, from the latest run of each."""
     statuses = cell_statuses(store, suite)
-    keys = [status.key for status in statuses if status.model == model]
-    if not keys:
+    own = [status for status in statuses if status.model == model]
+    if not own:
         models = dict.fromkeys(status.model for status in statuses)
         raise InputError(f"The store has no model {model!r}. {suggest(model, models)}")
     last_run = {key: run for run in read_runs(store.layout) for key in run.record.cells}
-    shared = [Path(s.log) for s in statuses if s.model == model and s.log and Path(s.log).exists()]
-    own = [path for key in keys if key in last_run for path in _logs(last_run[key], key)]
-    return list(dict.fromkeys(own + shared))
+    paths = []
+    for status in own:
+        if run := last_run.get(status.key):
+            paths += _logs(run, status.key, with_jobs=status.state == "lost")
+        # A cell may have failed in a step that it shared with another.
+        paths += [Path(status.log)] if status.log and Path(status.log).exists() else []
+    return list(dict.fromkeys(paths))
 
 
 def cancel_runs(store: Store) -> int:
@@ -73,6 +74,14 @@ def cancel_runs(store: Store) -> int:
         # A detached run may have only its fan-in left, which has no cells.
         executor.cancel([r for r in own if r.record.id in active or executor.detaches])
     return len(active)
+
+
+def _why_lost(run: Run | None) -> str:
+    if run and run.layout.cancelled.exists():
+        return "Its run was cancelled."
+    if run and run.layout.stopped.exists():
+        return "Not tried: its run stopped early, as the first cells all failed alike."
+    return "Its run ended without it."
 
 
 def _by_executor(runs: Sequence[Run]) -> dict[str, list[Run]]:
@@ -94,8 +103,9 @@ def _activity(runs: Sequence[Run]) -> Activity:
     return activity
 
 
-def _logs(run: Run, key: str) -> Iterator[Path]:
-    """A cell's own logs, then those of the SLURM jobs that had it."""
+def _logs(run: Run, key: str, *, with_jobs: bool) -> list[Path]:
+    """A cell's own logs. Those of the SLURM jobs that had it are about other cells too."""
     paths = run.layout.logs_of(key)
-    paths += [run.layout.job_log(job) for job, cells in run.jobs().items() if key in cells]
-    return (path for path in paths if path.exists() and path.stat().st_size)
+    jobs = run.jobs() if with_jobs else {}
+    paths += [run.layout.job_log(job) for job, cells in jobs.items() if key in cells]
+    return [path for path in paths if path.exists() and path.stat().st_size]

@@ -74,6 +74,11 @@ class Submission:
 
     def __init__(self, manifest: str | os.PathLike[str]) -> None:
         self._path = Path(manifest).absolute()
+        if self._path.is_dir() or is_bundle(self._path):
+            raise InputError(
+                f'{self._path}: give a manifest, a file such as {{"model": "Team A", '
+                '"bundles": [{"task_id": "classification", "rows": "predictions.parquet"}]}.'
+            )
         read = convert(read_document(self._path), _Manifest, self._path)
         if not read.bundles:
             raise InputError(f"{self._path}: `bundles` is empty. List at least one.")
@@ -121,7 +126,9 @@ class Submission:
                 "Put the bundle, not a link to it, beside the manifest."
             )
         if not path.is_file() or not is_bundle(path):
-            raise InputError(f"{self._path}: {listed.rows!r} is not a .parquet file in {folder}.")
+            raise InputError(
+                f"{self._path}: {listed.rows!r} is not a .parquet file, seen from {folder}."
+            )
         claimed = (listed.prediction_bundle_hash or "").strip().lower().removeprefix("sha256:")
         if claimed and claimed != (actual := digest_file(path)):
             raise PredictionSchemaError(

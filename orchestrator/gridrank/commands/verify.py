@@ -16,7 +16,7 @@ from gridrank.suites.verdict import judge
 from gridrank.tasks.registry import open_task
 from gridrank.work.scorer import Scorer
 
-_MEND = "Delete it and run its grid again."
+_MEND = "Delete it, and run its grid or submit it again."
 # The last digits of a logarithm or a sine depend on the processor.
 _TOLERANCE = 1e-12
 

@@ -83,7 +83,7 @@ class SuiteConfig:
     options: dict[str, Any] = field(default_factory=dict)
     predictions: Any = None
 
-    splits: dict[Any, str] | None = None
+    splits: dict[Any, str] | None = field(default_factory=dict)
     manifest: str | None = None
     condition_axis: str | None = None
     group_axis: str | None = None
@@ -103,7 +103,7 @@ class SuiteConfig:
 class GridConfig:
     store: str = "results"
     checkpoints: Any = None
-    predictor: dict[str, Any] | None = None
+    predictor: dict[str, Any] | None = field(default_factory=dict)
     suites: dict[str, SuiteConfig] = field(default_factory=dict)
     resamples: int = 100
     limit: int | None = None

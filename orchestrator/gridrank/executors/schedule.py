@@ -5,10 +5,13 @@ import threading
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import suppress
+from functools import cached_property
 
 from gridrank.errors import log
 from gridrank.executors.runs import Run
-from gridrank.plan.records import Plan, Step
+from gridrank.files import atomic
+from gridrank.plan.records import Cell, Plan, Step
+from gridrank.ranking.labels import labels_by_key
 from gridrank.report.progress import Progress
 from gridrank.store import journal
 from gridrank.store.records import Failure
@@ -81,6 +84,16 @@ class Schedule:
         enough = 0 < self._plan.stop_after <= len({models.get(f.evaluation) for f in own})
         if enough and len(kinds) == 1 and not self._run.layout.succeeded.exists():
             self.stop(f"Stopped early, as the first {len(own)} cells all failed alike.")
+            with suppress(OSError):
+                atomic.touch(self._run.layout.stopped)
+
+    @cached_property
+    def _labels(self) -> dict[str, str]:
+        return labels_by_key(cell.declaration.model for cell in self._plan.cells)
+
+    def _name(self, cell: Cell) -> str:
+        suite = self._plan.suites[cell.suite].record.suite.slug
+        return f"{self._labels[cell.declaration.model.key]} on {suite}"
 
     def _model(self, step: Step) -> str:
         return (
@@ -137,11 +150,11 @@ class Schedule:
 
     def _succeed(self, step: Step, outcome: Outcome) -> None:
         with suppress(OSError):
-            self._run.layout.succeeded.touch()
+            atomic.touch(self._run.layout.succeeded)
         for warning in outcome.warnings:
             if warning not in self._warned:
                 self._warned.add(warning)
-                log.warning(f"{self._plan.name(self._plan.cells[step.cells[0]])}: {warning}")
+                log.warning(f"{self._name(self._plan.cells[step.cells[0]])}: {warning}")
         if step.view is None:
             self._progress.cell_ended(failed=False)
 
@@ -152,7 +165,7 @@ class Schedule:
             self._failed.add(at)
             self._progress.cell_ended(failed=True)
             if outcome.kind != "lost":
-                log.info(f"failed: {plan.name(plan.cells[at])}: {outcome.error}")
+                log.info(f"failed: {self._name(plan.cells[at])}: {outcome.error}")
                 failure = Failure(
                     plan.cells[at].key, run.record.id, step.stage, outcome.error, step_log
                 )

@@ -65,6 +65,11 @@ def write_once(path: Path, data: bytes) -> bool:
         return publish(temporary, path)
 
 
+def touch(path: Path) -> None:
+    path.touch()
+    share_with_group(path)
+
+
 def make_folder(path: Path) -> Path:
     """Create a folder and its parents, each as open to the group as the one that it is in."""
     if not path.is_dir():

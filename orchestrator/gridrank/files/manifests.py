@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +11,7 @@ from gridrank.errors import InputError, count, log, some, suggest
 from gridrank.files import limits
 from gridrank.files.documents import read_json
 from gridrank.files.ids import IdIndex, id_text, is_whole_number
+from gridrank.files.spelling import lookalikes
 from gridrank.files.tables import column_key, read_table
 from gridrank.files.text import suffix
 
@@ -138,7 +138,9 @@ def _csv_records(path: Path) -> Iterable[_Record]:
     for row, key in enumerate(keys):
         cells: dict[str, object] = {name: column[row] for name, column in axes.items()}
         if empty := [name for name, cell in {"key": key, **cells}.items() if not cell]:
-            raise table.error(row, f"{some(empty)} is empty. Fill it in, or remove the row.")
+            raise table.error(
+                row, f"{some(empty)} is empty. Fill it in, or remove the row or column."
+            )
         yield f"{path}, line {table.lines[row]}", key, cells
 
 
@@ -187,12 +189,7 @@ def _checked_values(where: str, cells: dict[str, object], axes: Sequence[str]) -
 
 
 def _warn_of_lookalikes(path: Path, axis: str, values: Iterable[str]) -> None:
-    """Values are taken as written, though `Fog` beside `fog` is most likely a slip."""
-    spellings: dict[str, list[str]] = {}
-    for value in sorted(set(values)):
-        plain = unicodedata.normalize("NFKC", value).casefold().strip().rstrip(".")
-        spellings.setdefault(column_key(plain) if plain[:1].isalpha() else plain, []).append(value)
-    if alike := next((own for own in spellings.values() if len(own) > 1), None):
+    if alike := lookalikes(values):
         log.warning(
             f"{path}: {axis} has the values {some(alike)}, which look alike and are kept apart. "
             "If they mean the same, spell them the same."

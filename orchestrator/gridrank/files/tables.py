@@ -165,7 +165,8 @@ def _find_header(text: str, path: Path, required: Collection[str]) -> tuple[str,
     if not found:
         seen = f"The widest row is {some(nearest, 12)}" if nearest else "The file is empty"
         raise InputError(
-            f"{path}: no header row with {some(required)}. {seen}. Name the columns in a header."
+            f"{path}: no header row with {some(required)}. {seen}. "
+            "Add a header, or rename its columns to match."
         )
     _, line, separator = min(found)
     return separator, line

@@ -58,6 +58,12 @@ def file_cell(
 ) -> Cell:
     if not source.paths:
         raise InputError(f"predictions: {source.location} is not a file. Download it first.")
+    if (folder := source.paths.get(None)) and folder.is_dir():
+        kinds = {path.suffix.lower() for path in folder.iterdir()}
+        for kind in {".json", ".parquet"} & kinds if ".png" not in kinds else ():
+            raise InputError(
+                f"predictions: {folder} is a folder. Did you mean {folder.name}/*{kind}?"
+            )
     files, missing = _files_by_view(suite, source, digests)
     content = {view: [(file.condition, file.digest) for file in own] for view, own in files.items()}
     whole = source.paths.get(None)

@@ -109,6 +109,7 @@ def subsets(
                 f"No {config.condition_axis} is given for {count(len(left_out), 'sample')}, "
                 f"left unassigned and not scored: {some(left_out)}."
             )
+        _warn_of_strays({cell.value: len(cell.samples) for cell in cells if cell.samples})
         return {cell.value: everything(task, cell.samples) for cell in cells if cell.samples}
     return None
 
@@ -153,6 +154,17 @@ def groups(axes: Axes, config: SuiteConfig, task: TaskFamily) -> list[str] | Non
         return None
     values = axes[find_axis(axes, config.group_axis)]
     return [value or digest_value(own) for value, own in zip(values, task.ids, strict=True)]
+
+
+def _warn_of_strays(sizes: dict[str, int]) -> None:
+    """One mistyped cell makes a condition that weighs as much as any other."""
+    usual = [name for name, size in sizes.items() if size >= 20]
+    for name in [name for name, size in sizes.items() if size <= 2 and usual][:5]:
+        guess = suggest(name, usual)
+        log.warning(
+            f"The condition {name!r} has only {count(sizes[name], 'sample')}, and is scored like "
+            f"any other. {guess if guess.endswith('?') else 'Is it a slip?'}"
+        )
 
 
 def _category(value: object) -> str | None:

@@ -76,7 +76,7 @@ class Planner:
         predicted = [name for name, suite in config.suites.items() if suite.predictions is None]
         if not predicted:
             return
-        if config.checkpoints is None or config.predictor is None:
+        if config.checkpoints is None or not config.predictor:
             raise InputError(
                 f"suites.{predicted[0]} has nothing to score. Give it `predictions`, or give the "
                 "grid both `checkpoints` and a `predictor`."

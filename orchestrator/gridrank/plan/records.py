@@ -89,9 +89,6 @@ class Plan(msgspec.Struct):
     retries: int
     stop_after: int
 
-    def name(self, cell: Cell) -> str:
-        return f"{cell.declaration.model.label} on {self.suites[cell.suite].record.suite.slug}"
-
     def resources(self, step: Step) -> Resources:
         return self.suites[self.cells[step.cells[0]].suite].resources[step.stage]
 

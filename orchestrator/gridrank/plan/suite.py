@@ -217,9 +217,16 @@ class SuitePlanner:
 
     def _warn_of(self, suite: Suite, mismatches: list[Reason], members: dict[str, Member]) -> None:
         if mismatches:
+            counts = [
+                f" {spec.name!r} has {found} samples, not {spec.sample_count}."
+                for spec in suite.protocol.conditions
+                if spec.name in members
+                and (found := len(members[spec.name].names)) != spec.sample_count
+            ]
             log.warning(
-                f"The data is not what {self._config.file} pins ({', '.join(map(str, mismatches))})"
-                ", so its scores will be stored as incompatible, and not ranked."
+                f"The data is not what {self._config.file} pins: {', '.join(map(str, mismatches))}."
+                f"{''.join(counts[:3])} Its scores will be stored as incompatible, and not ranked. "
+                "If the change is meant, pin it with `gridrank suites freeze`."
             )
         if absent := [spec.name for spec in suite.protocol.conditions if spec.name not in members]:
             log.warning(f"{suite.reference} has no samples for {some(absent)}: no row will rank.")

@@ -54,19 +54,24 @@ def build(spec: PredictorSpec, checkpoint: Path, device: str, suite: SuiteInfo) 
     return target(checkpoint=checkpoint, device=device, **extra, **spec.settings)
 
 
-def _check(call: Call) -> None:
-    target = call.code.load(call.target)
+def check_arguments(target: Any, settings: Mapping[str, Any], supplied: Sequence[str] = ()) -> None:
+    """Refuse settings that `target` could not be called with, beside those that we supply."""
     signature = inspect.signature(target)
     try:
-        signature.bind(**dict.fromkeys(call.supplied), **call.settings)
+        signature.bind(**dict.fromkeys(supplied), **settings)
     except TypeError as error:
-        own = [name for name in signature.parameters if name not in call.supplied]
-        unknown = [name for name in call.settings if name not in signature.parameters]
+        own = [name for name in signature.parameters if name not in supplied]
+        unknown = [name for name in settings if name not in signature.parameters]
         if unknown and all(p.kind != p.VAR_KEYWORD for p in signature.parameters.values()):
             problem = f"it has no setting {unknown[0]!r}. {suggest(unknown[0], own)}"
         else:
-            problem = f"{error}. It is called with {', '.join(call.supplied)} and its settings."
+            problem = f"{error}. It is called with {' and '.join([*supplied, 'its settings'])}."
         raise InputError(problem) from error
+
+
+def _check(call: Call) -> None:
+    target = call.code.load(call.target)
+    check_arguments(target, call.settings, call.supplied)
     if call.target.startswith(BUILT_IN):
         _check_types(call.settings, get_type_hints(target.__init__, include_extras=True))
         target.check_settings(**call.settings)

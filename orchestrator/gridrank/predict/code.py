@@ -52,12 +52,12 @@ def find_code(settings: Mapping[str, Any], folder: Path, extra: Sequence[Path] =
     finder = _Finder(folder)
     for target in _targets(settings):
         package = target.partition(".")[0]
+        if "." not in target or finder.top_level(package) is None:
+            raise InputError(
+                f"{TARGET} is {target!r}, but there is no module {package!r} in {folder} or "
+                "in this environment. Write it as module.Name."
+            )
         if target is settings.get(TARGET):
-            if "." not in target or finder.top_level(package) is None:
-                raise InputError(
-                    f"{TARGET} is {target!r}, but there is no module {package!r} in {folder} or "
-                    "in this environment. Write it as module.Name."
-                )
             finder.wanted = package
         finder.visit(target)
     named = dict(finder.modules)

@@ -10,8 +10,8 @@ from typing import Annotated, Any, Literal
 import msgspec
 import numpy as np
 
-from gridrank.errors import InputError, count, some
-from gridrank.predict.build import SuiteInfo
+from gridrank.errors import InputError, count, log, some
+from gridrank.predict.build import SuiteInfo, check_arguments
 from gridrank.predict.code import TARGET
 from gridrank.predict.samples import Sample
 from gridrank.predictors import outputs
@@ -57,6 +57,11 @@ class TorchModule(TorchPredictor):
             self._relabelling = Relabelling(
                 match_labels(numbered, suite.classes, labels), suite.classes
             )
+        elif (ids := list(suite.classes)) == sorted(ids) and not all(map(str.isdecimal, ids)):
+            log.warning(
+                f"The module's outputs are taken as {some(ids)}, in alphabetical order. If it was "
+                "trained in another, list its classes in `predictor.labels`."
+            )
         built = self._build(module)
         load_weights(built, checkpoint, weights)
         self._module = built.to(self._device).eval()
@@ -67,6 +72,12 @@ class TorchModule(TorchPredictor):
         for name, config in {"module": module, "preprocess": rest.get("preprocess")}.items():
             if config is not None and not isinstance(config.get(TARGET), str):
                 raise InputError(f"{name} needs a {TARGET}, such as my_project.{name}.")
+        if not any(key.startswith("_") for key in module if key != TARGET):  # Hydra's own keys
+            arguments = {key: value for key, value in module.items() if key != TARGET}
+            try:
+                check_arguments(pkgutil.resolve_name(module[TARGET]), arguments)
+            except (InputError, AttributeError) as error:
+                raise InputError(f"module {module[TARGET]}: {error}") from error
         if rest.get("preprocess"):
             if own := [key for key in ("size", "crop", "normalize") if rest.get(key)]:
                 raise InputError(f"preprocess takes the place of {some(own)}. Give one or other.")

@@ -1,7 +1,7 @@
 """Give each row a label that no other row has."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from gridrank.ranking.flat import flatten
 from gridrank.store.records import Model
@@ -33,6 +33,11 @@ def distinct_labels(models: Sequence[Model]) -> list[str]:
             return [own[0] for own in choices]
         for names in clashing:
             names.pop(0)
+
+
+def labels_by_key(models: Iterable[Model]) -> dict[str, str]:
+    unique = {model.key: model for model in models}
+    return dict(zip(unique, distinct_labels(list(unique.values())), strict=True))
 
 
 def _settings(model: Model) -> dict[str, str]:

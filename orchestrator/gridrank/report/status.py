@@ -9,7 +9,7 @@ from rich.console import RenderableType
 
 from gridrank.errors import count
 from gridrank.plan.records import Plan
-from gridrank.ranking.labels import distinct_labels
+from gridrank.ranking.labels import labels_by_key
 from gridrank.report.document import json_text
 from gridrank.report.terminal import matrix, render, text, unwrapped
 from gridrank.report.wording import Column
@@ -38,15 +38,16 @@ def status_text(statuses: Sequence[CellStatus], colour: bool) -> str:
         "",
         text(f"{count(len(statuses), 'cell')}: {summary}."),
     ]
-    troubled = sorted((s for s in statuses if s.error), key=lambda status: status.state)
-    for status in troubled[:_MOST_CAUSES]:
-        parts += ["", text(f"{status.model} on {status.suite}: {status.state}", "bold")]
-        parts += [
-            unwrapped(f"  {status.error}"),
-            *([unwrapped(f"  log: {status.log}")] * bool(status.log)),
-        ]
-    if len(troubled) > _MOST_CAUSES:
-        parts += ["", text(f"`--emit json` has the other {len(troubled) - _MOST_CAUSES:,}.")]
+    causes: dict[tuple[str, str], list[CellStatus]] = defaultdict(list)
+    for status in statuses:
+        if status.error:
+            causes[status.state, status.error].append(status)
+    for (state, error), (first, *others) in sorted(causes.items())[:_MOST_CAUSES]:
+        more = f", and {len(others):,} more" if others else ""
+        parts += ["", text(f"{state}: {first.model} on {first.suite}{more}", "bold")]
+        parts += [unwrapped(f"  {error}"), *[unwrapped(f"  log: {first.log}")] * bool(first.log)]
+    if len(causes) > _MOST_CAUSES:
+        parts += ["", text(f"`--emit json` has the other {len(causes) - _MOST_CAUSES:,} causes.")]
     return render(parts, colour)
 
 
@@ -54,8 +55,7 @@ def dry_run_text(plan: Plan, stored: Sequence[bool], colour: bool) -> str:
     samples: Counter[int] = Counter()
     for step in plan.steps:
         samples.update(dict.fromkeys(step.cells, step.samples if step.stage == "predict" else 0))
-    models = {cell.declaration.model.key: cell.declaration.model for cell in plan.cells}
-    labels = dict(zip(models, distinct_labels(list(models.values())), strict=True))
+    labels = labels_by_key(cell.declaration.model for cell in plan.cells)
     cells = []
     for at, cell in enumerate(plan.cells):
         work = f"predict {count(samples[at], 'sample')}, score" if samples[at] else "score"

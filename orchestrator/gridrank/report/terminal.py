@@ -10,9 +10,9 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from gridrank.errors import count, printable
+from gridrank.errors import count, printable, some
 from gridrank.ranking.board import Board, Unranked
-from gridrank.ranking.fixes import fixes_for
+from gridrank.ranking.fixes import FIXES, fixes_for
 from gridrank.ranking.overview import overview
 from gridrank.report import wording
 from gridrank.report.wording import Column
@@ -86,10 +86,15 @@ def _board(board: Board, most: int | None) -> Iterable[RenderableType]:
     if board.unranked:
         yield ""
         yield text(f"Not ranked: {count(len(board.unranked), 'model')}", "bold yellow")
-        for row in board.unranked[:most]:
+        waiting = [row.label for row in board.unranked if row.reasons[0].code == "not-evaluated"]
+        if waiting:
+            yield text(f"not-evaluated: {some(waiting, 8)}")
+            yield Padding(text(f"fix: {FIXES['not-evaluated']}"), (0, 0, 0, 2))
+        rest = [row for row in board.unranked if row.reasons[0].code != "not-evaluated"]
+        for row in rest[:most]:
             yield from _unranked(row)
-        if most is not None and len(board.unranked) > most:
-            yield text(f"and {len(board.unranked) - most:,} more: see `gridrank leaderboard`")
+        if most is not None and len(rest) > most:
+            yield text(f"and {len(rest) - most:,} more: see `gridrank leaderboard`")
 
 
 def _unranked(row: Unranked) -> Iterable[RenderableType]:

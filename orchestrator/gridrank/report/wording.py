@@ -6,6 +6,7 @@ from typing import NamedTuple
 from gridrank.errors import count
 from gridrank.ranking.board import Board, Entry, OverviewRow, Unranked
 from gridrank.statistics.inference import ALPHA
+from gridrank.statistics.spread import MIN_UNITS
 
 _AGGREGATIONS = {
     "equal-mean-of-conditions": "mean of",
@@ -57,7 +58,7 @@ def remark(entry: Entry) -> str:
     if entry.hardest.p > ALPHA:
         return "may be noise"
     same = entry.hardest.condition == entry.worst[0]
-    return "" if same else f"for its size: {entry.hardest.condition}"
+    return "" if same else f"hardest: {entry.hardest.condition}"
 
 
 def rank_text(entry: Entry) -> str:
@@ -88,7 +89,7 @@ def columns(board: Board) -> list[Column]:
     ]
     width = max((len(number(entry.worst[1])) for entry in entries), default=0)
     found = [
-        Column("rank", [f"{'=' * (id(e) in ties)}{e.rank}" for e in entries]),
+        Column("rank", [f"{'~' * (id(e) in ties)}{e.rank}" for e in entries]),
         Column("model", [e.label for e in entries], numeric=False),
         Column("mPC" if board.baseline else board.metric.key, [number(e.value) for e in entries]),
         Column("weakest", [f"{e.worst[0]} {number(e.worst[1]):>{width}}" for e in entries]),
@@ -100,7 +101,7 @@ def columns(board: Board) -> list[Column]:
     found += [
         Column("95% interval", intervals),
         Column("ranks", [rank_text(e).strip("-") if len(entries) > 1 else "" for e in entries]),
-        Column("the weakest...", [remark(e) for e in entries], numeric=False),
+        Column("on the weakest", [remark(e) for e in entries], numeric=False),
     ]
     return [column for column in found if any(column.cells)]
 
@@ -114,12 +115,15 @@ def overview_columns(rows: Sequence[OverviewRow]) -> list[Column]:
 def legend(board: Board) -> list[str]:
     remarks = {remark(entry).partition(":")[0] for entry in board.entries}
     lines = {
-        "= tied with the best: these samples cannot tell them apart.": bool(tied(board)),
+        "~ tied with the best: these samples cannot tell them apart.": bool(tied(board)),
         "may be noise: chance alone could make a condition look this weak.": "may be noise"
         in remarks,
-        "for its size: the hardest condition once their sizes are matched.": "for its size"
-        in remarks,
+        "hardest: the weakest condition once their sizes are matched.": "hardest" in remarks,
     }
+    lines[f"A score has no interval if a condition has under {MIN_UNITS} samples or groups."] = any(
+        entry.evaluation.spread and entry.condition_intervals and not entry.interval
+        for entry in board.entries
+    )
     stale = [entry.label for entry in board.entries if entry.outdated]
     note = f"Shown from an earlier attempt, as the latest cannot be ranked: {', '.join(stale[:8])}."
     return [line for line, shown in (lines | {note: bool(stale)}).items() if shown]

@@ -35,6 +35,8 @@ class Store:
     def existing(cls, root: Path) -> "Store":
         store = cls(root)
         if not store.layout.format_marker.exists():
+            for inner in root.glob(f"*/{FORMAT_PREFIX}*"):
+                raise InputError(f"{root}: no gridrank store here. Did you mean {inner.parent}?")
             raise InputError(
                 f"{root}: no gridrank store here. Give --store the `store` folder of a grid "
                 "that has run."
@@ -46,8 +48,7 @@ class Store:
         try:
             if not marker.exists():
                 atomic.make_folder(self.layout.root)
-                marker.touch()
-                atomic.share_with_group(marker)
+                atomic.touch(marker)
         except OSError as error:
             raise InputError(f"{self.layout.root}: cannot be a store: {error.strerror}.") from error
         return self

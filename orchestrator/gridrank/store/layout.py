@@ -35,6 +35,11 @@ class RunLayout:
         return self.folder / "cancelled"
 
     @property
+    def stopped(self) -> Path:
+        """Exists if the run gave up, because its first cells all failed alike."""
+        return self.folder / "stopped"
+
+    @property
     def succeeded(self) -> Path:
         """Exists once any step has worked."""
         return self.folder / "succeeded"

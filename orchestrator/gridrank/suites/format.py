@@ -166,6 +166,7 @@ class Protocol(_Strict, frozen=True):
 
     def metric(self, key: str) -> Metric:
         metrics = {spec.key: spec.metric() for spec in self.metrics}
+        key = key if key in metrics else {k.lower(): k for k in metrics}.get(key.lower(), key)
         if key not in metrics:
             raise InputError(f"The suite has no metric {key!r}. {suggest(key, metrics)}")
         return metrics[key]
@@ -209,6 +210,8 @@ class Suite(msgspec.Struct, frozen=True, rename="camel"):
 
 
 def parse_suite(document: Any, source: object) -> Suite:
+    if isinstance(document, dict) and "suites" in document and "protocol" not in document:
+        raise InputError(f"{source}: this is a grid. `gridrank suites freeze` writes a suite file.")
     tidied = _tidy(document)
     # Visin measures text in UTF-16 units, so check a copy in which the wide characters count twice.
     convert(_tidy(document, widen=True), Suite, source)

@@ -1,6 +1,7 @@
 """Read finished scores: a CSV table, or JSON in Visin's shape."""
 
 import re
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +12,7 @@ import msgspec
 from gridrank.errors import InputError, log, some
 from gridrank.files import limits
 from gridrank.files.documents import check_extent, read_json
+from gridrank.files.spelling import lookalikes
 from gridrank.files.tables import Table, column_key, read_table
 from gridrank.files.text import stem, suffix
 from gridrank.suites.format import OVERALL, Protocol
@@ -99,7 +101,7 @@ def _from_body(document: Any, path: Path, where: str, default_label: str | None)
     elif checkpoint:
         key = f"hf:{checkpoint.repo.lower()}@{checkpoint.commit.lower()}:{checkpoint.path}"
         label = label or f"{checkpoint.repo} @ {checkpoint.commit[:7]}"
-    if not (label := label or default_label):
+    if not (label := (label or default_label or "").strip()):
         raise InputError(f"{where}: names no model. Give it a `checkpoint` or a `label`.")
     return Reported(label, key, _attempt(body, where), {}, identity.supersedes_id is not None)
 
@@ -132,6 +134,7 @@ def _from_table(table: Table, protocol: Protocol) -> Iterator[Reported]:
         if not label or not condition:
             raise table.error(row, "the model or the condition is empty. Fill in every row.")
         key = _checkpoint_key(sha256, f"{table.path}, line {table.lines[row]}") if sha256 else None
+        label = unicodedata.normalize("NFC", label)
         labels.setdefault(key or label, (label, key))
         conditions = models.setdefault(key or label, {})
         if (name := spelling.get(condition) or spelling.get(column_key(condition))) is None:
@@ -142,6 +145,8 @@ def _from_table(table: Table, protocol: Protocol) -> Iterator[Reported]:
             raise table.error(
                 row, f"{label!r} has other scores for {name!r} already. Keep one row."
             )
+    if alike := lookalikes(label for label, _ in labels.values()):
+        log.warning(f"{table.path}: the models {some(alike)} look alike, and are kept apart.")
     if unknown:
         log.warning(f"{table.path}: the suite has no condition {some(unknown)}, so it is left out.")
     expected = {name: {s for m in models.values() for s in m.get(name, ())} for name in known}

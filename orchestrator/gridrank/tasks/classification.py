@@ -1,6 +1,5 @@
 """Classification: one label per sample, and a probability for every class."""
 
-import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePosixPath
@@ -17,6 +16,7 @@ from gridrank.files.arrays import is_number
 from gridrank.files.folders import list_files
 from gridrank.files.ids import IdIndex
 from gridrank.files.records import Records
+from gridrank.files.spelling import lookalikes
 from gridrank.metric import Metric
 from gridrank.tasks.classes import Classes, declared_classes, sort_classes
 from gridrank.tasks.family import ID_COLUMN, RowError, TaskOptions
@@ -60,7 +60,7 @@ class Classification(TableFamily):
                 f"{ground_truth}: {len(found):,} different labels is over the limit of "
                 f"{limits.CLASSES:,}. Is label the right column?"
             )
-        if options.classes is None and (alike := _spelt_alike(found)):
+        if options.classes is None and (alike := lookalikes(found)):
             log.warning(
                 f"{ground_truth}: the labels {some(alike)} are separate classes. Mend their "
                 "spelling, or list them in the option classes if that is meant."
@@ -190,14 +190,6 @@ class Classification(TableFamily):
         return _renormalised(values[kept])
 
 
-def _spelt_alike(labels: list[str]) -> list[str]:
-    keys = {own: unicodedata.normalize("NFKC", own).casefold().strip(".,; ") for own in labels}
-    times = Counter(keys.values())
-    return sorted(
-        (label for label in labels if times[keys[label]] > 1), key=lambda own: (keys[own], own)
-    )
-
-
 def _prefixed(output: Mapping[str, Any]) -> dict[str, Any]:
     given = {k.removeprefix(_PREFIX): v for k, v in output.items() if str(k).startswith(_PREFIX)}
     if not given:
@@ -221,7 +213,7 @@ def _check_distributions(rows: NDArray[Any]) -> None:
     if len(wrong := np.flatnonzero(~(np.abs(sums - 1) <= _SUM_TOLERANCE))):
         raise RowError(
             f"the probabilities sum to {sums[wrong[0]]:.6g}, not to one. "
-            "Apply softmax over all classes, in float32 or better.",
+            "Apply softmax over all classes, in float32 or better, and do not round.",
             wrong,
         )
 

@@ -50,7 +50,9 @@ def family_class(task: str) -> type[TaskFamily]:
     if target is None:
         added = {point.name: point.value for point in entry_points(group=ENTRY_POINT_GROUP)}
         if name not in added:
-            raise InputError(f"There is no task {task!r}. {suggest(task, [*_BUILT_IN, *added])}")
+            raise InputError(
+                f"There is no task {task!r}. {suggest(task, [*_BUILT_IN, *added], cutoff=0.75)}"
+            )
         target = added[name]
     family: type[TaskFamily] = pkgutil.resolve_name(target)
     return family

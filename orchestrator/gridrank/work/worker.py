@@ -63,8 +63,7 @@ class Worker:
         log, running = run.log(evaluation, step), run.running / run.step_name(evaluation, step)
         try:
             for path in (log, running):
-                path.touch()
-                atomic.share_with_group(path)
+                atomic.touch(path)
             outcome = self.start().ask(Request(str(run.folder), step, str(log)))
             running.unlink(missing_ok=True)
             if outcome.kind == "done" and not log.stat().st_size:

@@ -1,8 +1,10 @@
 """Submit a plan as a chain: prediction arrays, scoring arrays, and a fan-in."""
 
+import io
 import itertools
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import redirect_stderr
 from pathlib import Path
 from typing import Any, get_args
 
@@ -117,7 +119,11 @@ class Chain:
             srun_args=[f"--cpus-per-task={resources.cpus}"] if resources.cpus else None,
             additional_parameters=options,
         )
-        with commands.submitting_environment([*options, *OURS, "clusters"]):
+        # submitit prints a refusal as well as raising it.
+        with (
+            commands.submitting_environment([*options, *OURS, "clusters"]),
+            redirect_stderr(io.StringIO()),
+        ):
             jobs = [job.job_id for job in executor.submit_array(tasks)]
         self.jobs += jobs
         array, record = jobs[0].partition("_")[0], JobRecord(dict(zip(jobs, cells, strict=True)))

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import submitit
 
-from gridrank.errors import CellsFailedError, GridrankError, count, log
+from gridrank.errors import GridrankError, count, log
 from gridrank.executors.local import cores, run_on
 from gridrank.executors.runs import Run, read_run
 from gridrank.executors.schedule import Schedule
@@ -95,4 +95,4 @@ class FanIn(_Job):
         print(terminal(fan_in(store), most=50))
         run.end()
         if missing := [key for key in run.record.cells if not store.is_done(key)]:
-            raise CellsFailedError(f"No evaluation for {count(len(missing), 'cell')}.")
+            sys.exit(f"No evaluation for {count(len(missing), 'cell')}. See `gridrank status`.")

@@ -60,7 +60,7 @@ function boardColumns(suite, passing) {
     html("span", { class: "figure" }, value),
     html("span", { class: "condition" }, name, remark && small(remark)),
   ];
-  const tie = () => html("abbr", { class: "tie", title: "tied with the best" }, "=");
+  const tie = () => html("abbr", { class: "tie", title: "tied with the best" }, "~");
   return [
     {
       title: "Rank",
