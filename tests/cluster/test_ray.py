@@ -87,18 +87,6 @@ def test_a_killed_worker_is_replaced_and_a_killed_driver_leaves_none(cluster, to
     assert_nothing_lost_or_repeated(toy, undisturbed)
 
 
-def test_work_goes_on_when_a_removed_node_is_replaced(cluster, toy, undisturbed):
-    hold = toy.switch("hold-steady-night_2")
-    with toy.started(*cluster.arguments, "shard_size=2") as driver:
-        first = toy.held()
-        cluster.remove_node(cluster.gpu_node, allow_graceful=False)
-        cluster.gpu_node = cluster.add_node(num_cpus=2, num_gpus=1, **NODE)
-        until(lambda: toy.held(180) != first, 180)
-        hold.unlink()
-        assert driver.wait(180) == 0, (toy.folder / "driver.log").read_text()
-    assert_nothing_lost_or_repeated(toy, undisturbed)
-
-
 def test_a_node_that_cannot_see_the_store_is_reported_before_any_work(cluster, toy):
     toy.store.mkdir()
     start = [
@@ -119,3 +107,15 @@ def test_a_node_that_cannot_see_the_store_is_reported_before_any_work(cluster, t
         node.wait(60)
     assert "cannot see the store" in done.stderr
     assert not toy.notes("builds")
+
+
+def test_work_goes_on_when_a_removed_node_is_replaced(cluster, toy, undisturbed):
+    hold = toy.switch("hold-steady-night_2")
+    with toy.started(*cluster.arguments, "shard_size=2") as driver:
+        first = toy.held()
+        cluster.remove_node(cluster.gpu_node, allow_graceful=False)
+        cluster.gpu_node = cluster.add_node(num_cpus=2, num_gpus=1, **NODE)
+        until(lambda: toy.held(180) != first, 180)
+        hold.unlink()
+        assert driver.wait(180) == 0, (toy.folder / "driver.log").read_text()
+    assert_nothing_lost_or_repeated(toy, undisturbed)

@@ -170,6 +170,8 @@ class _Session:
         for node, probe in probes.items():
             try:
                 seen = ray.get(probe, timeout=120)
+            except (ray.exceptions.TaskUnschedulableError, ray.exceptions.NodeDiedError):
+                continue  # it has just been pre-empted, and will get no work
             except ray.exceptions.RayError as error:
                 raise GridrankError(
                     f"The Ray node {node} cannot run gridrank: {_last_line(error)} "
