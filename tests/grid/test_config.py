@@ -1,6 +1,9 @@
 """The grid file as a Hydra application, and all that is refused before work starts."""
 
 import json
+import re
+import subprocess
+import sys
 
 import pytest
 import yaml
@@ -170,3 +173,43 @@ def test_several_suites_get_a_board_each_and_an_overview(toy):
     }
     assert toy.scores("toy@1") == OVERALL
     assert "Did you mean 'toy@1'?" in toy.command("leaderboard", "toy@2", code=2).stderr
+
+
+SWEEPER = """
+from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
+
+
+class Optimiser(BasicSweeper):
+    def sweep(self, arguments):
+        print("returned", [job.return_value for job in super().sweep(arguments)[0]])
+"""
+
+APPLICATION = """
+import hydra
+import gridrank
+
+
+@hydra.main(".", "grid", version_base="1.3")
+def main(config):
+    print("returned", gridrank.run(config))
+
+
+main()
+"""
+
+
+def test_a_sweeper_gets_each_settings_headline(tmp_path):
+    toy = Toy(tmp_path, {"steady": (6, 6)})
+    (tmp_path / "hydra_plugins").mkdir()
+    (tmp_path / "hydra_plugins/optimiser.py").write_text(SWEEPER)
+    sweeper = "hydra.sweeper._target_=hydra_plugins.optimiser.Optimiser"
+    done = toy.run("-m", "predictor.handicap=0,2", sweeper, env={"PYTHONPATH": str(tmp_path)})
+    assert "returned [0.75, 0.5]" in done.stdout
+    assert done.stdout.count("toy@1") == 1
+
+
+def test_run_works_inside_a_users_own_hydra_application(toy):
+    (toy.folder / "app.py").write_text(APPLICATION)
+    sweep = [sys.executable, "app.py", "-m", "predictor.handicap=0,2"]
+    done = subprocess.run(sweep, cwd=toy.folder, capture_output=True, text=True, check=True)
+    assert re.findall(r"returned (\S+)", done.stdout) == ["0.75", "0.5"]

@@ -10,6 +10,7 @@ from gridrank.commands.record import record_scores
 from gridrank.store.folder import Store
 from suites_support import body, save, suite
 from support import gridrank as command
+from toy import Toy
 
 HEADER = "model,condition,sample_count,ap,err\n"
 
@@ -185,3 +186,15 @@ def test_recorded_rows_join_a_grids_board_and_overview(toy, project):
         "diurnal": [None, 3],
         "weak": [None, 4],
     }
+
+
+def test_a_crowded_board_keeps_its_labels_readable_in_100_columns(tmp_path):
+    label = "resnet50_augmix_epoch_120"
+    toy = Toy(tmp_path, {label: (8, 3), "other": (7, 7)})
+    truth = toy.folder / "truth.csv"
+    rows = [f"night_{n},{'ab'[n % 2]},elastic_transform" for n in range(8, 14)]
+    truth.write_text(truth.read_text().replace(",night", ",jpeg_compression") + "\n".join(rows))
+    shown = toy.run("suites.toy.baseline=day").stdout
+    (row,) = [line for line in shown.splitlines() if label in line]
+    assert "elastic_transform 0.000" in row
+    assert max(map(len, shown.splitlines())) <= 100

@@ -75,7 +75,7 @@ def _writer(stream: BinaryIO, schema: pa.Schema) -> pq.ParquetWriter:
         stream,
         schema,
         version="2.6",
-        compression="lz4",  # as small as snappy, and read in half the time
+        compression="lz4",  # Parquet's LZ4_RAW: as small as snappy, and read in half the time
         use_dictionary=False,
         write_statistics=False,
     )

@@ -18,11 +18,12 @@ from gridrank.report import wording
 from gridrank.report.wording import Column
 
 _WIDTH = 100
+_LABEL_WIDTH = 26
 
 
 def terminal(boards: Sequence[Board], *, colour: bool = False, most: int | None = None) -> str:
     """`most` caps the rows of each table."""
-    parts = [part for board in boards for part in (*_board(board, most), "")]
+    parts = [part for board in boards for part in (*_board(board, most, _page_width(colour)), "")]
     if len(boards) > 1:
         ranks = wording.overview_columns(overview(boards))
         parts += [text("Rank on each suite", "bold"), *matrix(ranks, most), ""]
@@ -43,12 +44,43 @@ def table(columns: Sequence[Column], most: int | None = None) -> Table:
             no_wrap=column.numeric and _width(column) <= 30,
             overflow="fold",
         )
-    rows = list(zip(*(column.cells for column in columns), strict=True))
+    rows = range(len(columns[0].cells))
     for row in rows[:most]:
-        grid.add_row(*map(text, row))
+        grid.add_row(*(_cell(column, row) for column in columns))
     if most is not None and len(rows) > most:
         grid.caption = f"and {len(rows) - most:,} more: see `gridrank leaderboard`"
     return grid
+
+
+def _cell(column: Column, row: int) -> Text:
+    cell = text(column.cells[row])
+    if column.notes and column.notes[row]:
+        cell.append("\n").append(text(column.notes[row], "dim"))
+    return cell
+
+
+def _fitted(columns: Sequence[Column], width: int) -> tuple[list[Column], list[str]]:
+    """The columns that leave the labels room, and the titles of those that had to go."""
+    kept, dropped = list(columns), []
+    for title in (wording.REMARK, wording.RANKS, wording.INTERVAL):
+        needed = sum(
+            min(_width(c), _LABEL_WIDTH) if c.title == "model" else _width(c) for c in kept
+        )
+        column = next((column for column in kept if column.title == title), None)
+        if column and needed - 2 > width:
+            kept.remove(column)
+            if title == wording.REMARK:
+                kept = [
+                    c._replace(notes=column.cells) if c.title == wording.WEAKEST else c
+                    for c in kept
+                ]
+            else:
+                dropped.append(title)
+    return kept, dropped
+
+
+def _page_width(colour: bool) -> int:
+    return shutil.get_terminal_size((_WIDTH, 24)).columns if colour else _WIDTH
 
 
 def matrix(columns: Sequence[Column], most: int | None = None) -> list[RenderableType]:
@@ -70,18 +102,22 @@ def _width(column: Column) -> int:
 
 
 def render(parts: Iterable[RenderableType], colour: bool) -> str:
-    width = shutil.get_terminal_size((_WIDTH, 24)).columns if colour else _WIDTH
     buffer = io.StringIO()
-    console = Console(file=buffer, width=width, force_terminal=colour, highlight=False)
+    console = Console(
+        file=buffer, width=_page_width(colour), force_terminal=colour, highlight=False
+    )
     for part in parts:
         # A path must stay on one line, to be copied.
         console.print(part, soft_wrap=isinstance(part, Text) and part.no_wrap is True)
     return "".join(line.rstrip() + "\n" for line in buffer.getvalue().splitlines())
 
 
-def _board(board: Board, most: int | None) -> Iterable[RenderableType]:
+def _board(board: Board, most: int | None, width: int) -> Iterable[RenderableType]:
     yield text(wording.title(board), "bold")
-    yield table(wording.columns(board), most) if board.entries else text("No model is ranked.")
+    columns, dropped = _fitted(wording.columns(board), width)
+    yield table(columns, most) if board.entries else text("No model is ranked.")
+    if dropped:
+        yield text(f"No room for: {', '.join(dropped)}. See the report, or `--emit md`.", "dim")
     yield from (text(line, "dim") for line in wording.legend(board))
     if board.unranked:
         yield ""

@@ -8,6 +8,8 @@ from gridrank.ranking.board import Board, Entry, OverviewRow, Unranked
 from gridrank.statistics.inference import ALPHA
 from gridrank.statistics.spread import MIN_UNITS
 
+WEAKEST, INTERVAL, RANKS, REMARK = "weakest", "95% interval", "ranks", "on the weakest"
+
 _AGGREGATIONS = {
     "equal-mean-of-conditions": "mean of",
     "sample-weighted-mean": "sample-weighted mean of",
@@ -19,6 +21,8 @@ class Column(NamedTuple):
     title: str
     cells: list[str]
     numeric: bool = True
+    notes: list[str] | None = None
+    """A second line for each cell, where there is no room for another column."""
 
 
 def number(value: float | None) -> str:
@@ -92,16 +96,16 @@ def columns(board: Board) -> list[Column]:
         Column("rank", [f"{'~' * (id(e) in ties)}{e.rank}" for e in entries]),
         Column("model", [e.label for e in entries], numeric=False),
         Column("mPC" if board.baseline else board.metric.key, [number(e.value) for e in entries]),
-        Column("weakest", [f"{e.worst[0]} {number(e.worst[1]):>{width}}" for e in entries]),
+        Column(WEAKEST, [f"{e.worst[0]} {number(e.worst[1]):>{width}}" for e in entries]),
         Column("gap", [number(e.gap) for e in entries]),
     ]
     if board.baseline:
         found.append(Column(board.baseline, [number(e.baseline) for e in entries]))
         found.append(Column("rPC", [number(e.rpc) for e in entries]))
     found += [
-        Column("95% interval", intervals),
-        Column("ranks", [rank_text(e).strip("-") if len(entries) > 1 else "" for e in entries]),
-        Column("on the weakest", [remark(e) for e in entries], numeric=False),
+        Column(INTERVAL, intervals),
+        Column(RANKS, [rank_text(e).strip("-") if len(entries) > 1 else "" for e in entries]),
+        Column(REMARK, [remark(e) for e in entries], numeric=False),
     ]
     return [column for column in found if any(column.cells)]
 
