@@ -5,6 +5,7 @@ It classifies 8 samples by day and 8 at night. A checkpoint says how many of eac
 
 import json
 import os
+import signal
 import subprocess
 import time
 from collections import Counter
@@ -112,7 +113,12 @@ class Toy:
         with open(self.folder / "driver.log", "a") as log:
             command = [*GRIDRANK, "run", str(self.grid), *arguments]
             process = subprocess.Popen(
-                command, stdout=log, stderr=log, env=os.environ | (env or {})
+                command,
+                stdout=log,
+                stderr=log,
+                env=os.environ | (env or {}),
+                # A shell's background job, as these tests may be, inherits a deafness to Ctrl-C.
+                preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
             )
         try:
             yield process
