@@ -128,6 +128,18 @@ def test_weights_that_change_while_queued_fail_their_cell(toy):
     assert gridrank.run(toy.grid) == 1.0
 
 
+def test_labels_that_change_while_queued_fail_the_cells(toy):
+    hold, truth = toy.switch("hold-diurnal-day_0"), toy.folder / "truth.csv"
+    with toy.started("executor.workers=1") as driver:
+        worker = toy.held()
+        truth.write_text(truth.read_text().replace("day_0,a", "day_0,b"))
+        os.kill(worker, signal.SIGKILL)  # its successor has yet to load the labels
+        hold.unlink()
+        assert driver.wait(120) == 1
+    details = {row["reasons"][0]["detail"] for row in toy.board()["unranked"]}
+    assert details == {"truth.csv has changed since the run was planned. Run it again."}
+
+
 @pytest.mark.parametrize(
     "pattern",
     ["bundles/*/*", "evaluations/*/*", "predictions/*/*", "journal/*", "suites/*", "cache/*"],
