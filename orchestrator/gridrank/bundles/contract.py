@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from gridrank.errors import PredictionSchemaError, count, some
 from gridrank.files.arrays import is_list, is_number, list_lengths, unusable_rows
 from gridrank.files.ids import id_text
 from gridrank.files.parquet import index_columns, pandas_indexes
-from gridrank.tasks.family import ID_COLUMN, RowError, TaskFamily
+from gridrank.tasks.family import ID_COLUMN, Batch, RowError, TaskFamily
 from gridrank_kernels import Indices
 
 
@@ -66,6 +67,16 @@ def naming_rows(task: TaskFamily, samples: Indices, source: object) -> Iterator[
         ids = [task.ids[samples[row]] for row in dict.fromkeys(error.rows)]
         where = f", {ID_COLUMN} {some(ids)}" if ids else ""
         raise PredictionSchemaError(f"{source}{where}: {error}") from error
+
+
+def rows_from_file(task: TaskFamily, samples: Indices, path: Path) -> Iterator[Batch]:
+    """Conformed rows for `samples`, in their order, from predictions in the field's own format."""
+    tables = task.from_file(path, samples)
+    while len(samples):
+        with naming_rows(task, samples, path):
+            table = next(tables)
+        own, samples = samples[: len(table)], samples[len(table) :]
+        yield own, conform(task, own, table, path)
 
 
 def rows_from_outputs(

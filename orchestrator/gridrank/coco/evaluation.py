@@ -1,20 +1,19 @@
 """Score one file of predictions against COCO ground truth."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, cast
 
 import numpy as np
 
-from gridrank.bundles.contract import conform, naming_rows
+from gridrank.bundles.contract import rows_from_file
 from gridrank.bundles.parquet import is_bundle, read_bundle
 from gridrank.coco.summary import ClassScore, Scores, SliceScores, Summary
 from gridrank.errors import InputError, PredictionSchemaError, log, suggest
 from gridrank.files.manifests import Slice, all_slices, read_manifest
 from gridrank.tasks.coco.family import Coco
-from gridrank.tasks.family import Batch
 from gridrank.tasks.registry import open_task
 from gridrank_kernels.coco.columns import Tally
 from gridrank_kernels.coco.plan import USUAL_CAP
@@ -114,22 +113,14 @@ def _tally(task: Coco, path: Path) -> Tally:
     samples = np.arange(len(task.ids))
     try:
         return task.tally(
-            read_bundle(path, task, samples) if is_bundle(path) else _rows(task, path)
+            read_bundle(path, task, samples)
+            if is_bundle(path)
+            else rows_from_file(task, samples, path)
         )
     except PredictionSchemaError as error:
         if str(error).startswith(str(path)):
             raise
         raise PredictionSchemaError(f"{path}: {error}") from error  # a tally knows of no file
-
-
-def _rows(task: Coco, path: Path) -> Iterator[Batch]:
-    rest = np.arange(len(task.ids))
-    tables = task.from_file(path, rest)
-    while len(rest):
-        with naming_rows(task, rest, path):
-            table = next(tables)
-        own, rest = rest[: len(table)], rest[len(table) :]
-        yield own, conform(task, own, table, path)
 
 
 def _scores(task: Coco, tally: Tally, slices: Sequence[Slice], per_class: bool) -> list[Scores]:

@@ -39,12 +39,12 @@ def read_json(path: Path, limit: int = limits.FILE_BYTES) -> Any:
     return parse_json(json_bytes(path, limit), path)
 
 
-def parse_yaml(text: str, source: object, loader: Any = None) -> Any:
+def parse_yaml(text: str, source: object) -> Any:
     """Plain YAML data. Aliases may not expand it beyond the limits."""
     import yaml
 
     try:
-        parser = (loader or yaml.SafeLoader)(text)
+        parser = yaml.SafeLoader(text)
         root = parser.get_single_node()
         # Merge keys copy what they name while the value is built, so measure before that.
         _check_extent(root, source, _yaml_children)
@@ -56,8 +56,8 @@ def parse_yaml(text: str, source: object, loader: Any = None) -> Any:
         raise InputError(f"{source}: not valid YAML: {detail}") from error
 
 
-def read_yaml(path: Path, loader: Any = None) -> Any:
-    return parse_yaml(read_text(path, limits.CONFIG_BYTES), path, loader)
+def read_yaml(path: Path) -> Any:
+    return parse_yaml(read_text(path, limits.CONFIG_BYTES), path)
 
 
 def read_document(path: Path) -> Any:

@@ -256,14 +256,12 @@ class SuitePlanner:
         )
         rows_by_view = {}
         for view, users in record.scoring.views().items():
-            ids = digest_value([task.ids[sample] for sample in samples_of(users).tolist()])
-            rows_by_view[view] = (
-                ids,
-                plan.transforms[view].settings if view in plan.transforms else 0,
-            )
-            transform = plan.transforms[view].identity if view in plan.transforms else None
-            plan.views[view] = digest_value(ids, samples_given, transform, layout)
-            plan.sizes[view] = len(samples_of(users))
+            own, transform = samples_of(users).tolist(), plan.transforms.get(view)
+            ids = digest_value([task.ids[sample] for sample in own])
+            rows_by_view[view] = ids, transform.settings if transform else 0
+            identity = transform.identity if transform else None
+            plan.views[view] = digest_value(ids, samples_given, identity, layout)
+            plan.sizes[view] = len(own)
         plan.samples = digest_value(rows_by_view, layout)
         code = sorted(transform.identity for transform in plan.transforms.values())
         plan.entry = msgspec.structs.replace(

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from gridrank.bundles.contract import conform, naming_rows
+from gridrank.bundles.contract import rows_from_file
 from gridrank.bundles.parquet import canonical_order, is_bundle, read_bundle, write_bundle
 from gridrank.digests import digest_file
 from gridrank.errors import GridrankError, PredictionSchemaError, log
@@ -50,15 +50,8 @@ def read_predictions(path: Path, task: TaskFamily, samples: Indices) -> Iterator
     """Checked rows for `samples`, in their order, from a bundle or the field's own format."""
     if is_bundle(path):
         yield _ordered(task, list(read_bundle(path, task, samples)), samples)
-        return
-    done = 0
-    tables = task.from_file(path, samples)
-    while done < len(samples):
-        with naming_rows(task, samples[done:], path):
-            table = next(tables)
-        own = samples[done : done + len(table)]
-        done += len(table)
-        yield own, conform(task, own, table, path)
+    else:
+        yield from rows_from_file(task, samples, path)
 
 
 def _import(
