@@ -1,7 +1,5 @@
 """The package as users get it: its public names, its installation, and its demo."""
 
-import dataclasses
-import inspect
 import json
 import os
 import subprocess
@@ -11,52 +9,14 @@ import venv
 
 import pytest
 
-import gridrank
-from gridrank.config import schema
+from public_surface import surface
 from support import ROOT, need, unavailable
 from support import gridrank as command
 
 
-def parameters(function):
-    return [name for name in inspect.signature(function).parameters if name != "self"]
-
-
-def test_the_public_names_are_these():
-    """Once released, a name may be added here, and never removed."""
-    assert gridrank.__all__ == [
-        *("CellsFailedError", "GridrankError", "InputError", "Leaderboard", "LeaderboardRow"),
-        *("Metric", "PredictionBundle", "PredictionSchemaError", "PredictionWriter", "RowError"),
-        *("RunManifest", "Sample", "Submission", "SubmissionValidator", "TableFamily"),
-        *("TaskFamily", "TaskOptions", "__version__", "evaluate", "leaderboard", "run"),
-    ]
-    assert all(getattr(gridrank, name) for name in gridrank.__all__)
-    assert parameters(gridrank.run) == ["grid", "overrides"]
-    assert parameters(gridrank.leaderboard) == ["store", "suite", "metric", "rank_by", "show_all"]
-    assert parameters(gridrank.Submission.score) == ["grid", "overrides"]
-    assert parameters(gridrank.Sample) == ["id", "path", "image", "fields", "prepared"]
-
-
-def test_the_config_keys_are_these():
-    def keys(*records):
-        return " ".join(sorted({f.name for record in records for f in dataclasses.fields(record)}))
-
-    assert keys(schema.GridConfig) == (
-        "batch_size checkpoints device executor limit predictor resamples settle_seconds "
-        "shard_size store suites vars"
-    )
-    assert keys(schema.SuiteConfig) == (
-        "aggregation baseline condition_axis corruptions file ground_truth group_axis headline "
-        "held_out images manifest metrics options predictions resources severities splits task "
-        "transforms"
-    )
-    assert keys(*schema.EXECUTORS) == (
-        "address fan_in grace_seconds name nodes poll_seconds predict retries score "
-        "stop_after warning_seconds workers"
-    )
-    assert keys(schema.Resources) == (
-        "account array_parallelism constraint cpus gpus gres memory partition qos "
-        "samples_per_task sbatch setup time"
-    )
+def test_every_flag_config_key_and_signature_is_as_released():
+    """To add one on purpose, write the file again as public_surface.py says."""
+    assert surface() == (ROOT / "tests/public_surface.txt").read_text().splitlines()
 
 
 def test_help_imports_nothing_heavy():
