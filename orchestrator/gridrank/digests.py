@@ -2,6 +2,7 @@
 
 import hashlib
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -13,6 +14,11 @@ def digest_bytes(data: bytes) -> str:
 def digest_file(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def digest_array(values: Any, dtype: str) -> str:
+    """Digest a NumPy array as `dtype`, such as `<f8`, row by row, however it is held in memory."""
+    return digest_bytes(values.astype(dtype, copy=False).tobytes())
 
 
 def digest_value(*values: object) -> str:

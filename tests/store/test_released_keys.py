@@ -6,12 +6,14 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from PIL import Image
 
 import gridrank
 from gridrank.digests import digest_value
 from gridrank.export.rows import Row
+from gridrank.files.arrays import type_name
 from gridrank.predict import hub
 from gridrank.ranking.rank import rank_store
 from gridrank.store.folder import Store
@@ -125,3 +127,15 @@ def test_values_are_hashed_as_this_exact_json():
     value = {"b": [1, 1.0, 1e-7, 1e16, 0.1, -0.0, None, True], "a": "é\n", 3: (1, 2)}
     text = '[{"3":[1,2],"a":"é\\n","b":[1,1.0,1e-7,1e16,0.1,-0.0,null,true]}]'
     assert digest_value(value) == hashlib.sha256(text.encode()).hexdigest()
+
+
+@pytest.mark.parametrize(
+    ("kind", "name"),
+    [
+        (pa.list_(pa.list_(pa.float64(), 4)), "list<item: fixed_size_list<item: double>[4]>"),
+        (pa.list_(pa.field("value", pa.float32(), False)), "list<value: float not null>"),
+        (pa.list_(pa.bool_()), "list<item: bool>"),
+    ],
+)
+def test_column_types_are_spelt_as_released(kind, name):
+    assert type_name(kind) == name

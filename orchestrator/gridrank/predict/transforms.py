@@ -14,7 +14,8 @@ from gridrank.predict.code import Code
 
 Image = NDArray[np.uint8]
 
-CORRUPT = f"{__name__}.corrupt"
+CORRUPT = "gridrank.predict.transforms.corrupt"
+"""The id of `corrupt`, wherever that lives. It is in prediction keys and in the noise's seed."""
 BENCHMARK_CORRUPTIONS = (
     *("gaussian_noise", "shot_noise", "impulse_noise"),
     *("defocus_blur", "glass_blur", "motion_blur", "zoom_blur"),
@@ -43,7 +44,7 @@ class Transform(msgspec.Struct, frozen=True):
         """Seeded by the sample, so that every model sees the same pixels on any worker."""
         key = (self.target, self.code.digest)
         if key not in _loaded:
-            _loaded[key] = self.code.load(self.target)
+            _loaded[key] = corrupt if self.target == CORRUPT else self.code.load(self.target)
         seed = int(digest_value(sample_id, self.target, self.settings)[:8], 16)
         random.seed(seed)
         np.random.seed(seed)

@@ -10,6 +10,7 @@ import msgspec
 import pyarrow as pa
 
 from gridrank.errors import InputError
+from gridrank.files.arrays import type_name
 from gridrank.files.ids import IdIndex
 from gridrank.metric import Metric
 from gridrank_kernels import Floats, Indices, Subsets
@@ -79,7 +80,7 @@ class TaskFamily(ABC):
 
     def layout(self) -> Any:
         """Everything beside the predictions themselves that decides a bundle's bytes."""
-        return [[field.name, str(field.type)] for field in self.schema]
+        return [[field.name, type_name(field.type)] for field in self.schema]
 
     @abstractmethod
     def from_outputs(self, samples: Indices, outputs: Sequence[Mapping[str, Any]]) -> pa.Table:

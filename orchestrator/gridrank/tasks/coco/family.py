@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from gridrank.digests import digest_bytes
+from gridrank.digests import digest_array
 from gridrank.errors import InputError, PredictionSchemaError, count, log, some
 from gridrank.metric import Metric
 from gridrank.tasks.coco import records
@@ -95,7 +95,7 @@ class Coco(TaskFamily):
             "box_units": options.box_units,
             "category_map": msgspec.to_builtins(options.category_map, str_keys=True),
             # What the rows take from the ground truth.
-            "sizes": digest_bytes(self.truth.sizes.tobytes()) if sized else None,
+            "sizes": digest_array(self.truth.sizes, "<i8") if sized else None,
             "categories": list(self.truth.categories) if positional else None,
         }
 

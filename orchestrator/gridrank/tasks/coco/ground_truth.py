@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gridrank.digests import digest_bytes, digest_value
+from gridrank.digests import digest_array, digest_value
 from gridrank.errors import InputError, count, log, some
 from gridrank.files import limits
 from gridrank.files.documents import json_bytes
@@ -54,14 +54,16 @@ class GroundTruth:
             log.warning(f"{path}: iscrowd is taken as 0 for {count(absent, 'annotation')} without.")
 
     def digest(self) -> str:
-        columns: list[Any] = [self.category_ids, self.starts, self.classes, self.areas, self.boxes]
-        columns += [self.crowd, self.ignore, self.unlabelled]
-        if self.masks is not None and self.polygons is not None:
-            columns += [self.sizes, *self.masks, *self.polygons]
+        """Stored keys rest on this order and these types, with NaN for what is absent."""
+        columns: list[tuple[Any, str]] = [(self.category_ids, "<i8"), (self.starts, "<i8")]
+        columns += [(self.classes, "<i4"), (self.areas, "<f8"), (self.boxes, "<f8")]
+        columns += [(self.crowd, "?"), (self.ignore, "<f8"), (self.unlabelled, "?")]
+        if (masks := self.masks) is not None and (rings := self.polygons) is not None:
+            columns += [(self.sizes, "<i8"), (masks.starts, "<i8"), (masks.text, "u1")]
+            columns += [(rings.starts, "<i8"), (rings.coordinates, "<f8"), (rings.owners, "<i8")]
         if self.points is not None:
-            columns.append(self.points)
-        digests = [digest_bytes(own.tobytes()) for own in columns]
-        return digest_value(self.ids, digests)
+            columns.append((self.points, "<f8"))
+        return digest_value(self.ids, [digest_array(*column) for column in columns])
 
     def name(self, objects: Sequence[int] | Indices) -> str:
         """Objects as a reader finds them in the file."""
