@@ -10,11 +10,11 @@ demo: $(VENV)/.has-core
 	$(BIN)/gridrank demo demo
 
 test: $(VENV)/.has-test
-	$(BIN)/pytest --numprocesses auto --dist loadfile --ignore tests/cluster
+	$(BIN)/pytest --numprocesses auto --dist loadfile --ignore tests/executors/cluster
 
 # Ray calls cloud metadata addresses, so these run where there is only loopback.
 test-cluster: $(VENV)/.has-test,ray,launcher
-	$(LOOPBACK_ONLY) $(BIN)/pytest --numprocesses 2 --dist loadfile tests/cluster
+	$(LOOPBACK_ONLY) $(BIN)/pytest --numprocesses 2 --dist loadfile tests/executors/cluster
 
 lint: $(VENV)/.has-lint
 	$(BIN)/ruff check .

@@ -5,13 +5,13 @@ import json
 
 import numpy as np
 
-from gridrank import api
-from gridrank.commands.record import record_scores
-from gridrank.ranking.board import Board, Entry
-from gridrank.ranking.rank import rank_store
+import gridrank
+from gridrank.api.record import record_scores
+from gridrank.rank.board import Board, Entry
+from gridrank.rank.ranking import rank_store
 from gridrank.statistics.inference import RankRange
 from gridrank.store.folder import Store
-from gridrank.store.records import Declaration, Evaluation, Model, StoredBundle
+from gridrank.store.schema import Declaration, Evaluation, Model, StoredBundle
 from gridrank.suites.format import parse_suite
 from gridrank.suites.verdict import Attempt, Verdict
 
@@ -98,7 +98,7 @@ def classify(folder, mistakes, conditions, classes, sites, **settings):
         "suites": {"weather": suite | {"manifest": "manifest.csv", "condition_axis": "weather"}},
     }
     (folder / "grid.yaml").write_text(json.dumps(grid))
-    api.run(folder / "grid.yaml")
+    gridrank.run(folder / "grid.yaml")
     return folder / "store"
 
 

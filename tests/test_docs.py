@@ -16,7 +16,7 @@ import gridrank
 from gridrank.cli import _COMMANDS
 from gridrank.config import schema
 from gridrank.config.compose import load_grid
-from gridrank.ranking.fixes import FIXES
+from gridrank.rank.fixes import FIXES
 from support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -7,15 +7,16 @@ from gridrank._version import __version__
 from gridrank.errors import CellsFailedError, GridrankError, InputError, PredictionSchemaError
 
 if TYPE_CHECKING:
-    from gridrank.api import leaderboard, run
+    from gridrank.api.leaderboard import leaderboard
+    from gridrank.api.run import run
+    from gridrank.api.submit import LeaderboardRow, RunManifest, Submission
     from gridrank.bundles.bundle import PredictionBundle
     from gridrank.bundles.validator import SubmissionValidator
     from gridrank.bundles.writer import PredictionWriter
     from gridrank.coco import evaluate
-    from gridrank.commands.submit import LeaderboardRow, RunManifest, Submission
     from gridrank.metric import Metric
-    from gridrank.predict.samples import Sample
     from gridrank.report.leaderboard import Leaderboard
+    from gridrank.samples.loader import Sample
     from gridrank.tasks.family import RowError, TaskFamily, TaskOptions
     from gridrank.tasks.table import TableFamily
 
@@ -45,14 +46,15 @@ __all__ = [
 
 # Imported on first use, so that `gridrank --help` loads nothing heavy.
 _MODULES = {
-    "api": ("leaderboard", "run"),
+    "api.leaderboard": ("leaderboard",),
+    "api.run": ("run",),
     "bundles.bundle": ("PredictionBundle",),
     "bundles.validator": ("SubmissionValidator",),
     "bundles.writer": ("PredictionWriter",),
     "coco": ("evaluate",),
-    "commands.submit": ("LeaderboardRow", "RunManifest", "Submission"),
+    "api.submit": ("LeaderboardRow", "RunManifest", "Submission"),
     "metric": ("Metric",),
-    "predict.samples": ("Sample",),
+    "samples.loader": ("Sample",),
     "report.leaderboard": ("Leaderboard",),
     "tasks.family": ("RowError", "TaskFamily", "TaskOptions"),
     "tasks.table": ("TableFamily",),

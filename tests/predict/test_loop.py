@@ -9,8 +9,8 @@ from PIL import Image
 
 import gridrank
 from gridrank.digests import digest_file
-from gridrank.predict.loop import Batcher
-from gridrank.predict.samples import Input, Loader
+from gridrank.predict.batches import Batcher
+from gridrank.samples.loader import Input, Loader
 from predict_support import SUITE, board, bundles, sample_of, seen, spy_grid, take_calls
 from support import gridrank as command
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from gridrank.ranking.board import Unranked
+from gridrank.rank.board import Unranked
 from gridrank.report import wording
 from gridrank.suites.verdict import Reason
 from report_support import HOSTILE, boards_of, large_board, record, suite_document

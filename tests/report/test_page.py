@@ -5,8 +5,8 @@ import re
 import pytest
 
 from gridrank.report.html import as_html
-from gridrank.report.steps import step_of, training_runs
-from gridrank.store.records import Declaration, Model
+from gridrank.report.training_runs import step_of, training_runs
+from gridrank.store.schema import Declaration, Model
 from report_support import boards_of, large_board
 from support import gridrank
 

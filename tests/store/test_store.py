@@ -12,7 +12,7 @@ import pytest
 import gridrank
 from gridrank.store import journal, sealed
 from gridrank.store.folder import Store
-from gridrank.store.records import Failure
+from gridrank.store.schema import Failure
 from support import gridrank as command
 from toy import OVERALL, files_of
 

@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 
 from gridrank.errors import PredictionSchemaError, count, some
-from gridrank.files.arrays import is_list, is_number, list_lengths, unusable_rows
-from gridrank.files.ids import id_text
-from gridrank.files.parquet import index_columns, pandas_indexes
+from gridrank.readers.arrays import is_list, is_number, list_lengths, unusable_rows
+from gridrank.readers.ids import id_text
+from gridrank.readers.parquet import index_columns, pandas_indexes
 from gridrank.tasks.family import ID_COLUMN, Batch, RowError, TaskFamily
 from gridrank_kernels import Indices
 

@@ -17,8 +17,8 @@ from gridrank.bundles.contract import (
     naming_rows,
 )
 from gridrank.errors import PredictionSchemaError, some
-from gridrank.files.arrays import text_array
-from gridrank.files.parquet import is_parquet, open_parquet, with_range_index
+from gridrank.readers.arrays import text_array
+from gridrank.readers.parquet import is_parquet, open_parquet, with_range_index
 from gridrank.tasks.family import ID_COLUMN, Batch, TaskFamily
 from gridrank_kernels import Indices
 

@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 
+from gridrank import atomic
 from gridrank.bundles.bundle import HOLDOUT, PredictionBundle
 from gridrank.bundles.contract import (
     check_coverage,
@@ -21,8 +22,7 @@ from gridrank.bundles.contract import (
 from gridrank.bundles.parquet import canonical_order, write_bundle
 from gridrank.bundles.spool import Spool
 from gridrank.errors import GridrankError, InputError, PredictionSchemaError, some
-from gridrank.files import atomic
-from gridrank.files.parquet import with_range_index
+from gridrank.readers.parquet import with_range_index
 from gridrank.tasks.family import ID_COLUMN
 from gridrank.tasks.registry import open_task
 from gridrank_kernels import Indices

@@ -12,7 +12,7 @@ import click
 
 from gridrank._version import __version__
 from gridrank.errors import GridrankError, InputError, log, printable
-from gridrank.startup import collect_rarely
+from gridrank.process import collect_rarely
 
 _COMMANDS = {
     "demo": "run:demo",

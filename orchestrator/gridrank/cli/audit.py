@@ -22,7 +22,7 @@ from gridrank.errors import GridrankError, count, printable
 @emit_option(["text", "json"])
 def submit(manifest: Path, overrides: Sequence[str], grid: Path, emits: list[Emit]) -> None:
     """Validate and score a manifest of somebody else's bundles."""
-    from gridrank.commands.submit import Submission
+    from gridrank.api.submit import Submission
     from gridrank.report.document import json_text
     from gridrank.report.wording import number
 
@@ -47,7 +47,7 @@ def submit(manifest: Path, overrides: Sequence[str], grid: Path, emits: list[Emi
 @store_option
 def verify(store: Path) -> None:
     """Hash a store again, score its bundles again, and name any drift."""
-    from gridrank.commands.verify import Audit
+    from gridrank.api.verify import Audit
     from gridrank.store.folder import Store
 
     audit, found = Audit(Store.existing(store)), 0

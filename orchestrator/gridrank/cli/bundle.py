@@ -43,7 +43,7 @@ def validate(
 
 
 def _options(assignments: Sequence[str], file: Path | None) -> dict[str, Any]:
-    from gridrank.files.documents import parse_yaml, read_document
+    from gridrank.readers.documents import parse_yaml, read_document
 
     options = read_document(file) if file else {}
     if not isinstance(options, dict):

@@ -22,7 +22,7 @@ def _parsed(parse: Callable[[str], Any], example: str) -> Callable[..., Any]:
         if text is None:
             return None
         if text.lower().endswith((".json", ".yaml", ".yml")):
-            from gridrank.files.documents import read_document
+            from gridrank.readers.documents import read_document
 
             return read_document(Path(text))
         try:

@@ -43,7 +43,7 @@ def compare(
     if margin is not None and not 0 <= margin < math.inf:
         raise InputError(f"--margin is {margin:g}. Give the loss to allow, as 0 or more.")
 
-    from gridrank.ranking.compare import compare_store, gate
+    from gridrank.rank.compare import compare_store, gate
     from gridrank.report.comparison import comparison_json, comparison_text
     from gridrank.store.folder import Store
 

@@ -44,12 +44,12 @@ def export(
 
     SUITE is `slug` or `slug@version`. The tracker's own environment variables apply.
     """
-    from gridrank.export import send
-    from gridrank.export.rows import Row
-    from gridrank.export.to_mlflow import MlflowTracker
-    from gridrank.export.to_visin import VisinTracker
-    from gridrank.export.to_wandb import WandbTracker
-    from gridrank.ranking.rank import rank_store
+    from gridrank.rank.ranking import rank_store
+    from gridrank.report.trackers import send
+    from gridrank.report.trackers.rows import Row
+    from gridrank.report.trackers.to_mlflow import MlflowTracker
+    from gridrank.report.trackers.to_visin import VisinTracker
+    from gridrank.report.trackers.to_wandb import WandbTracker
     from gridrank.store.folder import Store
 
     if tracker != "visin" and any(visin_options.values()):

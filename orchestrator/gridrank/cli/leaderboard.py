@@ -23,8 +23,8 @@ from gridrank.report.formats import FORMATS
 @click.option("--all", "show_all", is_flag=True, help="Also show replaced models and past trials.")
 def leaderboard(suite: str | None, store: Path, emits: list[Emit], **options: Any) -> None:
     """Rank what is stored. SUITE is `slug` or `slug@version`."""
-    from gridrank import api
+    from gridrank.api.leaderboard import leaderboard as rank
 
-    ranked = api.leaderboard(store, suite, **options)
+    ranked = rank(store, suite, **options)
     for emit in emits:
         emit.write(ranked.render(emit.format, colour=emit.path is None and use_colour()))

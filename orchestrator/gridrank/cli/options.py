@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, TypeVar
 
 import click
 
+from gridrank import atomic
 from gridrank.errors import InputError, suggest
-from gridrank.files import atomic
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 

@@ -18,8 +18,8 @@ from gridrank.errors import printable
 )
 def record(scores: Path, suite: str, store: Path, attest: bool, supersede: bool) -> None:
     """Take finished scores, as CSV or as JSON in Visin's shape."""
-    from gridrank.commands.record import record_scores
-    from gridrank.report.fan_in import fan_in
+    from gridrank.api.fan_in import fan_in
+    from gridrank.api.record import record_scores
     from gridrank.store.folder import Store
 
     opened = Store(store)
@@ -36,8 +36,8 @@ def record(scores: Path, suite: str, store: Path, attest: bool, supersede: bool)
 @store_option
 def withdraw(model: str, suite: str | None, store: Path) -> None:
     """Take a model off the boards, until a grid or record names it again. Nothing is deleted."""
-    from gridrank.commands.record import withdraw_model
-    from gridrank.report.fan_in import fan_in
+    from gridrank.api.fan_in import fan_in
+    from gridrank.api.record import withdraw_model
     from gridrank.store.folder import Store
 
     opened = Store.existing(store)

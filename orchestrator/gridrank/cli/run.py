@@ -12,9 +12,7 @@ from gridrank.cli.options import PATH, use_colour
 from gridrank.errors import InputError, log
 
 if TYPE_CHECKING:
-    from gridrank.ranking.board import Board
-
-_ROWS_AFTER_A_RUN = 50
+    from gridrank.rank.board import Board
 
 
 def _share(_context: click.Context, _option: object, text: str | None) -> tuple[int, int] | None:
@@ -47,9 +45,9 @@ def run(
 
     Hydra's arguments work here: overrides such as executor=slurm or limit=8, and `--cfg job`.
     """
-    from gridrank.commands import hydra_app
-    from gridrank.commands.run import Mode, compatible_groups, run_grids
-    from gridrank.report import fan_in as ending
+    from gridrank.api import fan_in as ending
+    from gridrank.api import hydra_app
+    from gridrank.api.run import Mode, compatible_groups, run_grids
     from gridrank.report import status
     from gridrank.store.folder import Store
 
@@ -63,7 +61,7 @@ def run(
     if launched.failure:
         raise launched.failure
     if watch and launched.grids:
-        from gridrank.commands.watch import watch as watch_grids
+        from gridrank.api.watch import watch as watch_grids
 
         for result in watch_grids(launched.grids):
             _print(result.boards, Path(result.plan.store))
@@ -94,8 +92,8 @@ def demo(context: click.Context, folder: Path) -> None:
 
 
 def _print(boards: Sequence["Board"], store: Path) -> None:
-    from gridrank.report.terminal import terminal
+    from gridrank.report.terminal import ROWS_AFTER_A_RUN, terminal
     from gridrank.store.layout import Layout
 
-    print(terminal(boards, colour=use_colour(), most=_ROWS_AFTER_A_RUN), end="", flush=True)
+    print(terminal(boards, colour=use_colour(), most=ROWS_AFTER_A_RUN), end="", flush=True)
     log.info(f"Report: {Layout(store).report}")

@@ -14,7 +14,7 @@ from gridrank.errors import count, log, printable
 @emit_option(["text", "json"])
 def status(suite: str | None, store: Path, emits: list[Emit]) -> None:
     """Show which cells are done, running, queued, failed or lost."""
-    from gridrank.commands.status import cell_statuses
+    from gridrank.api.status import cell_statuses
     from gridrank.report.status import status_json, status_text
     from gridrank.store.folder import Store
 
@@ -32,7 +32,7 @@ def status(suite: str | None, store: Path, emits: list[Emit]) -> None:
 @store_option
 def logs(model: str, suite: str | None, store: Path) -> None:
     """Print the logs of a model's cells. MODEL is its label in `status`."""
-    from gridrank.commands.status import cell_logs
+    from gridrank.api.status import cell_logs
     from gridrank.store.folder import Store
 
     paths = cell_logs(Store.existing(store), model, suite)
@@ -46,7 +46,7 @@ def logs(model: str, suite: str | None, store: Path) -> None:
 @store_option
 def cancel(store: Path) -> None:
     """End your running and queued work on a store. What is finished is kept."""
-    from gridrank.commands.status import cancel_runs
+    from gridrank.api.status import cancel_runs
     from gridrank.store.folder import Store
 
     cancelled = cancel_runs(Store.existing(store))

@@ -19,7 +19,7 @@ def suites() -> None:
 @click.argument("lists", nargs=-1, required=True, metavar="NAME=FILE...")
 def manifest(lists: Sequence[str]) -> None:
     """Print the digest and sample counts of split lists, for a suite file."""
-    from gridrank.files.splits import read_split
+    from gridrank.readers.splits import read_split
     from gridrank.suites.digests import manifest_digest
 
     samples: dict[str, list[str]] = {}
@@ -50,7 +50,7 @@ def freeze(grid: Path, arguments: Sequence[str], output: Path | None, version: i
     import yaml
 
     from gridrank.config.compose import load_grid
-    from gridrank.plan.grid import plan_suite
+    from gridrank.plan.planner import plan_suite
 
     loaded = load_grid(grid, [argument for argument in arguments if "=" in argument])
     known = loaded.config.suites

@@ -15,10 +15,10 @@ from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
 from gridrank.config import schema
-from gridrank.config.hydra_state import own_hydra, read_config
+from gridrank.config.hydra_internals import own_hydra, read_config
 from gridrank.config.schema import Grid, GridConfig
 from gridrank.errors import InputError, some, suggest
-from gridrank.files.documents import read_yaml
+from gridrank.readers.documents import read_yaml
 
 PRIMARY = "gridrank_grid"
 _Plain = dict[str, Any]

@@ -3,17 +3,19 @@
 import platform
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Literal
 
 import psutil
 
+from gridrank.executors.progress import Progress
 from gridrank.executors.runs import Run
-from gridrank.plan.records import Plan
-from gridrank.report.progress import Progress
+from gridrank.plan.plan import Plan
 
 Activity = dict[str, tuple[Literal["running", "queued"], Run]]
 """The cells that are being worked on, by evaluation key."""
+FanIn = Callable[[Run], None]
+"""Ends a run whose driver has gone, by writing its leaderboards. It is pickled by its name."""
 
 _SILENT_SECONDS = 180
 
@@ -22,6 +24,10 @@ class Executor(ABC):
     detaches: ClassVar[bool] = False
     """Whether work goes on without the driver."""
     shares_environment: ClassVar[bool] = False
+    """Whether the workers have the same Python packages as the driver."""
+
+    def __init__(self, fan_in: FanIn) -> None:
+        self.fan_in = fan_in
 
     @abstractmethod
     def parallelism(self, config: Any) -> int:

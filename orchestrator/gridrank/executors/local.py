@@ -10,11 +10,11 @@ from gridrank.config.schema import LocalConfig
 from gridrank.errors import InputError
 from gridrank.executors.base import Executor
 from gridrank.executors.driver import drive
+from gridrank.executors.progress import Progress
 from gridrank.executors.runs import Run
 from gridrank.executors.schedule import Lane, Schedule
-from gridrank.plan.records import Plan
-from gridrank.report.progress import Progress
-from gridrank.work.worker import Worker
+from gridrank.executors.worker.supervisor import Worker
+from gridrank.plan.plan import Plan
 
 _VISIBLE = "CUDA_VISIBLE_DEVICES"
 

@@ -15,12 +15,12 @@ from gridrank.errors import GridrankError, InputError, import_extra, log
 from gridrank.executors.base import Executor
 from gridrank.executors.driver import drive
 from gridrank.executors.local import cores
+from gridrank.executors.progress import Progress
 from gridrank.executors.runs import Run
 from gridrank.executors.schedule import Schedule
-from gridrank.plan.records import Plan, Step
-from gridrank.report.progress import Progress
+from gridrank.executors.worker.supervisor import Outcome, Worker
+from gridrank.plan.plan import Plan, Step
 from gridrank.store.layout import RunLayout
-from gridrank.work.worker import Outcome, Worker
 
 _MOST_WORKERS = 256
 _UNITS = {"K": 1 << 10, "M": 1 << 20, "": 1 << 20, "G": 1 << 30, "T": 1 << 40}

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from gridrank.files import atomic
-from gridrank.plan.records import Plan
+from gridrank import atomic
+from gridrank.plan import prepared
+from gridrank.plan.plan import Plan
 from gridrank.store import sealed
 from gridrank.store.layout import Layout, RunLayout, names_in
-from gridrank.store.records import JobRecord, RunRecord
-from gridrank.work import prepared
+from gridrank.store.schema import JobRecord, RunRecord
 
 if TYPE_CHECKING:
     from gridrank.tasks.family import TaskFamily

@@ -7,15 +7,15 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
 
+from gridrank import atomic
 from gridrank.errors import log
+from gridrank.executors.progress import Progress
 from gridrank.executors.runs import Run
-from gridrank.files import atomic
-from gridrank.plan.records import Cell, Plan, Step
-from gridrank.ranking.labels import labels_by_key
-from gridrank.report.progress import Progress
+from gridrank.executors.worker.supervisor import Outcome
+from gridrank.plan.plan import Cell, Plan, Step
+from gridrank.rank.labels import labels_by_key
 from gridrank.store import journal
-from gridrank.store.records import Failure
-from gridrank.work.worker import Outcome
+from gridrank.store.schema import Failure
 
 Lane = Hashable
 """Steps that need the same kind of worker."""

@@ -1,1 +1,1 @@
-"""Planning: from a grid's config to the steps that are still missing."""
+"""Planning: from a grid to its cells, their keys, and the steps that are still missing."""

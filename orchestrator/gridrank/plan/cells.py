@@ -7,13 +7,13 @@ import msgspec
 
 from gridrank.digests import digest_value
 from gridrank.errors import InputError, log, some
-from gridrank.plan.records import Cell, PredictionFile, Setup, SuitePlan
-from gridrank.plan.sources import CONDITION, Source
-from gridrank.predict import hub
-from gridrank.predict.spec import Checkpoint
+from gridrank.models import hub
+from gridrank.models.predictor import Checkpoint
+from gridrank.models.sources import CONDITION, Source
+from gridrank.plan.plan import Cell, PredictionFile, Setup, SuitePlan
 from gridrank.store.digest_cache import DigestCache
 from gridrank.store.layout import Layout
-from gridrank.store.records import CLEAN, Declaration, Model, samples_of
+from gridrank.store.schema import CLEAN, Declaration, Model, samples_of
 
 
 def checkpoint_models(

@@ -7,16 +7,16 @@ from typing import Any
 from gridrank.config.schema import Grid, SuiteConfig
 from gridrank.digests import digest_value
 from gridrank.errors import InputError, count, log, some, suggest
-from gridrank.files import limits
-from gridrank.files.ids import id_text
-from gridrank.files.manifests import JOIN, Axes, axis_slices, find_axis, read_manifest
-from gridrank.files.splits import read_split
-from gridrank.files.tables import column_key
-from gridrank.predict import transforms
-from gridrank.predict.code import TARGET, find_code
-from gridrank.predict.transforms import Transform
-from gridrank.store.records import CLEAN, Condition
+from gridrank.readers import limits
+from gridrank.readers.ids import id_text
+from gridrank.readers.manifests import JOIN, Axes, axis_slices, find_axis, read_manifest
+from gridrank.readers.splits import read_split
+from gridrank.readers.tables import column_key
+from gridrank.samples import transforms
+from gridrank.samples.transforms import Transform
+from gridrank.store.schema import CLEAN, Condition
 from gridrank.tasks.family import TaskFamily
+from gridrank.usercode.modules import TARGET, find_code
 
 WHOLE = "all"
 """The one condition of a suite that names none."""

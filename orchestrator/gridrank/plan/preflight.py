@@ -8,10 +8,10 @@ from pathlib import Path
 import msgspec
 
 from gridrank.errors import InputError, import_extra, log
-from gridrank.plan.records import Plan
-from gridrank.predict import build, hub
-from gridrank.predict.spec import Checkpoint
-from gridrank.predict.transforms import CORRUPT
+from gridrank.models import build, hub
+from gridrank.models.predictor import Checkpoint
+from gridrank.plan.plan import Plan
+from gridrank.samples.transforms import CORRUPT
 
 
 def check_code(plan: Plan, *, same_environment: bool) -> None:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 
-from gridrank.plan.records import Cell, Plan, Step
+from gridrank.plan.plan import Cell, Plan, Step
 from gridrank.store.folder import Store
 from gridrank.store.shards import Shards
 

@@ -11,13 +11,13 @@ from gridrank.digests import digest_value
 from gridrank.errors import InputError, log, some, suggest
 from gridrank.plan import conditions, protocol
 from gridrank.plan.conditions import Member
-from gridrank.plan.inputs import find_inputs
-from gridrank.plan.records import SuitePlan
-from gridrank.predict.transforms import HELD_OUT_CORRUPTIONS
+from gridrank.plan.plan import SuitePlan
+from gridrank.samples.files import find_inputs
+from gridrank.samples.transforms import HELD_OUT_CORRUPTIONS
 from gridrank.statistics.spread import SCHEME
 from gridrank.store.digest_cache import DigestCache
 from gridrank.store.layout import Layout
-from gridrank.store.records import CLEAN, BoardEntry, Condition, Scoring, SuiteRecord, samples_of
+from gridrank.store.schema import CLEAN, BoardEntry, Condition, Scoring, SuiteRecord, samples_of
 from gridrank.suites.digests import protocol_digest
 from gridrank.suites.format import OwnSettings, Suite, read_suite
 from gridrank.suites.verdict import Reason, evidence_mismatches
@@ -119,7 +119,7 @@ class SuitePlanner:
             ]
         samples = {i: (ids[i], files[i]) for i in samples_of(listed).tolist()}
         images = self._grid.path(self._config.images) if self._config.images else None
-        inputs = find_inputs(images, samples, self._digests)
+        inputs = find_inputs(images, samples, self._digests.files)
         given = digest_value([(i.id, i.sha256) for i in inputs.values()], listed, labels)
         record = SuiteRecord(self._pinned)
         plan = self._new_plan(record, self._entry(record), listed)
@@ -246,7 +246,7 @@ class SuitePlanner:
                 raise InputError("A predictor needs `images`: the folder that holds the samples.")
             files = task.file_names or task.ids
             samples = {i: (task.ids[i], files[i]) for i in samples_of(listed).tolist()}
-            plan.inputs = find_inputs(images, samples, self._digests)
+            plan.inputs = find_inputs(images, samples, self._digests.files)
             rows = task.fields.take(list(samples)).to_pylist() if task.fields is not None else []
             given["files"] = [i.sha256 for i in plan.inputs.values()]
             given["fields"] = rows if any(rows) else None

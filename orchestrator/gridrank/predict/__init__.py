@@ -1,1 +1,1 @@
-"""Prediction: build a predictor, feed it samples, and collect what it returns."""
+"""The first stage: run a checkpoint on a shard of samples."""

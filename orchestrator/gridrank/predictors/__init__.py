@@ -1,6 +1,6 @@
 """The built-in predictors. Each imports its framework only when it is built."""
 
-from gridrank.predict.command import Command
+from gridrank.predictors.command import Command
 from gridrank.predictors.pretrained import TransformersClassifier, TransformersDetector
 from gridrank.predictors.torch_module import TorchModule
 

@@ -9,9 +9,9 @@ from typing import Annotated, Any
 import msgspec
 
 from gridrank.errors import InputError, import_extra
-from gridrank.predict.samples import Sample
-from gridrank.predict.transforms import Image
 from gridrank.predictors.outputs import Tensor
+from gridrank.samples.loader import Sample
+from gridrank.samples.transforms import Image
 
 Pixels = Annotated[int, msgspec.Meta(ge=1)]
 Inputs = dict[str, Tensor]

@@ -11,14 +11,14 @@ import msgspec
 import numpy as np
 
 from gridrank.errors import InputError, count, log, some
-from gridrank.predict.build import SuiteInfo, check_arguments
-from gridrank.predict.code import TARGET
-from gridrank.predict.samples import Sample
+from gridrank.models.build import SuiteInfo, check_arguments
 from gridrank.predictors import outputs
 from gridrank.predictors.base import Inputs, Pixels, TorchPredictor, image_of, require, size_of
 from gridrank.predictors.labels import Labels, match_labels
 from gridrank.predictors.outputs import Relabelling, Tensor
 from gridrank.predictors.weights import load_weights
+from gridrank.samples.loader import Sample
+from gridrank.usercode.modules import TARGET
 
 _EXTRA = "torch"
 _DETECTION = ("bbox", "segm", "boundary", "keypoints")

@@ -7,8 +7,8 @@ import msgspec
 from rich.console import RenderableType
 
 from gridrank.errors import count
-from gridrank.ranking.board import Entry, Interval, Unranked
-from gridrank.ranking.compare import Change, ClassChange, Comparison, Gate, Row
+from gridrank.rank.board import Entry, Interval, Unranked
+from gridrank.rank.compare import Change, ClassChange, Comparison, Gate, Row
 from gridrank.report import wording
 from gridrank.report.document import json_text
 from gridrank.report.terminal import render, table, text

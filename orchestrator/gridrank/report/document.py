@@ -5,8 +5,8 @@ from typing import Any
 
 import msgspec
 
-from gridrank.ranking.board import Board, Entry, Unranked
-from gridrank.ranking.overview import overview
+from gridrank.rank.board import Board, Entry, Unranked
+from gridrank.rank.overview import overview
 
 LEADERBOARD_VERSION = "1"
 

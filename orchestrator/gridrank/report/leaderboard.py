@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from gridrank.errors import InputError, suggest
-from gridrank.ranking.board import Board
+from gridrank.rank.board import Board
 from gridrank.report import tables
 from gridrank.report.document import document, json_text
 from gridrank.report.formats import FORMATS

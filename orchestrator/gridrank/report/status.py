@@ -8,8 +8,8 @@ import msgspec
 from rich.console import RenderableType
 
 from gridrank.errors import count
-from gridrank.plan.records import Plan
-from gridrank.ranking.labels import labels_by_key
+from gridrank.plan.plan import Plan
+from gridrank.rank.labels import labels_by_key
 from gridrank.report.document import json_text
 from gridrank.report.terminal import matrix, render, text, unwrapped
 from gridrank.report.wording import Column

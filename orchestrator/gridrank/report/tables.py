@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from gridrank.errors import printable
-from gridrank.ranking.board import Board, Entry, Unranked
-from gridrank.ranking.fixes import fixes_for
-from gridrank.ranking.overview import overview
+from gridrank.rank.board import Board, Entry, Unranked
+from gridrank.rank.fixes import fixes_for
+from gridrank.rank.overview import overview
 from gridrank.report import wording
 from gridrank.report.wording import Column
 

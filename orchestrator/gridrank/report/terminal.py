@@ -11,12 +11,13 @@ from rich.table import Table
 from rich.text import Text
 
 from gridrank.errors import count, printable, some
-from gridrank.ranking.board import Board, Unranked
-from gridrank.ranking.fixes import FIXES, fixes_for
-from gridrank.ranking.overview import overview
+from gridrank.rank.board import Board, Unranked
+from gridrank.rank.fixes import FIXES, fixes_for
+from gridrank.rank.overview import overview
 from gridrank.report import wording
 from gridrank.report.wording import Column
 
+ROWS_AFTER_A_RUN = 50
 _WIDTH = 100
 _LABEL_WIDTH = 26
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from gridrank.errors import count
-from gridrank.ranking.board import Board, Entry, OverviewRow, Unranked
+from gridrank.rank.board import Board, Entry, OverviewRow, Unranked
 from gridrank.statistics.inference import ALPHA
 from gridrank.statistics.spread import MIN_UNITS
 

@@ -7,10 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
+from gridrank import atomic
 from gridrank.digests import digest_file, digest_value
 from gridrank.errors import InputError
-from gridrank.files import atomic
-from gridrank.files.folders import files_under
+from gridrank.readers.folders import files_under
 from gridrank.store import sealed
 from gridrank.store.layout import Layout
 

@@ -6,12 +6,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from gridrank import atomic
 from gridrank.digests import digest_file
 from gridrank.errors import InputError
-from gridrank.files import atomic
 from gridrank.store import sealed
 from gridrank.store.layout import FORMAT, FORMAT_PREFIX, Layout, names_in
-from gridrank.store.records import Evaluation, StoredBundle, SuiteRecord
+from gridrank.store.schema import Evaluation, StoredBundle, SuiteRecord
 
 _LITTER_SECONDS = 7 * 86_400
 

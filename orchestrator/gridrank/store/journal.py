@@ -6,11 +6,11 @@ from pathlib import Path
 
 import msgspec
 
+from gridrank import atomic
 from gridrank.errors import InputError, log
-from gridrank.files import atomic
 from gridrank.store import sealed
 from gridrank.store.layout import Layout, names_in
-from gridrank.store.records import BoardEntry, Declaration, Failure, JournalEntry
+from gridrank.store.schema import BoardEntry, Declaration, Failure, JournalEntry
 
 
 @dataclass

@@ -5,9 +5,9 @@ from typing import Any
 
 import msgspec
 
+from gridrank import atomic
 from gridrank.digests import digest_bytes
 from gridrank.errors import InputError
-from gridrank.files import atomic
 
 
 class _Envelope(msgspec.Struct):

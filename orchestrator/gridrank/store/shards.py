@@ -6,8 +6,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from gridrank import atomic
 from gridrank.digests import digest_file
-from gridrank.files import atomic
 from gridrank.store import sealed
 from gridrank.store.layout import Layout, names_in
 

@@ -11,10 +11,10 @@ import msgspec
 from msgspec import UNSET, Meta, UnsetType
 
 from gridrank.errors import InputError, some, suggest
-from gridrank.files import limits
-from gridrank.files.documents import read_document
 from gridrank.metric import Direction, Metric
-from gridrank.validation import convert
+from gridrank.readers import limits
+from gridrank.readers.documents import read_document
+from gridrank.readers.validation import convert
 
 EVALUATOR = "gridrank"
 OVERALL = "overall"

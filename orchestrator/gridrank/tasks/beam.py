@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 
 from gridrank.errors import some
-from gridrank.files.arrays import is_number, list_lengths, list_values
 from gridrank.metric import Metric
+from gridrank.readers.arrays import is_number, list_lengths, list_values
 from gridrank.tasks.family import RowError, TaskOptions
 from gridrank.tasks.table import TableFamily
 from gridrank_kernels import Floats, Indices, Subsets

@@ -8,7 +8,7 @@ from typing import Annotated
 import msgspec
 
 from gridrank.errors import InputError, some
-from gridrank.files import limits
+from gridrank.readers import limits
 
 Classes = (
     Annotated[int, msgspec.Meta(ge=1, le=limits.CLASSES)]

@@ -11,13 +11,13 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from gridrank.errors import InputError, count, log, some
-from gridrank.files import limits
-from gridrank.files.arrays import is_number
-from gridrank.files.folders import list_files
-from gridrank.files.ids import IdIndex
-from gridrank.files.records import Records
-from gridrank.files.spelling import lookalikes
 from gridrank.metric import Metric
+from gridrank.readers import limits
+from gridrank.readers.arrays import is_number
+from gridrank.readers.folders import list_files
+from gridrank.readers.ids import IdIndex
+from gridrank.readers.lookalikes import lookalikes
+from gridrank.readers.typed_tables import TypedTable
 from gridrank.tasks.classes import Classes, declared_classes, sort_classes
 from gridrank.tasks.family import ID_COLUMN, RowError, TaskOptions
 from gridrank.tasks.table import TableFamily
@@ -120,7 +120,7 @@ class Classification(TableFamily):
     def by_class(self, tally: Tally, subsets: Subsets) -> tuple[str, Floats]:
         return "recall", kernel.class_recall(tally, subsets)
 
-    def _read(self) -> Records:
+    def _read(self) -> TypedTable:
         """A folder holds a folder per class, and a sample's id is its file's path in there."""
         folder = self.ground_truth
         if not folder.is_dir():
@@ -137,7 +137,7 @@ class Classification(TableFamily):
                 f"{folder}: the only class would be {labels[0].as_py()!r}. Name the folder that "
                 "holds the class folders, or list every class in the option classes."
             )
-        return Records(folder, columns, range(1, len(names) + 1), "file")
+        return TypedTable(folder, columns, range(1, len(names) + 1), "file")
 
     def _position(self, label: str) -> int | None:
         position = self._by_id.find(label)

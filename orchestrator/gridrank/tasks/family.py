@@ -10,9 +10,9 @@ import msgspec
 import pyarrow as pa
 
 from gridrank.errors import InputError
-from gridrank.files.arrays import type_name
-from gridrank.files.ids import IdIndex
 from gridrank.metric import Metric
+from gridrank.readers.arrays import type_name
+from gridrank.readers.ids import IdIndex
 from gridrank_kernels import Floats, Indices, Subsets
 
 ID_COLUMN = "scene_id"

@@ -12,10 +12,16 @@ from numpy.typing import NDArray
 
 from gridrank.digests import digest_value
 from gridrank.errors import InputError, PredictionSchemaError, count, some
-from gridrank.files.folders import files_under
-from gridrank.files.label_maps import HEADER_BYTES, LabelMapError, decode_png, encode_png, png_shape
-from gridrank.files.text import read_bytes
 from gridrank.metric import Metric
+from gridrank.readers.folders import files_under
+from gridrank.readers.label_maps import (
+    HEADER_BYTES,
+    LabelMapError,
+    decode_png,
+    encode_png,
+    png_shape,
+)
+from gridrank.readers.text import read_bytes
 from gridrank.tasks.family import ID_COLUMN, Batch, FileDigests, RowError, TaskFamily
 from gridrank.tasks.semantic_labels import VALUES, Legend, SemanticOptions
 from gridrank.tasks.threads import run_ahead

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gridrank.errors import InputError, some
-from gridrank.files.label_maps import LabelMapError
+from gridrank.readers.label_maps import LabelMapError
 from gridrank.tasks.classes import Classes, declared_classes
 from gridrank.tasks.family import TaskOptions
 from gridrank_kernels.semantic import NO_CLASS

@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 
 from gridrank.digests import digest_value
 from gridrank.errors import InputError, some
-from gridrank.files.arrays import is_list, is_number, list_lengths
-from gridrank.files.records import Records, read_records
+from gridrank.readers.arrays import is_list, is_number, list_lengths
+from gridrank.readers.typed_tables import TypedTable, read_typed_table
 from gridrank.tasks.family import ID_COLUMN, Batch, FileDigests, RowError, TaskFamily
 from gridrank_kernels import Floats, Indices, Subsets
 from gridrank_kernels.subsets import Tally, gather, means
@@ -106,11 +106,11 @@ class TableFamily(TaskFamily):
     def _names(self, column: str) -> tuple[str, ...]:
         return (column, *self.aliases.get(column, ()))
 
-    def _read(self) -> Records:
-        return read_records(self.ground_truth, ID_COLUMN)
+    def _read(self) -> TypedTable:
+        return read_typed_table(self.ground_truth, ID_COLUMN)
 
 
-def _sorted_rows(records: Records, ids: pa.Array) -> pa.Array:
+def _sorted_rows(records: TypedTable, ids: pa.Array) -> pa.Array:
     """The rows in the order of their ids, so that the file's own order leaves no trace."""
     order = pc.sort_indices(ids)
     ordered = ids.take(order)

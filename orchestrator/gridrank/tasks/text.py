@@ -4,8 +4,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gridrank.files import limits
-from gridrank.files.arrays import composed
+from gridrank.readers import limits
+from gridrank.readers.arrays import composed
 from gridrank.tasks.family import RowError
 from gridrank.tasks.table import TableFamily
 from gridrank_kernels import Indices

@@ -9,8 +9,8 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from gridrank.files.arrays import list_lengths, list_values
 from gridrank.metric import Metric
+from gridrank.readers.arrays import list_lengths, list_values
 from gridrank.tasks.family import RowError, TaskOptions
 from gridrank.tasks.table import TableFamily
 from gridrank_kernels import Floats, Indices, Subsets

@@ -10,16 +10,17 @@ from typing import Any, get_args
 
 import submitit
 
+from gridrank import atomic
 from gridrank.config.schema import Resources, SlurmConfig, Stage
 from gridrank.digests import digest_value
+from gridrank.executors.base import FanIn
 from gridrank.executors.runs import Run
 from gridrank.executors.slurm import commands
-from gridrank.executors.slurm.jobs import FanIn, Pack
+from gridrank.executors.slurm.jobs import FanInJob, Pack
 from gridrank.executors.slurm.options import OURS, sbatch_options
-from gridrank.files import atomic
-from gridrank.plan.records import Plan
+from gridrank.plan.plan import Plan
 from gridrank.store import sealed
-from gridrank.store.records import JobRecord
+from gridrank.store.schema import JobRecord
 
 _SAMPLES_PER_TASK = {"predict": 5_000, "score": 250_000}
 _STEPS_PER_TASK = 100
@@ -33,7 +34,7 @@ class Chain:
         self._stage = "predict"
         self.jobs: list[str] = []
 
-    def submit(self) -> None:
+    def submit(self, fan_in: FanIn) -> None:
         plan, size = self._plan, commands.max_array_size()
         atomic.make_folder(self._run.layout.slurm)
         predicting: dict[int, set[str]] = {}
@@ -56,7 +57,7 @@ class Chain:
         self._stage = "fan-in"
         resources = self._config.score.overridden_by(self._config.fan_in)
         arrays = {job.partition("_")[0] for job in self.jobs}
-        self._submit([FanIn(*self._job)], [[]], resources, arrays)
+        self._submit([FanInJob(*self._job, fan_in)], [[]], resources, arrays)
 
     def refusal(self, error: Exception) -> str:
         lines = [line.removeprefix("sbatch: error:").strip() for line in str(error).splitlines()]

@@ -8,12 +8,12 @@ from submitit.core.utils import FailedJobError
 
 from gridrank.config.schema import SlurmConfig
 from gridrank.errors import GridrankError, InputError, count, log
-from gridrank.executors.base import Activity, Executor
+from gridrank.executors.base import Activity, Executor, FanIn
+from gridrank.executors.progress import Progress
 from gridrank.executors.runs import Run
 from gridrank.executors.slurm import commands
 from gridrank.executors.slurm.chain import Chain
-from gridrank.plan.records import Plan
-from gridrank.report.progress import Progress
+from gridrank.plan.plan import Plan
 from gridrank.store.journal import Journal
 from gridrank.store.layout import names_in
 
@@ -30,7 +30,8 @@ class _Job(NamedTuple):
 class Slurm(Executor):
     detaches = True
 
-    def __init__(self) -> None:
+    def __init__(self, fan_in: FanIn) -> None:
+        super().__init__(fan_in)
         self._warned: set[str] = set()
 
     def parallelism(self, config: SlurmConfig) -> int:
@@ -43,7 +44,7 @@ class Slurm(Executor):
             )
         chain = Chain(plan, run, config)
         try:
-            chain.submit()
+            chain.submit(self.fan_in)
         except BaseException as error:
             _take_back(chain.jobs, run)
             if isinstance(error, FailedJobError):

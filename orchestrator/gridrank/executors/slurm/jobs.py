@@ -1,4 +1,4 @@
-"""What runs inside a SLURM job. submitit pickles these, so they hold only paths and numbers."""
+"""What runs inside a SLURM job. submitit pickles these, so they hold only plain values."""
 
 import logging
 import signal
@@ -8,17 +8,17 @@ from pathlib import Path
 
 import submitit
 
-from gridrank.errors import GridrankError, count, log
+from gridrank.errors import GridrankError, log
+from gridrank.executors.base import FanIn
 from gridrank.executors.local import cores, run_on
+from gridrank.executors.progress import Progress
 from gridrank.executors.runs import Run, read_run
 from gridrank.executors.schedule import Schedule
 from gridrank.executors.slurm import commands
-from gridrank.plan.records import Plan
-from gridrank.report.progress import Progress
-from gridrank.store.folder import Store
+from gridrank.executors.worker.supervisor import Worker
+from gridrank.plan.plan import Plan
 from gridrank.store.journal import Journal
 from gridrank.store.layout import Layout
-from gridrank.work.worker import Worker
 
 _STALLS = 3
 
@@ -84,15 +84,11 @@ class Pack(_Job):
         run_on([(Worker(cores()), ["predict", "score"])], schedule, run)
 
 
-class FanIn(_Job):
-    """Runs after the others however they ended, so it looks for itself at what is complete."""
+@dataclass
+class FanInJob(_Job):
+    """Runs after the others, however they ended."""
+
+    fan_in: FanIn
 
     def work(self, run: Run) -> None:
-        from gridrank.report.fan_in import fan_in
-        from gridrank.report.terminal import terminal
-
-        store = Store(run.store.root)
-        print(terminal(fan_in(store), most=50))
-        run.end()
-        if missing := [key for key in run.record.cells if not store.is_done(key)]:
-            sys.exit(f"No evaluation for {count(len(missing), 'cell')}. See `gridrank status`.")
+        self.fan_in(run)

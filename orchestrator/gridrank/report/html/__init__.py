@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from gridrank.ranking.board import Board
+from gridrank.rank.board import Board
 from gridrank.report import tables
 from gridrank.report.html.data import page_data, shown
 
@@ -18,8 +18,9 @@ if TYPE_CHECKING:
     from jinja2 import Template
 
 _FOLDER = Path(__file__).parent
-_SCRIPTS = ("dom", "table", "chart", "board", "heat", "curves", "details", "app")
-"""They share one scope, in this order."""
+_VIEWS = ("board", "heat", "curves", "details")
+_SCRIPTS = ("dom", "table", "chart", *(f"views/{name}" for name in _VIEWS), "app")
+"""They share one scope, in this order. `app.js` lays the views out on the page."""
 _PLAIN_ROWS = 200
 """How much of each board is also written as plain HTML, for readers without JavaScript."""
 

@@ -9,13 +9,13 @@ import numpy as np
 
 from gridrank._version import __version__
 from gridrank.errors import printable
-from gridrank.ranking.board import Board, Entry, Unranked
-from gridrank.ranking.fixes import fixes_for
-from gridrank.ranking.flat import flatten
-from gridrank.ranking.overview import overview
+from gridrank.rank.board import Board, Entry, Unranked
+from gridrank.rank.fixes import fixes_for
+from gridrank.rank.flat import flatten
+from gridrank.rank.overview import overview
 from gridrank.report import wording
-from gridrank.report.steps import training_runs
-from gridrank.store.records import Scores
+from gridrank.report.training_runs import training_runs
+from gridrank.store.schema import Scores
 from gridrank.suites.format import OVERALL
 from gridrank.suites.verdict import finite
 

@@ -14,7 +14,8 @@ import pyarrow as pa
 from gridrank.digests import digest_array
 from gridrank.errors import InputError, PredictionSchemaError, count, log, some
 from gridrank.metric import Metric
-from gridrank.tasks.coco import records
+from gridrank.readers import coco_json
+from gridrank.tasks.coco import columns
 from gridrank.tasks.coco.conventions import standardize
 from gridrank.tasks.coco.ground_truth import GroundTruth
 from gridrank.tasks.coco.hints import Hints
@@ -48,7 +49,7 @@ class Coco(TaskFamily):
     conversions = ("box_format", "box_units", "category_map")
     rows_per_group = 512
     iou_type: ClassVar[str]
-    annotation: ClassVar[type[records.Annotation]] = records.Annotation
+    annotation: ClassVar[type[coco_json.Annotation]] = coco_json.Annotation
     keypoints = 0
     options: CocoOptions
 
@@ -141,7 +142,7 @@ class Coco(TaskFamily):
 
     def _job(self, samples: Indices, table: pa.Table, hints: Hints) -> Callable[[], "_Matched"]:
         rows = from_table(table)
-        classes = records.lookup(rows.labels, self.truth.category_ids).astype(np.int32)
+        classes = columns.lookup(rows.labels, self.truth.category_ids).astype(np.int32)
         hints.watch(samples, rows, classes)
         return partial(self._match, np.array(samples, np.int64), rows, classes)
 

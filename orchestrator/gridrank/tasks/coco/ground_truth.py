@@ -10,11 +10,11 @@ import numpy as np
 
 from gridrank.digests import digest_array, digest_value
 from gridrank.errors import InputError, count, log, some
-from gridrank.files import limits
-from gridrank.files.documents import json_bytes
-from gridrank.files.ids import IdIndex, id_text, is_whole_number
-from gridrank.tasks.coco import records, segmentations
-from gridrank.tasks.coco.records import Annotation, MaskAnnotation, PoseAnnotation
+from gridrank.readers import coco_json, limits
+from gridrank.readers.coco_json import Annotation, MaskAnnotation, PoseAnnotation
+from gridrank.readers.documents import json_bytes
+from gridrank.readers.ids import IdIndex, id_text, is_whole_number
+from gridrank.tasks.coco import columns, segmentations
 from gridrank.tasks.family import RowError
 from gridrank_kernels import Floats, Indices
 from gridrank_kernels.coco.columns import Encoded, Polygons, starts_of
@@ -50,7 +50,7 @@ class GroundTruth:
                 self._read_points(objects)
             if np.isnan(self.areas).any():
                 self._settle_areas(_decode(data, path, MaskAnnotation).annotations)
-        if absent := records.column(objects, "iscrowd").count(None):
+        if absent := columns.column(objects, "iscrowd").count(None):
             log.warning(f"{path}: iscrowd is taken as 0 for {count(absent, 'annotation')} without.")
 
     def digest(self) -> str:
@@ -87,8 +87,8 @@ class GroundTruth:
                 f"image its true size, of at most {limits.IMAGE_PIXELS:,} pixels."
             )
 
-    def _read_images(self, images: list[records.Image]) -> None:
-        by_id: dict[str, records.Image] = {}
+    def _read_images(self, images: list[coco_json.Image]) -> None:
+        by_id: dict[str, coco_json.Image] = {}
         for at, image in enumerate(images):
             text = id_text(image.id)
             if text is None or by_id.setdefault(text, image) != image:
@@ -103,11 +103,11 @@ class GroundTruth:
         if all(map(is_whole_number, self.ids)):
             self.ids.sort(key=lambda text: Decimal(text.replace(",", ".")))
         ordered = [by_id[text] for text in self.ids]
-        names = records.column(ordered, "file_name")
+        names = columns.column(ordered, "file_name")
         self.file_names: list[str] | None = names if all(names) else None
         self.sizes = np.array([(i.height or 0, i.width or 0) for i in ordered], np.int64)
 
-    def _read_categories(self, categories: list[records.Category]) -> None:
+    def _read_categories(self, categories: list[coco_json.Category]) -> None:
         names: dict[int, str] = {}
         for at, category in enumerate(categories):
             name = str(category.id if category.name is None else category.name)
@@ -123,10 +123,10 @@ class GroundTruth:
 
     def _place(self, annotations: list[Any]) -> list[Any]:
         """Set each object's image and class, and return the objects in scoring order."""
-        image_ids = records.column(annotations, "image_id")
-        category_ids = records.column(annotations, "category_id")
-        images = records.positions(image_ids, IdIndex(self.ids))
-        classes = records.lookup(np.array(category_ids, np.int64), self.category_ids)
+        image_ids = columns.column(annotations, "image_id")
+        category_ids = columns.column(annotations, "category_id")
+        images = columns.positions(image_ids, IdIndex(self.ids))
+        classes = columns.lookup(np.array(category_ids, np.int64), self.category_ids)
         for kind, found, ids in (
             ("images", images, image_ids),
             ("categories", classes, category_ids),
@@ -136,7 +136,7 @@ class GroundTruth:
                     f"{self.path}: left out {count(len(lost), 'annotation')} whose id is not "
                     f"among the {kind}: {some(dict.fromkeys(ids[at] for at in lost))}."
                 )
-        self._annotation_ids = records.column(annotations, "id")
+        self._annotation_ids = columns.column(annotations, "id")
         given = [value for value in self._annotation_ids if value is not None]
         if repeats := len(given) - len(set(given)):
             log.warning(
@@ -151,7 +151,7 @@ class GroundTruth:
         return [annotations[at] for at in self._in_file.tolist()]
 
     def _finite(self, objects: list[Any], field: str) -> Floats:
-        values = records.column(objects, field)
+        values = columns.column(objects, field)
         if values.count(None) == len(values):
             return np.full(len(values), np.nan)
         found = np.array(values, np.float64)
@@ -162,12 +162,12 @@ class GroundTruth:
         return found
 
     def _read_boxes(self, objects: list[Any], needed: bool) -> Floats:
-        given = records.column(objects, "bbox")
-        lengths = records.lengths(given)
+        given = columns.column(objects, "bbox")
+        lengths = columns.lengths(given)
         if len(bad := np.flatnonzero((lengths != 4) & ((lengths > 0) | needed))):
             raise RowError(f"bbox is {some([given[bad[0]]])}. Give [x, y, width, height].", bad)
         boxes = np.full((len(objects), 4), np.nan)
-        boxes[lengths == 4] = records.flatten(list(filter(None, given))).reshape(-1, 4)
+        boxes[lengths == 4] = columns.flatten(list(filter(None, given))).reshape(-1, 4)
         if len(bad := np.flatnonzero((lengths == 4) & ~np.isfinite(boxes).all(axis=1))):
             raise RowError(f"bbox is {given[bad[0]]}. Give finite numbers.", bad)
         if needed and len(bad := np.flatnonzero((boxes[:, 2:] < 0).any(axis=1))):
@@ -178,7 +178,7 @@ class GroundTruth:
         return boxes
 
     def _read_masks(self, objects: list[Any], images: Indices) -> None:
-        masks = records.column(objects, "segmentation")
+        masks = columns.column(objects, "segmentation")
         if objects and not any(masks):
             raise InputError(f"{self.path}: no annotation has a segmentation. Score it as bbox.")
         self.need_sizes(images, "masks")
@@ -186,15 +186,15 @@ class GroundTruth:
         if bare := [at for at, mask in enumerate(masks) if not mask]:
             log.warning(f"{self.path}, {self.name(bare)}: no segmentation, so none can match it.")
 
-    def _split(self, masks: list[records.Segmentation]) -> None:
+    def _split(self, masks: list[coco_json.Segmentation]) -> None:
         counts, self.polygons, short = segmentations.split(masks, self.sizes[self.images])
         self.masks = segmentations.join(counts)
         if short:
             log.warning(f"{self.path}, {self.name(short)}: left out a polygon of under 3 points.")
 
     def _read_points(self, objects: list[Any]) -> None:
-        given = records.column(objects, "keypoints")
-        lengths = records.lengths(given)
+        given = columns.column(objects, "keypoints")
+        lengths = columns.lengths(given)
         if not objects:
             return
         if not lengths.any():
@@ -207,7 +207,7 @@ class GroundTruth:
                 bad,
             )
         self.points = np.zeros((len(objects), width // 3, 3))
-        self.points[lengths > 0] = records.flatten(list(filter(None, given))).reshape(
+        self.points[lengths > 0] = columns.flatten(list(filter(None, given))).reshape(
             -1, width // 3, 3
         )
         if len(bad := np.flatnonzero(~np.isfinite(self.points).all(axis=(1, 2)))):
@@ -234,13 +234,13 @@ class GroundTruth:
             self._split(masks)
 
 
-def _decode(data: bytes, path: Path, kind: type[Annotation]) -> records.Dataset[Any]:
-    dataset: Any = records.Dataset[kind]  # type: ignore[valid-type]
-    return records.decode(data, path, dataset, _unwrap, InputError)  # type: ignore[no-any-return]
+def _decode(data: bytes, path: Path, kind: type[Annotation]) -> coco_json.Dataset[Any]:
+    dataset: Any = coco_json.Dataset[kind]  # type: ignore[valid-type]
+    return coco_json.decode(data, path, dataset, _unwrap, InputError)  # type: ignore[no-any-return]
 
 
 def _unwrap(document: Any, path: Path) -> Any:
-    parts = records.Dataset.__struct_fields__
+    parts = coco_json.Dataset.__struct_fields__
     if not isinstance(document, dict):
         raise InputError(
             f"{path}: ground truth is an object with {some(parts)}, and this is not an object. "

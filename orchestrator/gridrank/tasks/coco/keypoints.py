@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from gridrank.errors import InputError, log, some
-from gridrank.tasks.coco import records
+from gridrank.readers import coco_json
 from gridrank.tasks.coco.family import Coco, Comparison
 from gridrank.tasks.coco.options import KeypointOptions
 from gridrank.tasks.coco.rows import BOXES, LABELS, SCORES, Rows, keypoints_field
@@ -20,7 +20,7 @@ from gridrank_kernels.coco.columns import Pairs
 class Keypoints(Coco):
     Options = KeypointOptions
     iou_type = "keypoints"
-    annotation = records.PoseAnnotation
+    annotation = coco_json.PoseAnnotation
     optional_columns = frozenset({BOXES.name})
     options: KeypointOptions
 

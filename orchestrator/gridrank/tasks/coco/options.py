@@ -4,9 +4,9 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
+from gridrank.readers.coco_json import CategoryId
 from gridrank.tasks.family import TaskOptions
 
-CategoryId = Annotated[int, Meta(ge=-(2**53), le=2**53)]
 BoxFormat = Literal["xywh", "xyxy", "cxcywh"]
 _Caps = Annotated[list[Annotated[int, Meta(ge=0, lt=2**31)]], Meta(min_length=1)]
 _Positive = Annotated[float, Meta(gt=0, le=1e6)]

@@ -7,7 +7,8 @@ import msgspec
 import numpy as np
 
 from gridrank.errors import some
-from gridrank.tasks.coco import records, segmentations
+from gridrank.readers import coco_json
+from gridrank.tasks.coco import segmentations
 from gridrank.tasks.coco.ground_truth import GroundTruth
 from gridrank.tasks.coco.rows import NO_BOXES, Rows
 from gridrank.tasks.family import RowError
@@ -120,7 +121,7 @@ def _rle(mask: Mapping[str, Any], size: Indices) -> str:
     if not isinstance(plain["counts"], str):
         plain["counts"] = _as_array(counts, "a mask's counts").tolist()
     try:
-        rle = msgspec.convert(plain, records.Rle, strict=False)
+        rle = msgspec.convert(plain, coco_json.Rle, strict=False)
     except msgspec.ValidationError as error:
         raise RowError(f"a mask is not RLE ({error}). Use pycocotools.mask.encode.") from error
     return segmentations.to_counts([rle], size[np.newaxis])[0][0]

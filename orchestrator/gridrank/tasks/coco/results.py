@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from gridrank.errors import PredictionSchemaError, count, log, some
-from gridrank.files import limits
-from gridrank.files.documents import json_bytes
-from gridrank.files.ids import IdIndex
-from gridrank.tasks.coco import records, segmentations
+from gridrank.readers import coco_json, limits
+from gridrank.readers.documents import json_bytes
+from gridrank.readers.ids import IdIndex
+from gridrank.tasks.coco import columns, segmentations
 from gridrank.tasks.coco.ground_truth import GroundTruth
 from gridrank.tasks.coco.rows import NO_BOXES, Rows, take_masks
 from gridrank.tasks.family import RowError
@@ -87,7 +87,7 @@ def _scanned(
     if found is None or (found.boxes is None and not keypoints and not masks):
         return None
     heads = np.flatnonzero(np.diff(found.image_ids, prepend=-1))
-    images = records.positions(found.image_ids[heads].tolist(), index)
+    images = columns.positions(found.image_ids[heads].tolist(), index)
     images = np.repeat(images, np.diff(heads, append=len(found.image_ids)))
     if (images < 0).any() or (masks and (found.mask_sizes != truth.sizes[images]).any()):
         return None
@@ -105,14 +105,16 @@ def _read(path: Path, truth: GroundTruth, index: IdIndex, keypoints: int, masks:
     data = json_bytes(path)
     if len(data) >= SCAN_FROM_BYTES and (found := _scanned(data, truth, index, keypoints, masks)):
         return found
-    kind: Any = records.MaskResult if masks else records.PoseResult if keypoints else records.Result
-    results = records.decode(data, path, list[kind], _unwrap, PredictionSchemaError)
+    kind: Any = (
+        coco_json.MaskResult if masks else coco_json.PoseResult if keypoints else coco_json.Result
+    )
+    results = coco_json.decode(data, path, list[kind], _unwrap, PredictionSchemaError)
     images = _images(results, truth, index)
     boxes = _boxes(results, needed=not (keypoints or masks))
     return Results(
         images,
-        np.array(records.column(results, "category_id"), np.int64),
-        records.numbers(results, "score"),
+        np.array(columns.column(results, "category_id"), np.int64),
+        columns.numbers(results, "score"),
         boxes,
         _points(results, keypoints) if keypoints else None,
         _masks(results, truth.sizes[images], boxes is not None, path) if masks else None,
@@ -142,8 +144,8 @@ def _unwrap(document: Any, path: Path) -> Any:
 
 
 def _images(results: list[Any], truth: GroundTruth, index: IdIndex) -> Indices:
-    ids = records.column(results, "image_id")
-    images = records.positions(ids, index)
+    ids = columns.column(results, "image_id")
+    images = columns.positions(ids, index)
     if len(bad := np.flatnonzero(images < 0)):
         unknown = dict.fromkeys(ids[at] for at in bad)
         raise RowError(
@@ -156,29 +158,29 @@ def _images(results: list[Any], truth: GroundTruth, index: IdIndex) -> Indices:
 
 def _boxes(results: list[Any], needed: bool) -> Floats | None:
     """Beside masks or keypoints, boxes count only if every result has one."""
-    boxes = records.column(results, "bbox")
+    boxes = columns.column(results, "bbox")
     if not needed and not all(boxes):
         return None
-    if len(bad := np.flatnonzero(records.lengths(boxes) != 4)):
+    if len(bad := np.flatnonzero(columns.lengths(boxes) != 4)):
         found = "there is no bbox" if boxes[bad[0]] is None else f"bbox is {some([boxes[bad[0]]])}"
         raise RowError(f"{found}. Give each result four numbers, or choose another IoU type.", bad)
-    return records.flatten(boxes).reshape(-1, 4)
+    return columns.flatten(boxes).reshape(-1, 4)
 
 
 def _points(results: list[Any], keypoints: int) -> Floats:
-    points = records.column(results, "keypoints")
-    lengths = records.lengths(points)
+    points = columns.column(results, "keypoints")
+    lengths = columns.lengths(points)
     if len(bad := np.flatnonzero(lengths != 3 * keypoints)):
         raise RowError(
             f"keypoints has {count(lengths[bad[0]], 'number')}. Give {3 * keypoints}: x, y and a "
             f"confidence for each of the ground truth's {keypoints} keypoints.",
             bad,
         )
-    return records.flatten(points).reshape(-1, 3 * keypoints)
+    return columns.flatten(points).reshape(-1, 3 * keypoints)
 
 
 def _masks(results: list[Any], sizes: Indices, boxed: bool, path: Path) -> Encoded:
-    masks = records.column(results, "segmentation")
+    masks = columns.column(results, "segmentation")
     if not boxed and (bad := [at for at, mask in enumerate(masks) if mask is None]):
         raise RowError("there is no segmentation. Give each result one.", bad)
     counts, short = segmentations.to_counts(masks, sizes)

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from gridrank.tasks.coco import records, segmentations
+from gridrank.readers import coco_json
+from gridrank.tasks.coco import segmentations
 from gridrank.tasks.coco.family import Coco, Comparison
 from gridrank.tasks.coco.options import BoundaryOptions
 from gridrank.tasks.coco.rows import (
@@ -36,7 +37,7 @@ _SIZED_BY_BOX = (
 
 class Segm(Coco):
     iou_type = "segm"
-    annotation = records.MaskAnnotation
+    annotation = coco_json.MaskAnnotation
     rows_per_group = 128
     schema = pa.schema([MASKS, MASK_SIZE, BOXES, SCORES, LABELS])
     optional_columns = frozenset({MASK_SIZE.name, BOXES.name})

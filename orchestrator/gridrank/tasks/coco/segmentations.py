@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from gridrank.files import limits
-from gridrank.tasks.coco import records
+from gridrank.readers import coco_json, limits
+from gridrank.tasks.coco import columns
 from gridrank.tasks.family import RowError
 from gridrank_kernels import Indices
 from gridrank_kernels.coco.columns import Encoded, Polygons, starts_of
@@ -31,7 +31,7 @@ def size_problem(found: Sequence[float], expected: Sequence[int]) -> str:
 
 
 def split(
-    masks: Sequence[records.Segmentation], sizes: Indices
+    masks: Sequence[coco_json.Segmentation], sizes: Indices
 ) -> tuple[list[str], Polygons, list[int]]:
     """Run lengths ("" for other masks), polygons, and which masks had a ring too short to keep.
 
@@ -39,7 +39,7 @@ def split(
     """
     counts, rings, owners, short = [""] * len(masks), [], [], []
     for at, mask in enumerate(masks):
-        if isinstance(mask, records.Rle):
+        if isinstance(mask, coco_json.Rle):
             counts[at] = _compressed(mask, sizes[at].tolist(), at)
             continue
         for ring in mask or ():
@@ -51,13 +51,15 @@ def split(
             else:
                 rings.append(ring)
                 owners.append(at)
-    starts = starts_of(records.lengths(rings))
-    polygons = Polygons(starts, records.flatten(rings), np.array(owners, np.int64))
+    starts = starts_of(columns.lengths(rings))
+    polygons = Polygons(starts, columns.flatten(rings), np.array(owners, np.int64))
     _check_extent(polygons)
     return counts, polygons, list(dict.fromkeys(short))
 
 
-def to_counts(masks: Sequence[records.Segmentation], sizes: Indices) -> tuple[list[str], list[int]]:
+def to_counts(
+    masks: Sequence[coco_json.Segmentation], sizes: Indices
+) -> tuple[list[str], list[int]]:
     """As `split`, with the polygons filled. Only a mask that is None stays ""."""
     counts, polygons, short = split(masks, sizes)
     rings: dict[int, list[Any]] = {at: [] for at, own in enumerate(masks) if isinstance(own, list)}
@@ -78,7 +80,7 @@ def encode_pixels(mask: np.ndarray[Any, np.dtype[np.bool_]]) -> str:
 
 def join(counts: Sequence[str]) -> Encoded:
     text = np.frombuffer("".join(counts).encode(), np.uint8)
-    return Encoded(starts_of(records.lengths(counts)), text)
+    return Encoded(starts_of(columns.lengths(counts)), text)
 
 
 def too_large(sizes: Indices) -> Indices:
@@ -93,7 +95,7 @@ def _codec() -> Any:
     return mask
 
 
-def _compressed(mask: records.Rle, size: list[int], at: int) -> str:
+def _compressed(mask: coco_json.Rle, size: list[int], at: int) -> str:
     if list(mask.size) != size:
         raise RowError(size_problem(mask.size, size), [at])
     if isinstance(mask.counts, str):

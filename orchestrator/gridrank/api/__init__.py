@@ -1,0 +1,1 @@
+"""Each command as a Python function, from its arguments to its result."""

@@ -1,0 +1,31 @@
+"""The end of every run: rank the store, and write the boards and the report into it."""
+
+import sys
+
+from gridrank import atomic
+from gridrank.errors import count
+from gridrank.executors.runs import Run
+from gridrank.rank.board import Board
+from gridrank.rank.ranking import rank_store
+from gridrank.report.leaderboard import Leaderboard
+from gridrank.report.terminal import ROWS_AFTER_A_RUN, terminal
+from gridrank.store.folder import Store
+
+
+def fan_in(store: Store) -> list[Board]:
+    boards, layout = rank_store(store), store.layout
+    atomic.make_folder(layout.leaderboards)
+    for board in boards:
+        atomic.write(layout.leaderboard(board.suite.reference), Leaderboard([board]).render("json"))
+    atomic.write(layout.report, Leaderboard(boards).render("html"))
+    store.remove_litter()
+    return boards
+
+
+def end_detached_run(run: Run) -> None:
+    """The last job of a run on a cluster. Its output goes to that job's log."""
+    store = Store(run.store.root)
+    print(terminal(fan_in(store), most=ROWS_AFTER_A_RUN))
+    run.end()
+    if missing := [key for key in run.record.cells if not store.is_done(key)]:
+        sys.exit(f"No evaluation for {count(len(missing), 'cell')}. See `gridrank status`.")

@@ -1,0 +1,129 @@
+"""`gridrank run` as a Hydra application: overrides, `--cfg`, sweeps and launchers."""
+
+import functools
+import logging
+import os
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import hydra
+from hydra.core.hydra_config import HydraConfig
+from hydra.experimental.callback import Callback
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf
+
+from gridrank import atomic
+from gridrank.config import compose
+from gridrank.config.hydra_internals import own_hydra
+from gridrank.config.schema import Grid
+from gridrank.errors import CellsFailedError, log
+from gridrank.store.layout import Layout
+
+_HYDRA: dict[str, Any] = {
+    # All output belongs in the store, so Hydra leaves nothing in the working folder.
+    "output_subdir": None,
+    "run": {"dir": "."},
+    "sweep": {"dir": "${gridrank_sweeps:${store}}/${now:%Y%m%d-%H%M%S}", "subdir": "."},
+    "job": {"name": "gridrank"},
+    "help": {"app_name": "gridrank run GRID.yaml"},
+    "callbacks": {"gridrank": {"_target_": f"{__name__}.SweepStart"}},
+}
+
+
+class SweepStart(Callback):
+    """Keeps a sweep's own config, because its jobs may run elsewhere."""
+
+    config: DictConfig | None = None
+
+    def on_multirun_start(self, config: DictConfig, **_: Any) -> None:
+        SweepStart.config = config
+
+
+class Launched:
+    """What Hydra composed, or ran by itself.
+
+    The plain sweeper needs no results, so its `grids` are gathered to be run as one. Any other
+    sweeper or launcher runs each setting by itself, and then only the fan-in of `store` is left.
+    """
+
+    def __init__(self) -> None:
+        self.grids: list[Grid] = []
+        self.store: Path | None = None
+        self.failure: CellsFailedError | None = None
+
+
+def launch(path: Path, arguments: Sequence[str], run_each: bool) -> Launched:
+    """Without `run_each`, as for a dry run, every grid is gathered."""
+    folder, launched = path.absolute().parent.resolve(), Launched()
+    if not run_each:
+        arguments = [a for a in arguments if not a.startswith(("hydra/launcher", "hydra.launcher"))]
+    OmegaConf.register_new_resolver(
+        "gridrank_sweeps", functools.partial(_sweeps, folder), replace=True
+    )
+    with compose.explained(str(path)), own_hydra(), _as_hydra_program(arguments):
+        compose.register(compose.read_grid_file(path), _HYDRA)
+        job = _job(folder, launched.grids, run_each)
+        try:
+            hydra.main(str(folder), compose.PRIMARY, version_base="1.3")(job)()
+        except CellsFailedError as error:
+            launched.failure = error
+        except RuntimeError as error:
+            if not type(error).__module__.startswith("submitit"):  # too slow to import for this
+                raise
+            said = " ".join(
+                str(error).strip().splitlines()[:1] + str(error).strip().splitlines()[-1:]
+            )
+            launched.failure = CellsFailedError(f"A job of the sweep did not finish: {said[:500]}")
+        if SweepStart.config is not None and not launched.grids:
+            store = folder / Path(SweepStart.config.store).expanduser()
+            launched.store = store if Layout(store).journal.exists() else None
+    return launched
+
+
+def _job(
+    folder: Path, gathered: list[Grid], run_each: bool
+) -> Callable[[DictConfig], float | None]:
+    def job(config: DictConfig) -> float | None:
+        grid, own = compose.resolve(config, folder), HydraConfig.get()
+        plain = all(
+            part._target_.startswith("hydra._internal") for part in (own.launcher, own.sweeper)
+        )
+        if plain or own.mode != RunMode.MULTIRUN or not run_each:
+            gathered.append(grid)
+            return None
+        return _run_setting(grid)
+
+    return job
+
+
+def _run_setting(grid: Grid) -> float | None:
+    from gridrank.api.run import Mode, run_grids
+
+    if not log.handlers:
+        log.addHandler(logging.StreamHandler())
+        log.setLevel(logging.INFO)
+    result = run_grids([grid], Mode(write_boards=False))
+    result.check()
+    return result.headline
+
+
+def _sweeps(folder: Path, store: str) -> str:
+    """Made here, since Hydra would make it for its owner alone."""
+    return str(atomic.make_folder(Layout(folder / Path(store).expanduser()).sweeps))
+
+
+@contextmanager
+def _as_hydra_program(arguments: Sequence[str]) -> Iterator[None]:
+    """Hydra reads `sys.argv`, and without this variable prints errors and exits by itself."""
+    argv, full_error = sys.argv, os.environ.get("HYDRA_FULL_ERROR")
+    flags_last = sorted(arguments, key=lambda argument: argument in ("-m", "--multirun"))
+    sys.argv, os.environ["HYDRA_FULL_ERROR"] = ["gridrank run GRID.yaml", *flags_last], "1"
+    try:
+        yield
+    finally:
+        sys.argv = argv
+        if full_error is None:
+            del os.environ["HYDRA_FULL_ERROR"]

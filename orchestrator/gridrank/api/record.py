@@ -1,0 +1,66 @@
+"""Put finished scores on a board, or take a model off one."""
+
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from gridrank.digests import digest_value
+from gridrank.errors import InputError, suggest
+from gridrank.rank.labels import distinct_labels
+from gridrank.rank.ranking import select
+from gridrank.store.folder import Store
+from gridrank.store.journal import Journal, append
+from gridrank.store.schema import BoardEntry, Declaration, Evaluation, Model, SuiteRecord
+from gridrank.suites.digests import protocol_digest
+from gridrank.suites.format import read_suite
+from gridrank.suites.reported import read_scores
+from gridrank.suites.verdict import Verdict, judge
+
+
+def record_scores(
+    scores: Path, suite: str, store: Store, *, attest: bool = False, supersede: bool = False
+) -> list[tuple[str, Verdict]]:
+    """Each model's label and verdict. `suite` is a file, or a suite that the store has."""
+    journal = Journal(store.layout)
+    pinned = Path(suite).exists() or bool(Path(suite).suffix)
+    stored = None if pinned else store.suite(select(journal, suite)[0].latest.suite_key)
+    if stored is None and not pinned:
+        raise InputError(f"The stored suite {suite} is damaged. Give its file instead.")
+    record = SuiteRecord(stored.suite if stored else read_suite(Path(suite)))
+    protocol, key = record.suite.protocol, record.key
+    entry = BoardEntry(
+        record.suite.slug, record.suite.version, protocol_digest(protocol), key, [], pinned
+    )
+    journal.check(entry)
+    reports = read_scores(scores, protocol)
+
+    store.create().put_suite(record)
+    verdicts = []
+    for report in reports:
+        verdict = judge(protocol, report.attempt, attested=attest)
+        evaluation = Evaluation(report.attempt, verdict, severities=report.severities)
+        model_key = digest_value("recorded", report.checkpoint_key or report.label)
+        model = Model(model_key, [report.label], [f"recorded:{model_key}"], report.checkpoint_key)
+        evaluation_key = digest_value(key, model_key, evaluation)
+        store.put_evaluation(evaluation_key, evaluation)
+        supersedes = supersede or report.supersedes
+        entry.declarations.append(Declaration(model, key, evaluation_key, supersedes=supersedes))
+        verdicts.append((report.label, verdict))
+    journal.declare(entry)
+    return verdicts
+
+
+def withdraw_model(store: Store, label: str, suite: str | None) -> list[str]:
+    """Take the rows with this label off their boards, and name those."""
+    known: dict[str, Model] = {}
+    suites = []
+    for history in select(Journal(store.layout), suite):
+        models = [attempts[-1].model for attempts in history.current()]
+        known |= (keys := dict(zip(distinct_labels(models), models, strict=True)))
+        if label in keys:
+            entry = replace(history.latest, declarations=[], withdrawn=[keys[label].key])
+            append(store.layout, entry)
+            suites.append(f"{entry.slug}@{entry.version}")
+    if not suites:
+        raise InputError(f"The store has no model {label!r}. {suggest(label, known)}")
+    return suites

@@ -1,0 +1,112 @@
+"""What is done, running, queued, failed or lost, and why."""
+
+import os
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from gridrank.api.fan_in import end_detached_run
+from gridrank.errors import GridrankError, InputError, log, suggest
+from gridrank.executors.base import Activity
+from gridrank.executors.registry import executor_named
+from gridrank.executors.runs import Run, read_runs
+from gridrank.rank.labels import distinct_labels
+from gridrank.rank.ranking import select
+from gridrank.report.status import CellStatus
+from gridrank.store.folder import Store
+from gridrank.store.journal import Journal
+
+
+def cell_statuses(store: Store, suite: str | None = None) -> list[CellStatus]:
+    runs = read_runs(store.layout)
+    # The scheduler first: a cell that ends in between is then done, and not lost.
+    activity, journal = _activity(runs), Journal(store.layout)
+    last_run = {key: run for run in runs for key in run.record.cells}
+    statuses = []
+    for history in select(journal, suite):
+        latest = [attempts[-1] for attempts in history.current()]
+        for declaration, label in zip(
+            latest, distinct_labels([d.model for d in latest]), strict=True
+        ):
+            key = declaration.evaluation
+            status = CellStatus(
+                f"{history.latest.slug}@{history.latest.version}", label, key, "lost"
+            )
+            failure, run = journal.failures.get(key), last_run.get(key)
+            if store.is_done(key):
+                status.state = "done"
+            elif failure and (run is None or failure.run == run.record.id):
+                status.state, status.error = "failed", failure.error
+                status.log = str(store.layout.absolute(failure.log)) if failure.log else None
+            elif key in activity:
+                status.state = activity[key][0]
+            else:
+                status.error = _why_lost(run)
+                status.log = next(map(str, _logs(run, key, with_jobs=True)), None) if run else None
+            statuses.append(status)
+    return statuses
+
+
+def cell_logs(store: Store, model: str, suite: str | None) -> list[Path]:
+    """The logs of a model's cells, from the latest run of each."""
+    statuses = cell_statuses(store, suite)
+    own = [status for status in statuses if status.model == model]
+    if not own:
+        models = dict.fromkeys(status.model for status in statuses)
+        raise InputError(f"The store has no model {model!r}. {suggest(model, models)}")
+    last_run = {key: run for run in read_runs(store.layout) for key in run.record.cells}
+    paths = []
+    for status in own:
+        if run := last_run.get(status.key):
+            paths += _logs(run, status.key, with_jobs=status.state == "lost")
+        # A cell may have failed in a step that it shared with another.
+        paths += [Path(status.log)] if status.log and Path(status.log).exists() else []
+    return list(dict.fromkeys(paths))
+
+
+def cancel_runs(store: Store) -> int:
+    """Cancel the caller's runs that are still going, and say how many there were."""
+    runs = [
+        run for run in read_runs(store.layout) if run.layout.record.stat().st_uid == os.getuid()
+    ]
+    active = {run.record.id for _, run in _activity(runs).values()}
+    for name, own in _by_executor(runs).items():
+        executor = executor_named(name, end_detached_run)
+        # A detached run may have only its fan-in left, which has no cells.
+        executor.cancel([r for r in own if r.record.id in active or executor.detaches])
+    return len(active)
+
+
+def _why_lost(run: Run | None) -> str:
+    if run and run.layout.cancelled.exists():
+        return "Its run was cancelled."
+    if run and run.layout.stopped.exists():
+        return "Not tried: its run stopped early, as the first cells all failed alike."
+    return "Its run ended without it."
+
+
+def _by_executor(runs: Sequence[Run]) -> dict[str, list[Run]]:
+    """The runs that have not been seen to end."""
+    grouped = defaultdict(list)
+    for run in runs:
+        if run.layout.plan.exists():
+            grouped[run.record.executor].append(run)
+    return grouped
+
+
+def _activity(runs: Sequence[Run]) -> Activity:
+    activity: Activity = {}
+    for name, own in _by_executor(runs).items():
+        try:
+            activity |= executor_named(name, end_detached_run).activity(own)
+        except GridrankError as error:
+            log.warning(f"{error} So cells that are queued there show as lost.")
+    return activity
+
+
+def _logs(run: Run, key: str, *, with_jobs: bool) -> list[Path]:
+    """A cell's own logs. Those of the SLURM jobs that had it are about other cells too."""
+    paths = run.layout.logs_of(key)
+    jobs = run.jobs() if with_jobs else {}
+    paths += [run.layout.job_log(job) for job, cells in jobs.items() if key in cells]
+    return [path for path in paths if path.exists() and path.stat().st_size]

@@ -1,0 +1,208 @@
+"""Score somebody else's bundles on the suites of a grid."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+
+from gridrank.api.run import run_grids
+from gridrank.bundles.parquet import is_bundle
+from gridrank.bundles.validator import validate_bundle
+from gridrank.config.compose import load_grid
+from gridrank.config.schema import Grid
+from gridrank.digests import digest_file, digest_value
+from gridrank.errors import InputError, PredictionSchemaError, some, suggest, without_warnings
+from gridrank.models.sources import Source
+from gridrank.plan.plan import Cell, SuitePlan
+from gridrank.plan.planner import Planner, chosen_predictions
+from gridrank.rank.board import Board
+from gridrank.readers.documents import read_document
+from gridrank.readers.validation import convert
+from gridrank.store.folder import Store
+from gridrank.store.schema import samples_of
+from gridrank.tasks.registry import family_name, open_task
+
+
+class _Listed(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    task_id: str
+    rows: str
+    split: str = "HOLDOUT"
+    prediction_bundle_hash: str | None = None
+    suite: str | None = None
+    condition: str | None = None
+
+
+class _Manifest(msgspec.Struct):
+    bundles: list[_Listed]
+    model: Annotated[str, msgspec.Meta(pattern=r"\S", max_length=200)]
+
+
+@dataclass(frozen=True)
+class RunManifest:
+    """What pins one scored task: the bundle, and the scoring code with its settings."""
+
+    run_id: str
+    task_id: str
+    split: str
+    prediction_bundle_hash: str
+    """With one bundle for each condition, the digest of their hashes."""
+    scoring_version: str
+    kernel_version: int
+    settings: dict[str, Any]
+    verdict: str
+    metrics: dict[str, float | None]
+
+
+@dataclass(frozen=True)
+class LeaderboardRow:
+    """A submitted model on one suite. Without an eligible verdict it has no rank or value."""
+
+    model: str
+    suite: str
+    rank: int | None
+    metric: str
+    value: float | None
+    data_release_hash: str
+    run_manifest: RunManifest
+
+
+class Submission:
+    """A manifest of bundles from one model. It is data: it reaches nothing outside its folder."""
+
+    def __init__(self, manifest: str | os.PathLike[str]) -> None:
+        self._path = Path(manifest).absolute()
+        if self._path.is_dir() or is_bundle(self._path):
+            raise InputError(
+                f'{self._path}: give a manifest, a file such as {{"model": "Team A", '
+                '"bundles": [{"task_id": "classification", "rows": "predictions.parquet"}]}.'
+            )
+        read = convert(read_document(self._path), _Manifest, self._path)
+        if not read.bundles:
+            raise InputError(f"{self._path}: `bundles` is empty. List at least one.")
+        self._listed = {listed: self._locate(listed) for listed in read.bundles}
+        self.model = read.model.strip()
+
+    def score(
+        self, grid: str | os.PathLike[str], overrides: Sequence[str] = ()
+    ) -> list[LeaderboardRow]:
+        """Validate every bundle, then score them into the grid's store."""
+        loaded = load_grid(Path(grid), overrides)
+        by_suite: dict[str, list[_Listed]] = {}
+        for listed in self._listed:
+            by_suite.setdefault(self._suite_of(loaded, listed), []).append(listed)
+        suites = {
+            name: replace(
+                loaded.config.suites[name],
+                predictions=chosen_predictions(loaded, name, [self._source(name, own)]),
+            )
+            for name, own in by_suite.items()
+        }
+        loaded = replace(loaded, config=replace(loaded.config, suites=suites))
+        with without_warnings():  # the run gives them
+            self._validate(Planner([loaded]), list(by_suite.values()))
+
+        result = run_grids([loaded])
+        result.check()
+        store, cells = (
+            Store(loaded.store),
+            [cell for cell in result.plan.cells if not cell.borrowed],
+        )
+        return [
+            self._row(
+                store, result.plan.suites[cell.suite], cell, result.boards[cell.suite], own[0]
+            )
+            for cell, own in zip(cells, by_suite.values(), strict=True)
+        ]
+
+    def _locate(self, listed: _Listed) -> Path:
+        folder = self._path.parent.resolve()
+        path = (folder / listed.rows.replace("\\", "/").replace("\0", "")).resolve()
+        if not path.is_relative_to(folder):
+            raise InputError(
+                f"{self._path}: {listed.rows!r} leads outside the submission's folder. "
+                "Put the bundle, not a link to it, beside the manifest."
+            )
+        if not path.is_file() or not is_bundle(path):
+            raise InputError(
+                f"{self._path}: {listed.rows!r} is not a .parquet file, seen from {folder}."
+            )
+        claimed = (listed.prediction_bundle_hash or "").strip().lower().removeprefix("sha256:")
+        if claimed and claimed != (actual := digest_file(path)):
+            raise PredictionSchemaError(
+                f"{path}: its SHA-256 is {actual}, and the manifest says {claimed}. Send it again."
+            )
+        return path
+
+    def _suite_of(self, grid: Grid, listed: _Listed) -> str:
+        def plain(text: str | None) -> str:
+            return (text or "").lower().replace("_", "-")
+
+        suites, wanted = grid.config.suites, plain(listed.suite or listed.task_id)
+        named = [name for name in suites if plain(name) == wanted]
+        if not named and not listed.suite:
+            named = [name for name, suite in suites.items() if plain(suite.task) == wanted]
+            family = family_name(listed.task_id)
+            named = named or [name for name, suite in suites.items() if suite.task == family]
+        if len(named) != 1:
+            raise InputError(
+                f"{self._path}: no single suite takes {some([listed.suite or listed.task_id])}. "
+                f"Give the bundle a `suite`. {suggest(wanted, named or suites)}"
+            )
+        return named[0]
+
+    def _source(self, suite: str, own: Sequence[_Listed]) -> Source:
+        paths = {listed.condition: self._listed[listed] for listed in own}
+        if len(paths) < len(own) or (None in paths and len(own) > 1):
+            raise InputError(f"{self._path}: has several bundles for {suite}. Keep one.")
+        return Source(str(self._path), [self.model], paths, claim=f"submitted:{self.model}")
+
+    def _validate(self, planner: Planner, listed: Sequence[Sequence[_Listed]]) -> None:
+        problems = []
+        for cell, own in zip(planner.plan.cells, listed, strict=False):
+            suite = planner.plan.suites[cell.suite]
+            scoring, split = suite.record.scoring, suite.record.suite.protocol.split
+            assert scoring is not None
+            if suite.entry.pinned and split.lower() not in ("test", own[0].split.lower()):
+                problems.append(f"{own[0].rows}: is for the split {own[0].split!r}, not {split!r}.")
+            task = open_task(scoring.task, Path(str(suite.ground_truth)), scoring.options)
+            for view, files in cell.files.items():
+                for file in files:
+                    users = [c for c in scoring.views()[view] if file.condition in (None, c.name)]
+                    needed = samples_of(users)
+                    try:
+                        validate_bundle(Path(file.path), task, needed)
+                    except PredictionSchemaError as error:
+                        problems.append(str(error))
+        if problems:
+            raise PredictionSchemaError("\n".join([*problems, "Nothing was scored."]))
+
+    def _row(
+        self, store: Store, suite: SuitePlan, cell: Cell, board: Board, listed: _Listed
+    ) -> LeaderboardRow:
+        evaluation, scoring = store.evaluation(cell.key), suite.record.scoring
+        assert evaluation is not None
+        assert scoring is not None
+        evaluator = evaluation.attempt.evidence.evaluator
+        hashes = sorted(file.digest for files in cell.files.values() for file in files)
+        manifest = RunManifest(
+            run_id=cell.key,
+            task_id=listed.task_id,
+            split=listed.split,
+            prediction_bundle_hash=hashes[0] if len(hashes) == 1 else digest_value(hashes),
+            scoring_version=f"{evaluator.package} {evaluator.version}" if evaluator else "",
+            kernel_version=scoring.kernel_version,
+            settings=scoring.options,
+            verdict=str(evaluation.verdict),
+            metrics=evaluation.verdict.overall,
+        )
+        rank = next((e.rank for e in board.entries if e.declaration.evaluation == cell.key), None)
+        value, data = (
+            manifest.metrics.get(board.metric.key),
+            digest_value(scoring.labels, scoring.evidence.data),
+        )
+        return LeaderboardRow(
+            self.model, board.suite.reference, rank, board.metric.key, value, data, manifest
+        )

@@ -1,0 +1,117 @@
+"""Audit a store: hash it again, and score its bundles again."""
+
+import itertools
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from gridrank.digests import digest_file
+from gridrank.errors import InputError, without_warnings
+from gridrank.score.scorer import Scorer
+from gridrank.store import sealed
+from gridrank.store.digest_cache import DigestCache
+from gridrank.store.folder import Store
+from gridrank.store.journal import Journal
+from gridrank.store.schema import Declaration, Evaluation, JournalEntry, StoredBundle, SuiteRecord
+from gridrank.suites.verdict import judge
+from gridrank.tasks.registry import open_task
+
+_MEND = "Delete it, and run its grid or submit it again."
+# The last digits of a logarithm or a sine depend on the processor.
+_TOLERANCE = 1e-12
+
+
+class Audit:
+    def __init__(self, store: Store) -> None:
+        self._store, self._journal = store, Journal(store.layout)
+        self._damaged: set[Path] = set()
+        self.files = self.rescored = 0
+
+    def drift(self) -> Iterator[str]:
+        """A sentence for each thing that is not as it was stored."""
+        yield from self._damaged_files()
+        boards = self._journal.boards.values()
+        current = {own[-1].evaluation for history in boards for own in history.current()}
+        declared = {d.evaluation: d for d in self._journal.declarations()}.values()
+        by_suite = sorted(declared, key=lambda declaration: declaration.suite_key)
+        for key, own in itertools.groupby(by_suite, lambda declaration: declaration.suite_key):
+            yield from self._suite_drift(key, list(own), current)
+
+    def _damaged_files(self) -> Iterator[str]:
+        layout = self._store.layout
+        kinds: dict[Path, Any] = {
+            layout.journal: JournalEntry,
+            layout.suites: SuiteRecord,
+            layout.pointers: StoredBundle,
+            layout.evaluations: Evaluation,
+        }
+        for folder, kind in kinds.items():
+            for path in sorted(folder.rglob("*.json")):
+                self.files += 1
+                if sealed.read(path, kind) is None:
+                    yield f"{path}: damaged, as it does not match its checksum. {_MEND}"
+        for path in sorted(layout.bundles.rglob("*.parquet")):
+            self.files += 1
+            if digest_file(path) != path.stem:
+                self._damaged.add(path)
+                yield f"{path}: damaged, as its bytes no longer have this SHA-256. {_MEND}"
+
+    def _suite_drift(
+        self, key: str, declared: list[Declaration], current: set[str]
+    ) -> Iterator[str]:
+        record = self._store.suite(key)
+        if record is None:
+            yield f"{self._store.layout.suite(key)}: missing or damaged. Run its grid again."
+            return
+        scorer, suite = None, record.suite.reference
+        try:
+            scorer = self._scorer(key, record) if record.scoring else None
+        except InputError as error:
+            # Labels that were corrected since are no fault of the results that they replaced.
+            if any(declaration.evaluation in current for declaration in declared):
+                yield f"{suite}: cannot be scored again. {error}"
+        for declaration in declared:
+            if evaluation := self._store.evaluation(declaration.evaluation):
+                for problem in self._cell_drift(record, evaluation, scorer):
+                    yield f"{declaration.model.label} on {suite}: {problem}"
+
+    def _scorer(self, key: str, record: SuiteRecord) -> Scorer:
+        scoring, path = record.scoring, self._journal.ground_truths.get(key)
+        if scoring is None or path is None:
+            raise InputError("The journal does not say where its ground truth is.")
+        task = open_task(scoring.task, path, scoring.options)
+        if task.labels_digest(DigestCache(self._store.layout).files) != scoring.labels:
+            raise InputError(f"{path} has changed since it was scored.")
+        return Scorer(task, record)
+
+    def _cell_drift(
+        self, record: SuiteRecord, stored: Evaluation, scorer: Scorer | None
+    ) -> Iterator[str]:
+        paths = {view: self._store.layout.bundle(b.sha256) for view, b in stored.bundles.items()}
+        if lost := [path for path in paths.values() if path in self._damaged or not path.exists()]:
+            yield f"its bundle {lost[0].name} is damaged or missing."
+        elif record.scoring is None:
+            attested = stored.verdict.evidence == "attested"
+            if judge(record.suite.protocol, stored.attempt, attested=attested) != stored.verdict:
+                yield "its verdict does not follow from its scores."
+        elif scorer is not None:
+            missing = [
+                c.name for c in record.scoring.conditions if c.name not in stored.attempt.results
+            ]
+            with without_warnings():
+                fresh = scorer.score({view: (p, str(p)) for view, p in paths.items()}, missing)
+            self.rescored += 1
+            before, after = (
+                {**e.attempt.results, "overall": e.verdict.overall, "slices": e.slices}
+                for e in (stored, fresh)
+            )
+            yield from itertools.islice(_differences(before, after), 3)
+
+
+def _differences(stored: Any, fresh: Any, where: str = "") -> Iterator[str]:
+    if isinstance(stored, dict) and isinstance(fresh, dict):
+        for key, value in stored.items():
+            step = "" if key == "overall" and where else f"/{key}"
+            yield from _differences(value, fresh.get(key), where + step)
+    elif stored != fresh and (None in (stored, fresh) or abs(stored - fresh) > _TOLERANCE):
+        yield f"{where.lstrip('/')} is stored as {stored!r}, and scores {fresh!r} now."

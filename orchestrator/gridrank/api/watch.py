@@ -1,0 +1,123 @@
+"""Evaluate checkpoints as training writes them."""
+
+import itertools
+import json
+import time
+import zipfile
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from gridrank.api.run import Result, run_grids
+from gridrank.config.schema import Grid
+from gridrank.errors import GridrankError, log
+from gridrank.models.sources import Found, Source, find_sources
+from gridrank.plan.planner import chosen_predictions, plan_suite, prediction_sources
+from gridrank.readers.folders import files_under
+
+_Stamp = tuple[tuple[str, int, int, int], ...]
+_RETRIES = 3
+
+
+def watch(grids: Sequence[Grid]) -> Iterator[Result]:
+    """Run the grids whenever a file has appeared or changed, and has then kept still."""
+    settle = grids[0].config.settle_seconds
+    seen: dict[str, tuple[_Stamp, float]] = {}
+    taken: dict[str, _Stamp] = {}
+    mishaps = 0
+    for name, suite in grids[0].config.suites.items():
+        if suite.ground_truth and not suite.file:  # say now what is wrong, not hours from now
+            plan_suite(grids[0], name)
+    log.info("Watching for new checkpoints and predictions. Ctrl-C ends it.")
+    while True:
+        now, stamps = time.monotonic(), _stamps(grids)
+        seen = {
+            at: seen[at] if at in seen and seen[at][0] == s else (s, now)
+            for at, s in stamps.items()
+        }
+        ready = {
+            location: stamp
+            for location, (stamp, since) in seen.items()
+            if now - since >= settle and taken.get(location) != stamp and _looks_whole(stamp)
+        }
+        if ready:
+            try:
+                result = run_grids([_narrowed(grid, ready) for grid in grids])
+            except (GridrankError, OSError) as error:
+                # Training may just have replaced a file, or SLURM may be busy.
+                if (mishaps := mishaps + 1) > _RETRIES or not (taken or _changed(grids, ready)):
+                    raise
+                log.warning(f"{error} Will try again.")
+                time.sleep(settle * mishaps)
+            else:
+                yield result
+                mishaps = mishaps + 1 if result.lost and mishaps < _RETRIES else 0
+                taken |= {} if mishaps else ready
+        time.sleep(min(max(settle / 4, 0.05), 5.0))
+
+
+def _changed(grids: Sequence[Grid], stamps: dict[str, _Stamp]) -> bool:
+    return not stamps.items() <= _stamps(grids).items()
+
+
+def _checkpoints(grid: Grid) -> list[Source]:
+    wanted = grid.config.checkpoints
+    return find_sources(wanted, grid.folder, "checkpoints") if wanted else []
+
+
+def _stamps(grids: Sequence[Grid]) -> dict[str, _Stamp]:
+    stamps = {}
+    for grid in grids:
+        files = (prediction_sources(grid, name, required=False) for name in grid.config.suites)
+        for source in itertools.chain(_checkpoints(grid), *files):
+            with suppress(FileNotFoundError):
+                stamps[source.location] = tuple(map(_stamp, _files(source.paths.values())))
+    return stamps
+
+
+def _narrowed(grid: Grid, ready: Collection[str]) -> Grid:
+    """The grid with only these checkpoints and predictions."""
+
+    def among(sources: list[Source]) -> list[Source]:
+        return [source for source in sources if source.location in ready]
+
+    suites = dict(grid.config.suites)
+    for name in (name for name in suites if suites[name].predictions):
+        sources = among(prediction_sources(grid, name, required=False))
+        suites[name] = replace(suites[name], predictions=chosen_predictions(grid, name, sources))
+    config = replace(grid.config, checkpoints=Found(among(_checkpoints(grid))), suites=suites)
+    return replace(grid, config=config)
+
+
+def _files(locations: Iterable[Path]) -> Iterator[Path]:
+    for location in locations:
+        yield from [location] if location.is_file() else files_under(location).values()
+
+
+def _stamp(path: Path) -> tuple[str, int, int, int]:
+    status = path.stat()
+    return str(path), status.st_size, status.st_mtime_ns, status.st_ino
+
+
+def is_whole(path: Path) -> bool:
+    """A writer may pause for longer than we wait, so ask the formats that can tell."""
+    try:
+        size = path.stat().st_size
+        with path.open("rb") as file:
+            start = file.read(8)
+            if b"PK\x03\x04".startswith(start[:4]):  # torch.save writes a zip, whose index is last
+                return zipfile.is_zipfile(file)
+            if path.suffix != ".safetensors":
+                return path.suffix not in (".tmp", ".part", ".partial")
+            length = int.from_bytes(start, "little")
+            header = json.loads(file.read(min(length, size)))
+    except (FileNotFoundError, ValueError):
+        return False
+    ends = [entry["data_offsets"][1] for entry in header.values() if "data_offsets" in entry]
+    return bool(size >= 8 + length + max(ends, default=0))
+
+
+def _looks_whole(stamp: _Stamp) -> bool:
+    """An empty file has not been written yet, unless it is one of a folder's."""
+    return all(is_whole(Path(name)) for name, size, *_ in stamp if size or len(stamp) == 1)

@@ -1,0 +1,28 @@
+"""Read predictions from a file of either kind: a bundle, or the field's own format."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from gridrank.bundles.contract import rows_from_file
+from gridrank.bundles.parquet import is_bundle, read_bundle
+from gridrank.tasks.family import Batch, TaskFamily
+from gridrank_kernels import Indices
+
+
+def read_predictions(path: Path, task: TaskFamily, samples: Indices) -> Iterator[Batch]:
+    """Checked rows for `samples`, in their order, from a bundle or the field's own format."""
+    if is_bundle(path):
+        yield in_order(task, list(read_bundle(path, task, samples)), samples)
+    else:
+        yield from rows_from_file(task, samples, path)
+
+
+def in_order(task: TaskFamily, batches: Sequence[Batch], order: Indices) -> Batch:
+    """The batches as one, with the rows of the samples in `order`."""
+    found = np.concatenate([samples for samples, _ in batches])
+    rows = np.empty(len(task.ids), dtype=np.int64)
+    rows[found] = np.arange(len(found))
+    return order, pa.concat_tables(table for _, table in batches).take(rows[order])

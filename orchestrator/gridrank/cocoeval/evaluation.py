@@ -1,0 +1,150 @@
+"""Score one file of predictions against COCO ground truth."""
+
+import math
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any, Literal, cast
+
+import numpy as np
+
+from gridrank.bundles.contract import rows_from_file
+from gridrank.bundles.parquet import is_bundle, read_bundle
+from gridrank.cocoeval.summary import ClassScore, Scores, SliceScores, Summary
+from gridrank.errors import InputError, PredictionSchemaError, log, suggest
+from gridrank.readers.manifests import Slice, all_slices, read_manifest
+from gridrank.tasks.coco.family import Coco
+from gridrank.tasks.registry import open_task
+from gridrank_kernels.coco.columns import Tally
+from gridrank_kernels.coco.plan import USUAL_CAP
+
+IOU_TYPES = ("bbox", "segm", "boundary", "keypoints")
+
+
+def evaluate(
+    ground_truth: str | PathLike[str],
+    predictions: str | PathLike[str],
+    *,
+    iou_type: str,
+    manifest: str | PathLike[str] | None = None,
+    cross: Sequence[Sequence[str]] = (),
+    label: str | None = None,
+    per_class: bool = False,
+    parity_mode: Literal["strict", "corrected", "aligned"] = "strict",
+    max_dets: Sequence[int] | None = None,
+    use_cats: bool = True,
+    sigmas: Sequence[float] | Mapping[int, Sequence[float]] | None = None,
+    boundary_ratio: float | None = None,
+    box_format: Literal["xywh", "xyxy", "cxcywh"] | None = None,
+    box_units: Literal["pixels", "normalized"] | None = None,
+    category_map: Mapping[int, int] | Literal["zero-based", "one-based"] | None = None,
+) -> Summary:
+    """Score COCO results, or a Parquet bundle, on all images and on a manifest's slices.
+
+    `cross` lists groups of axes to slice jointly, as in `[("weather", "time_of_day")]`. The
+    options from `parity_mode` on are those of a COCO suite. Bad input raises `InputError`.
+    """
+    source = Path(predictions)
+    conventions: dict[str, Any] = {
+        "box_format": box_format,
+        "box_units": box_units,
+        "category_map": category_map,
+    }
+    if iou_type not in IOU_TYPES:
+        raise InputError(f"There is no IoU type {iou_type!r}. {suggest(iou_type, IOU_TYPES)}")
+    if cross and manifest is None:
+        raise InputError("There are axes to cross, but no manifest. Give the one that has them.")
+    if per_class and not use_cats:
+        raise InputError("There is no AP per class when categories are pooled. Choose one.")
+    if is_bundle(source) and (given := [name for name, value in conventions.items() if value]):
+        raise InputError(
+            f"{source}: a bundle holds xywh boxes in pixels and the ground truth's category ids, "
+            f"so {given[0]} does not apply. Set it where the bundle is written."
+        )
+    options = conventions | {"parity_mode": parity_mode, "max_dets": max_dets, "use_cats": use_cats}
+    options |= {"sigmas": sigmas, "boundary_ratio": boundary_ratio}
+    chosen = {name: _plain(value) for name, value in options.items() if value is not None}
+    task = cast(Coco, open_task(iou_type, Path(ground_truth), chosen))
+    slices = [] if manifest is None else _slices(task, Path(manifest), cross)
+    overall, *parts = _scores(task, _tally(task, source), slices, per_class)
+
+    plan = task.plan.copy()
+    if task.strict and iou_type != "keypoints" and USUAL_CAP not in task.caps:
+        log.warning(
+            f"the first row is -1, as in pycocotools, because {USUAL_CAP} is not among the caps. "
+            f"The parity mode corrected gives it at {task.caps[-1]}: "
+            f"{overall.stats[0]:.3f}."
+        )
+        plan[0] = plan[0]._replace(cap=USUAL_CAP)
+        for scores in (overall, *parts):
+            scores.metrics[plan[0].key] = None
+    named = [
+        SliceScores(**vars(scores), axis=own.axis, value=own.value)
+        for own, scores in zip(slices, parts, strict=True)
+    ]
+    return Summary(
+        **vars(overall),
+        slices=None if manifest is None else named,
+        label=label,
+        iou_type=iou_type,
+        parity_mode=task.settings()["parity_mode"],
+        max_dets=task.caps,
+        use_cats=use_cats,
+        plan=plan,
+    )
+
+
+def _plain(value: Any) -> Any:
+    """Options may come as NumPy arrays."""
+    if isinstance(value, Mapping):
+        return {_plain(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+
+
+def _slices(task: Coco, manifest: Path, cross: Sequence[Sequence[str]]) -> list[Slice]:
+    if any(isinstance(names, str) for names in cross):
+        raise InputError(f"cross is {cross!r}. Give groups of axes, as in [('weather', 'site')].")
+    return all_slices(read_manifest(manifest, "image_id").assign(task.ids, task.file_names), cross)
+
+
+def _tally(task: Coco, path: Path) -> Tally:
+    samples = np.arange(len(task.ids))
+    try:
+        return task.tally(
+            read_bundle(path, task, samples)
+            if is_bundle(path)
+            else rows_from_file(task, samples, path)
+        )
+    except PredictionSchemaError as error:
+        if str(error).startswith(str(path)):
+            raise
+        raise PredictionSchemaError(f"{path}: {error}") from error  # a tally knows of no file
+
+
+def _scores(task: Coco, tally: Tally, slices: Sequence[Slice], per_class: bool) -> list[Scores]:
+    """All images, then each slice."""
+    subsets = np.zeros((1 + len(slices), len(task.ids)), np.bool_)
+    subsets[0] = True
+    for members, own in zip(subsets[1:], slices, strict=True):
+        members[own.samples] = True
+    metrics = task.metrics(tally, subsets, [row.key for row in task.plan])
+    classes = task.by_class(tally, subsets) if per_class else None
+    return [
+        Scores(
+            {key: _defined(values[at]) for key, values in metrics.items()},
+            int(members.sum()),
+            int(tally.detection_counts[members].sum()),
+            classes
+            and [
+                ClassScore(*category, _defined(ap))
+                for category, ap in zip(task.truth.categories.items(), classes[1][at], strict=True)
+            ],
+        )
+        for at, members in enumerate(subsets)
+    ]
+
+
+def _defined(value: float) -> float | None:
+    return None if math.isnan(value) else float(value)

@@ -1,1 +1,0 @@
-"""What each command does, from its arguments to its result. The command line only prints."""

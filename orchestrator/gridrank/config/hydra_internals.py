@@ -1,0 +1,54 @@
+"""Set Hydra's global state up for a grid, and put it back afterwards."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import cast
+
+from hydra._internal.core_plugins import file_config_source
+from hydra._internal.sources_registry import SourcesRegistry
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.plugins import Plugins
+from hydra.core.singleton import Singleton
+from hydra.plugins.config_source import ConfigResult
+from omegaconf import DictConfig, ListConfig, OmegaConf
+
+from gridrank.readers.documents import read_yaml
+from gridrank.readers.text import read_text
+
+_CLOCK_TIME = re.compile(r"(\btime:[ \t]+)(\d+(?::\d\d){1,2})(?=[ \t]*(?:[,}#\r\n]|$))")
+
+
+def read_config(path: Path) -> DictConfig | ListConfig:
+    read_yaml(path)  # for its limits and messages
+    # YAML reads 2:00:00 as the number 7200, which SLURM would take for minutes.
+    return OmegaConf.create(_CLOCK_TIME.sub(r'\1"\2"', read_text(path)))
+
+
+class FileConfigSource(file_config_source.FileConfigSource):
+    """Stands in for Hydra's own, whose name it must keep: sources are registered by name."""
+
+    def load_config(self, config_path: str) -> ConfigResult:
+        path = Path(self.path, self._normalize_file_name(config_path))
+        header = self._get_header_dict(read_text(path)[:512])
+        return ConfigResult(self.provider, f"file://{self.path}", read_config(path), header)
+
+    def is_group(self, config_path: str) -> bool:
+        """Hydra takes any folder for a config group, and then refuses `checkpoints=...`."""
+        return config_path not in ("checkpoints", "store") and super().is_group(config_path)
+
+
+@contextmanager
+def own_hydra() -> Iterator[None]:
+    """Hydra allows one instance at a time, and the caller may be a Hydra application itself."""
+    Plugins.instance()
+    sources = SourcesRegistry.instance().types
+    their_source, sources["file"] = sources["file"], FileConfigSource
+    theirs = Singleton._instances.pop(GlobalHydra, None)
+    try:
+        yield
+    finally:
+        sources["file"] = their_source
+        if theirs is not None:
+            GlobalHydra.set_instance(cast(GlobalHydra, theirs))

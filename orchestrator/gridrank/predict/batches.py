@@ -1,0 +1,87 @@
+"""Call a predictor on batches of samples."""
+
+import copy
+import itertools
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from gridrank.errors import InputError, log, some
+from gridrank.models.build import Predictor
+from gridrank.samples.loader import Sample
+
+Outputs = list[dict[str, Any]]
+
+
+class Batcher:
+    """Remembers how large a batch the device can take."""
+
+    def __init__(self, predictor: Predictor, batch_size: int) -> None:
+        self._predictor = predictor
+        self.batch_size = batch_size
+        self.prepare = getattr(predictor, "prepare_sample", None)
+
+    def predict(self, samples: Iterable[Sample]) -> Iterator[Outputs]:
+        """One output for each sample, in order, a batch at a time."""
+        rest, waiting = iter(samples), list[Sample]()
+        while True:
+            waiting += itertools.islice(rest, max(0, self.batch_size - len(waiting)))
+            if not waiting:
+                return
+            batch = waiting[: self.batch_size]
+            if (outputs := self._attempt(batch)) is not None:
+                yield outputs
+                waiting = waiting[len(batch) :]
+            elif torch := sys.modules.get("torch"):
+                torch.cuda.empty_cache()
+
+    def _attempt(self, batch: list[Sample]) -> Outputs | None:
+        try:
+            returned = self._predictor(list(batch))
+            if isinstance(returned, Mapping) or not isinstance(returned, Iterable):
+                raise InputError(
+                    f"The predictor returned a {type(returned).__name__}. "
+                    "Return a list with one mapping for each sample."
+                )
+            outputs = list(returned)
+        except Exception as error:
+            if len(batch) == 1 or not _is_out_of_memory(error):
+                raise
+            self.batch_size = len(batch) // 2
+            log.info(f"Out of memory, so the batch size is now {self.batch_size}.")
+            return None
+        if len(outputs) != len(batch) or not all(isinstance(o, Mapping) for o in outputs):
+            raise InputError(
+                f"For the {len(batch)} samples {some([sample.id for sample in batch])} the "
+                f"predictor returned {some([type(o).__name__ for o in outputs]) or 'nothing'}. "
+                "Return one mapping for each sample."
+            )
+        return [{key: _plain(value) for key, value in output.items()} for output in outputs]
+
+
+def gathered(batches: Iterable[Outputs], size: int) -> Iterator[Outputs]:
+    """Join small batches. They are copied, since a predictor may write into its buffers again."""
+    held: Outputs = []
+    for outputs in batches:
+        held += copy.deepcopy(outputs)
+        if len(held) >= size:
+            yield held
+            held = []
+    if held:
+        yield held
+
+
+def _is_out_of_memory(error: Exception) -> bool:
+    text = f"{type(error).__name__} {error}".lower().replace("_", " ")
+    signs = ("out of memory", "outofmemory", "resource exhausted", "can't allocate memory")
+    return isinstance(error, MemoryError) or any(sign in text for sign in signs)
+
+
+def _plain(value: Any) -> Any:
+    """Tensors, on any device, as arrays."""
+    if isinstance(value, list | tuple) and value and hasattr(value[0], "detach"):
+        return [_plain(item) for item in value]
+    if not hasattr(value, "detach"):
+        return value
+    tensor = value.detach().cpu()
+    return (tensor.float() if "bfloat16" in str(tensor.dtype) else tensor).numpy()

@@ -1,0 +1,1 @@
+"""The third stage: turn stored evaluations into leaderboards. No bundle is read."""

@@ -1,0 +1,51 @@
+"""Give each row a label that no other row has."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+
+from gridrank.rank.flat import flatten
+from gridrank.store.schema import Model
+
+
+def distinct_labels(models: Sequence[Model]) -> list[str]:
+    """Labels that clash gain the settings that differ, then their folders, then their keys."""
+    settings = [_settings(model) for model in models]
+    namesakes = defaultdict(list)
+    for model, own in zip(models, settings, strict=True):
+        namesakes[model.label].append(own)
+    varying = sorted(
+        {
+            key
+            for group in namesakes.values()
+            for key in set().union(*group)
+            if len({own.get(key) for own in group}) > 1
+        }
+    )
+    tails = ["".join(f" {key}={own[key]}" for key in varying if key in own) for own in settings]
+    choices = [
+        [name + tail for name in model.names] + [f"{model.label}{tail} #{model.key[:8]}"]
+        for model, tail in zip(models, tails, strict=True)
+    ]
+    while True:
+        times = Counter(own[0] for own in choices)
+        clashing = [own for own in choices if times[own[0]] > 1 and len(own) > 1]
+        if not clashing:
+            return [own[0] for own in choices]
+        for names in clashing:
+            names.pop(0)
+
+
+def labels_by_key(models: Iterable[Model]) -> dict[str, str]:
+    unique = {model.key: model for model in models}
+    return dict(zip(unique, distinct_labels(list(unique.values())), strict=True))
+
+
+def _settings(model: Model) -> dict[str, str]:
+    """With a target shown by its last name, as `predictor=Detector`."""
+    shown: dict[str, str] = {}
+    for key, text in flatten(model.settings).items():
+        owner, _, name = key.rpartition(".")
+        shown |= (
+            {owner or "predictor": text.rpartition(".")[2]} if name == "_target_" else {key: text}
+        )
+    return shown

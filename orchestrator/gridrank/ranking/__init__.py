@@ -1,1 +1,0 @@
-"""Ranking: from the evaluations in a store to leaderboards. No bundle is read."""

@@ -1,0 +1,104 @@
+"""Read COCO's JSON files, ground truth and results, into typed records."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, Generic, TypeVar
+
+import msgspec
+
+from gridrank.errors import InputError, some
+from gridrank.readers.documents import parse_json
+
+Id = int | float | str
+CategoryId = Annotated[int, msgspec.Meta(ge=-(2**53), le=2**53)]
+Side = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
+_Document = TypeVar("_Document")
+
+
+class Rle(msgspec.Struct, gc=False):
+    size: tuple[Side, Side]
+    counts: str | list[int]
+
+
+Segmentation = list[list[float]] | Rle | None
+
+
+class Image(msgspec.Struct, gc=False):
+    id: Id
+    height: Side | None = None
+    width: Side | None = None
+    file_name: str | None = None
+
+
+class Category(msgspec.Struct, gc=False):
+    id: CategoryId
+    name: Id | None = None
+
+
+# A task declares only the fields that it uses, so that the others are skipped and never built.
+class Annotation(msgspec.Struct, gc=False):
+    image_id: Id
+    category_id: CategoryId
+    id: Id | None = None
+    bbox: list[float] | None = None
+    area: float | None = None
+    iscrowd: bool | float | None = None
+    ignore: bool | float | None = None
+
+
+class MaskAnnotation(Annotation, gc=False):
+    segmentation: Segmentation = None
+
+
+class PoseAnnotation(Annotation, gc=False):
+    keypoints: list[float] | None = None
+    num_keypoints: float | None = None
+
+
+_Annotation = TypeVar("_Annotation", bound=Annotation)
+
+
+class Dataset(msgspec.Struct, Generic[_Annotation]):
+    images: list[Image]
+    categories: list[Category]
+    annotations: list[_Annotation]
+
+
+class Result(msgspec.Struct, gc=False):
+    image_id: Id
+    category_id: CategoryId
+    score: float
+    bbox: list[float] | None = None
+
+
+class MaskResult(Result, gc=False):
+    segmentation: Segmentation = None
+
+
+class PoseResult(Result, gc=False):
+    keypoints: list[float] | None = None
+
+
+def decode(
+    data: bytes,
+    path: Path,
+    kind: type[_Document],
+    unwrap: Callable[[Any, Path], Any],
+    refusal: type[InputError],
+) -> _Document:
+    """Typed records. A file that is not plain JSON of that shape goes through `unwrap` first."""
+    try:
+        return msgspec.json.decode(data, type=kind, strict=False)
+    except (msgspec.DecodeError, RecursionError):
+        document = unwrap(parse_json(data, path), path)
+    try:
+        return msgspec.convert(document, kind, strict=False)
+    except msgspec.ValidationError as error:
+        problem, _, place = str(error).replace("`", "").partition(" - at $")
+        for name, index in re.findall(r"\.(\w+)|\[(\d+)\]", place):
+            document = document[name or int(index)]
+        where = place.removeprefix(".") if place.startswith(".") else f"results{place}"
+        raise refusal(
+            f"{path}, {where}: {problem}. Found {some([document])}. Write it as COCO's format asks."
+        ) from error

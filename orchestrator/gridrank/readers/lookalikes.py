@@ -1,0 +1,16 @@
+"""Names are taken as written, though `Fog` beside `fog` is most likely a slip."""
+
+import unicodedata
+from collections.abc import Iterable
+
+from gridrank.readers.tables import column_key
+
+
+def lookalikes(names: Iterable[str]) -> list[str]:
+    """The names that differ from another only in case, spacing, width or final punctuation."""
+    spellings: dict[str, list[str]] = {}
+    for name in sorted(set(names)):
+        plain = unicodedata.normalize("NFKC", name).casefold().strip().rstrip(".,;")
+        # The hyphen of a negative number is no spacing.
+        spellings.setdefault(column_key(plain) if plain[:1].isalpha() else plain, []).append(name)
+    return [name for own in spellings.values() if len(own) > 1 for name in own]

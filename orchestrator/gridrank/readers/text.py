@@ -1,0 +1,66 @@
+"""Turn a file into bytes or text, however it was compressed or encoded."""
+
+import gzip
+import io
+import json
+import zlib
+from pathlib import Path
+
+from gridrank.errors import InputError, log
+from gridrank.readers import limits
+
+
+def suffix(path: Path) -> str:
+    """The lower-case extension, looking through `.gz`."""
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def stem(path: Path) -> str:
+    """The name without its extension, looking through `.gz`."""
+    return Path(path.stem).stem if path.suffix.lower() == ".gz" else path.stem
+
+
+def read_bytes(path: Path, limit: int = limits.FILE_BYTES) -> bytes:
+    """The file's content, unpacked if it is gzip."""
+    try:
+        size = path.stat().st_size
+        if size > limit:
+            raise InputError(f"{path}: {size:,} bytes is over the limit of {limit:,}. Split it.")
+        with path.open("rb") as file:
+            packed = file.peek(2)[:2] == b"\x1f\x8b"
+            if size and not packed:
+                return file.read()
+            # A pipe reports no size, so its limit too is applied while reading.
+            limit = min(limit, limits.unpack_limit(size) if packed else limits.TABLE_BYTES)
+            stream, data = gzip.GzipFile(fileobj=file) if packed else file, io.BytesIO()
+            while data.tell() <= limit and (chunk := stream.read(limits.MIB)):
+                data.write(chunk)
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise InputError(f"{path}: damaged gzip data ({error}). Copy the file again.") from error
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}. Check the path.") from error
+    if data.tell() > limit and packed:
+        raise InputError(
+            f"{path}: unpacks to over {limit:,} bytes, the limit for a file of its size. "
+            "If it is genuine, unpack it first."
+        )
+    if data.tell() > limit:
+        raise InputError(f"{path}: the pipe gives over {limit:,} bytes. Save them to a file first.")
+    return data.getvalue()
+
+
+def decode(data: bytes, path: Path) -> str:
+    """UTF-8, -16 or -32 with or without a BOM, or else Windows-1252, as Excel saves CSV."""
+    try:
+        text = data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError:
+        text = data.decode("cp1252", errors="replace")
+        if "\0" not in text:
+            log.warning(f"{path}: not UTF-8, so read as Windows-1252. Check accented names.")
+    if "\0" in text:
+        raise InputError(f"{path}: holds binary data where text is expected. Save it as UTF-8.")
+    return text
+
+
+def read_text(path: Path, limit: int = limits.TABLE_BYTES) -> str:
+    return decode(read_bytes(path, limit), path)

@@ -1,0 +1,69 @@
+"""What a tracker is told about one model on one suite."""
+
+import re
+from dataclasses import dataclass
+
+from gridrank.digests import digest_value
+from gridrank.rank.board import Board, Entry
+from gridrank.rank.flat import flatten
+from gridrank.report.training_runs import step_of
+from gridrank.suites.verdict import finite
+
+_NAME_LENGTH = 100
+
+
+@dataclass(frozen=True)
+class Row:
+    """It holds no rank: that changes with the other models, and a tracker can sort."""
+
+    board: Board
+    entry: Entry
+
+    @property
+    def id(self) -> str:
+        """The same for the same result, from any store and under any label."""
+        entry = self.entry
+        parts = self.board.suite.reference, self.board.digest, entry.model.key
+        return digest_value(*parts, entry.declaration.evaluation)[:32]
+
+    @property
+    def step(self) -> int | None:
+        step = step_of(self.entry)
+        return step.number if step else None
+
+    def parameters(self) -> dict[str, str]:
+        """What was scored, and nothing about where or when."""
+        model, board = self.entry.model, self.board
+        known = {
+            "suite": board.suite.reference,
+            "suite_digest": board.digest,
+            "headline": board.metric.key,
+            "model": self.entry.label,
+            "model_key": model.key,
+            "checkpoint_key": model.checkpoint_key,
+            "evidence": self.entry.evaluation.verdict.evidence,
+            "weakest_condition": self.entry.worst[0],
+            "step": self.step,
+        }
+        settings = {f"predictor/{_name(k)}": v for k, v in flatten(model.settings).items()}
+        return {key: str(value) for key, value in known.items() if value is not None} | settings
+
+    def metrics(self) -> dict[str, float]:
+        """An undefined score is left out."""
+        entry, evaluation = self.entry, self.entry.evaluation
+        low, high = entry.interval or (None, None)
+        found = {"interval/low": low, "interval/high": high, "rPC": entry.rpc}
+        found |= {"weakest/value": entry.worst[1], "weakest/gap": entry.gap}
+        for metric in self.board.suite.protocol.metrics:
+            key = _name(metric.key)
+            found[f"overall/{key}"] = evaluation.verdict.overall.get(metric.key)
+            for condition in self.board.roles:
+                scores = evaluation.attempt.scores(condition) or {}
+                found[f"condition/{_name(condition)}/{key}"] = finite(scores.get(metric.key))
+        return {key: value for key, value in found.items() if value is not None}
+
+
+def _name(text: str) -> str:
+    """A name that every tracker accepts. One that had to change gains a digest, to stay unique."""
+    safe = re.sub(r"[^\w. -]|^\.", "_", text)[:_NAME_LENGTH]
+    return safe if safe == text else f"{safe}-{digest_value(text)[:6]}"

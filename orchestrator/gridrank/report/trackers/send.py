@@ -1,0 +1,50 @@
+"""The steps of an export that every tracker shares."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Literal, Protocol
+
+from gridrank.errors import GridrankError, count, log
+from gridrank.rank.board import Board
+from gridrank.report.trackers.rows import Row
+
+Outcome = Literal["sent", "written for a later sync", "already there"]
+
+
+class Tracker(Protocol):
+    destination: str
+
+    def send(self, row: Row) -> Outcome:
+        """Sending a row again must not make a second one."""
+
+
+def export(boards: Sequence[Board], name: str, connect: Callable[[Sequence[Row]], Tracker]) -> str:
+    """Send the ranked models, and say what happened."""
+    rows = [Row(board, entry) for board in boards for entry in board.entries]
+    if not rows:
+        raise GridrankError("No model is ranked, so none is exported. See `gridrank leaderboard`.")
+    if unranked := sum(len(board.unranked) for board in boards):
+        log.warning(f"Left out, as not ranked: {count(unranked, 'result')}.")
+    outcomes: Counter[Outcome] = Counter()
+    try:
+        tracker = connect(rows)
+        for row in rows:
+            outcomes[tracker.send(row)] += 1
+    except GridrankError:
+        raise
+    except Exception as error:  # the clients raise their own errors, and those of all they use
+        cause = " ".join(without_credentials(str(error) or type(error).__name__).split())[:600]
+        raise GridrankError(
+            f"The export to {name} stopped after {outcomes.total()} of "
+            f"{count(len(rows), 'result')}: {cause.rstrip('.')}. The store is unchanged. "
+            "Mend the cause and export again; nothing will be duplicated."
+        ) from error
+    said = ", ".join(f"{number:,} {outcome}" for outcome, number in outcomes.items())
+    return f"{count(len(rows), 'result')} for {without_credentials(tracker.destination)}: {said}."
+
+
+def without_credentials(text: str) -> str:
+    """An address may hold a password, before its host or in its query."""
+    text = re.sub(r"(?<=://)[^/\s]+@", "", text)
+    return re.sub(r"(?i)(password|pwd|token|secret|api_?key)=[^&;\s]+", r"\1=(hidden)", text)

@@ -1,0 +1,1 @@
+"""What a predictor is given: the files of the samples, decoded and perhaps transformed."""

@@ -1,0 +1,48 @@
+"""Find and digest the file of each sample that a predictor will be given."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from gridrank.errors import InputError, some
+from gridrank.readers.folders import files_under
+from gridrank.readers.ids import IdIndex
+from gridrank.samples.loader import IMAGE_SUFFIXES, Input
+from gridrank.tasks.family import FileDigests
+
+
+def find_inputs(
+    location: Path | None, samples: Mapping[int, tuple[str, str]], file_digests: FileDigests
+) -> dict[int, Input]:
+    """`samples` maps a position to an id and the name that its file should have."""
+    if location is None:
+        return {position: Input(sample) for position, (sample, _) in samples.items()}
+    paths = {position: location / name for position, (_, name) in samples.items()}
+    # A name in the ground truth is data, so it may not lead out of the folder.
+    astray = [
+        position
+        for position, (_, name) in samples.items()
+        if name.startswith("/") or ".." in name.split("/") or not paths[position].is_file()
+    ]
+    if astray:
+        paths |= _search(location, {position: samples[position][1] for position in astray})
+    hashed = file_digests(list(paths.values()))
+    return {
+        position: Input(samples[position][0], str(path), sha256)
+        for (position, path), sha256 in zip(paths.items(), hashed, strict=True)
+    }
+
+
+def _search(location: Path, wanted: Mapping[int, str]) -> dict[int, Path]:
+    """Match by the end of the path, with any extension. Images come before other files."""
+    files = files_under(location)
+    images = [name for name in files if Path(name).suffix.lower() in IMAGE_SUFFIXES]
+    found: dict[int, Path] = {}
+    for names in (images, list(files)):
+        index = IdIndex(names)
+        for position, name in wanted.items():
+            if position not in found and (match := index.find_id_or_file(name)) is not None:
+                found[position] = files[names[match]]
+    if absent := [name for position, name in wanted.items() if position not in found]:
+        holds = f"It holds {some(files, 3)}" if files else "It is absent or empty"
+        raise InputError(f"{location}: no single file for {some(absent)}. {holds}. Check `images`.")
+    return found

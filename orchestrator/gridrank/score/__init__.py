@@ -1,0 +1,1 @@
+"""The second stage: turn a cell's predictions into an evaluation."""

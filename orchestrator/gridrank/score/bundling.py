@@ -1,0 +1,88 @@
+"""Make a view's bundle: from its shards, or from the prediction files that a user brings."""
+
+import shutil
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from gridrank.bundles.parquet import canonical_order, is_bundle, read_bundle, write_bundle
+from gridrank.bundles.predictions import in_order, read_predictions
+from gridrank.digests import digest_file
+from gridrank.errors import GridrankError, PredictionSchemaError, log
+from gridrank.plan.context import Context
+from gridrank.plan.plan import Cell, PredictionFile
+from gridrank.store.schema import Condition, StoredBundle, samples_of
+from gridrank.store.shards import Shards
+from gridrank.tasks.family import Batch, TaskFamily
+from gridrank_kernels import Indices
+
+
+class NotPredictedError(GridrankError):
+    """A shard is missing, because its step failed or was lost. That is not a further failure."""
+
+
+def bundle_of(context: Context, cell: Cell, view: str) -> StoredBundle:
+    store, key = context.store, cell.declaration.predictions[view]
+    if stored := store.bundle(key):
+        path = store.layout.bundle(stored.sha256)
+        if digest_file(path) == stored.sha256:
+            return stored
+        path.unlink(missing_ok=True)  # damaged: from now on it is missing, and is made again
+    task = context.task(cell.suite)
+    conditions = context.plan.suites[cell.suite].conditions
+    users = [c for c in conditions if view in c.views and c.name not in cell.missing]
+    if files := cell.files.get(view):
+        return store.put_bundle(key, lambda path: _import(context, path, task, files, users), {})
+    shards, order = Shards(store.layout, key), canonical_order(task, samples_of(users))
+    try:
+        merged = _merged(shards, task, order)
+        return store.put_bundle(key, lambda p: write_bundle(p, task, merged), shards.provenance())
+    except (NotPredictedError, PredictionSchemaError):
+        # A cell that shares these predictions may have merged and removed the shards meanwhile.
+        if stored := store.bundle(key):
+            return stored
+        raise
+
+
+def _import(
+    context: Context,
+    target: Path,
+    task: TaskFamily,
+    files: Sequence[PredictionFile],
+    users: Sequence[Condition],
+) -> str | None:
+    order, first = canonical_order(task, samples_of(users)), Path(files[0].path)
+    if copied := files[0].condition is None and is_bundle(first):
+        # As it stands, so that its hash is the one that its owner knows.
+        shutil.copyfile(first, target)
+        usual = task.Options()
+        for name in task.conversions:
+            if getattr(task.options, name) != getattr(usual, name):
+                log.warning(f"The option {name} does not apply to a bundle, and was not used.")
+    elif files[0].condition is None:
+        write_bundle(target, task, read_predictions(first, task, order))
+    else:
+        own = {c.name: canonical_order(task, c.samples) for c in users}
+        batches = [
+            batch
+            for file in files
+            for batch in read_predictions(Path(file.path), task, own[str(file.condition)])
+        ]
+        write_bundle(target, task, [in_order(task, batches, order)])
+    for file in files:
+        context.verify(file.path, file.digest)
+    return files[0].digest if copied else None
+
+
+def _merged(shards: Shards, task: TaskFamily, order: Indices) -> Iterator[Batch]:
+    """Each sample exactly once, even where runs with different shard sizes overlap."""
+    done = 0
+    for start, stop, path in shards.sound(0, len(order)):
+        if start <= done < stop:
+            for samples, table in read_bundle(path, task, order[start:stop]):
+                seen = max(0, done - start)
+                start += len(samples)
+                if seen < len(samples):
+                    yield samples[seen:], table.slice(seen)
+            done = stop
+    if done < len(order):
+        raise NotPredictedError(f"No shard holds the sample {task.ids[order[done]]!r}.")

@@ -1,0 +1,160 @@
+"""Score a cell's bundles on a suite."""
+
+import functools
+import math
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from gridrank._version import __version__
+from gridrank.bundles.parquet import read_bundle
+from gridrank.statistics.resample import Part, Resampler
+from gridrank.store.schema import CLEAN, Evaluation, Scores, SuiteRecord, samples_of
+from gridrank.suites.digests import protocol_digest
+from gridrank.suites.format import EVALUATOR, OVERALL
+from gridrank.suites.verdict import (
+    Attempt,
+    Evaluator,
+    condition_weights,
+    finite,
+    judge,
+    weighted_mean,
+)
+from gridrank.tasks.family import TaskFamily
+from gridrank_kernels import Floats, Indices, Subsets
+
+_SUBSETS_AT_ONCE = 12
+
+
+class _Result(msgspec.Struct):
+    scores: Scores
+    by_class: list[float | None]
+
+
+class Scorer:
+    """Holds what all of a suite's cells share, so that a worker prepares it once."""
+
+    def __init__(self, task: TaskFamily, record: SuiteRecord) -> None:
+        assert record.scoring is not None
+        self.task = task
+        self._protocol, self._scoring = record.suite.protocol, record.scoring
+        self._weights = condition_weights(self._protocol)
+        self._pooled = self._protocol.aggregation == "pooled"
+        self._measure: str | None = None
+
+    def score(
+        self, bundles: Mapping[str, tuple[Path, str]], missing: Collection[str]
+    ) -> Evaluation:
+        """`bundles` gives each view's file, and what messages should call it."""
+        scoring = self._scoring
+        present = [c for c in scoring.conditions if c.name not in missing]
+        whole = self._weights.keys() <= {c.name for c in present}
+        results: dict[tuple[str, str], _Result] = {}
+        slices: dict[str, dict[str, Scores]] = {}
+        measured = {}
+        for view, (path, source) in bundles.items():
+            users = [c for c in present if view in c.views]
+            tally = self.task.tally(read_bundle(path, self.task, samples_of(users), source))
+            parts: dict[str, Sequence[int] | Indices] = {c.name: c.samples for c in users}
+            if (
+                self._pooled
+                and whole
+                and (counted := [c for c in users if c.name in self._weights])
+            ):
+                parts[OVERALL] = samples_of(counted)
+            scored = self._results(tally, list(parts.values()), by_class=True)
+            results |= {(name, view): result for name, result in zip(parts, scored, strict=True)}
+            if view == CLEAN and not missing:
+                for axis, cut in scoring.slices.items():
+                    scored = self._results(tally, list(cut.values()), by_class=False)
+                    slices[axis] = {value: r.scores for value, r in zip(cut, scored, strict=True)}
+            if scoring.resamples and not missing and whole:
+                headline = self._protocol.headline.key
+                if all(headline in results[name, view].scores for name in parts):
+                    measured[view] = self._resampler.measure(
+                        view, functools.partial(self._headline, tally)
+                    )
+            del tally
+
+        means = {c.name: _mean([(results[c.name, v], 1.0) for v in c.views]) for c in present}
+        pooled = [result for (name, _), result in results.items() if name == OVERALL]
+        attempt = Attempt(
+            results={name: {OVERALL: mean.scores} for name, mean in means.items()}
+            | ({OVERALL: pooled[0].scores} if pooled else {}),
+            sample_counts={c.name: c.sample_count for c in present},
+            evidence=msgspec.structs.replace(
+                scoring.evidence, evaluator=Evaluator(EVALUATOR, __version__)
+            ),
+        )
+        if whole:
+            weighted = [(means[name], weight) for name, weight in self._weights.items()]
+            means[OVERALL] = pooled[0] if pooled else _mean(weighted)
+        return Evaluation(
+            attempt=attempt,
+            verdict=judge(self._protocol, attempt, computed_here=True),
+            severities={
+                c.name: {v.removeprefix(f"{c.name}-"): results[c.name, v].scores for v in c.views}
+                for c in present
+                if c.views[0].startswith(f"{c.name}-")
+            },
+            slices=slices,
+            class_measure=self._measure,
+            by_class={name: mean.by_class for name, mean in means.items() if mean.by_class},
+            spread=self._resampler.spread(measured) if measured else None,
+        )
+
+    @functools.cached_property
+    def _resampler(self) -> Resampler:
+        parts = [
+            Part(c.name, np.array(c.samples), tuple(c.views), self._weights.get(c.name, 0))
+            for c in self._scoring.conditions
+        ]
+        headline = self._protocol.headline.key
+        return Resampler(
+            self.task.ids,
+            parts,
+            groups=self._scoring.groups,
+            pooled=self._pooled,
+            metric=next(metric for metric in self.task.metric_list if metric.key == headline),
+            seed=protocol_digest(self._protocol),
+            resamples=self._scoring.resamples,
+        )
+
+    def _headline(self, tally: Any, subsets: Subsets) -> Floats:
+        key = self._protocol.headline.key
+        return self.task.metrics(tally, subsets, [key])[key]
+
+    def _results(
+        self, tally: Any, parts: Sequence[Sequence[int] | Indices], by_class: bool
+    ) -> list[_Result]:
+        keys, results = [metric.key for metric in self.task.metric_list], []
+        for start in range(0, len(parts), _SUBSETS_AT_ONCE):
+            block = parts[start : start + _SUBSETS_AT_ONCE]
+            subsets = np.zeros((len(block), len(self.task.ids)), dtype=bool)
+            for subset, samples in zip(subsets, block, strict=True):
+                subset[samples] = True
+            scores = self.task.metrics(tally, subsets, keys)
+            classes = np.empty((len(block), 0))
+            if by_class and (found := self.task.by_class(tally, subsets)):
+                self._measure, classes = found
+            for row, own in enumerate(classes.tolist()):
+                values = {key: finite(float(column[row])) for key, column in scores.items()}
+                results.append(_Result(values, [v if math.isfinite(v) else None for v in own]))
+        return results
+
+
+def _mean(weighted: Sequence[tuple[_Result, float]]) -> _Result:
+    first = weighted[0][0]
+    if len(weighted) == 1:
+        return first
+    keys = [key for key in first.scores if all(key in result.scores for result, _ in weighted)]
+    return _Result(
+        {key: weighted_mean((r.scores[key], w) for r, w in weighted) for key in keys},
+        [
+            weighted_mean((r.by_class[i], w) for r, w in weighted)
+            for i in range(len(first.by_class))
+        ],
+    )

@@ -1,0 +1,182 @@
+"""Read finished scores: a CSV table, or JSON in Visin's shape."""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from gridrank.errors import InputError, log, some
+from gridrank.readers import limits
+from gridrank.readers.documents import check_extent, read_json
+from gridrank.readers.lookalikes import lookalikes
+from gridrank.readers.tables import Table, column_key, read_table
+from gridrank.readers.text import stem, suffix
+from gridrank.readers.validation import convert
+from gridrank.suites.format import OVERALL, Protocol
+from gridrank.suites.verdict import Attempt, finite, weighted_mean
+
+_SHA256 = re.compile(r"[0-9a-f]{64}")
+_Scores = dict[str, float | None]
+
+
+@dataclass
+class Reported:
+    """One model's scores. `severities` are by condition, severity and metric."""
+
+    label: str
+    checkpoint_key: str | None
+    attempt: Attempt
+    severities: dict[str, dict[str, _Scores]]
+    supersedes: bool = False
+
+
+class _LocalCheckpoint(msgspec.Struct, tag_field="kind", tag="local"):
+    sha256: str
+    label: str | None = None
+
+
+class _HubCheckpoint(msgspec.Struct, tag_field="kind", tag="hf"):
+    repo: str
+    commit: str
+    path: str = ""
+
+
+class _Identity(msgspec.Struct, rename="camel"):
+    checkpoint: _LocalCheckpoint | _HubCheckpoint | None = None
+    label: str | None = None
+    model: str | None = None
+    supersedes_id: Any = None
+
+
+def read_scores(path: Path, protocol: Protocol) -> list[Reported]:
+    if suffix(path) not in (".json", ".jsonl"):
+        found = list(_from_table(read_table(path, ["model", "condition"]), protocol))
+    else:
+        document = read_json(path, limits.TABLE_BYTES)
+        bodies = document if isinstance(document, list) else [document]
+        label = stem(path) if len(bodies) == 1 else None
+        found = [
+            _from_body(body, path, f"{path}, evaluation {n + 1}", label)
+            for n, body in enumerate(bodies)
+        ]
+    if not found:
+        raise InputError(f"{path}: holds no scores.")
+    return found
+
+
+def read_attempt(path: Path) -> Attempt:
+    """The scores of a model that is already known."""
+    return _attempt(_body(read_json(path, limits.TABLE_BYTES), path, str(path)), str(path))
+
+
+def _body(document: Any, path: Path, where: str) -> dict[str, Any]:
+    """An evaluation as Visin's client sends or spools it, or bare results."""
+    if not isinstance(document, dict):
+        raise InputError(f"{where}: expected an object with `results` and `sampleCounts`.")
+    check_extent(document, path)
+    body: dict[str, Any] = document.get("body", document) if "op" in document else document
+    spelt = {"sample_counts": "sampleCounts", "test_results": "results"}
+    body = {spelt.get(key, key): value for key, value in body.items()}
+    return body if body.keys() & {"results", "status"} else {"results": body}
+
+
+def _attempt(body: dict[str, Any], where: str) -> Attempt:
+    given = {key: value for key, value in body.items() if value is not None}
+    attempt = convert(given, Attempt, where)
+    # Through JSON, so that NaN is null here as it will be in the store.
+    return msgspec.json.decode(msgspec.json.encode(attempt), type=Attempt)
+
+
+def _from_body(document: Any, path: Path, where: str, default_label: str | None) -> Reported:
+    body = _body(document, path, where)
+    identity = convert(body, _Identity, where)
+    key, label, checkpoint = None, identity.label or identity.model, identity.checkpoint
+    if isinstance(checkpoint, _LocalCheckpoint):
+        key = _checkpoint_key(checkpoint.sha256, where)
+        label = label or checkpoint.label or default_label or checkpoint.sha256[:12]
+    elif checkpoint:
+        key = f"hf:{checkpoint.repo.lower()}@{checkpoint.commit.lower()}:{checkpoint.path}"
+        label = label or f"{checkpoint.repo} @ {checkpoint.commit[:7]}"
+    if not (label := (label or default_label or "").strip()):
+        raise InputError(f"{where}: names no model. Give it a `checkpoint` or a `label`.")
+    return Reported(label, key, _attempt(body, where), {}, identity.supersedes_id is not None)
+
+
+def _checkpoint_key(text: str, where: str) -> str:
+    digest = text.strip().lower().removeprefix("sha256:")
+    if not _SHA256.fullmatch(digest):
+        raise InputError(f"{where}: the checkpoint's SHA-256 is {text!r}. Give 64 hex digits.")
+    return f"sha256:{digest}"
+
+
+def _from_table(table: Table, protocol: Protocol) -> Iterator[Reported]:
+    def optional(name: str) -> list[str]:
+        return table.texts(name) if table.find(name) else [""] * len(table.lines)
+
+    table.texts(protocol.headline.key)
+    metrics = {m.key: table.numbers(m.key) for m in protocol.metrics if table.find(m.key)}
+    counts = table.counts("sample_count")
+    known = [*protocol.roles, OVERALL]
+    spelling = {column_key(name): name for name in known} | {name: name for name in known}
+    rows = zip(
+        *map(table.texts, ("model", "condition")),
+        *map(optional, ("checkpoint_sha256", "severity")),
+        strict=True,
+    )
+    models: dict[str, dict[str, dict[str, tuple[_Scores, int | None]]]] = {}
+    labels: dict[str, tuple[str, str | None]] = {}
+    unknown: dict[str, None] = {}
+    for row, (label, condition, sha256, severity) in enumerate(rows):
+        if not label or not condition:
+            raise table.error(row, "the model or the condition is empty. Fill in every row.")
+        key = _checkpoint_key(sha256, f"{table.path}, line {table.lines[row]}") if sha256 else None
+        label = unicodedata.normalize("NFC", label)
+        labels.setdefault(key or label, (label, key))
+        conditions = models.setdefault(key or label, {})
+        if (name := spelling.get(condition) or spelling.get(column_key(condition))) is None:
+            unknown[condition] = None
+            continue
+        own = {metric: finite(values[row]) for metric, values in metrics.items()}, counts[row]
+        if conditions.setdefault(name, {}).setdefault(severity, own) != own:
+            raise table.error(
+                row, f"{label!r} has other scores for {name!r} already. Keep one row."
+            )
+    if alike := lookalikes(label for label, _ in labels.values()):
+        log.warning(f"{table.path}: the models {some(alike)} look alike, and are kept apart.")
+    if unknown:
+        log.warning(f"{table.path}: the suite has no condition {some(unknown)}, so it is left out.")
+    expected = {name: {s for m in models.values() for s in m.get(name, ())} for name in known}
+    for identity, conditions in models.items():
+        # A mean over fewer severities than the other models have would not be like theirs.
+        whole = {name: own for name, own in conditions.items() if own.keys() == expected[name]}
+        for name in conditions.keys() - whole.keys():
+            lacking = some(sorted(expected[name] - conditions[name].keys()))
+            log.warning(
+                f"{table.path}: {labels[identity][0]!r} lacks severity {lacking} of {name!r}."
+            )
+        yield _from_rows(*labels[identity], whole)
+
+
+def _from_rows(
+    label: str, key: str | None, conditions: dict[str, dict[str, tuple[_Scores, int | None]]]
+) -> Reported:
+    results: dict[str, Any] = {}
+    counts, severities = {}, {}
+    for name, rows in sorted(conditions.items()):
+        order = sorted(rows, key=lambda severity: (len(severity), severity))
+        scores = [rows[severity][0] for severity in order]
+        mean = {
+            metric: weighted_mean((own[metric], 1) for own in scores)
+            for metric in scores[0]
+            if all(own[metric] is not None for own in scores)
+        }
+        results[name] = mean if name == OVERALL else {OVERALL: mean}
+        if len(given := {count for _, count in rows.values()}) == 1 and name != OVERALL:
+            counts[name] = given.pop()
+        if len(order) > 1:
+            severities[name] = dict(zip(order, scores, strict=True))
+    return Reported(label, key, Attempt(results, counts), severities)

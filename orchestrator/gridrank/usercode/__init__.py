@@ -1,0 +1,1 @@
+"""Finding, digesting and importing the user's own Python modules."""

@@ -1,1 +1,0 @@
-"""The work itself: every executor runs these steps, in these supervised processes."""

@@ -1,0 +1,140 @@
+"""Keys and seeds that users' stores depend on. Every expected value comes from commit 8cd2fbb."""
+
+import hashlib
+import json
+import shutil
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from PIL import Image
+
+import gridrank
+from gridrank.digests import digest_value
+from gridrank.models import hub
+from gridrank.rank.ranking import rank_store
+from gridrank.readers.arrays import type_name
+from gridrank.report.trackers.rows import Row
+from gridrank.store.folder import Store
+from predict_support import seen, spy_grid, take_calls
+from store.write_fixture import MODELS, OUTPUTS, SKILLS, STEPS, pixels
+from support import ROOT, need
+from support import gridrank as command
+from toy import files_of
+
+FIXTURE = ROOT / "tests/store/format-1-full"
+WORK = ("bundles", "predictions", "evaluations", "suites", "shards", "runs")
+
+
+@pytest.fixture
+def project(tmp_path):
+    return shutil.copytree(FIXTURE, tmp_path / "project")
+
+
+def stored_work(project):
+    return {folder: files_of(project / "results" / folder) for folder in WORK}
+
+
+def assert_outputs_are_as_released(project):
+    for name, arguments in OUTPUTS.items():
+        printed = command(*arguments, cwd=project).stdout
+        assert printed == (project / "expected" / name).read_text(), name
+
+
+def test_no_grid_predicts_or_scores_again_and_the_boards_are_the_same(project):
+    before = stored_work(project)
+    assert len(before["evaluations"]) == 30
+    for step in STEPS:
+        said = command(*step, cwd=project).stderr
+        assert step[0] == "record" or " 0 to run." in said, step
+    assert stored_work(project) == before
+    assert_outputs_are_as_released(project)
+
+
+def test_the_released_store_passes_its_audit(project):
+    said = command("verify", cwd=project).stdout
+    assert said == "No drift: 147 files hashed and 25 evaluations scored again.\n"
+
+
+def test_scoring_the_released_bundles_again_gives_the_released_boards(project):
+    """Recorded and evaluator scores are made again too. Only the predictions are kept."""
+    for folder in ("evaluations", "suites", "journal"):
+        shutil.rmtree(project / "results" / folder)
+    predictions = files_of(project / "results/predictions")
+    for step in STEPS:
+        command(*step, cwd=project)
+    assert files_of(project / "results/predictions") == predictions
+    released, fresh = (
+        {path.name: json.loads(path.read_text())["record"] for path in folder.glob(stored)}
+        for stored in ["results/evaluations/*/*.json"]
+        for folder in (FIXTURE, project)
+    )
+    assert fresh.keys() == released.keys()
+    for name, record in released.items():
+        assert fresh[name].keys() == record.keys()
+        assert close(fresh[name]["attempt"]["results"], record["attempt"]["results"])
+    board = command(*OUTPUTS["leaderboard.md"], cwd=project).stdout
+    assert board == (project / "expected/leaderboard.md").read_text()
+
+
+def close(fresh, released):
+    """The last digits of a logarithm or a sine depend on the processor."""
+    if isinstance(released, dict):
+        same_keys = list(fresh) == list(released)
+        return same_keys and all(close(fresh[key], released[key]) for key in released)
+    return fresh == pytest.approx(released, abs=1e-12)
+
+
+def pixels_given(folder, **suite):
+    """The digest of each image that a predictor is given for one sample, the clean one too."""
+    grid = spy_grid(folder, 1, suite=suite)
+    Image.fromarray(pixels(3).astype(np.uint8)).save(folder / "images/dark/0.png")
+    gridrank.run(grid)
+    return [digest[:16] for sample, digest in seen(take_calls(folder)) if sample == "dark/0.png"]
+
+
+def test_a_corruption_gives_the_released_pixels(tmp_path):
+    need("imagecorruptions")
+    # One draws from NumPy's global generator, and the other from the one that it is handed.
+    given = pixels_given(tmp_path, corruptions=["gaussian_noise", "impulse_noise"], severities=[2])
+    assert given == ["bb4cf049c65a0489", "d3d52756f1bf00cd", "d646f5209250e4e6"]
+
+
+def test_a_users_transform_gives_the_released_pixels(tmp_path):
+    (tmp_path / "models.py").write_text(MODELS)
+    (tmp_path / "skills.py").write_text(SKILLS)
+    dusk = {"_target_": "models.darken", "severities": [1, 0.5], "floor": 3}
+    assert pixels_given(tmp_path, transforms={"dusk": dusk}) == [
+        "3cb84f8aed52dd99",
+        "8a57c7d1f87bb4e4",
+        "d646f5209250e4e6",
+    ]
+
+
+def test_a_hub_checkpoint_keeps_its_key():
+    key, _ = hub.pin(f"hf://Org/Name@{'AB' * 20}:weights/best.pt")
+    assert key == f"hf:org/name@{'ab' * 20}:weights/best.pt"
+
+
+def test_an_exported_result_keeps_its_id(project):
+    (board,) = rank_store(Store.existing(project / "results"), "bbox")
+    assert Row(board, board.entries[0]).id == "e2fbe8deb4f52a5f98169885b1f0367e"
+
+
+def test_values_are_hashed_as_this_exact_json():
+    """Settings are in keys, so a JSON library that spelt 1e-07 otherwise would move them."""
+    value = {"b": [1, 1.0, 1e-7, 1e16, 0.1, -0.0, None, True], "a": "é\n", 3: (1, 2)}
+    text = '[{"3":[1,2],"a":"é\\n","b":[1,1.0,1e-7,1e16,0.1,-0.0,null,true]}]'
+    assert digest_value(value) == hashlib.sha256(text.encode()).hexdigest()
+
+
+@pytest.mark.parametrize(
+    ("kind", "name"),
+    [
+        (pa.list_(pa.list_(pa.float64(), 4)), "list<item: fixed_size_list<item: double>[4]>"),
+        (pa.list_(pa.field("value", pa.float32(), False)), "list<value: float not null>"),
+        (pa.list_(pa.bool_()), "list<item: bool>"),
+    ],
+)
+def test_column_types_are_spelt_as_released(kind, name):
+    assert type_name(kind) == name
