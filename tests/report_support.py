@@ -13,7 +13,8 @@ from gridrank.statistics.inference import RankRange
 from gridrank.store.folder import Store
 from gridrank.store.schema import Declaration, Evaluation, Model, StoredBundle
 from gridrank.suites.format import parse_suite
-from gridrank.suites.verdict import Attempt, Verdict
+from gridrank.suites.scores import Scores
+from gridrank.suites.verdict import Verdict
 
 HOSTILE = ["<script>window.hit=1</script>", "</script><!--", "=1+1", "a_b & c|d", "__proto__"]
 
@@ -118,7 +119,11 @@ def large_board(models, conditions=5, classes=80, slug="large"):
         model = Model(f"{n:064x}", [label], [], f"sha256:{n:064x}", {"_target_": "my.Detector"})
         verdict = Verdict("eligible", "observed", [], overall={"ap": value})
         evaluation = Evaluation(
-            Attempt(), verdict, {"clean": bundle}, class_measure="ap", by_class=by_class
+            Scores(),
+            verdict=verdict,
+            bundles={"clean": bundle},
+            class_measure="ap",
+            by_class=by_class,
         )
         entry = Entry(label, Declaration(model, "", ""), evaluation, value, own, worst, 0.0)
         entry.rank, entry.gap, entry.interval = rank, value - worst[1], (value - 0.02, value + 0.02)

@@ -10,7 +10,7 @@ import pytest
 
 import gridrank
 from gridrank.store import sealed
-from gridrank.store.schema import Evaluation
+from gridrank.store.schema import StoredEvaluation
 from support import gridrank as command
 from toy import files_of
 
@@ -111,8 +111,8 @@ def test_verify_catches_one_flipped_byte_and_a_rerun_mends_it(toy):
 def test_verify_names_a_score_that_its_bundle_does_not_give(toy):
     gridrank.run(toy.grid, ["checkpoints=checkpoints/weak.json"])
     (path,) = toy.store.glob("evaluations/*/*.json")
-    forged = sealed.read(path, Evaluation)
-    forged.attempt.results["night"]["overall"]["accuracy"] = 1.0
+    forged = sealed.read(path, StoredEvaluation)
+    forged.scores.results["night"]["overall"]["accuracy"] = 1.0
     path.write_bytes(sealed.seal(msgspec.structs.replace(forged)))
     said = toy.command("verify", code=1).stdout
     assert "weak on toy@1: night/accuracy is stored as 1.0, and scores 0.375 now" in said

@@ -3,8 +3,8 @@ import pytest
 
 from gridrank.suites.digests import protocol_digest
 from gridrank.suites.format import parse_suite
-from gridrank.suites.verdict import Attempt, judge
 from gridrank.suites.versions import at_least
+from gridrank.suites.visin import VisinScores, judge_sent
 from suites_support import body, suite
 
 PROTOCOL = parse_suite(suite(), "suite").protocol
@@ -17,7 +17,7 @@ EVIDENCE = {
 
 def verdict(document, options=None, **protocol):
     own = parse_suite(suite(**protocol), "suite").protocol
-    return judge(own, msgspec.convert(document, Attempt), **options or {})
+    return judge_sent(own, msgspec.convert(document, VisinScores), **options or {})
 
 
 def sent(**evidence):
@@ -66,7 +66,7 @@ def test_each_check_gives_its_reason_in_order(document, text):
 
 
 def test_without_a_suite_or_a_checkpoint():
-    exploratory = judge(None, Attempt())
+    exploratory = judge_sent(None, VisinScores())
     assert (str(exploratory), exploratory.evidence) == ("exploratory: no-suite", "none")
     assert str(verdict(body(), {"identified": False})) == "incomplete: no-checkpoint"
 

@@ -14,7 +14,8 @@ from gridrank.store.schema import BoardEntry, Declaration, Evaluation, Model, Su
 from gridrank.suites.digests import protocol_digest
 from gridrank.suites.format import read_suite
 from gridrank.suites.reported import read_scores
-from gridrank.suites.verdict import Verdict, judge
+from gridrank.suites.verdict import Verdict
+from gridrank.suites.visin import judge_sent
 
 
 def record_scores(
@@ -37,11 +38,13 @@ def record_scores(
     store.create().put_suite(record)
     verdicts = []
     for report in reports:
-        verdict = judge(protocol, report.attempt, attested=attest)
-        evaluation = Evaluation(report.attempt, verdict, severities=report.severities)
+        verdict = judge_sent(protocol, report.scores, attested=attest)
+        evaluation = Evaluation.of_sent(
+            report.scores, verdict=verdict, severities=report.severities
+        )
         model_key = digest_value("recorded", report.checkpoint_key or report.label)
         model = Model(model_key, [report.label], [f"recorded:{model_key}"], report.checkpoint_key)
-        evaluation_key = digest_value(key, model_key, evaluation)
+        evaluation_key = digest_value(key, model_key, evaluation.stored())
         store.put_evaluation(evaluation_key, evaluation)
         supersedes = supersede or report.supersedes
         entry.declarations.append(Declaration(model, key, evaluation_key, supersedes=supersedes))

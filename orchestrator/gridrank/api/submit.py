@@ -185,7 +185,7 @@ class Submission:
         evaluation, scoring = store.evaluation(cell.key), suite.record.scoring
         assert evaluation is not None
         assert scoring is not None
-        evaluator = evaluation.attempt.evidence.evaluator
+        evaluator = evaluation.scores.evidence.evaluator
         hashes = sorted(file.digest for files in cell.files.values() for file in files)
         manifest = RunManifest(
             run_id=cell.key,

@@ -12,8 +12,15 @@ from gridrank.store import sealed
 from gridrank.store.digest_cache import DigestCache
 from gridrank.store.folder import Store
 from gridrank.store.journal import Journal
-from gridrank.store.schema import Declaration, Evaluation, JournalEntry, StoredBundle, SuiteRecord
-from gridrank.suites.verdict import judge
+from gridrank.store.schema import (
+    Declaration,
+    Evaluation,
+    JournalEntry,
+    StoredBundle,
+    StoredEvaluation,
+    SuiteRecord,
+)
+from gridrank.suites.visin import judge_sent
 from gridrank.tasks.registry import open_task
 
 _MEND = "Delete it, and run its grid or submit it again."
@@ -43,7 +50,7 @@ class Audit:
             layout.journal: JournalEntry,
             layout.suites: SuiteRecord,
             layout.pointers: StoredBundle,
-            layout.evaluations: Evaluation,
+            layout.evaluations: StoredEvaluation,
         }
         for folder, kind in kinds.items():
             for path in sorted(folder.rglob("*.json")):
@@ -92,17 +99,16 @@ class Audit:
             yield f"its bundle {lost[0].name} is damaged or missing."
         elif record.scoring is None:
             attested = stored.verdict.evidence == "attested"
-            if judge(record.suite.protocol, stored.attempt, attested=attested) != stored.verdict:
+            verdict = judge_sent(record.suite.protocol, stored.stored().scores, attested=attested)
+            if verdict != stored.verdict:
                 yield "its verdict does not follow from its scores."
         elif scorer is not None:
-            missing = [
-                c.name for c in record.scoring.conditions if c.name not in stored.attempt.results
-            ]
+            missing = {c.name for c in record.scoring.conditions} - stored.scores.conditions.keys()
             with without_warnings():
                 fresh = scorer.score({view: (p, str(p)) for view, p in paths.items()}, missing)
             self.rescored += 1
             before, after = (
-                {**e.attempt.results, "overall": e.verdict.overall, "slices": e.slices}
+                {**e.scores.conditions, "overall": e.verdict.overall, "slices": e.slices}
                 for e in (stored, fresh)
             )
             yield from itertools.islice(_differences(before, after), 3)
@@ -111,7 +117,6 @@ class Audit:
 def _differences(stored: Any, fresh: Any, where: str = "") -> Iterator[str]:
     if isinstance(stored, dict) and isinstance(fresh, dict):
         for key, value in stored.items():
-            step = "" if key == "overall" and where else f"/{key}"
-            yield from _differences(value, fresh.get(key), where + step)
+            yield from _differences(value, fresh.get(key), f"{where}/{key}")
     elif stored != fresh and (None in (stored, fresh) or abs(stored - fresh) > _TOLERANCE):
         yield f"{where.lstrip('/')} is stored as {stored!r}, and scores {fresh!r} now."

@@ -13,7 +13,7 @@ from gridrank.errors import InputError, some, suggest
 from gridrank.metric import Metric
 from gridrank.suites.digests import manifest_digest, protocol_digest
 from gridrank.suites.format import EVALUATOR, SLUG, OwnSettings, Protocol, Suite, parse_suite
-from gridrank.suites.verdict import Classes, Evaluator, Evidence
+from gridrank.suites.scores import Evaluator, Evidence, ScoredClasses
 from gridrank.tasks.family import TaskFamily
 
 Names = Mapping[str, list[str]]
@@ -97,7 +97,7 @@ def evidence(protocol: Protocol, task: TaskFamily, labels: str, names: Names) ->
     )
 
 
-def _classes(protocol: Protocol, task: TaskFamily) -> Classes | None:
+def _classes(protocol: Protocol, task: TaskFamily) -> ScoredClasses | None:
     """The task's classes as the suite spells them, by id or by name."""
     if not protocol.classes and not protocol.ignored_classes:
         return None
@@ -105,7 +105,7 @@ def _classes(protocol: Protocol, task: TaskFamily) -> Classes | None:
     scored = [key if key in spelt else name for key, name in task.classes.items()]
     # A suite's list may leave the background unsaid.
     scored = [name for name in scored if name in spelt or name.lower() != "background"]
-    return Classes(scored, [name for name in protocol.ignored_classes if name not in scored])
+    return ScoredClasses(scored, [name for name in protocol.ignored_classes if name not in scored])
 
 
 def _metric(task: TaskFamily, key: str) -> Metric:

@@ -22,8 +22,8 @@ from gridrank.predictors.command import Command, Listed
 from gridrank.samples.loader import Input, Loader, read_input
 from gridrank.store.schema import Evaluation, samples_of
 from gridrank.store.shards import Shards
-from gridrank.suites.reported import read_attempt
-from gridrank.suites.verdict import judge
+from gridrank.suites.reported import read_evaluator_output
+from gridrank.suites.visin import judge_sent
 from gridrank.tasks.family import Batch, TaskFamily
 from gridrank_kernels import Indices
 
@@ -109,10 +109,12 @@ class Predicting:
         _verify(suite.inputs.values())
         _empty(folder)
         output = self._run_command(cell, folder, _listed(suite, list(suite.inputs), None))
-        attempt = read_attempt(output)
-        verdict = judge(suite.record.suite.protocol, attempt)
+        sent = read_evaluator_output(output)
+        verdict = judge_sent(suite.record.suite.protocol, sent)
         provenance = context.provenance(cell, predicting=True)
-        context.store.put_evaluation(cell.key, Evaluation(attempt, verdict, provenance=provenance))
+        context.store.put_evaluation(
+            cell.key, Evaluation.of_sent(sent, verdict=verdict, provenance=provenance)
+        )
 
     def _run_command(self, cell: Cell, folder: Path, listed: list[Listed]) -> Path:
         command: Command = self._build(cell, SuiteInfo("", {}))

@@ -12,7 +12,7 @@ from gridrank.statistics import inference
 from gridrank.store.folder import Store
 from gridrank.store.journal import History, Journal
 from gridrank.suites.format import parse_reference
-from gridrank.suites.verdict import Reason, finite
+from gridrank.suites.verdict import Reason
 
 _TIE = 1e-9
 
@@ -94,9 +94,7 @@ def _fill(board: Board, history: History, attempts: Attempts, show_all: bool) ->
 
 def _entry(board: Board, chosen: Chosen, label: str) -> Entry | None:
     evaluation, key, sign = chosen.evaluation, board.metric.key, board.metric.sign
-    values = {
-        name: finite((evaluation.attempt.scores(name) or {}).get(key)) for name in board.roles
-    }
+    values = {name: evaluation.scores.conditions.get(name, {}).get(key) for name in board.roles}
     defined = [(name, value) for name in board.counted if (value := values[name]) is not None]
     overall = evaluation.verdict.overall.get(key)
     if overall is None or not defined:

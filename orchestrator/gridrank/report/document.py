@@ -51,6 +51,7 @@ def _entry(board: Board, entry: Entry) -> dict[str, Any]:
     key, evaluation, ranks = board.metric.key, entry.evaluation, entry.rank_range
     behind, known = entry.behind_peers, entry.condition_intervals
     intervals = {name: _pair(own) for name, own in known.items()} if known else None
+    metrics = evaluation.sent.conditions() if evaluation.sent else evaluation.scores.conditions
     summary = {
         "headline": {"key": key, "value": entry.value, "interval": _pair(entry.interval)},
         "worst": {"condition": entry.worst[0], "value": entry.worst[1]},
@@ -74,7 +75,7 @@ def _entry(board: Board, entry: Entry) -> dict[str, Any]:
         "rankRange": ranks and [ranks.best, ranks.worst],
         "tiedWithBest": ranks and ranks.tied_with_best,
         "metrics": {"overall": evaluation.verdict.overall}
-        | {name: evaluation.attempt.scores(name) for name in board.roles},
+        | {name: metrics.get(name) for name in board.roles},
     }
     for name, table in (("severities", evaluation.severities), ("slices", evaluation.slices)):
         if table:

@@ -8,29 +8,24 @@ from typing import Any
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from gridrank._version import __version__
 from gridrank.bundles.parquet import read_bundle
 from gridrank.statistics.resample import Part, Resampler
-from gridrank.store.schema import CLEAN, Evaluation, Scores, SuiteRecord, samples_of
+from gridrank.store.schema import CLEAN, Evaluation, SuiteRecord, samples_of
 from gridrank.suites.digests import protocol_digest
 from gridrank.suites.format import EVALUATOR, OVERALL
-from gridrank.suites.verdict import (
-    Attempt,
-    Evaluator,
-    condition_weights,
-    finite,
-    judge,
-    weighted_mean,
-)
+from gridrank.suites.scores import Evaluator, MetricValues, Scores, finite, weighted_mean
+from gridrank.suites.verdict import condition_weights, judge
 from gridrank.tasks.family import TaskFamily
 from gridrank_kernels import Floats, Indices, Subsets
 
 _SUBSETS_AT_ONCE = 12
 
 
-class _Result(msgspec.Struct):
-    scores: Scores
+class _SubsetScores(msgspec.Struct):
+    values: MetricValues
     by_class: list[float | None]
 
 
@@ -52,8 +47,8 @@ class Scorer:
         scoring = self._scoring
         present = [c for c in scoring.conditions if c.name not in missing]
         whole = self._weights.keys() <= {c.name for c in present}
-        results: dict[tuple[str, str], _Result] = {}
-        slices: dict[str, dict[str, Scores]] = {}
+        results: dict[tuple[str, str], _SubsetScores] = {}
+        slices: dict[str, dict[str, MetricValues]] = {}
         measured = {}
         for view, (path, source) in bundles.items():
             users = [c for c in present if view in c.views]
@@ -70,10 +65,10 @@ class Scorer:
             if view == CLEAN and not missing:
                 for axis, cut in scoring.slices.items():
                     scored = self._results(tally, list(cut.values()), by_class=False)
-                    slices[axis] = {value: r.scores for value, r in zip(cut, scored, strict=True)}
+                    slices[axis] = {value: r.values for value, r in zip(cut, scored, strict=True)}
             if scoring.resamples and not missing and whole:
                 headline = self._protocol.headline.key
-                if all(headline in results[name, view].scores for name in parts):
+                if all(headline in results[name, view].values for name in parts):
                     measured[view] = self._resampler.measure(
                         view, functools.partial(self._headline, tally)
                     )
@@ -81,22 +76,20 @@ class Scorer:
 
         means = {c.name: _mean([(results[c.name, v], 1.0) for v in c.views]) for c in present}
         pooled = [result for (name, _), result in results.items() if name == OVERALL]
-        attempt = Attempt(
-            results={name: {OVERALL: mean.scores} for name, mean in means.items()}
-            | ({OVERALL: pooled[0].scores} if pooled else {}),
+        scores = Scores(
+            conditions={name: mean.values for name, mean in means.items()},
             sample_counts={c.name: c.sample_count for c in present},
-            evidence=msgspec.structs.replace(
-                scoring.evidence, evaluator=Evaluator(EVALUATOR, __version__)
-            ),
+            overall=pooled[0].values if pooled else {},
+            evidence=replace(scoring.evidence, evaluator=Evaluator(EVALUATOR, __version__)),
         )
         if whole:
             weighted = [(means[name], weight) for name, weight in self._weights.items()]
             means[OVERALL] = pooled[0] if pooled else _mean(weighted)
         return Evaluation(
-            attempt=attempt,
-            verdict=judge(self._protocol, attempt, computed_here=True),
+            scores=scores,
+            verdict=judge(self._protocol, scores, computed_here=True),
             severities={
-                c.name: {v.removeprefix(f"{c.name}-"): results[c.name, v].scores for v in c.views}
+                c.name: {v.removeprefix(f"{c.name}-"): results[c.name, v].values for v in c.views}
                 for c in present
                 if c.views[0].startswith(f"{c.name}-")
             },
@@ -129,7 +122,7 @@ class Scorer:
 
     def _results(
         self, tally: Any, parts: Sequence[Sequence[int] | Indices], by_class: bool
-    ) -> list[_Result]:
+    ) -> list[_SubsetScores]:
         keys, results = [metric.key for metric in self.task.metric_list], []
         for start in range(0, len(parts), _SUBSETS_AT_ONCE):
             block = parts[start : start + _SUBSETS_AT_ONCE]
@@ -142,17 +135,19 @@ class Scorer:
                 self._measure, classes = found
             for row, own in enumerate(classes.tolist()):
                 values = {key: finite(float(column[row])) for key, column in scores.items()}
-                results.append(_Result(values, [v if math.isfinite(v) else None for v in own]))
+                results.append(
+                    _SubsetScores(values, [v if math.isfinite(v) else None for v in own])
+                )
         return results
 
 
-def _mean(weighted: Sequence[tuple[_Result, float]]) -> _Result:
+def _mean(weighted: Sequence[tuple[_SubsetScores, float]]) -> _SubsetScores:
     first = weighted[0][0]
     if len(weighted) == 1:
         return first
-    keys = [key for key in first.scores if all(key in result.scores for result, _ in weighted)]
-    return _Result(
-        {key: weighted_mean((r.scores[key], w) for r, w in weighted) for key in keys},
+    keys = [key for key in first.values if all(key in result.values for result, _ in weighted)]
+    return _SubsetScores(
+        {key: weighted_mean((r.values[key], w) for r, w in weighted) for key in keys},
         [
             weighted_mean((r.by_class[i], w) for r, w in weighted)
             for i in range(len(first.by_class))

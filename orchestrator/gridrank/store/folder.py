@@ -11,7 +11,7 @@ from gridrank.digests import digest_file
 from gridrank.errors import InputError
 from gridrank.store import sealed
 from gridrank.store.layout import FORMAT, FORMAT_PREFIX, Layout, names_in
-from gridrank.store.schema import Evaluation, StoredBundle, SuiteRecord
+from gridrank.store.schema import Evaluation, StoredBundle, StoredEvaluation, SuiteRecord
 
 _LITTER_SECONDS = 7 * 86_400
 
@@ -70,18 +70,19 @@ class Store:
             sealed.publish(self.layout.suite(key), record)
 
     def evaluation(self, key: str) -> Evaluation | None:
-        record: Evaluation | None = sealed.read(self.layout.evaluation(key), Evaluation)
-        return record
+        stored = sealed.read(self.layout.evaluation(key), StoredEvaluation)
+        return stored.opened() if stored else None
 
     def put_evaluation(self, key: str, evaluation: Evaluation) -> None:
         """The first writer wins, unless its bundles were lost and came out differently."""
-        first = sealed.publish(self.layout.evaluation(key), evaluation)
+        first = sealed.publish(self.layout.evaluation(key), evaluation.stored())
         if not all(map(self.holds, first.bundles.values())):
-            atomic.write(self.layout.evaluation(key), sealed.seal(evaluation))
+            atomic.write(self.layout.evaluation(key), sealed.seal(evaluation.stored()))
 
     def is_done(self, key: str) -> bool:
-        evaluation = self.evaluation(key)
-        return evaluation is not None and all(map(self.holds, evaluation.bundles.values()))
+        """True if the evaluation with this key is stored, together with its bundles."""
+        stored = sealed.read(self.layout.evaluation(key), StoredEvaluation)
+        return stored is not None and all(map(self.holds, stored.bundles.values()))
 
     def holds(self, bundle: StoredBundle) -> bool:
         """Whether the bundle is there at its full size. `verify` checks the bytes."""

@@ -5,17 +5,18 @@ from typing import Any, Literal
 
 import msgspec
 import numpy as np
+from msgspec import field
 
 from gridrank.digests import digest_value
 from gridrank.statistics.spread import Spread
 from gridrank.suites.format import Suite
-from gridrank.suites.verdict import Attempt, Evidence, Verdict
+from gridrank.suites.scores import Evidence, MetricValues, Scores
+from gridrank.suites.verdict import Verdict
+from gridrank.suites.visin import VisinScores, from_visin, to_visin
 from gridrank_kernels import Indices
 
 CLEAN = "clean"
 """The view of the samples as they are."""
-
-Scores = dict[str, float | None]
 
 
 class Record(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -31,7 +32,7 @@ class Condition(Record, frozen=True):
     name: str
     samples: list[int]
     sample_count: int
-    views: list[str] = msgspec.field(default_factory=lambda: [CLEAN])
+    views: list[str] = field(default_factory=lambda: [CLEAN])
 
 
 def samples_of(conditions: Iterable[Condition]) -> Indices:
@@ -110,20 +111,50 @@ class StoredBundle(Record, frozen=True):
     provenance: dict[str, Any] = {}
 
 
-class Evaluation(Record, frozen=True):
-    attempt: Attempt
+class _Findings(Record, frozen=True, kw_only=True):
+    """What an evaluation holds beside its scores."""
+
     verdict: Verdict
     bundles: dict[str, StoredBundle] = {}
-    severities: dict[str, dict[str, Scores]] = {}
-    """For a condition of several views: severity, then metric."""
-    slices: dict[str, dict[str, Scores]] = {}
-    """Axis, then value, then metric."""
+    """By view. There are none if the scores came from an outside evaluator."""
+    severities: dict[str, dict[str, MetricValues]] = {}
+    """By condition, then severity."""
+    slices: dict[str, dict[str, MetricValues]] = {}
+    """By axis, then value."""
     class_measure: str | None = None
     by_class: dict[str, list[float | None]] = {}
     """For each condition and `overall`, in the order of `Scoring.class_names`."""
     spread: Spread | None = None
     warnings: list[str] = []
     provenance: dict[str, Any] = {}
+
+
+class Evaluation(_Findings, frozen=True):
+    """The result of a cell. `sent` keeps an outside evaluator's scores word for word."""
+
+    scores: Scores
+    sent: VisinScores | None = None
+
+    @classmethod
+    def of_sent(cls, sent: VisinScores, **findings: Any) -> "Evaluation":
+        return cls(from_visin(sent), sent, **findings)
+
+    def stored(self) -> "StoredEvaluation":
+        return StoredEvaluation(self.sent or to_visin(self.scores), **_findings(self))
+
+
+class StoredEvaluation(_Findings, frozen=True):
+    """An evaluation as its file has it, with the scores in Visin's shape."""
+
+    scores: VisinScores = field(name="attempt")
+
+    def opened(self) -> Evaluation:
+        sent = None if self.bundles else self.scores
+        return Evaluation(from_visin(self.scores), sent, **_findings(self))
+
+
+def _findings(evaluation: _Findings) -> dict[str, Any]:
+    return {name: getattr(evaluation, name) for name in _Findings.__struct_fields__}
 
 
 class Declaration(Record, frozen=True):

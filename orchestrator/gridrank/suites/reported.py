@@ -17,10 +17,10 @@ from gridrank.readers.tables import Table, column_key, read_table
 from gridrank.readers.text import stem, suffix
 from gridrank.readers.validation import convert
 from gridrank.suites.format import OVERALL, Protocol
-from gridrank.suites.verdict import Attempt, finite, weighted_mean
+from gridrank.suites.scores import MetricValues, finite, weighted_mean
+from gridrank.suites.visin import VisinScores
 
 _SHA256 = re.compile(r"[0-9a-f]{64}")
-_Scores = dict[str, float | None]
 
 
 @dataclass
@@ -29,8 +29,8 @@ class Reported:
 
     label: str
     checkpoint_key: str | None
-    attempt: Attempt
-    severities: dict[str, dict[str, _Scores]]
+    scores: VisinScores
+    severities: dict[str, dict[str, MetricValues]]
     supersedes: bool = False
 
 
@@ -68,9 +68,9 @@ def read_scores(path: Path, protocol: Protocol) -> list[Reported]:
     return found
 
 
-def read_attempt(path: Path) -> Attempt:
-    """The scores of a model that is already known."""
-    return _attempt(_body(read_json(path, limits.TABLE_BYTES), path, str(path)), str(path))
+def read_evaluator_output(path: Path) -> VisinScores:
+    """The scores that a command has written for one checkpoint."""
+    return _scores(_body(read_json(path, limits.TABLE_BYTES), path, str(path)), str(path))
 
 
 def _body(document: Any, path: Path, where: str) -> dict[str, Any]:
@@ -84,11 +84,10 @@ def _body(document: Any, path: Path, where: str) -> dict[str, Any]:
     return body if body.keys() & {"results", "status"} else {"results": body}
 
 
-def _attempt(body: dict[str, Any], where: str) -> Attempt:
-    given = {key: value for key, value in body.items() if value is not None}
-    attempt = convert(given, Attempt, where)
+def _scores(body: dict[str, Any], where: str) -> VisinScores:
+    scores = convert({k: v for k, v in body.items() if v is not None}, VisinScores, where)
     # Through JSON, so that NaN is null here as it will be in the store.
-    return msgspec.json.decode(msgspec.json.encode(attempt), type=Attempt)
+    return msgspec.json.decode(msgspec.json.encode(scores), type=VisinScores)
 
 
 def _from_body(document: Any, path: Path, where: str, default_label: str | None) -> Reported:
@@ -103,7 +102,7 @@ def _from_body(document: Any, path: Path, where: str, default_label: str | None)
         label = label or f"{checkpoint.repo} @ {checkpoint.commit[:7]}"
     if not (label := (label or default_label or "").strip()):
         raise InputError(f"{where}: names no model. Give it a `checkpoint` or a `label`.")
-    return Reported(label, key, _attempt(body, where), {}, identity.supersedes_id is not None)
+    return Reported(label, key, _scores(body, where), {}, identity.supersedes_id is not None)
 
 
 def _checkpoint_key(text: str, where: str) -> str:
@@ -127,7 +126,7 @@ def _from_table(table: Table, protocol: Protocol) -> Iterator[Reported]:
         *map(optional, ("checkpoint_sha256", "severity")),
         strict=True,
     )
-    models: dict[str, dict[str, dict[str, tuple[_Scores, int | None]]]] = {}
+    models: dict[str, dict[str, dict[str, tuple[MetricValues, int | None]]]] = {}
     labels: dict[str, tuple[str, str | None]] = {}
     unknown: dict[str, None] = {}
     for row, (label, condition, sha256, severity) in enumerate(rows):
@@ -162,7 +161,7 @@ def _from_table(table: Table, protocol: Protocol) -> Iterator[Reported]:
 
 
 def _from_rows(
-    label: str, key: str | None, conditions: dict[str, dict[str, tuple[_Scores, int | None]]]
+    label: str, key: str | None, conditions: dict[str, dict[str, tuple[MetricValues, int | None]]]
 ) -> Reported:
     results: dict[str, Any] = {}
     counts, severities = {}, {}
@@ -179,4 +178,4 @@ def _from_rows(
             counts[name] = given.pop()
         if len(order) > 1:
             severities[name] = dict(zip(order, scores, strict=True))
-    return Reported(label, key, Attempt(results, counts), severities)
+    return Reported(label, key, VisinScores(results, counts), severities)

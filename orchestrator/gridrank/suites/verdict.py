@@ -1,14 +1,14 @@
 """Decide whether a set of scores may be ranked on a suite, and compute its overall scores."""
 
-import math
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, Literal
+from collections.abc import Iterator
+from typing import Literal
 
 import msgspec
 
 from gridrank.metric import Metric
 from gridrank.suites.digests import protocol_digest
 from gridrank.suites.format import OVERALL, Protocol
+from gridrank.suites.scores import Evidence, MetricValues, Scores, weighted_mean
 from gridrank.suites.versions import at_least
 
 State = Literal["eligible", "incomplete", "incompatible", "exploratory"]
@@ -33,39 +33,6 @@ class Reason(msgspec.Struct, frozen=True, omit_defaults=True):
         return self.code if self.detail is None else f"{self.code}({self.detail})"
 
 
-class Evaluator(msgspec.Struct, frozen=True):
-    package: str
-    version: str = ""
-
-
-class Classes(msgspec.Struct, frozen=True):
-    scored: list[str]
-    ignored: list[str] = []
-
-
-class Evidence(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True):
-    """What an evaluator says that it ran on."""
-
-    data: dict[str, str] | None = None
-    protocol_digest: str | None = None
-    evaluator: Evaluator | None = None
-    classes: Classes | None = None
-
-
-class Attempt(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True):
-    """Scores in Visin's shape: a value is `results[condition]["overall"][metric]`."""
-
-    results: Any = None
-    sample_counts: dict[str, Any] = {}
-    status: Literal["completed", "failed"] = "completed"
-    evidence: Evidence = Evidence()
-
-    def scores(self, condition: str) -> dict[str, Any] | None:
-        block = self.results.get(condition) if isinstance(self.results, dict) else None
-        scores = block.get(OVERALL) if isinstance(block, dict) else None
-        return scores if isinstance(scores, dict) else None
-
-
 class Verdict(msgspec.Struct, frozen=True):
     """Only an eligible verdict has `overall` scores."""
 
@@ -73,63 +40,40 @@ class Verdict(msgspec.Struct, frozen=True):
     evidence: EvidenceLevel
     reasons: list[Reason]
     warnings: list[Reason] = []
-    overall: dict[str, float | None] = {}
+    overall: MetricValues = {}
 
     def __str__(self) -> str:
         return ": ".join(filter(None, [self.state, ", ".join(map(str, self.reasons))]))
 
 
 def judge(
-    protocol: Protocol | None,
-    attempt: Attempt,
+    protocol: Protocol,
+    scores: Scores,
     *,
     identified: bool = True,
     attested: bool = False,
     computed_here: bool = False,
 ) -> Verdict:
-    """Visin's checks, in its order.
+    """Make Visin's checks, in its order.
 
-    `identified` says that the attempt names a model. With `computed_here`, a null is a metric that
+    `identified` says that the scores name a model. With `computed_here`, None is a metric that
     our kernel found undefined, such as AP without objects: it is left out, not held against it.
     """
-    if protocol is None:
-        return Verdict("exploratory", "none", [Reason("no-suite")])
-    sent = attempt.evidence
-    complete = sent.data is not None and sent.protocol_digest and sent.evaluator
-    level: EvidenceLevel = "attested" if attested else "observed" if complete else "reported"
-    if attempt.status == "failed":
-        return Verdict("incomplete", level, [Reason("evaluation-failed")])
-    anonymous = [] if identified else [Reason("no-checkpoint")]
-    if not isinstance(attempt.results, dict):
-        return Verdict("incomplete", level, [*anonymous, Reason("results-not-an-object")])
-
-    reasons = [] if attested else list(evidence_mismatches(protocol, sent))
-    warnings = [] if attested else list(_absent_evidence(sent))
-    reasons += anonymous
-    sheet = _Sheet(protocol, attempt, computed_here)
-    reasons += sheet.reasons
+    level = evidence_level(scores.evidence, attested)
+    reasons = [] if attested else list(evidence_mismatches(protocol, scores.evidence))
+    warnings = [] if attested else list(_absent_evidence(scores.evidence))
+    checks = _ScoreChecks(protocol, scores, computed_here)
+    reasons += [Reason("no-checkpoint")] * (not identified) + checks.reasons
     reasons.sort(key=lambda reason: reason.code not in _INCOMPATIBLE)
     if not reasons:
-        return Verdict("eligible", level, [], warnings + sheet.warnings, sheet.overall)
+        return Verdict("eligible", level, [], warnings + checks.warnings, checks.overall)
     state: State = "incompatible" if reasons[0].code in _INCOMPATIBLE else "incomplete"
-    return Verdict(state, level, reasons, warnings + sheet.warnings)
+    return Verdict(state, level, reasons, warnings + checks.warnings)
 
 
-def finite(value: Any) -> float | None:
-    """The value if it is a finite number."""
-    if isinstance(value, bool) or not isinstance(value, int | float) or abs(value) > 1e308:
-        return None
-    return float(value) if math.isfinite(value) else None
-
-
-def weighted_mean(pairs: Iterable[tuple[float | None, float]]) -> float | None:
-    """Of the defined values, added left to right: `sum` compensates on newer Pythons."""
-    total = weights = 0.0
-    for value, weight in pairs:
-        if value is not None:
-            total += value * weight
-            weights += weight
-    return total / weights if weights else None
+def evidence_level(sent: Evidence, attested: bool) -> EvidenceLevel:
+    complete = sent.data is not None and sent.protocol_digest and sent.evaluator
+    return "attested" if attested else "observed" if complete else "reported"
 
 
 def condition_weights(protocol: Protocol) -> dict[str, float]:
@@ -169,36 +113,34 @@ def _absent_evidence(sent: Evidence) -> Iterator[Reason]:
     return (Reason(f"no-{name}-evidence") for name, part in parts.items() if part is None)
 
 
-class _Sheet:
+class _ScoreChecks:
     """The checks of the scores themselves: each condition, then each overall."""
 
-    def __init__(self, protocol: Protocol, attempt: Attempt, computed_here: bool) -> None:
+    def __init__(self, protocol: Protocol, scores: Scores, computed_here: bool) -> None:
         self.reasons: list[Reason] = []
         self.warnings: list[Reason] = []
-        self.overall: dict[str, float | None] = {}
+        self.overall: MetricValues = {}
         self._computed_here = computed_here
         metrics = [spec.metric() for spec in protocol.metrics]
         valid: dict[str, dict[str, float | None]] = {metric.key: {} for metric in metrics}
         for condition in protocol.conditions:
-            name, scores = condition.name, attempt.scores(condition.name)
-            if scores is None:
+            name, values = condition.name, scores.conditions.get(condition.name)
+            if values is None:
                 self.reasons.append(Reason("missing-condition", name))
                 continue
             for metric in metrics:
-                if self._check(scores, metric, name):
-                    valid[metric.key][name] = finite(scores[metric.key])
-            if attempt.sample_counts.get(name) is None:
+                if self._check(values, metric, name):
+                    valid[metric.key][name] = values[metric.key]
+            if name not in scores.sample_counts:
                 self.reasons.append(Reason("missing-sample-count", name))
-            elif finite(attempt.sample_counts[name]) != condition.sample_count:
+            elif scores.sample_counts[name] != condition.sample_count:
                 self.reasons.append(Reason("sample-count-mismatch", name))
 
-        submitted = attempt.results.get(OVERALL)
-        submitted = submitted if isinstance(submitted, dict) else {}
         weights = condition_weights(protocol)
         for metric in metrics:
-            key, claimed = metric.key, finite(submitted.get(metric.key))
+            key, claimed = metric.key, scores.overall.get(metric.key)
             if protocol.aggregation == "pooled":
-                if self._check(submitted, metric, OVERALL):
+                if self._check(scores.overall, metric, OVERALL):
                     self.overall[key] = claimed
             elif len(valid[key]) == len(weights):
                 mean = weighted_mean((value, weights[name]) for name, value in valid[key].items())
@@ -208,9 +150,9 @@ class _Sheet:
         if self.overall.get(protocol.headline.key, 0.0) is None:
             self.reasons.append(Reason("missing-overall", protocol.headline.key))
 
-    def _check(self, scores: Mapping[str, Any], metric: Metric, name: str) -> bool:
-        where, value = f"{name}/{metric.key}", finite(scores.get(metric.key))
-        if value is None and self._computed_here and metric.key in scores:
+    def _check(self, values: MetricValues, metric: Metric, name: str) -> bool:
+        where, value = f"{name}/{metric.key}", values.get(metric.key)
+        if value is None and self._computed_here and metric.key in values:
             self.warnings.append(Reason("undefined-metric", where))
         elif value is None:
             overall = Reason("missing-overall", metric.key)

@@ -141,8 +141,7 @@ def test_damaged_documents_are_scored_or_refused(seed, iou_type):
 
 
 def test_all_of_this_again_with_every_index_checked():
-    here = Path(__file__)
-    files = here, here.with_name("test_kernels.py")
+    files = __file__, Path(__file__).parents[2] / "coco_kernels/test_kernels.py"
     options = ["-q", "-x", "-p", "no:cacheprovider", "-k", "not every_index and not real"]
     done = subprocess.run(
         [sys.executable, "-m", "pytest", *options, *files],

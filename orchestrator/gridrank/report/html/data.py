@@ -15,9 +15,8 @@ from gridrank.rank.flat import flatten
 from gridrank.rank.overview import overview
 from gridrank.report import wording
 from gridrank.report.training_runs import training_runs
-from gridrank.store.schema import Scores
 from gridrank.suites.format import OVERALL
-from gridrank.suites.verdict import finite
+from gridrank.suites.scores import MetricValues, finite
 
 # Detail that grows as a product is kept for the best models, within these totals for the page.
 CLASS_SCORES = 240_000
@@ -61,7 +60,7 @@ class _Records:
 
 def _suite(board: Board, records: _Records, share: float) -> dict[str, Any]:
     suite, entries, decimals = board.suite, board.entries, _decimals(board)
-    counts = entries[0].evaluation.attempt.sample_counts if entries else {}
+    counts = entries[0].evaluation.scores.sample_counts if entries else {}
     counts = counts | {c.name: c.sample_count for c in suite.protocol.conditions}
     metrics = [metric.key for metric in suite.protocol.metrics]
     ties = {id(entry) for entry in wording.tied(board)}
@@ -139,7 +138,7 @@ def _entry(board: Board, entry: Entry, decimals: int) -> dict[str, Any]:
 
 def _origin(entry: Entry, records: _Records) -> dict[str, Any]:
     evaluation = entry.evaluation
-    evaluator = evaluation.attempt.evidence.evaluator
+    evaluator = evaluation.scores.evidence.evaluator
     return {
         "key": entry.model.key,
         "checkpoint": entry.model.checkpoint_key,
@@ -167,7 +166,10 @@ def _add_bundles(
 
 
 def _cuts(
-    board: Board, tables: Sequence[Mapping[str, Mapping[str, Scores]]], decimals: int, room: int
+    board: Board,
+    tables: Sequence[Mapping[str, Mapping[str, MetricValues]]],
+    decimals: int,
+    room: int,
 ) -> list[dict[str, Any]]:
     """Severities by condition, or slices by axis: for each, a table of models x values."""
     values: dict[str, dict[str, Any]] = {name: {} for name in board.roles}

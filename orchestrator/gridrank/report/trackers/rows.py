@@ -7,7 +7,6 @@ from gridrank.digests import digest_value
 from gridrank.rank.board import Board, Entry
 from gridrank.rank.flat import flatten
 from gridrank.report.training_runs import step_of
-from gridrank.suites.verdict import finite
 
 _NAME_LENGTH = 100
 
@@ -58,8 +57,8 @@ class Row:
             key = _name(metric.key)
             found[f"overall/{key}"] = evaluation.verdict.overall.get(metric.key)
             for condition in self.board.roles:
-                scores = evaluation.attempt.scores(condition) or {}
-                found[f"condition/{_name(condition)}/{key}"] = finite(scores.get(metric.key))
+                values = evaluation.scores.conditions.get(condition, {})
+                found[f"condition/{_name(condition)}/{key}"] = values.get(metric.key)
         return {key: value for key, value in found.items() if value is not None}
 
 

@@ -10,7 +10,7 @@ from gridrank.digests import digest_bytes, digest_value
 from gridrank.errors import InputError, import_extra, log, some
 from gridrank.report.trackers.rows import Row
 from gridrank.report.trackers.send import Outcome
-from gridrank.suites.verdict import judge
+from gridrank.suites.visin import judge_sent
 
 
 class VisinTracker:
@@ -47,13 +47,13 @@ class VisinTracker:
                 visin.push_suite(msgspec.to_builtins(suite), project=project, url=url)
 
     def send(self, row: Row) -> Outcome:
-        attempt, model = row.entry.evaluation.attempt, row.entry.model
+        scores, model = row.entry.evaluation.stored().scores, row.entry.model
         body = {
-            "results": attempt.results,
+            "results": scores.results,
             "suite": row.board.suite.reference,
             "checkpoint": self._checkpoint(row),
-            "sample_counts": {n: c for n, c in attempt.sample_counts.items() if c is not None},
-            "evidence": msgspec.to_builtins(attempt.evidence),
+            "sample_counts": {n: c for n, c in scores.sample_counts.items() if c is not None},
+            "evidence": msgspec.to_builtins(scores.evidence),
             "project": self._project,
         }
         # Visin refuses a known uuid with anything changed, be it only the label.
@@ -74,7 +74,7 @@ class VisinTracker:
         if sent.queued and not self._offline:
             raise ConnectionError("the server does not answer. This result waits for `visin sync`")
         # Visin is stricter than we are: it does not rank a result with an undefined metric.
-        verdict = sent.verdict or judge(row.board.suite.protocol, attempt)
+        verdict = sent.verdict or judge_sent(row.board.suite.protocol, scores)
         reasons = [str(reason) for reason in verdict.reasons]
         if reasons and reasons not in self._objections:
             self._objections.append(reasons)
