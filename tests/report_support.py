@@ -11,7 +11,7 @@ from gridrank.rank.board import Board, Entry
 from gridrank.rank.ranking import rank_store
 from gridrank.statistics.inference import RankRange
 from gridrank.store.folder import Store
-from gridrank.store.schema import Declaration, Evaluation, Model, StoredBundle
+from gridrank.store.schema import Evaluation, Listing, Model, StoredBundle
 from gridrank.suites.format import parse_suite
 from gridrank.suites.scores import Scores
 from gridrank.suites.verdict import Verdict
@@ -125,7 +125,7 @@ def large_board(models, conditions=5, classes=80, slug="large"):
             class_measure="ap",
             by_class=by_class,
         )
-        entry = Entry(label, Declaration(model, "", ""), evaluation, value, own, worst, 0.0)
+        entry = Entry(label, Listing(model, "", ""), evaluation, value, own, worst, 0.0)
         entry.rank, entry.gap, entry.interval = rank, value - worst[1], (value - 0.02, value + 0.02)
         entry.condition_intervals = {name: (v - 0.05, v + 0.05) for name, v in own.items()}
         entry.rank_range = RankRange(max(1, rank - 3), min(models, rank + 3), rank <= 4)

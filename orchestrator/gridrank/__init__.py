@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from gridrank.coco import evaluate
     from gridrank.metric import Metric
     from gridrank.report.leaderboard import Leaderboard
-    from gridrank.samples.loader import Sample
+    from gridrank.samples.sample import Sample
     from gridrank.tasks.family import RowError, TaskFamily, TaskOptions
     from gridrank.tasks.table import TableFamily
 
@@ -54,7 +54,7 @@ _MODULES = {
     "coco": ("evaluate",),
     "api.submit": ("LeaderboardRow", "RunManifest", "Submission"),
     "metric": ("Metric",),
-    "samples.loader": ("Sample",),
+    "samples.sample": ("Sample",),
     "report.leaderboard": ("Leaderboard",),
     "tasks.family": ("RowError", "TaskFamily", "TaskOptions"),
     "tasks.table": ("TableFamily",),

@@ -1,10 +1,14 @@
-"""SHA-256 of bytes, files and plain values: every key in the store is one of these."""
+"""SHA-256 of bytes, files and plain values. `plan.keys` builds the keys from these."""
 
 import hashlib
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import msgspec
+
+FileDigests = Callable[[Sequence[Path]], list[str]]
+"""Gives the digests of files, perhaps from a cache."""
 
 
 def digest_bytes(data: bytes) -> str:
@@ -21,7 +25,10 @@ def digest_array(values: Any, dtype: str) -> str:
     return digest_bytes(values.astype(dtype, copy=False).tobytes())
 
 
+def canonical_json(*values: object) -> bytes:
+    """Equal for equal JSON-like values, whatever the order of a mapping's keys."""
+    return msgspec.json.encode(msgspec.to_builtins(values, str_keys=True), order="sorted")
+
+
 def digest_value(*values: object) -> str:
-    """Digest JSON-like values. The order of a mapping's keys does not matter."""
-    plain = msgspec.to_builtins(values, str_keys=True)
-    return digest_bytes(msgspec.json.encode(plain, order="sorted"))
+    return digest_bytes(canonical_json(*values))

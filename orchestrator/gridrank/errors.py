@@ -27,6 +27,10 @@ class CellsFailedError(GridrankError):
     """Some cells of a grid have no evaluation. The leaderboards are written all the same."""
 
 
+def changed_since_planned(path: object) -> InputError:
+    return InputError(f"{path} has changed since the run was planned. Run it again.")
+
+
 @contextmanager
 def without_warnings() -> Iterator[None]:
     """For reading again what has already been warned about."""

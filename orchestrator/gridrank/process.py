@@ -1,6 +1,23 @@
-"""Settings for the processes that are ours alone: the command and its workers."""
+"""What this process may use, and settings for the processes that are ours alone."""
 
 import gc
+import os
+
+
+def usable_cores() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return cores or 1
+
+
+def granted_cores() -> int:
+    """SLURM does not always enforce its grant, so this also goes by what SLURM says."""
+    granted = os.environ.get("SLURM_CPUS_PER_TASK") or os.environ.get("SLURM_CPUS_ON_NODE") or ""
+    return min(usable_cores(), int(granted)) if granted.isdecimal() else usable_cores()
+
+
+def visible_gpus(variable: str = "CUDA_VISIBLE_DEVICES") -> list[str]:
+    named = map(str.strip, os.environ.get(variable, "").split(","))
+    return [gpu for gpu in named if gpu not in ("", "-1", "NoDevFiles")]
 
 
 def collect_rarely() -> None:

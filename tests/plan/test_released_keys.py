@@ -12,6 +12,7 @@ from PIL import Image
 import gridrank
 from gridrank.digests import digest_value
 from gridrank.models import hub
+from gridrank.plan.keys import hub_checkpoint_key
 from gridrank.rank.ranking import rank_store
 from gridrank.readers.arrays import type_name
 from gridrank.report.trackers.rows import Row
@@ -112,7 +113,8 @@ def test_a_users_transform_gives_the_released_pixels(tmp_path):
 
 
 def test_a_hub_checkpoint_keeps_its_key():
-    key, _ = hub.pin(f"hf://Org/Name@{'AB' * 20}:weights/best.pt")
+    pinned, _ = hub.pin(f"hf://Org/Name@{'AB' * 20}:weights/best.pt")
+    key = hub_checkpoint_key(pinned.repo, pinned.commit, pinned.file)
     assert key == f"hf:org/name@{'ab' * 20}:weights/best.pt"
 
 

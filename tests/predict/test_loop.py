@@ -10,7 +10,9 @@ from PIL import Image
 import gridrank
 from gridrank.digests import digest_file
 from gridrank.predict.batches import Batcher
-from gridrank.samples.loader import Input, Loader
+from gridrank.samples.files import SampleFile
+from gridrank.samples.loader import Loader
+from gridrank.samples.views import View
 from predict_support import SUITE, board, bundles, sample_of, seen, spy_grid, take_calls
 from support import gridrank as command
 
@@ -173,8 +175,8 @@ def test_prepare_sample_runs_beside_the_predictor(tmp_path):
 
 
 def load(path, sha256=None):
-    source = Input("a", str(path), sha256 or digest_file(path))
-    return next(Loader(1).load([(source, {})], None, 1))
+    source = SampleFile("a", str(path), sha256 or digest_file(path))
+    return next(Loader(1).load([(source, {})], View(), 1))
 
 
 @pytest.mark.parametrize(
@@ -206,7 +208,7 @@ def test_a_sample_that_changed_or_went_since_the_plan_is_refused(tmp_path):
 
 
 def test_the_loader_keeps_only_a_few_samples_ahead():
-    inputs = iter([(Input(str(n)), {}) for n in range(100)])
-    samples = Loader(2).load(inputs, None, ahead=4)
+    inputs = iter([(SampleFile(str(n)), {}) for n in range(100)])
+    samples = Loader(2).load(inputs, View(), ahead=4)
     assert [next(samples).id for _ in range(3)] == ["0", "1", "2"]
     assert len(list(inputs)) == 100 - 3 - 4

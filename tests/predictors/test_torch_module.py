@@ -10,7 +10,7 @@ import pytest
 
 import gridrank
 from gridrank import InputError, Sample
-from gridrank.models.build import SuiteInfo
+from gridrank.models.predictor import SuiteInfo
 from gridrank.predictors import TorchModule
 from predict_support import SUITE, board, sample_of, write_grid, write_images
 from support import need

@@ -12,7 +12,7 @@ from pycocotools.cocoeval import COCOeval
 
 from gridrank import InputError
 from gridrank.models import hub
-from gridrank.models.build import SuiteInfo
+from gridrank.models.predictor import SuiteInfo
 from gridrank.predictors import TransformersClassifier, TransformersDetector
 from predict_support import board, bundles, sample_of, write_grid
 from support import ROOT, need, unavailable
@@ -31,7 +31,7 @@ BOXES = SuiteInfo("bbox", {})
 
 def snapshot(name):
     try:
-        return hub.fetch(f"hf://{name}", hub.pin(f"hf://{name}")[0])
+        return hub.fetch(hub.pin(f"hf://{name}")[0])
     except InputError as error:
         unavailable(str(error))
 
@@ -216,11 +216,12 @@ def test_the_wrong_kind_of_checkpoint_or_suite_is_explained(detr, tmp_path):
 
 
 def test_a_hub_reference_is_pinned_to_its_commit_and_may_name_one_file(detr):
-    key, label = hub.pin(f"hf://{DETR}")
-    assert key.startswith(f"hf:{DETR}@1d5f47b")
-    assert (key, f"{label}@1d5f47b") == hub.pin(f"hf://{DETR}@{detr.name}")
+    latest, label = hub.pin(f"hf://{DETR}")
+    assert (latest.repo, latest.commit[:7]) == (DETR, "1d5f47b")
+    pinned, pinned_label = hub.pin(f"hf://{DETR}@{detr.name}")
+    assert (pinned.commit, pinned_label) == (latest.commit, f"{label}@1d5f47b")
     one = f"hf://{DETR}:model.safetensors"
-    assert hub.fetch(one, hub.pin(one)[0]) == detr / "model.safetensors"
+    assert hub.fetch(hub.pin(one)[0]) == detr / "model.safetensors"
 
 
 @pytest.mark.parametrize("reference", ["hf://name", "hf://org/name:../up", "hf://org/name:/root"])

@@ -6,7 +6,7 @@ import pytest
 
 from gridrank.report.html import as_html
 from gridrank.report.training_runs import step_of, training_runs
-from gridrank.store.schema import Declaration, Model
+from gridrank.store.schema import Listing, Model
 from report_support import boards_of, large_board
 from support import gridrank
 
@@ -16,7 +16,7 @@ def entries(*models):
     found = large_board(len(models), classes=1).entries
     for entry, (label, names, settings) in zip(found, models, strict=True):
         entry.label = label
-        entry.declaration = Declaration(Model(entry.model.key, names, [], None, settings), "", "")
+        entry.listing = Listing(Model(entry.model.key, names, [], None, settings), "", "")
     return found
 
 

@@ -9,7 +9,8 @@ import pytest
 from PIL import Image
 
 import gridrank
-from gridrank.samples.transforms import CORRUPT, Transform
+from gridrank.samples.corruptions import CORRUPT
+from gridrank.samples.views import Transform, View
 from gridrank.usercode.modules import find_code
 from predict_support import board, seen, spy_grid, take_calls
 from support import ROOT, need
@@ -76,8 +77,8 @@ def test_a_corruption_is_the_reference_packages_and_its_noise_differs_by_sample(
     from imagecorruptions import corrupt
 
     def apply(name, image, sample):
-        settings = {"name": name, "severity": 3}
-        return Transform(CORRUPT, settings, find_code({}, tmp_path)).apply(image, sample)
+        transform = Transform(CORRUPT, {"name": name}, find_code({}, tmp_path))
+        return View(name, transform, 3).apply(image, sample)
 
     image = np.random.default_rng(0).integers(0, 256, (32, 48, 3), dtype=np.uint8)
     expected = corrupt(image, corruption_name="contrast", severity=3)
@@ -134,3 +135,13 @@ def test_a_transform_never_passes_over_a_sample_that_is_no_image(tmp_path):
     np.save(tmp_path / "images" / "dark" / "signal.npy", [1])
     done = command("run", grid, "predictor._target_=blind.Blind", code=1)
     assert "(sample 'dark/signal.npy'): not a readable image" in done.stderr
+
+
+def test_two_views_never_share_a_name_and_so_their_predictions(tmp_path):
+    dusk, negative = {"_target_": "own.darken", "severities": [1]}, {"_target_": "own.invert"}
+    grid = own_grid(tmp_path, dusk=dusk, **{"dusk-1": negative})
+    assert "'dusk' and 'dusk-1'" in command("run", grid, code=2).stderr
+    grid.write_text(grid.read_text().replace("dusk-1", "negative"))
+    gridrank.run(grid)
+    (entry,) = board(tmp_path / "results")["entries"]
+    assert entry["conditions"] == {"clean": 1, "dusk": 1, "negative": 0}

@@ -4,16 +4,16 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from gridrank.digests import digest_value
 from gridrank.errors import InputError, suggest
+from gridrank.plan import keys
 from gridrank.rank.labels import distinct_labels
 from gridrank.rank.ranking import select
 from gridrank.store.folder import Store
 from gridrank.store.journal import Journal, append
-from gridrank.store.schema import BoardEntry, Declaration, Evaluation, Model, SuiteRecord
+from gridrank.store.schema import BoardEntry, Evaluation, Listing, Model, SuiteRecord
 from gridrank.suites.digests import protocol_digest
 from gridrank.suites.format import read_suite
-from gridrank.suites.reported import read_scores
+from gridrank.suites.reported import HubWeights, LocalWeights, read_scores
 from gridrank.suites.verdict import Verdict
 from gridrank.suites.visin import judge_sent
 
@@ -28,29 +28,36 @@ def record_scores(
     if stored is None and not pinned:
         raise InputError(f"The stored suite {suite} is damaged. Give its file instead.")
     record = SuiteRecord(stored.suite if stored else read_suite(Path(suite)))
-    protocol, key = record.suite.protocol, record.key
+    protocol, key = record.suite.protocol, keys.suite_key(record)
     entry = BoardEntry(
         record.suite.slug, record.suite.version, protocol_digest(protocol), key, [], pinned
     )
     journal.check(entry)
     reports = read_scores(scores, protocol)
 
-    store.create().put_suite(record)
+    store.create().put_suite(key, record)
     verdicts = []
     for report in reports:
         verdict = judge_sent(protocol, report.scores, attested=attest)
         evaluation = Evaluation.of_sent(
             report.scores, verdict=verdict, severities=report.severities
         )
-        model_key = digest_value("recorded", report.checkpoint_key or report.label)
-        model = Model(model_key, [report.label], [f"recorded:{model_key}"], report.checkpoint_key)
-        evaluation_key = digest_value(key, model_key, evaluation.stored())
+        checkpoint_key = _checkpoint_key(report.checkpoint)
+        model_key = keys.recorded_model_key(checkpoint_key, report.label)
+        model = Model(model_key, [report.label], [f"recorded:{model_key}"], checkpoint_key)
+        evaluation_key = keys.recorded_evaluation_key(key, model_key, evaluation)
         store.put_evaluation(evaluation_key, evaluation)
         supersedes = supersede or report.supersedes
-        entry.declarations.append(Declaration(model, key, evaluation_key, supersedes=supersedes))
+        entry.listings.append(Listing(model, key, evaluation_key, supersedes=supersedes))
         verdicts.append((report.label, verdict))
-    journal.declare(entry)
+    journal.add(entry)
     return verdicts
+
+
+def _checkpoint_key(checkpoint: LocalWeights | HubWeights | None) -> str | None:
+    if isinstance(checkpoint, HubWeights):
+        return keys.hub_checkpoint_key(checkpoint.repo, checkpoint.commit, checkpoint.path)
+    return keys.local_checkpoint_key(checkpoint.sha256) if checkpoint else None
 
 
 def withdraw_model(store: Store, label: str, suite: str | None) -> list[str]:
@@ -58,10 +65,10 @@ def withdraw_model(store: Store, label: str, suite: str | None) -> list[str]:
     known: dict[str, Model] = {}
     suites = []
     for history in select(Journal(store.layout), suite):
-        models = [attempts[-1].model for attempts in history.current()]
-        known |= (keys := dict(zip(distinct_labels(models), models, strict=True)))
-        if label in keys:
-            entry = replace(history.latest, declarations=[], withdrawn=[keys[label].key])
+        models = [listings[-1].model for listings in history.current()]
+        known |= (labelled := dict(zip(distinct_labels(models), models, strict=True)))
+        if label in labelled:
+            entry = replace(history.latest, listings=[], withdrawn=[labelled[label].key])
             append(store.layout, entry)
             suites.append(f"{entry.slug}@{entry.version}")
     if not suites:

@@ -10,14 +10,15 @@ from typing import Any
 from gridrank.api.fan_in import end_detached_run, fan_in
 from gridrank.config.compose import load_grid
 from gridrank.config.schema import ExecutorConfig, Grid
-from gridrank.digests import digest_value
+from gridrank.digests import canonical_json
 from gridrank.errors import CellsFailedError, InputError, count, log
 from gridrank.executors.base import Executor
 from gridrank.executors.progress import Progress
 from gridrank.executors.registry import executor_named
 from gridrank.executors.runs import Run, read_runs, start_run
 from gridrank.plan import preflight
-from gridrank.plan.plan import Plan
+from gridrank.plan.models import GridModels, find_models
+from gridrank.plan.plan import Cell, Plan, RescoredCell
 from gridrank.plan.planner import Planner
 from gridrank.plan.steps import missing_steps
 from gridrank.rank.board import Board
@@ -36,7 +37,7 @@ class Mode:
 
 
 @dataclass
-class Result:
+class RunResult:
     plan: Plan
     boards: list[Board] = field(default_factory=list)
     unfinished: int = 0
@@ -46,12 +47,12 @@ class Result:
     @property
     def headline(self) -> float | None:
         """The best overall score among this grid's models, on its first suite."""
-        suite = self.plan.suites[0].record.suite.reference
-        own = {cell.key for cell in self.plan.cells if cell.suite == 0 and not cell.borrowed}
-        boards = (board for board in self.boards if board.suite.reference == suite)
-        return next(
-            (e.value for b in boards for e in b.entries if e.declaration.evaluation in own), None
-        )
+        suite = self.plan.suites[0]
+        keys = {
+            c.key for c in self.plan.cells if c.suite is suite and not isinstance(c, RescoredCell)
+        }
+        entries = (entry for board in self.boards for entry in board.entries)
+        return next((e.value for e in entries if e.listing.evaluation_key in keys), None)
 
     def check(self) -> None:
         if self.unfinished:
@@ -74,9 +75,13 @@ def run(
     return result.headline
 
 
-def run_grids(grids: Sequence[Grid], mode: Mode = Mode()) -> Result:
+def run_grids(grids: Sequence[Grid], mode: Mode = Mode()) -> RunResult:
     """Run grids that share a store and an executor as one."""
-    config = grids[0].config.executor
+    return run_models([find_models(grid) for grid in grids], mode)
+
+
+def run_models(grids: Sequence[GridModels], mode: Mode = Mode()) -> RunResult:
+    config = grids[0].grid.config.executor
     executor = executor_named(config.name, end_detached_run)
     if mode.detach and not executor.detaches:
         raise InputError(
@@ -85,34 +90,34 @@ def run_grids(grids: Sequence[Grid], mode: Mode = Mode()) -> Result:
     planner = Planner(grids)
     plan, store, journal = planner.plan, planner.store, planner.journal
     index, shares = mode.share or (0, 1)
-    own = range(index, len(plan.cells), shares)
-    todo = [at for at in own if not store.is_done(plan.cells[at].key)]
+    cells = plan.cells[index::shares]
+    todo = [cell for cell in cells if not store.is_done(cell.key)]
     # What failed before goes last, so that it cannot stop the run early again.
-    todo.sort(key=lambda at: plan.cells[at].key in journal.failures)
+    todo.sort(key=lambda cell: cell.key in journal.failures)
 
-    def undone(runs: Sequence[Run]) -> tuple[list[int], list[int]]:
+    def undone(runs: Sequence[Run]) -> tuple[list[Cell], list[Cell]]:
         """The cells without an evaluation, and those of them that did not fail in these runs."""
         journal.refresh()
         ids = {run.record.id for run in runs}
         failed = {key for key, failure in journal.failures.items() if failure.run in ids}
-        left = [at for at in todo if not store.is_done(plan.cells[at].key)]
-        return left, [at for at in left if plan.cells[at].key not in failed]
+        left = [cell for cell in todo if not store.is_done(cell.key)]
+        return left, [cell for cell in left if cell.key not in failed]
 
     runs: list[Run] = []
     if mode.only_fan_in:
-        planner.declare()
+        planner.save()
     else:
-        runs, others = _work(planner, todo, len(own), executor, config, mode)
+        runs, others = _work(planner, todo, len(cells), executor, config, mode)
         if mode.dry_run or (mode.detach and todo):
-            return Result(plan)
+            return RunResult(plan)
         # This counts as the rerun of whatever the runs that we waited for have lost.
         wanted = others and not any(run.layout.cancelled.exists() for run in others)
         if wanted and (lost := undone(runs + others)[1]):
-            runs += _work(planner, lost, len(own), executor, config, mode)[0]
+            runs += _work(planner, lost, len(cells), executor, config, mode)[0]
         runs += others
 
     left, lost = undone(runs)
-    result = Result(plan, unfinished=len(left), lost=len(lost))
+    result = RunResult(plan, unfinished=len(left), lost=len(lost))
     if mode.share is None:
         ranked = fan_in(store) if mode.write_boards else rank_store(store)
         boards = {board.suite.reference: board for board in ranked}
@@ -123,30 +128,31 @@ def run_grids(grids: Sequence[Grid], mode: Mode = Mode()) -> Result:
 
 def _work(
     planner: Planner,
-    todo: list[int],
-    cells: int,
+    todo: list[Cell],
+    cell_count: int,
     executor: Executor,
     config: ExecutorConfig,
     mode: Mode,
 ) -> tuple[list[Run], list[Run]]:
     """Do the cells that no queued run has. Returns our run, and those that have the rest."""
     plan, store = planner.plan, planner.store
-    plan.steps = missing_steps(plan, todo, store, executor.parallelism(config))
+    plan.steps = missing_steps(todo, store, executor.parallelism(config))
     preflight.check_code(plan, same_environment=executor.shares_environment)
     if not mode.dry_run:
         preflight.fetch_checkpoints(plan)
     # Last of all, so that a second driver has little time to submit the same.
     claims = _claims(planner, executor, config.name) if todo and executor.detaches else {}
-    theirs = {at: claims[plan.cells[at].key] for at in todo if plan.cells[at].key in claims}
+    theirs = {cell: claims[cell.key] for cell in todo if cell.key in claims}
     others = list({run.record.id: run for run in theirs.values()}.values())
-    free = [at for at in todo if at not in theirs]
+    free = [cell for cell in todo if cell not in theirs]
     if others:
-        plan.steps = missing_steps(plan, free, store, executor.parallelism(config))
+        plan.steps = missing_steps(free, store, executor.parallelism(config))
+    stored = cell_count - len(todo)
     queued = f", {len(theirs):,} already queued" if others else ""
-    log.info(f"{count(cells, 'cell')}: {cells - len(todo):,} stored{queued}, {len(free):,} to run.")
+    log.info(f"{count(cell_count, 'cell')}: {stored:,} stored{queued}, {len(free):,} to run.")
     if mode.dry_run:
         return [], []
-    planner.declare()
+    planner.save()
     runs = [start_run(store.layout, plan, planner.tasks, config.name)] if free else []
     with Progress(plan) as progress:
         for run in runs:
@@ -178,7 +184,7 @@ def _claims(planner: Planner, executor: Executor, name: str) -> dict[str, Run]:
 
 def compatible_groups(grids: Sequence[Grid]) -> list[list[Grid]]:
     """The grids of a sweep, in groups that can run as one."""
-    groups: dict[str, list[Grid]] = {}
+    groups: dict[bytes, list[Grid]] = {}
     for grid in grids:
-        groups.setdefault(digest_value(str(grid.store), grid.config.executor), []).append(grid)
+        groups.setdefault(canonical_json(str(grid.store), grid.config.executor), []).append(grid)
     return list(groups.values())

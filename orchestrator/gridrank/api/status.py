@@ -24,11 +24,9 @@ def cell_statuses(store: Store, suite: str | None = None) -> list[CellStatus]:
     last_run = {key: run for run in runs for key in run.record.cells}
     statuses = []
     for history in select(journal, suite):
-        latest = [attempts[-1] for attempts in history.current()]
-        for declaration, label in zip(
-            latest, distinct_labels([d.model for d in latest]), strict=True
-        ):
-            key = declaration.evaluation
+        latest = [listings[-1] for listings in history.current()]
+        for listing, label in zip(latest, distinct_labels([d.model for d in latest]), strict=True):
+            key = listing.evaluation_key
             status = CellStatus(
                 f"{history.latest.slug}@{history.latest.version}", label, key, "lost"
             )

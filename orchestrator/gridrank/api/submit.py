@@ -2,31 +2,33 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
 
-from gridrank.api.run import run_grids
+from gridrank.api.run import run_models
 from gridrank.bundles.parquet import is_bundle
 from gridrank.bundles.validator import validate_bundle
 from gridrank.config.compose import load_grid
 from gridrank.config.schema import Grid
-from gridrank.digests import digest_file, digest_value
+from gridrank.digests import digest_file
 from gridrank.errors import InputError, PredictionSchemaError, some, suggest, without_warnings
 from gridrank.models.sources import Source
-from gridrank.plan.plan import Cell, SuitePlan
-from gridrank.plan.planner import Planner, chosen_predictions
+from gridrank.plan import keys
+from gridrank.plan.models import GridModels, find_models
+from gridrank.plan.plan import FileCell, Plan
+from gridrank.plan.planner import Planner
 from gridrank.rank.board import Board
 from gridrank.readers.documents import read_document
 from gridrank.readers.validation import convert
 from gridrank.store.folder import Store
 from gridrank.store.schema import samples_of
-from gridrank.tasks.registry import family_name, open_task
+from gridrank.tasks.registry import family_name
 
 
-class _Listed(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class _ListedBundle(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     task_id: str
     rows: str
     split: str = "HOLDOUT"
@@ -35,8 +37,8 @@ class _Listed(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     condition: str | None = None
 
 
-class _Manifest(msgspec.Struct):
-    bundles: list[_Listed]
+class _SubmissionFile(msgspec.Struct):
+    bundles: list[_ListedBundle]
     model: Annotated[str, msgspec.Meta(pattern=r"\S", max_length=200)]
 
 
@@ -79,7 +81,7 @@ class Submission:
                 f'{self._path}: give a manifest, a file such as {{"model": "Team A", '
                 '"bundles": [{"task_id": "classification", "rows": "predictions.parquet"}]}.'
             )
-        read = convert(read_document(self._path), _Manifest, self._path)
+        read = convert(read_document(self._path), _SubmissionFile, self._path)
         if not read.bundles:
             raise InputError(f"{self._path}: `bundles` is empty. List at least one.")
         self._listed = {listed: self._locate(listed) for listed in read.bundles}
@@ -90,34 +92,23 @@ class Submission:
     ) -> list[LeaderboardRow]:
         """Validate every bundle, then score them into the grid's store."""
         loaded = load_grid(Path(grid), overrides)
-        by_suite: dict[str, list[_Listed]] = {}
+        by_suite: dict[str, list[_ListedBundle]] = {}
         for listed in self._listed:
             by_suite.setdefault(self._suite_of(loaded, listed), []).append(listed)
-        suites = {
-            name: replace(
-                loaded.config.suites[name],
-                predictions=chosen_predictions(loaded, name, [self._source(name, own)]),
-            )
-            for name, own in by_suite.items()
-        }
-        loaded = replace(loaded, config=replace(loaded.config, suites=suites))
+        files = {suite: [self._source(suite, bundles)] for suite, bundles in by_suite.items()}
+        # The grid's own models are left out, but their files still say what its conditions are.
+        conditions = find_models(loaded, required=False).file_conditions
+        models = GridModels(loaded, [], [], files, conditions)
+        firsts = [bundles[0] for bundles in by_suite.values()]
         with without_warnings():  # the run gives them
-            self._validate(Planner([loaded]), list(by_suite.values()))
+            _validate(Planner([models]), firsts)
 
-        result = run_grids([loaded])
+        result = run_models([models])
         result.check()
-        store, cells = (
-            Store(loaded.store),
-            [cell for cell in result.plan.cells if not cell.borrowed],
-        )
-        return [
-            self._row(
-                store, result.plan.suites[cell.suite], cell, result.boards[cell.suite], own[0]
-            )
-            for cell, own in zip(cells, by_suite.values(), strict=True)
-        ]
+        rows = zip(_submitted(result.plan), result.boards, firsts, strict=True)
+        return [self._row(Store(loaded.store), *row) for row in rows]
 
-    def _locate(self, listed: _Listed) -> Path:
+    def _locate(self, listed: _ListedBundle) -> Path:
         folder = self._path.parent.resolve()
         path = (folder / listed.rows.replace("\\", "/").replace("\0", "")).resolve()
         if not path.is_relative_to(folder):
@@ -136,7 +127,7 @@ class Submission:
             )
         return path
 
-    def _suite_of(self, grid: Grid, listed: _Listed) -> str:
+    def _suite_of(self, grid: Grid, listed: _ListedBundle) -> str:
         def plain(text: str | None) -> str:
             return (text or "").lower().replace("_", "-")
 
@@ -153,56 +144,56 @@ class Submission:
             )
         return named[0]
 
-    def _source(self, suite: str, own: Sequence[_Listed]) -> Source:
+    def _source(self, suite: str, own: Sequence[_ListedBundle]) -> Source:
         paths = {listed.condition: self._listed[listed] for listed in own}
         if len(paths) < len(own) or (None in paths and len(own) > 1):
             raise InputError(f"{self._path}: has several bundles for {suite}. Keep one.")
-        return Source(str(self._path), [self.model], paths, claim=f"submitted:{self.model}")
-
-    def _validate(self, planner: Planner, listed: Sequence[Sequence[_Listed]]) -> None:
-        problems = []
-        for cell, own in zip(planner.plan.cells, listed, strict=False):
-            suite = planner.plan.suites[cell.suite]
-            scoring, split = suite.record.scoring, suite.record.suite.protocol.split
-            assert scoring is not None
-            if suite.entry.pinned and split.lower() not in ("test", own[0].split.lower()):
-                problems.append(f"{own[0].rows}: is for the split {own[0].split!r}, not {split!r}.")
-            task = open_task(scoring.task, Path(str(suite.ground_truth)), scoring.options)
-            for view, files in cell.files.items():
-                for file in files:
-                    users = [c for c in scoring.views()[view] if file.condition in (None, c.name)]
-                    needed = samples_of(users)
-                    try:
-                        validate_bundle(Path(file.path), task, needed)
-                    except PredictionSchemaError as error:
-                        problems.append(str(error))
-        if problems:
-            raise PredictionSchemaError("\n".join([*problems, "Nothing was scored."]))
+        return Source(str(self._path), [self.model], paths, origin=f"submitted:{self.model}")
 
     def _row(
-        self, store: Store, suite: SuitePlan, cell: Cell, board: Board, listed: _Listed
+        self, store: Store, cell: FileCell, board: Board, listed: _ListedBundle
     ) -> LeaderboardRow:
-        evaluation, scoring = store.evaluation(cell.key), suite.record.scoring
+        evaluation, scoring = store.evaluation(cell.key), cell.suite.scoring
         assert evaluation is not None
-        assert scoring is not None
         evaluator = evaluation.scores.evidence.evaluator
-        hashes = sorted(file.digest for files in cell.files.values() for file in files)
+        digests = [file.digest for files in cell.files.values() for file in files]
         manifest = RunManifest(
             run_id=cell.key,
             task_id=listed.task_id,
             split=listed.split,
-            prediction_bundle_hash=hashes[0] if len(hashes) == 1 else digest_value(hashes),
+            prediction_bundle_hash=keys.submitted_bundles_key(digests),
             scoring_version=f"{evaluator.package} {evaluator.version}" if evaluator else "",
             kernel_version=scoring.kernel_version,
             settings=scoring.options,
             verdict=str(evaluation.verdict),
             metrics=evaluation.verdict.overall,
         )
-        rank = next((e.rank for e in board.entries if e.declaration.evaluation == cell.key), None)
-        value, data = (
-            manifest.metrics.get(board.metric.key),
-            digest_value(scoring.labels, scoring.evidence.data),
-        )
+        rank = next((e.rank for e in board.entries if e.listing.evaluation_key == cell.key), None)
+        value, data = manifest.metrics.get(board.metric.key), keys.data_release_key(scoring)
         return LeaderboardRow(
             self.model, board.suite.reference, rank, board.metric.key, value, data, manifest
         )
+
+
+def _submitted(plan: Plan) -> list[FileCell]:
+    """One cell for each suite, in the order of the manifest."""
+    return [cell for cell in plan.cells if isinstance(cell, FileCell)]
+
+
+def _validate(planner: Planner, bundles: Sequence[_ListedBundle]) -> None:
+    problems = []
+    for cell, listed in zip(_submitted(planner.plan), bundles, strict=True):
+        suite, split = cell.suite, cell.suite.record.suite.protocol.split
+        if suite.entry.pinned and split.lower() not in ("test", listed.split.lower()):
+            problems.append(f"{listed.rows}: is for the split {listed.split!r}, not {split!r}.")
+        for view, files in cell.files.items():
+            for file in files:
+                served = [
+                    c for c in suite.scoring.views()[view] if file.condition in (None, c.name)
+                ]
+                try:
+                    validate_bundle(Path(file.path), planner.tasks[suite], samples_of(served))
+                except PredictionSchemaError as error:
+                    problems.append(str(error))
+    if problems:
+        raise PredictionSchemaError("\n".join([*problems, "Nothing was scored."]))

@@ -1,6 +1,7 @@
 """Audit a store: hash it again, and score its bundles again."""
 
 import itertools
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -13,9 +14,9 @@ from gridrank.store.digest_cache import DigestCache
 from gridrank.store.folder import Store
 from gridrank.store.journal import Journal
 from gridrank.store.schema import (
-    Declaration,
     Evaluation,
     JournalEntry,
+    Listing,
     StoredBundle,
     StoredEvaluation,
     SuiteRecord,
@@ -38,11 +39,12 @@ class Audit:
         """A sentence for each thing that is not as it was stored."""
         yield from self._damaged_files()
         boards = self._journal.boards.values()
-        current = {own[-1].evaluation for history in boards for own in history.current()}
-        declared = {d.evaluation: d for d in self._journal.declarations()}.values()
-        by_suite = sorted(declared, key=lambda declaration: declaration.suite_key)
-        for key, own in itertools.groupby(by_suite, lambda declaration: declaration.suite_key):
-            yield from self._suite_drift(key, list(own), current)
+        current = {last.evaluation_key for board in boards for *_, last in board.current()}
+        by_suite: dict[str, dict[str, Listing]] = defaultdict(dict)
+        for listing in self._journal.listings():
+            by_suite[listing.suite_key][listing.evaluation_key] = listing
+        for key, listings in sorted(by_suite.items()):
+            yield from self._suite_drift(key, list(listings.values()), current)
 
     def _damaged_files(self) -> Iterator[str]:
         layout = self._store.layout
@@ -63,9 +65,7 @@ class Audit:
                 self._damaged.add(path)
                 yield f"{path}: damaged, as its bytes no longer have this SHA-256. {_MEND}"
 
-    def _suite_drift(
-        self, key: str, declared: list[Declaration], current: set[str]
-    ) -> Iterator[str]:
+    def _suite_drift(self, key: str, listings: list[Listing], current: set[str]) -> Iterator[str]:
         record = self._store.suite(key)
         if record is None:
             yield f"{self._store.layout.suite(key)}: missing or damaged. Run its grid again."
@@ -75,21 +75,21 @@ class Audit:
             scorer = self._scorer(key, record) if record.scoring else None
         except InputError as error:
             # Labels that were corrected since are no fault of the results that they replaced.
-            if any(declaration.evaluation in current for declaration in declared):
+            if any(listing.evaluation_key in current for listing in listings):
                 yield f"{suite}: cannot be scored again. {error}"
-        for declaration in declared:
-            if evaluation := self._store.evaluation(declaration.evaluation):
+        for listing in listings:
+            if evaluation := self._store.evaluation(listing.evaluation_key):
                 for problem in self._cell_drift(record, evaluation, scorer):
-                    yield f"{declaration.model.label} on {suite}: {problem}"
+                    yield f"{listing.model.label} on {suite}: {problem}"
 
     def _scorer(self, key: str, record: SuiteRecord) -> Scorer:
         scoring, path = record.scoring, self._journal.ground_truths.get(key)
         if scoring is None or path is None:
             raise InputError("The journal does not say where its ground truth is.")
         task = open_task(scoring.task, path, scoring.options)
-        if task.labels_digest(DigestCache(self._store.layout).files) != scoring.labels:
+        if task.labels_digest(DigestCache(self._store.layout).files) != scoring.labels_digest:
             raise InputError(f"{path} has changed since it was scored.")
-        return Scorer(task, record)
+        return Scorer(task, record.suite.protocol, scoring)
 
     def _cell_drift(
         self, record: SuiteRecord, stored: Evaluation, scorer: Scorer | None

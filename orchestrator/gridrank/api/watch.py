@@ -9,18 +9,19 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from gridrank.api.run import Result, run_grids
+from gridrank.api.run import RunResult, run_models
 from gridrank.config.schema import Grid
 from gridrank.errors import GridrankError, log
-from gridrank.models.sources import Found, Source, find_sources
-from gridrank.plan.planner import chosen_predictions, plan_suite, prediction_sources
+from gridrank.models.sources import Source
+from gridrank.plan.models import GridModels, find_models
+from gridrank.plan.planner import suite_as_it_is
 from gridrank.readers.folders import files_under
 
 _Stamp = tuple[tuple[str, int, int, int], ...]
 _RETRIES = 3
 
 
-def watch(grids: Sequence[Grid]) -> Iterator[Result]:
+def watch(grids: Sequence[Grid]) -> Iterator[RunResult]:
     """Run the grids whenever a file has appeared or changed, and has then kept still."""
     settle = grids[0].config.settle_seconds
     seen: dict[str, tuple[_Stamp, float]] = {}
@@ -28,14 +29,12 @@ def watch(grids: Sequence[Grid]) -> Iterator[Result]:
     mishaps = 0
     for name, suite in grids[0].config.suites.items():
         if suite.ground_truth and not suite.file:  # say now what is wrong, not hours from now
-            plan_suite(grids[0], name)
+            suite_as_it_is(grids[0], name)
     log.info("Watching for new checkpoints and predictions. Ctrl-C ends it.")
     while True:
         now, stamps = time.monotonic(), _stamps(grids)
-        seen = {
-            at: seen[at] if at in seen and seen[at][0] == s else (s, now)
-            for at, s in stamps.items()
-        }
+        unchanged = {name: last for name, last in seen.items() if last[0] == stamps.get(name)}
+        seen = {name: (stamp, now) for name, stamp in stamps.items()} | unchanged
         ready = {
             location: stamp
             for location, (stamp, since) in seen.items()
@@ -43,7 +42,7 @@ def watch(grids: Sequence[Grid]) -> Iterator[Result]:
         }
         if ready:
             try:
-                result = run_grids([_narrowed(grid, ready) for grid in grids])
+                result = run_models([_ready_models(grid, ready) for grid in grids])
             except (GridrankError, OSError) as error:
                 # Training may just have replaced a file, or SLURM may be busy.
                 if (mishaps := mishaps + 1) > _RETRIES or not (taken or _changed(grids, ready)):
@@ -61,33 +60,22 @@ def _changed(grids: Sequence[Grid], stamps: dict[str, _Stamp]) -> bool:
     return not stamps.items() <= _stamps(grids).items()
 
 
-def _checkpoints(grid: Grid) -> list[Source]:
-    wanted = grid.config.checkpoints
-    return find_sources(wanted, grid.folder, "checkpoints") if wanted else []
-
-
 def _stamps(grids: Sequence[Grid]) -> dict[str, _Stamp]:
     stamps = {}
-    for grid in grids:
-        files = (prediction_sources(grid, name, required=False) for name in grid.config.suites)
-        for source in itertools.chain(_checkpoints(grid), *files):
+    for models in (find_models(grid, required=False) for grid in grids):
+        for source in itertools.chain(models.checkpoints, *models.files.values()):
             with suppress(FileNotFoundError):
                 stamps[source.location] = tuple(map(_stamp, _files(source.paths.values())))
     return stamps
 
 
-def _narrowed(grid: Grid, ready: Collection[str]) -> Grid:
-    """The grid with only these checkpoints and predictions."""
-
+def _ready_models(grid: Grid, ready: Collection[str]) -> GridModels:
     def among(sources: list[Source]) -> list[Source]:
         return [source for source in sources if source.location in ready]
 
-    suites = dict(grid.config.suites)
-    for name in (name for name in suites if suites[name].predictions):
-        sources = among(prediction_sources(grid, name, required=False))
-        suites[name] = replace(suites[name], predictions=chosen_predictions(grid, name, sources))
-    config = replace(grid.config, checkpoints=Found(among(_checkpoints(grid))), suites=suites)
-    return replace(grid, config=config)
+    models = find_models(grid, required=False)
+    files = {suite: kept for suite, found in models.files.items() if (kept := among(found))}
+    return replace(models, checkpoints=among(models.checkpoints), files=files)
 
 
 def _files(locations: Iterable[Path]) -> Iterator[Path]:

@@ -69,8 +69,7 @@ def run(
     for result in results:
         store = Store(Path(result.plan.store))
         if dry_run:
-            stored = [store.is_done(cell.key) for cell in result.plan.cells]
-            sys.stdout.write(status.dry_run_text(result.plan, stored, use_colour()))
+            sys.stdout.write(status.dry_run_text(result.plan, store.is_done, use_colour()))
         elif result.boards:
             _print(result.boards, store.layout.root)
         elif detach:

@@ -50,7 +50,7 @@ def freeze(grid: Path, arguments: Sequence[str], output: Path | None, version: i
     import yaml
 
     from gridrank.config.compose import load_grid
-    from gridrank.plan.planner import plan_suite
+    from gridrank.plan.planner import suite_as_it_is
 
     loaded = load_grid(grid, [argument for argument in arguments if "=" in argument])
     known = loaded.config.suites
@@ -59,7 +59,7 @@ def freeze(grid: Path, arguments: Sequence[str], output: Path | None, version: i
         raise InputError(f"Name one suite to freeze, of {some(known)}.")
     if names[0] not in known:
         raise InputError(f"{grid} has no suite {names[0]!r}. {suggest(names[0], known)}")
-    document = msgspec.to_builtins(plan_suite(loaded, names[0]).record.suite)
+    document = msgspec.to_builtins(suite_as_it_is(loaded, names[0]))
     document["version"] = version or document["version"]
     if output and output.suffix.lower() in (".yaml", ".yml"):
         text = yaml.safe_dump(json.loads(json.dumps(document)), sort_keys=False, allow_unicode=True)

@@ -15,6 +15,7 @@ from gridrank.executors.runs import Run
 from gridrank.executors.schedule import Lane, Schedule
 from gridrank.executors.worker.supervisor import Worker
 from gridrank.plan.plan import Plan
+from gridrank.process import granted_cores, visible_gpus
 
 _VISIBLE = "CUDA_VISIBLE_DEVICES"
 
@@ -23,7 +24,7 @@ class Local(Executor):
     shares_environment = True
 
     def parallelism(self, config: LocalConfig) -> int:
-        return config.workers or cores()
+        return config.workers or granted_cores()
 
     def execute(self, plan: Plan, run: Run, config: LocalConfig, progress: Progress) -> None:
         schedule = Schedule(plan, run, range(len(plan.steps)), progress)
@@ -32,12 +33,12 @@ class Local(Executor):
         shares = _gpu_shares(config.predict.gpus) if on_gpu else []
         slots: list[tuple[Worker, list[Lane]]] = []
         if shares := shares[: min(config.workers or len(shares), shards)]:
-            threads = config.predict.cpus or max(1, cores() // len(shares))
+            threads = config.predict.cpus or max(1, granted_cores() // len(shares))
             slots += [(Worker(threads, {_VISIBLE: share}), ["predict"]) for share in shares]
         both = shards and not shares
         threads = (config.predict.cpus if both else config.score.cpus) or 1
         workers = min(
-            config.workers or max(1, cores() // threads), max(shards * bool(both), scores)
+            config.workers or max(1, granted_cores() // threads), max(shards * bool(both), scores)
         )
         lanes: list[Lane] = ["score", "predict"] if both else ["score"]
         slots += [(Worker(threads, {_VISIBLE: ""}), lanes) for _ in range(workers)]
@@ -56,13 +57,6 @@ def run_on(slots: Sequence[tuple[Worker, list[Lane]]], schedule: Schedule, run: 
     drive(schedule, run, feeders, abandon)
 
 
-def cores() -> int:
-    """The cores that we may use. SLURM does not always enforce its grant, so it is asked too."""
-    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    granted = os.environ.get("SLURM_CPUS_PER_TASK") or os.environ.get("SLURM_CPUS_ON_NODE") or ""
-    return min(usable or 1, int(granted)) if granted.isdecimal() else usable or 1
-
-
 def _gpu_shares(each: float | None) -> list[str]:
     """Each prediction worker's visible devices."""
     if each == 0:
@@ -79,8 +73,7 @@ def _gpu_shares(each: float | None) -> list[str]:
 def _gpus() -> list[str]:
     # Inside a job, a GPU that SLURM did not name is somebody else's.
     if _VISIBLE in os.environ or "SLURM_JOB_ID" in os.environ:
-        named = os.environ.get(_VISIBLE, "").split(",")
-        return [gpu.strip() for gpu in named if gpu.strip() not in ("", "-1", "NoDevFiles")]
+        return visible_gpus()
     try:
         query = ["nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader"]
         return subprocess.run(

@@ -3,7 +3,6 @@
 import logging
 import sys
 import time
-from types import TracebackType
 from typing import Any, Self
 
 from gridrank.errors import log
@@ -32,9 +31,7 @@ class Progress:
             self._bar.start()
         return self
 
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
-    ) -> None:
+    def __exit__(self, *_: object) -> None:
         if self._bar:
             self._bar.stop()
         if self._done or self._failed:
@@ -73,7 +70,7 @@ class Progress:
 
 
 def _effort(step: Step) -> float:
-    return step.samples * (1.0 if step.stage == "predict" else _SCORING_EFFORT)
+    return step.sample_count * (1.0 if step.stage == "predict" else _SCORING_EFFORT)
 
 
 def _duration(seconds: float) -> str:

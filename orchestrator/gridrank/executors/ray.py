@@ -14,12 +14,12 @@ from gridrank.config.schema import RayConfig, Stage
 from gridrank.errors import GridrankError, InputError, import_extra, log
 from gridrank.executors.base import Executor
 from gridrank.executors.driver import drive
-from gridrank.executors.local import cores
 from gridrank.executors.progress import Progress
 from gridrank.executors.runs import Run
 from gridrank.executors.schedule import Schedule
 from gridrank.executors.worker.supervisor import Outcome, Worker
-from gridrank.plan.plan import Plan, Step
+from gridrank.plan.plan import Plan, ScoreStep, Step
+from gridrank.process import granted_cores
 from gridrank.store.layout import RunLayout
 
 _MOST_WORKERS = 256
@@ -47,7 +47,7 @@ class _Request(NamedTuple):
 
 class Ray(Executor):
     def parallelism(self, config: RayConfig) -> int:
-        return config.workers or (64 if config.address else cores())
+        return config.workers or (64 if config.address else granted_cores())
 
     def execute(self, plan: Plan, run: Run, config: RayConfig, progress: Progress) -> None:
         with _connected(config.address) as (ray, embedded):
@@ -67,7 +67,7 @@ def _connected(address: str | None) -> Iterator[tuple[Any, bool]]:
         return
     address = address or os.environ.get("RAY_ADDRESS") or "local"
     # Ray ignores what SLURM granted, so an embedded one is told.
-    own = {"num_cpus": cores(), "include_dashboard": False} if address == "local" else {}
+    own = {"num_cpus": granted_cores(), "include_dashboard": False} if address == "local" else {}
     try:
         ray.init(address, log_to_driver=False, logging_level="error", **own)
     except (ConnectionError, ValueError, OSError, RuntimeError) as error:
@@ -89,13 +89,8 @@ def _await_nodes(ray: Any, wanted: int, grace: float) -> None:
 
 class _Session:
     def __init__(self, ray: Any, plan: Plan, run: Run, workers: int | None, grace: float) -> None:
-        self._ray, self._plan, self._run, self._workers, self._grace = (
-            ray,
-            plan,
-            run,
-            workers,
-            grace,
-        )
+        self._ray, self._plan, self._run = ray, plan, run
+        self._workers, self._grace = workers, grace
         self._has_gpus = any(node.get("GPU") for node in self._nodes().values())
         self._unmet_since: float | None = None
         self._checked = 0.0
@@ -120,8 +115,8 @@ class _Session:
         return {node["NodeID"]: node["Resources"] for node in self._ray.nodes() if node["Alive"]}
 
     def _request(self, step: Step) -> _Request:
-        asked, cell = self._plan.resources(step), self._plan.cells[step.cells[0]]
-        device = self._plan.setups[cell.setup or 0].device if step.stage == "predict" else "cpu"
+        asked = step.resources
+        device = "cpu" if isinstance(step, ScoreStep) else step.cell.setup.device
         usual = self._has_gpus if device == "auto" else device.startswith("cuda")
         gpus = float(usual) if asked.gpus is None else asked.gpus
         return _Request(step.stage, asked.cpus or 1, gpus, _bytes(asked.memory))

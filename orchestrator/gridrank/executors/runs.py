@@ -4,21 +4,16 @@ import os
 import platform
 import time
 import uuid
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
-
-import msgspec
+from functools import cached_property
 
 from gridrank import atomic
 from gridrank.plan import prepared
-from gridrank.plan.plan import Plan
+from gridrank.plan.plan import Plan, ScoredSuite, SuitePlan
 from gridrank.store import sealed
 from gridrank.store.layout import Layout, RunLayout, names_in
 from gridrank.store.schema import JobRecord, RunRecord
-
-if TYPE_CHECKING:
-    from gridrank.tasks.family import TaskFamily
 
 
 @dataclass(frozen=True)
@@ -26,7 +21,7 @@ class Run:
     store: Layout
     record: RunRecord
 
-    @property
+    @cached_property
     def layout(self) -> RunLayout:
         return self.store.run(self.record.id)
 
@@ -51,9 +46,7 @@ class Run:
             path.unlink(missing_ok=True)
 
 
-def start_run(
-    store: Layout, plan: Plan, tasks: Sequence["TaskFamily | None"], executor: str
-) -> Run:
+def start_run(store: Layout, plan: Plan, tasks: Mapping[SuitePlan, object], executor: str) -> Run:
     now = time.time()
     run_id = f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime(now))}-{uuid.uuid4().hex[:6]}"
     cells = [cell.key for cell in plan.pending()]
@@ -61,10 +54,10 @@ def start_run(
     for folder in (run.layout.logs, run.layout.running):
         atomic.make_folder(folder)
     # A predictor's settings may hold a secret, so only its owner may read the plan.
-    atomic.write_private(run.layout.plan, msgspec.json.encode(plan))
-    for at in {cell.suite for cell in plan.pending()}:
-        if (task := tasks[at]) and plan.suites[at].truth_file:
-            prepared.save(run.layout.prepared_truth(at), task)
+    atomic.write_private(run.layout.plan, plan.encode())
+    for suite in {step.suite for step in plan.steps}:
+        if isinstance(suite, ScoredSuite) and suite.ground_truth_digest:
+            prepared.save(run.layout.prepared_truth(plan.suites.index(suite)), tasks[suite])
     run.layout.heartbeat.touch()
     sealed.publish(run.layout.record, run.record)
     return run

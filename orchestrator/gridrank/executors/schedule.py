@@ -12,7 +12,7 @@ from gridrank.errors import log
 from gridrank.executors.progress import Progress
 from gridrank.executors.runs import Run
 from gridrank.executors.worker.supervisor import Outcome
-from gridrank.plan.plan import Cell, Plan, Step
+from gridrank.plan.plan import Cell, Plan, PredictStep, Step
 from gridrank.rank.labels import labels_by_key
 from gridrank.store import journal
 from gridrank.store.schema import Failure
@@ -28,7 +28,7 @@ class Schedule:
         self,
         plan: Plan,
         run: Run,
-        steps: Iterable[int],
+        step_numbers: Iterable[int],
         progress: Progress,
         lane_of: Callable[[Step], Lane] = lambda step: step.stage,
     ) -> None:
@@ -37,7 +37,7 @@ class Schedule:
         self._ready: dict[Lane, dict[str, deque[int]]] = defaultdict(dict)
         self._held: Counter[str] = Counter()
         self._tries: Counter[int] = Counter()
-        self._failed: set[int] = set()
+        self._failed: set[Cell] = set()
         self._warned: set[str] = set()
         self._failures: list[Failure] = []
         self.stopped: str | None = None
@@ -46,15 +46,14 @@ class Schedule:
         """Whether the next death is the scheduler's doing, and so no fault of its step."""
         self.open: Counter[Lane] = Counter()
         """How many steps of each lane have yet to end."""
-        own = list(steps)
-        shards = (plan.steps[n] for n in own if plan.steps[n].view is not None)
-        self._awaited = Counter(cell for step in shards for cell in step.cells)
-        self._waiting: dict[int, int] = {}
-        for number in own:
-            step = plan.steps[number]
+        steps = {number: plan.steps[number] for number in step_numbers}
+        shards = (step for step in steps.values() if isinstance(step, PredictStep))
+        self._shards_left: Counter[Cell] = Counter(cell for step in shards for cell in step.cells)
+        self._waiting: dict[Cell, int] = {}
+        for number, step in steps.items():
             self.open[lane_of(step)] += 1
-            if step.view is None and self._awaited[step.cells[0]]:
-                self._waiting[step.cells[0]] = number
+            if not isinstance(step, PredictStep) and self._shards_left[step.cell]:
+                self._waiting[step.cell] = number
             else:
                 self._offer(number)
 
@@ -66,7 +65,7 @@ class Schedule:
         while (number := self._take(lanes, model)) is not None:
             step = self._plan.steps[number]
             model = self._model(step) if step.stage == "predict" else model
-            outcome = run_step(number, self._plan.cells[step.cells[0]].key)
+            outcome = run_step(number, step.cell.key)
             self._finish(number, outcome)
             if until_death and outcome.kind in ("died", "unstarted"):
                 return
@@ -77,11 +76,11 @@ class Schedule:
             self._changed.notify_all()
 
     def stop_if_all_fail_alike(self, failures: Iterable[Failure]) -> None:
-        """Several models, since one bad checkpoint fails alike on every suite."""
-        models = {cell.key: cell.declaration.model.key for cell in self._plan.cells}
+        """It takes several models to stop a run, since one bad checkpoint fails on every suite."""
+        models = {cell.key: cell.model.key for cell in self._plan.cells}
         own = [failure for failure in failures if failure.run == self._run.record.id]
         kinds = {re.sub(r"\S*[/\d]\S*|'.*?'", "", failure.error) for failure in own}
-        enough = 0 < self._plan.stop_after <= len({models.get(f.evaluation) for f in own})
+        enough = 0 < self._plan.stop_after <= len({models.get(f.evaluation_key) for f in own})
         if enough and len(kinds) == 1 and not self._run.layout.succeeded.exists():
             self.stop(f"Stopped early, as the first {len(own)} cells all failed alike.")
             with suppress(OSError):
@@ -89,16 +88,13 @@ class Schedule:
 
     @cached_property
     def _labels(self) -> dict[str, str]:
-        return labels_by_key(cell.declaration.model for cell in self._plan.cells)
+        return labels_by_key(cell.model for cell in self._plan.cells)
 
     def _name(self, cell: Cell) -> str:
-        suite = self._plan.suites[cell.suite].record.suite.slug
-        return f"{self._labels[cell.declaration.model.key]} on {suite}"
+        return f"{self._labels[cell.model.key]} on {cell.suite.entry.slug}"
 
     def _model(self, step: Step) -> str:
-        return (
-            self._plan.cells[step.cells[0]].declaration.model.key if step.stage == "predict" else ""
-        )
+        return step.cell.model.key if step.stage == "predict" else ""
 
     def _offer(self, number: int, first: bool = False) -> None:
         step = self._plan.steps[number]
@@ -154,21 +150,19 @@ class Schedule:
         for warning in outcome.warnings:
             if warning not in self._warned:
                 self._warned.add(warning)
-                log.warning(f"{self._name(self._plan.cells[step.cells[0]])}: {warning}")
-        if step.view is None:
+                log.warning(f"{self._name(step.cell)}: {warning}")
+        if not isinstance(step, PredictStep):
             self._progress.cell_ended(failed=False)
 
     def _fail(self, number: int, outcome: Outcome) -> None:
-        plan, run, step = self._plan, self._run, self._plan.steps[number]
-        step_log = run.store.relative(run.layout.log(plan.cells[step.cells[0]].key, number))
-        for at in set(step.cells) - self._failed:
-            self._failed.add(at)
+        run, step = self._run, self._plan.steps[number]
+        step_log = run.store.relative(run.layout.log(step.cell.key, number))
+        for cell in [cell for cell in step.cells if cell not in self._failed]:
+            self._failed.add(cell)
             self._progress.cell_ended(failed=True)
             if outcome.kind != "lost":
-                log.info(f"failed: {self._name(plan.cells[at])}: {outcome.error}")
-                failure = Failure(
-                    plan.cells[at].key, run.record.id, step.stage, outcome.error, step_log
-                )
+                log.info(f"failed: {self._name(cell)}: {outcome.error}")
+                failure = Failure(cell.key, run.record.id, step.stage, outcome.error, step_log)
                 self._failures.append(failure)
                 with suppress(OSError):  # the disk may be full, which the line above has said
                     journal.append(run.store, failure)
@@ -179,8 +173,8 @@ class Schedule:
         step = self._plan.steps[number]
         self.open[self._lane_of(step)] -= 1
         self._progress.advance(step)
-        for cell in step.cells if step.view is not None else ():
-            self._awaited[cell] -= 1
-            if not self._awaited[cell] and cell in self._waiting:
+        for cell in step.cells if isinstance(step, PredictStep) else ():
+            self._shards_left[cell] -= 1
+            if not self._shards_left[cell] and cell in self._waiting:
                 self._offer(self._waiting.pop(cell))
         self._changed.notify_all()

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from gridrank.errors import InputError, import_extra
+from gridrank.models.checkpoints import HubCheckpoint
 
 SCHEME = "hf://"
 _REFERENCE = re.compile(r"([\w.-]+/[\w.-]+)(?:@([^:]+))?(?::(.*?)/?)?")
@@ -15,22 +16,22 @@ _OTHER_FRAMEWORKS = ["*.h5", "*.msgpack", "*.onnx", "*.ot", "*.tflite", "*.mlmod
 _PICKLES = ["*.bin", "*.pt", "*.pth"]
 
 
-def pin(reference: str) -> tuple[str, str]:
-    """The checkpoint key, which names a commit, and a label."""
-    repo, revision, path = _parse(reference.removeprefix(SCHEME))
+def pin(reference: str) -> tuple[HubCheckpoint, str]:
+    """The checkpoint at the commit that the reference names now, and a label for it."""
+    repo, revision, path = _parse(reference)
     if re.fullmatch(r"[0-9a-fA-F]{40}", revision):
         commit, label = revision, f"{repo}@{revision[:7]}"
     else:
         with _hub(reference) as hub:
             commit = _commit(hub, repo, revision)
         label = repo if revision == "main" else f"{repo}@{revision}"
-    return f"hf:{repo.lower()}@{commit.lower()}:{path}", f"{label}:{path}".rstrip(":")
+    return HubCheckpoint(reference, repo, commit.lower(), path), f"{label}:{path}".rstrip(":")
 
 
-def fetch(reference: str, key: str) -> Path:
+def fetch(checkpoint: HubCheckpoint) -> Path:
     """Download the pinned commit. The driver does this, as compute nodes often have no network."""
-    repo, revision, path = _parse(reference.removeprefix(SCHEME))
-    commit = _parse(key.removeprefix("hf:"))[1]
+    reference, commit = checkpoint.reference, checkpoint.commit
+    repo, revision, path = _parse(reference)
     with _hub(reference) as hub:
         patterns = _patterns(hub, repo, commit, path)
         # By the branch's name first, so that the cache can resolve that name offline later.
@@ -58,12 +59,10 @@ def _patterns(hub: Any, repo: str, commit: str, path: str) -> dict[str, list[str
     return {"ignore_patterns": _OTHER_FRAMEWORKS + (_PICKLES if safe else [])}
 
 
-def _parse(text: str) -> tuple[str, str, str]:
-    match = _REFERENCE.fullmatch(text)
+def _parse(reference: str) -> tuple[str, str, str]:
+    match = _REFERENCE.fullmatch(reference.removeprefix(SCHEME))
     if match is None or ".." in (match[3] or "").split("/") or (match[3] or "").startswith("/"):
-        raise InputError(
-            f"{SCHEME}{text}: write it as {SCHEME}org/name or {SCHEME}org/name@revision."
-        )
+        raise InputError(f"{reference}: write it as {SCHEME}org/name or {SCHEME}org/name@revision.")
     return match[1], match[2] or "main", match[3] or ""
 
 

@@ -1,14 +1,15 @@
-"""What a worker is told about a predictor and its checkpoint."""
+"""A predictor: the code and settings that run a checkpoint."""
 
 import re
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from gridrank.digests import digest_value
 from gridrank.errors import InputError, suggest
+from gridrank.usercode.check import Call
 from gridrank.usercode.modules import TARGET, Code, find_code
 
 BUILT_IN = "gridrank.predictors."
@@ -16,7 +17,7 @@ COMMAND = f"{BUILT_IN}Command"
 
 # These stand in for the code of our own predictors, so that an upgrade keeps users' GPU work.
 # Raise one only when its predictions change.
-_VERSIONS = {
+BUILT_IN_VERSIONS = {
     COMMAND: 1,
     f"{BUILT_IN}TorchModule": 1,
     f"{BUILT_IN}TransformersClassifier": 1,
@@ -25,25 +26,26 @@ _VERSIONS = {
 _PLACEHOLDER = re.compile(r"\{\w+\}")
 
 
-class Checkpoint(msgspec.Struct, frozen=True):
-    """`key` is `sha256:...` or `hf:repo@commit:path`. One on the Hub has no path until fetched."""
+@dataclass(frozen=True)
+class SuiteInfo:
+    """What a built-in predictor is told of the suite: its task, and each class's id and name."""
 
-    key: str
-    path: str | None
-    reference: str = ""
+    task: str
+    classes: Mapping[str, str]
 
 
 class PredictorSpec(msgspec.Struct, frozen=True):
+    """A grid's `predictor`, with the code behind it. `folder` is the grid's."""
+
     target: str
     settings: dict[str, Any]
     code: Code
-    version: str
-    """Changes when the predictions may, although the model stays the same."""
+    revision: Any
     folder: str
 
     @property
     def built_in(self) -> bool:
-        return self.target in _VERSIONS
+        return self.target in BUILT_IN_VERSIONS
 
     @property
     def is_command(self) -> bool:
@@ -53,11 +55,15 @@ class PredictorSpec(msgspec.Struct, frozen=True):
     def returns_scores(self) -> bool:
         return self.is_command and self.settings.get("returns") == "scores"
 
-    def model_key(self, checkpoint_key: str) -> str:
-        settings = dict(self.settings)
-        if self.is_command:
-            settings.pop("timeout", None)  # it decides whether a cell ends, not how
-        return digest_value(checkpoint_key, self.target, settings)
+    def call(self) -> Call:
+        """What `build` will do, for checking beforehand."""
+        supplied = ["checkpoint", "device", *["suite"] * self.built_in]
+        return Call(self.code, self.target, self.settings, supplied, self.built_in)
+
+    def build(self, checkpoint: Path, device: str, suite: SuiteInfo) -> Any:
+        supplied = {"checkpoint": checkpoint, "device": device}
+        supplied |= {"suite": suite} if self.built_in else {}
+        return self.code.load(self.target)(**supplied, **self.settings)
 
 
 def predictor_spec(config: Mapping[str, Any], folder: Path) -> PredictorSpec:
@@ -65,8 +71,8 @@ def predictor_spec(config: Mapping[str, Any], folder: Path) -> PredictorSpec:
     target, revision = settings.pop(TARGET, None), settings.pop("revision", None)
     if not isinstance(target, str):
         raise InputError(f"predictor needs a {TARGET}, such as my_project.Detector.")
-    if target.startswith(BUILT_IN) and target not in _VERSIONS:
-        raise InputError(f"There is no predictor {target!r}. {suggest(target, _VERSIONS)}")
+    if target.startswith(BUILT_IN) and target not in BUILT_IN_VERSIONS:
+        raise InputError(f"There is no predictor {target!r}. {suggest(target, BUILT_IN_VERSIONS)}")
     for key in ("batch_size", "device"):
         if key in settings:
             raise InputError(f"predictor.{key}: move `{key}` to the top level of the grid.")
@@ -74,8 +80,7 @@ def predictor_spec(config: Mapping[str, Any], folder: Path) -> PredictorSpec:
         raise InputError("predictor.checkpoint: list it under `checkpoints` in the grid instead.")
     scripts = command_files(settings.get("command"), folder) if target == COMMAND else {}
     code = find_code(config, folder, list(scripts.values()))
-    version = digest_value(code.digest, _VERSIONS.get(target), revision)
-    return PredictorSpec(target, settings, code, version, str(folder))
+    return PredictorSpec(target, settings, code, revision, str(folder))
 
 
 def command_files(command: object, folder: Path) -> dict[str, Path]:

@@ -21,16 +21,8 @@ class Source:
     location: str
     names: list[str]
     paths: dict[str | None, Path] = field(default_factory=dict)
-    claim: str | None = None
-    """What a later model must share to replace this one, if not the location."""
-
-
-@dataclass
-class Found:
-    """Stands in a config for `checkpoints` or `predictions` once the caller has chosen them."""
-
-    sources: list[Source]
-    conditions: list[str] = field(default_factory=list)
+    origin: str | None = None
+    """The name under which a later model replaces this one, if that is not the location."""
 
 
 def find_sources(
@@ -42,8 +34,6 @@ def find_sources(
     required: bool = False,
 ) -> list[Source]:
     """`other_files` belong to the suite, and are passed over if a glob catches them."""
-    if isinstance(value, Found):
-        return value.sources
     sources = {}
     for label, pattern in _patterns(value, key):
         found = list(_matches(pattern, folder, labelled=label is not None))

@@ -1,114 +1,116 @@
-"""Make the cells of a grid, with the keys that say whether their work exists."""
+"""Make the cells of a grid, each with the keys that say whether its work exists."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-import msgspec
+from msgspec.structs import replace
 
-from gridrank.digests import digest_value
 from gridrank.errors import InputError, log, some
 from gridrank.models import hub
-from gridrank.models.predictor import Checkpoint
+from gridrank.models.checkpoints import Checkpoint, LocalCheckpoint
 from gridrank.models.sources import CONDITION, Source
-from gridrank.plan.plan import Cell, PredictionFile, Setup, SuitePlan
+from gridrank.plan import keys
+from gridrank.plan.plan import (
+    Cell,
+    CheckpointCell,
+    EvaluatorCell,
+    FileCell,
+    PredictionFile,
+    ScoredSuite,
+    Setup,
+    SuitePlan,
+)
+from gridrank.samples.views import CLEAN
 from gridrank.store.digest_cache import DigestCache
 from gridrank.store.layout import Layout
-from gridrank.store.schema import CLEAN, Declaration, Model, samples_of
+from gridrank.store.schema import Listing, Model, samples_of
 
 
-def checkpoint_models(
-    sources: Sequence[Source], setup: Setup, layout: Layout, digests: DigestCache
-) -> list[tuple[Model, Checkpoint]]:
+def checkpoint_cells(
+    suites: Sequence[SuitePlan],
+    sources: Sequence[Source],
+    setup: Setup,
+    layout: Layout,
+    digests: DigestCache,
+) -> Iterator[Cell]:
     digests.files([path for source in sources for path in source.paths.values() if path.is_file()])
-    spec, models = setup.predictor, []
-    settings = {key: value for key, value in setup.shown.items() if key != "revision"}
+    settings = {name: value for name, value in setup.shown.items() if name != "revision"}
     for source in sources:
+        checkpoint: Checkpoint
         if source.location.startswith(hub.SCHEME):
-            key, label = hub.pin(source.location)
-            checkpoint, claim = Checkpoint(key, None, source.location), source.location
-            names = source.names or [label]
-        elif None not in source.paths:
-            raise InputError(f"checkpoints: {CONDITION} has a meaning only in `predictions`.")
+            checkpoint, label = hub.pin(source.location)
+            key = keys.hub_checkpoint_key(checkpoint.repo, checkpoint.commit, checkpoint.file)
+            names, origin = source.names or [label], source.location
+        elif path := source.paths.get(None):
+            checkpoint = LocalCheckpoint(str(path), digests.content(path))
+            key = keys.local_checkpoint_key(checkpoint.sha256)
+            names, origin = source.names, layout.relative(path)
         else:
-            path = source.paths[None]
-            checkpoint = Checkpoint(f"sha256:{digests.content(path)}", str(path))
-            names, claim = source.names, layout.relative(path)
-        model = Model(spec.model_key(checkpoint.key), names, [claim], checkpoint.key, settings)
-        models.append((model, checkpoint))
-    return models
+            raise InputError(f"checkpoints: {CONDITION} has a meaning only in `predictions`.")
+        model = Model(keys.model_key(key, setup.predictor), names, [origin], key, settings)
+        yield from (_checkpoint_cell(suite, model, setup, checkpoint) for suite in suites)
 
 
-def checkpoint_cell(
-    at: int, suite: SuitePlan, setup_at: int, setup: Setup, model: Model, checkpoint: Checkpoint
-) -> Cell:
-    spec = setup.predictor
-    told = suite.classes if spec.built_in else None
-    predictions = {
-        view: digest_value(model.key, spec.version, given, told)
-        for view, given in suite.views.items()
+def _checkpoint_cell(suite: SuitePlan, model: Model, setup: Setup, checkpoint: Checkpoint) -> Cell:
+    prediction_keys = {
+        name: keys.prediction_key(model.key, setup.predictor, view.key, suite.classes_key)
+        for name, view in suite.views.items()
     }
-    declared = declaration(suite, model, predictions, suite.entry.images)
-    if spec.returns_scores:
-        declared = msgspec.structs.replace(declared, predictions={})
-    return Cell(at, declared, setup_at, checkpoint)
+    listed = listing(suite, model, prediction_keys, suite.entry.images_key)
+    if isinstance(suite, ScoredSuite):
+        return CheckpointCell(listed, suite, setup, checkpoint)
+    # An evaluator leaves no bundle, so its prediction key only goes into the evaluation's.
+    return EvaluatorCell(replace(listed, prediction_keys={}), suite, setup, checkpoint)
 
 
-def file_cell(
-    at: int, suite: SuitePlan, source: Source, layout: Layout, digests: DigestCache
-) -> Cell:
+def file_cell(suite: ScoredSuite, source: Source, layout: Layout, digests: DigestCache) -> FileCell:
     if not source.paths:
         raise InputError(f"predictions: {source.location} is not a file. Download it first.")
-    if (folder := source.paths.get(None)) and folder.is_dir():
-        kinds = {path.suffix.lower() for path in folder.iterdir()}
+    if (whole := source.paths.get(None)) and whole.is_dir():
+        kinds = {path.suffix.lower() for path in whole.iterdir()}
         for kind in {".json", ".parquet"} & kinds if ".png" not in kinds else ():
             raise InputError(
-                f"predictions: {folder} is a folder. Did you mean {folder.name}/*{kind}?"
+                f"predictions: {whole} is a folder. Did you mean {whole.name}/*{kind}?"
             )
     files, missing = _files_by_view(suite, source, digests)
-    content = {view: [(file.condition, file.digest) for file in own] for view, own in files.items()}
-    whole = source.paths.get(None)
-    key = digests.content(whole) if whole else digest_value(content)
-    model = Model(key, source.names, [source.claim or layout.relative(Path(source.location))])
-    # Which file serves which sample is part of a bundle that is put together from several.
-    parts = (
-        None if whole else [(c.name, c.samples) for c in suite.conditions if c.name not in missing]
-    )
-    predictions = {
-        view: digest_value(content[view], suite.views[view], parts if own[0].condition else None)
-        for view, own in files.items()
+    key = digests.content(whole) if whole else keys.files_model_key(files)
+    model = Model(key, source.names, [source.origin or layout.relative(Path(source.location))])
+    present = [c for c in suite.scoring.conditions if c.name not in missing]
+    prediction_keys = {
+        view: keys.files_prediction_key(files[view], suite.views[view].key, present)
+        for view in files
     }
-    return Cell(at, declaration(suite, model, predictions, None), files=files, missing=missing)
+    return FileCell(listing(suite, model, prediction_keys, None), suite, files, missing)
+
+
+def listing(
+    suite: SuitePlan, model: Model, prediction_keys: dict[str, str], images_key: str | None
+) -> Listing:
+    suite_key = suite.entry.suite_key
+    evaluation_key = keys.evaluation_key(suite_key, prediction_keys)
+    return Listing(model, suite_key, evaluation_key, prediction_keys, images_key, suite.rows_key)
 
 
 def without_twins(cells: Sequence[Cell]) -> list[Cell]:
     """Two files with the same bytes are one row, under the first one's label."""
-    kept: dict[tuple[int, str], Cell] = {}
+    kept: dict[tuple[SuitePlan, str], Cell] = {}
     twins: dict[str, None] = {}
     for cell in cells:
-        model = cell.declaration.model
-        first = kept.setdefault((cell.suite, model.key), cell)
-        own = first.declaration.model
-        if new := [claim for claim in model.claims if claim not in own.claims]:
-            twins[f"{model.label} has the same bytes as {own.label}, so they are one row."] = None
-            joined = msgspec.structs.replace(own, claims=own.claims + new)
-            first.declaration = msgspec.structs.replace(first.declaration, model=joined)
+        first = kept.setdefault((cell.suite, cell.model.key), cell)
+        if new := [origin for origin in cell.model.origins if origin not in first.model.origins]:
+            twins[f"{cell.model.label} has the same bytes as {first.model.label}"] = None
+            joined = replace(first.model, origins=first.model.origins + new)
+            first.listing = replace(first.listing, model=joined)
     for message in twins:
-        log.warning(message)
+        log.warning(f"{message}, so they are one row.")
     return list(kept.values())
 
 
-def declaration(
-    suite: SuitePlan, model: Model, predictions: dict[str, str], images: str | None
-) -> Declaration:
-    key = suite.entry.suite_key
-    return Declaration(
-        model, key, digest_value(key, predictions), predictions, images, suite.samples
-    )
-
-
 def _files_by_view(
-    suite: SuitePlan, source: Source, digests: DigestCache
+    suite: ScoredSuite, source: Source, digests: DigestCache
 ) -> tuple[dict[str, list[PredictionFile]], list[str]]:
+    """The model's files for each view, and the conditions for which it has none."""
+
     def file(name: str | None, condition: str | None = None) -> PredictionFile:
         path = source.paths[name]
         return PredictionFile(str(path), digests.content(path), condition)
@@ -122,10 +124,10 @@ def _files_by_view(
         return {view: [file(None)] for view in suite.views}, []
     files: dict[str, list[PredictionFile]] = {}
     missing = []
-    clean = [c for c in suite.conditions if c.views == [CLEAN]]
+    clean = [c for c in suite.scoring.conditions if c.views == [CLEAN]]
     if len(samples_of(clean)) < sum(len(c.samples) for c in clean):
         raise InputError(f"{source.location}: the conditions overlap, so give one file for all.")
-    for condition in suite.conditions:
+    for condition in suite.scoring.conditions:
         shared = len(clean) > 1 and condition.views == [CLEAN]
         names = [condition.name] if condition.views == [CLEAN] else condition.views
         if absent := [name for name in names if name not in source.paths]:

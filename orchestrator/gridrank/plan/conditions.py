@@ -1,20 +1,20 @@
 """Cut a suite's samples into conditions: by split lists, by an axis, and by transforms."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from gridrank.config.schema import Grid, SuiteConfig
-from gridrank.digests import digest_value
 from gridrank.errors import InputError, count, log, some, suggest
+from gridrank.plan import keys
 from gridrank.readers import limits
 from gridrank.readers.ids import id_text
 from gridrank.readers.manifests import JOIN, Axes, axis_slices, find_axis, read_manifest
 from gridrank.readers.splits import read_split
 from gridrank.readers.tables import column_key
-from gridrank.samples import transforms
-from gridrank.samples.transforms import Transform
-from gridrank.store.schema import CLEAN, Condition
+from gridrank.samples.corruptions import BENCHMARK_CORRUPTIONS, CORRUPT, HELD_OUT_CORRUPTIONS
+from gridrank.samples.views import CLEAN, Transform, View
+from gridrank.store.schema import Condition
 from gridrank.tasks.family import TaskFamily
 from gridrank.usercode.modules import TARGET, find_code
 
@@ -23,34 +23,51 @@ WHOLE = "all"
 
 
 @dataclass
-class Member:
-    """A condition's samples, by position, and by the names that the suite's digest covers."""
+class DraftCondition:
+    """A condition's samples: by position, and by the names that the suite's digest covers."""
 
     samples: list[int]
     names: list[str]
-    views: list[str] = field(default_factory=lambda: [CLEAN])
+    views: list[View] = field(default_factory=lambda: [View()])
+
+
+Drafts = dict[str, DraftCondition]
 
 
 @dataclass
-class Transformed:
-    """A transformed condition: its views, and how the protocol describes it."""
-
-    views: dict[str, Transform]
+class TransformedCondition:
+    views: list[View]
     description: dict[str, Any]
+    """How the suite's protocol describes the transform."""
 
 
-def conditions_of(members: dict[str, Member]) -> list[Condition]:
-    return [Condition(name, m.samples, len(m.names), m.views) for name, m in members.items()]
+def finished(drafts: Drafts) -> list[Condition]:
+    return [
+        Condition(name, draft.samples, len(draft.names), [view.name for view in draft.views])
+        for name, draft in drafts.items()
+    ]
 
 
-def everything(task: TaskFamily, samples: Sequence[int] | None = None) -> Member:
+def views_of(drafts: Drafts) -> dict[str, View]:
+    """Each view by its name, under which its predictions are stored."""
+    views: dict[str, View] = {}
+    for view in (view for draft in drafts.values() for view in draft.views):
+        if (other := views.setdefault(view.name, view)) != view:
+            raise InputError(
+                f"The conditions {other.condition!r} and {view.condition!r} would both keep "
+                f"their predictions under the name {view.name!r}. Rename one."
+            )
+    return views
+
+
+def draft_of(task: TaskFamily, samples: Iterable[int] | None = None) -> DraftCondition:
+    """A condition of these samples, or of all."""
     positions = list(range(len(task.ids)) if samples is None else samples)
-    return Member(positions, [task.ids[sample] for sample in positions])
+    return DraftCondition(positions, [task.ids[sample] for sample in positions])
 
 
 def read_axes(grid: Grid, config: SuiteConfig, task: TaskFamily) -> tuple[Axes, list[str]]:
-    """The manifest's axes with any column of the ground truth that the suite names; and the
-    names of the former."""
+    """The axes of the manifest and of the ground truth's columns, and which are the manifest's."""
     axes: Axes = {}
     if config.manifest:
         manifest = read_manifest(grid.path(config.manifest), "image_id")
@@ -84,51 +101,51 @@ def read_splits(grid: Grid, config: SuiteConfig, pinned: bool) -> dict[str, list
 
 def subsets(
     grid: Grid, config: SuiteConfig, task: TaskFamily, axes: Axes, pinned: bool
-) -> dict[str, Member] | None:
+) -> Drafts | None:
     """The conditions that are subsets of the samples, or None if the suite has none."""
     if config.splits and config.condition_axis:
         raise InputError("Give `splits` or `condition_axis`, not both.")
     if config.splits:
-        members = {}
+        drafts = {}
         paths = {str(name): grid.path(text) for name, text in config.splits.items()}
         for name, names in read_splits(grid, config, pinned).items():
             found = [task.index.find_id_or_file(sample) for sample in names]
-            if unknown := [sample for sample, at in zip(names, found, strict=True) if at is None]:
+            if unknown := [sample for sample, i in zip(names, found, strict=True) if i is None]:
                 raise InputError(
                     f"{paths[name]}: {some(unknown)} names no single sample of "
                     f"{task.ground_truth}. List one id or file name per line, such as "
                     f"{some((task.file_names or task.ids)[:2])}, and check that each has labels."
                 )
-            members[name] = Member(sorted({at for at in found if at is not None}), names)
-        return members
+            drafts[name] = DraftCondition(sorted({i for i in found if i is not None}), names)
+        return drafts
     if config.condition_axis:
-        *cells, unassigned = axis_slices(axes, config.condition_axis.split(JOIN))
+        *parts, unassigned = axis_slices(axes, config.condition_axis.split(JOIN))
         if unassigned.samples:
             left_out = [task.ids[sample] for sample in unassigned.samples]
             log.warning(
                 f"No {config.condition_axis} is given for {count(len(left_out), 'sample')}, "
                 f"left unassigned and not scored: {some(left_out)}."
             )
-        _warn_of_strays({cell.value: len(cell.samples) for cell in cells if cell.samples})
-        return {cell.value: everything(task, cell.samples) for cell in cells if cell.samples}
+        _warn_of_strays({part.value: len(part.samples) for part in parts if part.samples})
+        return {part.value: draft_of(task, part.samples) for part in parts if part.samples}
     return None
 
 
-def transformed(grid: Grid, suite: str) -> dict[str, Transformed]:
+def transformed(grid: Grid, suite: str) -> dict[str, TransformedCondition]:
     config, found = grid.config.suites[suite], {}
     if bad := [s for s in config.severities if not 1 <= s <= 5] if config.corruptions else []:
         raise InputError(f"severities holds {some(bad)}. Corruptions have severities 1 to 5.")
     for name in _corruption_names(config.corruptions):
-        settings = {TARGET: transforms.CORRUPT, "name": name, "severities": config.severities}
-        found[name] = _views(grid, name, settings)
-        found[name].description = {"corruption": name, "severities": sorted({*config.severities})}
+        settings = {TARGET: CORRUPT, "name": name, "severities": config.severities}
+        description = {"corruption": name, "severities": sorted({*config.severities})}
+        found[name] = TransformedCondition(_views(grid, name, settings), description)
     for name, settings in config.transforms.items():
         if not isinstance(settings, dict) or not isinstance(settings.get(TARGET), str):
             raise InputError(f"transforms.{name} needs a {TARGET}, such as my_project.darken.")
         if name in (CLEAN, *found):
             raise InputError(f"transforms.{name}: a condition has that name already. Rename it.")
-        found[name] = _views(grid, name, settings)
-        found[name].description = grid.shown["suites"][suite]["transforms"][name]
+        description = grid.shown["suites"][suite]["transforms"][name]
+        found[name] = TransformedCondition(_views(grid, name, settings), description)
     return found
 
 
@@ -153,7 +170,7 @@ def groups(axes: Axes, config: SuiteConfig, task: TaskFamily) -> list[str] | Non
     if not config.group_axis:
         return None
     values = axes[find_axis(axes, config.group_axis)]
-    return [value or digest_value(own) for value, own in zip(values, task.ids, strict=True)]
+    return [value or keys.lone_group_key(id_) for value, id_ in zip(values, task.ids, strict=True)]
 
 
 def _warn_of_strays(sizes: dict[str, int]) -> None:
@@ -173,8 +190,8 @@ def _category(value: object) -> str | None:
 
 
 def _corruption_names(value: object) -> list[str]:
-    every = [*transforms.BENCHMARK_CORRUPTIONS, *transforms.HELD_OUT_CORRUPTIONS]
-    sets = {"all": every, "benchmark": list(transforms.BENCHMARK_CORRUPTIONS)}
+    every = [*BENCHMARK_CORRUPTIONS, *HELD_OUT_CORRUPTIONS]
+    sets = {"all": every, "benchmark": list(BENCHMARK_CORRUPTIONS)}
     names = []
     for name in map(str, value if isinstance(value, list) else [value] if value else []):
         if name not in sets and name not in every:
@@ -183,14 +200,14 @@ def _corruption_names(value: object) -> list[str]:
     return names
 
 
-def _views(grid: Grid, name: str, config: dict[str, Any]) -> Transformed:
+def _views(grid: Grid, name: str, config: dict[str, Any]) -> list[View]:
+    """One view for each of the transform's severities, or a single one if it has none."""
     settings = dict(config)
     target, severities = settings.pop(TARGET), settings.pop("severities", None)
-    code = find_code(config, grid.folder)
+    transform = Transform(target, settings, find_code(config, grid.folder))
     if severities is None:
-        return Transformed({name: Transform(target, settings, code)}, config)
+        return [View(name, transform)]
     if not isinstance(severities, list) or not severities:
         raise InputError(f"The severities of {name!r} are {severities!r}. Give a list of some.")
-    ordered = sorted(set(severities)) if target == transforms.CORRUPT else severities
-    views = {f"{name}-{s}": Transform(target, settings | {"severity": s}, code) for s in ordered}
-    return Transformed(views, config)
+    ordered = sorted(set(severities)) if target == CORRUPT else severities
+    return list({str(level): View(name, transform, level) for level in ordered}.values())

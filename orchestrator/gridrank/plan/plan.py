@@ -1,37 +1,76 @@
-"""The plan: all that a worker needs to know, as plain data."""
+"""The plan: suites, cells and steps, which are all that a worker needs to know."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar, Generic, TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
 from gridrank.config.schema import Resources, Stage
-from gridrank.models.predictor import Checkpoint, PredictorSpec
-from gridrank.samples.loader import Input
-from gridrank.samples.transforms import Transform
-from gridrank.store.schema import BoardEntry, Condition, Declaration, SuiteRecord
+from gridrank.models.checkpoints import Checkpoint
+from gridrank.models.predictor import PredictorSpec
+from gridrank.samples.files import SampleFile
+from gridrank.samples.views import View
+from gridrank.store.schema import BoardEntry, Condition, Listing, Model, Scoring, SuiteRecord
 
 
-class SuitePlan(msgspec.Struct):
-    """A suite joined to its data on disk. `entry` is its journal entry, without declarations."""
+class _Part(msgspec.Struct, eq=False, tag=True):
+    """A part of the plan is equal only to itself, so that it can be in a set or a key of a dict."""
+
+
+class ViewPlan(msgspec.Struct, frozen=True):
+    view: View
+    key: str
+    sample_count: int
+
+
+class _Suite(_Part, kw_only=True):
+    """A suite joined to its data on disk."""
 
     record: SuiteRecord
     entry: BoardEntry
+    """Its entry for the journal, without listings."""
+    views: dict[str, ViewPlan]
+    files: dict[int, SampleFile]
+    """By the sample's position. There are none unless a checkpoint runs on the suite."""
+    resources: dict[Stage, Resources]
+    shown: dict[str, Any]
+    """Its config without secrets, for provenance."""
+    classes_key: str = ""
+    rows_key: str | None = None
+
+
+class ScoredSuite(_Suite):
+    """A suite that gridrank scores."""
+
+    ground_truth: str
+    ground_truth_digest: str | None
+    """Of its bytes, if it is one file."""
+
+    @property
+    def scoring(self) -> Scoring:
+        assert self.record.scoring is not None
+        return self.record.scoring
+
+
+class EvaluatorSuite(_Suite):
+    """A suite that the user's own evaluator scores, as a command that returns scores."""
+
     conditions: list[Condition]
-    ground_truth: str | None
-    views: dict[str, str]
-    """For each view, a digest of what a predictor is given and must return."""
-    sizes: dict[str, int]
-    samples: str | None = None
-    """A digest of the rows and columns that its bundles have."""
-    classes: str = ""
-    """A digest of the task and its class names, by which built-in predictors map their own."""
-    truth_file: str | None = None
-    """The digest of the ground truth's bytes, if it is one file."""
-    inputs: dict[int, Input] = {}
-    transforms: dict[str, Transform] = {}
-    resources: dict[Stage, Resources] = {}
-    shown: dict[str, Any] = {}
+
+
+SuitePlan = ScoredSuite | EvaluatorSuite
+
+
+class Setup(_Part):
+    """How a grid runs its checkpoints. Only `predictor` may change a result."""
+
+    predictor: PredictorSpec
+    batch_size: int
+    device: str
+    shard_size: int | None
+    shown: dict[str, Any]
+    """The predictor's config without secrets."""
 
 
 class PredictionFile(msgspec.Struct, frozen=True):
@@ -42,60 +81,131 @@ class PredictionFile(msgspec.Struct, frozen=True):
     condition: str | None = None
 
 
-class Setup(msgspec.Struct, frozen=True):
-    """How a grid runs its checkpoints. Only `predictor` may change a result."""
+class _Cell(_Part):
+    """One model on one suite."""
 
-    predictor: PredictorSpec
-    batch_size: int
-    device: str
-    shard_size: int | None
-    shown: dict[str, Any]
-
-
-class Cell(msgspec.Struct, omit_defaults=True):
-    """One model on one suite. `suite` and `setup` are positions in the plan's lists."""
-
-    suite: int
-    declaration: Declaration
-    setup: int | None = None
-    checkpoint: Checkpoint | None = None
-    files: dict[str, list[PredictionFile]] = {}
-    missing: list[str] = []
-    """Conditions for which there are no predictions."""
-    borrowed: bool = False
-    """Whether it is another grid's row, here only to be scored like the rest."""
+    listing: Listing
 
     @property
     def key(self) -> str:
-        return self.declaration.evaluation
+        return self.listing.evaluation_key
+
+    @property
+    def model(self) -> Model:
+        return self.listing.model
 
 
-class Step(msgspec.Struct, frozen=True, array_like=True):
-    """A shard to predict, or a cell to score. Cells that share their predictions share the step."""
+class CheckpointCell(_Cell):
+    """A checkpoint that is predicted, and then scored."""
 
-    stage: Stage
-    cells: list[int]
-    samples: int
-    view: str | None = None
-    start: int = 0
+    suite: ScoredSuite
+    setup: Setup
+    checkpoint: Checkpoint
+
+
+class EvaluatorCell(_Cell):
+    """A checkpoint whose scores come from the user's own evaluator."""
+
+    suite: EvaluatorSuite
+    setup: Setup
+    checkpoint: Checkpoint
+
+
+class FileCell(_Cell):
+    """Predictions that the user already has."""
+
+    suite: ScoredSuite
+    files: dict[str, list[PredictionFile]]
+    """By view."""
+    missing_conditions: list[str]
+
+
+class RescoredCell(_Cell):
+    """Another grid's row, whose stored bundles are scored again to rank with this grid's."""
+
+    suite: ScoredSuite
+
+
+ScoredCell = CheckpointCell | FileCell | RescoredCell
+Cell = ScoredCell | EvaluatorCell
+_Kind = TypeVar("_Kind", bound=Cell)
+
+
+class _Step(_Part, Generic[_Kind]):
+    """What a worker does in one go. It has several cells only if they share their predictions."""
+
+    stage: ClassVar[Stage] = "predict"
+    cells: list[_Kind]
+    sample_count: int
+
+    @property
+    def cell(self) -> _Kind:
+        return self.cells[0]
+
+    @property
+    def suite(self) -> SuitePlan:
+        return self.cell.suite
+
+    @property
+    def resources(self) -> Resources:
+        return self.suite.resources[self.stage]
+
+
+class PredictStep(_Step[CheckpointCell]):
+    """Predict a shard: the rows of a view's bundle from `start` on."""
+
+    view_name: str
+    start: int
+
+
+class EvaluatorStep(_Step[EvaluatorCell]):
+    """Run the user's own evaluator on a whole suite."""
+
+
+class ScoreStep(_Step[ScoredCell]):
+    stage: ClassVar[Stage] = "score"
+
+
+Step = PredictStep | EvaluatorStep | ScoreStep
 
 
 class Plan(msgspec.Struct):
     store: str
-    suites: list[SuitePlan]
-    setups: list[Setup]
-    cells: list[Cell]
-    steps: list[Step]
     retries: int
     stop_after: int
-
-    def resources(self, step: Step) -> Resources:
-        return self.suites[self.cells[step.cells[0]].suite].resources[step.stage]
+    suites: list[SuitePlan] = []
+    setups: list[Setup] = []
+    cells: list[Cell] = []
+    steps: list[Step] = []
 
     def pending(self) -> list[Cell]:
         """The cells that some step works on."""
-        return [self.cells[i] for i in sorted({i for step in self.steps for i in step.cells})]
+        wanted = {cell for step in self.steps for cell in step.cells}
+        return [cell for cell in self.cells if cell in wanted]
+
+    def encode(self) -> bytes:
+        """JSON in which a suite, setup or cell stands once, and elsewhere as its position."""
+        lists = self.suites, self.setups, self.cells
+        position = {part: index for parts in lists for index, part in enumerate(parts)}
+        cells = [
+            replace(cell, **{f: position[getattr(cell, f)] for f in _LINKS if hasattr(cell, f)})
+            for cell in self.cells
+        ]
+        steps = [replace(step, cells=[position[c] for c in step.cells]) for step in self.steps]
+        return msgspec.json.encode(replace(self, cells=cells, steps=steps))
 
     @staticmethod
     def read(path: Path) -> "Plan":
-        return msgspec.json.decode(path.read_bytes(), type=Plan)
+        """Turn the positions back into parts. `convert` keeps a part that is already built."""
+        plain = msgspec.json.decode(path.read_bytes())
+        plain["suites"] = msgspec.convert(plain["suites"], list[SuitePlan], str_keys=True)
+        plain["setups"] = msgspec.convert(plain["setups"], list[Setup])
+        for cell in plain["cells"]:
+            cell |= {name: plain[f"{name}s"][cell[name]] for name in _LINKS if name in cell}
+        plain["cells"] = msgspec.convert(plain["cells"], list[Cell])
+        for step in plain["steps"]:
+            step["cells"] = [plain["cells"][index] for index in step["cells"]]
+        return msgspec.convert(plain, Plan)
+
+
+_LINKS = ("suite", "setup")

@@ -4,22 +4,18 @@ import os
 import pickle
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 from gridrank import atomic
 
-if TYPE_CHECKING:
-    from gridrank.tasks.family import TaskFamily
 
-
-def save(path: Path, task: "TaskFamily") -> None:
+def save(path: Path, task: object) -> None:
     with suppress(Exception):  # another package's family may not pickle, and is then read again
         atomic.write_private(path, pickle.dumps(task, pickle.HIGHEST_PROTOCOL))
 
 
-def load(path: Path) -> "TaskFamily | None":
+def load(path: Path) -> Any:
+    """The task, or None if it has to be read again."""
     with suppress(Exception), path.open("rb") as file:
-        if os.fstat(file.fileno()).st_uid == os.getuid():  # a pickle is code, and stores are shared
-            task: TaskFamily = pickle.load(file)
-            return task
-    return None
+        # A pickle is code, and stores are shared.
+        return pickle.load(file) if os.fstat(file.fileno()).st_uid == os.getuid() else None

@@ -8,11 +8,11 @@ import msgspec
 
 from gridrank._version import __version__
 from gridrank.config.schema import SuiteConfig
-from gridrank.digests import digest_value
+from gridrank.digests import canonical_json
 from gridrank.errors import InputError, some, suggest
 from gridrank.metric import Metric
 from gridrank.suites.digests import manifest_digest, protocol_digest
-from gridrank.suites.format import EVALUATOR, SLUG, OwnSettings, Protocol, Suite, parse_suite
+from gridrank.suites.format import EVALUATOR, SLUG, GridrankSettings, Protocol, Suite, parse_suite
 from gridrank.suites.scores import Evaluator, Evidence, ScoredClasses
 from gridrank.tasks.family import TaskFamily
 
@@ -29,7 +29,7 @@ def slug_of(name: str) -> str:
 
 
 def inline_suite(
-    slug: str, config: SuiteConfig, task: TaskFamily, own: OwnSettings, names: Names
+    slug: str, config: SuiteConfig, task: TaskFamily, own: GridrankSettings, names: Names
 ) -> Suite:
     usual = [metric.key for metric in task.metric_list if not metric.optional]
     keys = config.metrics or usual
@@ -49,7 +49,9 @@ def inline_suite(
     return parse_suite(document, "its protocol")
 
 
-def check_pinned(suite: Suite, config: SuiteConfig, task: TaskFamily, own: OwnSettings) -> None:
+def check_pinned(
+    suite: Suite, config: SuiteConfig, task: TaskFamily, own: GridrankSettings
+) -> None:
     """Refuse a grid whose scores could never rank on the suite."""
     protocol = suite.protocol
     if protocol.evaluator.package != EVALUATOR:
@@ -69,11 +71,11 @@ def check_pinned(suite: Suite, config: SuiteConfig, task: TaskFamily, own: OwnSe
     for spec in protocol.metrics:
         if (direction := _metric(task, spec.key).direction) != spec.direction:
             raise InputError(f"{config.file}: the direction of {spec.key} must be {direction}.")
-    pinned = protocol.own
+    pinned = protocol.gridrank
     for field in ("task", "options", "baseline", "held_out", "transforms", "group_axis"):
         wanted, given = getattr(pinned, field), getattr(own, field)
         unpinned = wanted is None and field in ("task", "options")
-        if not unpinned and digest_value(_numbers(wanted)) != digest_value(_numbers(given)):
+        if not unpinned and canonical_json(_numbers(wanted)) != canonical_json(_numbers(given)):
             raise InputError(
                 f"{config.file} pins {field} to {wanted!r}, and the grid gives {given!r}. "
                 "Make the grid agree, or pin a new version of the suite."
@@ -85,7 +87,7 @@ def evidence(protocol: Protocol, task: TaskFamily, labels: str, names: Names) ->
     whole = all(spec.name in names for spec in protocol.conditions)
     data = {"kind": "external", "manifestSha256": manifest_digest(names)}
     comparable = whole and msgspec.to_builtins(protocol.data)["kind"] == "external"
-    if protocol.own.labels_sha256 not in (None, labels):
+    if protocol.gridrank.labels_sha256 not in (None, labels):
         settings = dict(protocol.settings or {})
         settings[EVALUATOR] = settings[EVALUATOR] | {"labelsSha256": labels}
         protocol = msgspec.structs.replace(protocol, settings=settings)

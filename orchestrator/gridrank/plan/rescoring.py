@@ -1,38 +1,40 @@
-"""Only like ranks with like: when a suite's scoring changes, its other rows must follow."""
+"""Rows rank together only if they were scored alike, so a change reaches other grids' rows too."""
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from gridrank.errors import count, log, some
-from gridrank.plan.cells import declaration
-from gridrank.plan.plan import Cell, SuitePlan
+from gridrank.plan.cells import listing
+from gridrank.plan.plan import RescoredCell, ScoredSuite
 from gridrank.store.folder import Store
 from gridrank.store.journal import History
-from gridrank.store.schema import Declaration
+from gridrank.store.schema import Listing, Model
 
 
-def borrow(
-    at: int, suite: SuitePlan, board: History, own: Sequence[Cell], store: Store
-) -> tuple[list[Cell], list[Declaration]]:
-    """Cells that score other grids' rows again, and the rows that must be carried over unranked."""
-    planned = {cell.declaration.model.key for cell in own}
-    claims = board.claims | {
-        claim: cell.declaration.model.content
-        for cell in own
-        for claim in cell.declaration.model.claims
-    }
-    new_protocol = board.latest.digest != suite.entry.digest
+def other_rows(
+    suite: ScoredSuite, board: History, planned: Sequence[Model], store: Store
+) -> tuple[list[RescoredCell], list[Listing]]:
+    """Of the rows that this grid does not name: those to score again, and those left unranked."""
+    planned_keys = {model.key for model in planned}
+    contents = board.content_by_origin | {o: m.content for m in planned for o in m.origins}
+    new_protocol = board.latest.protocol_digest != suite.entry.protocol_digest
     cells, carried, leaving = [], [], []
     for *_, last in board.current():
-        model = last.model.holding(claims)
-        if model.key in planned or not model.claims or last.suite_key == suite.entry.suite_key:
+        model = replace(last.model, origins=last.model.origins_left(contents))
+        if (
+            model.key in planned_keys
+            or not model.origins
+            or last.suite_key == suite.entry.suite_key
+        ):
             continue
-        if last.samples != suite.samples:
+        if last.rows_key != suite.rows_key:
             leaving += [model.label] * new_protocol
         elif _can_be_scored(last, suite, store):
-            again = declaration(suite, model, last.predictions, last.images)
-            cells.append(Cell(at, again, borrowed=True))
+            again = listing(suite, model, last.prediction_keys, last.images_key)
+            cells.append(RescoredCell(again, suite))
         elif new_protocol:
-            carried.append(Declaration(model, last.suite_key, last.evaluation, images=last.images))
+            carried.append(Listing(model, last.suite_key, last.evaluation_key, {}, last.images_key))
     if leaving:
         log.warning(
             f"{suite.record.suite.reference} has changed, so {count(len(leaving), 'model')} "
@@ -41,12 +43,12 @@ def borrow(
     return cells, carried
 
 
-def _can_be_scored(last: Declaration, suite: SuitePlan, store: Store) -> bool:
-    earlier = store.evaluation(last.evaluation)
+def _can_be_scored(last: Listing, suite: ScoredSuite, store: Store) -> bool:
+    earlier = store.evaluation(last.evaluation_key)
     return (
-        (last.images is None or suite.entry.images in (None, last.images))
+        (last.images_key is None or suite.entry.images_key in (None, last.images_key))
         and earlier is not None
         and earlier.verdict.state == "eligible"
-        and bool(last.predictions)
-        and all(store.bundle(key) for key in last.predictions.values())
+        and bool(last.prediction_keys)
+        and all(store.bundle(key) for key in last.prediction_keys.values())
     )

@@ -3,7 +3,15 @@
 import math
 from collections.abc import Iterable
 
-from gridrank.plan.plan import Cell, Plan, Step
+from gridrank.plan.plan import (
+    Cell,
+    CheckpointCell,
+    EvaluatorCell,
+    EvaluatorStep,
+    PredictStep,
+    ScoreStep,
+    Step,
+)
 from gridrank.store.folder import Store
 from gridrank.store.shards import Shards
 
@@ -11,41 +19,37 @@ _SHARD_SAMPLES = (8, 500)
 _SHARDS_PER_WORKER = 4
 
 
-def missing_steps(plan: Plan, cells: Iterable[int], store: Store, workers: int) -> list[Step]:
-    """Prediction steps, then scoring steps, each in the order of `cells`."""
-    users: dict[str, tuple[str, list[int]]] = {}
-    steps = []
-    for at in cells:
-        cell = plan.cells[at]
-        samples = sum(plan.suites[cell.suite].sizes.values())
-        reports = cell.setup is not None and plan.setups[cell.setup].predictor.returns_scores
-        steps.append(Step("predict" if reports else "score", [at], samples))
-        for view, key in cell.declaration.predictions.items() if cell.checkpoint else ():
-            users.setdefault(key, (view, []))[1].append(at)
+def missing_steps(cells: Iterable[Cell], store: Store, workers: int) -> list[Step]:
+    """The shards to predict, and then each cell's last step, in the order of `cells`."""
+    by_prediction_key: dict[str, tuple[str, list[CheckpointCell]]] = {}
+    last_steps: list[Step] = []
+    for cell in cells:
+        sample_count = sum(view.sample_count for view in cell.suite.views.values())
+        if isinstance(cell, EvaluatorCell):
+            last_steps.append(EvaluatorStep([cell], sample_count))
+        else:
+            last_steps.append(ScoreStep([cell], sample_count))
+        if isinstance(cell, CheckpointCell):
+            for view, key in cell.listing.prediction_keys.items():
+                by_prediction_key.setdefault(key, (view, []))[1].append(cell)
 
     gaps = [
         (view, sharing, gap)
-        for key, (view, sharing) in users.items()
+        for key, (view, sharing) in by_prediction_key.items()
         if store.bundle(key) is None
-        for gap in Shards(store.layout, key).gaps(0, _size(plan, plan.cells[sharing[0]], view))
+        for gap in Shards(store.layout, key).gaps(0, sharing[0].suite.views[view].sample_count)
     ]
     total = sum(stop - start for *_, (start, stop) in gaps)
     least, most = _SHARD_SAMPLES
     usual = min(max(math.ceil(total / workers / _SHARDS_PER_WORKER), least), most)
-    shards = []
+    shards: list[Step] = []
     for view, sharing, (start, stop) in gaps:
-        setup = plan.setups[plan.cells[sharing[0]].setup or 0]
-        batches = math.ceil(usual / setup.batch_size)
+        setup = sharing[0].setup
+        whole_batches = math.ceil(usual / setup.batch_size) * setup.batch_size
         # A command pays its start-up for every shard, so it is split only on request.
-        size = setup.shard_size or (
-            stop if setup.predictor.is_command else batches * setup.batch_size
-        )
+        size = setup.shard_size or (stop if setup.predictor.is_command else whole_batches)
         shards += [
-            Step("predict", sharing, min(size, stop - first), view, first)
+            PredictStep(sharing, min(size, stop - first), view, first)
             for first in range(start, stop, size)
         ]
-    return shards + steps
-
-
-def _size(plan: Plan, cell: Cell, view: str) -> int:
-    return plan.suites[cell.suite].sizes[view]
+    return shards + last_steps

@@ -1,25 +1,27 @@
-"""Join one suite of a grid to its data: conditions, protocol, evidence and inputs."""
+"""Join one suite of a grid to its data: conditions, protocol, views and sample files."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
 from typing import Any, get_args
 
 import msgspec
 
 from gridrank.config.schema import Grid, Stage
-from gridrank.digests import digest_value
 from gridrank.errors import InputError, log, some, suggest
-from gridrank.plan import conditions, protocol
-from gridrank.plan.conditions import Member
-from gridrank.plan.plan import SuitePlan
-from gridrank.samples.files import find_inputs
-from gridrank.samples.transforms import HELD_OUT_CORRUPTIONS
+from gridrank.plan import conditions, keys, protocol
+from gridrank.plan.conditions import DraftCondition, Drafts, draft_of
+from gridrank.plan.plan import EvaluatorSuite, ScoredSuite, ViewPlan
+from gridrank.samples.corruptions import HELD_OUT_CORRUPTIONS
+from gridrank.samples.files import SampleFile, find_sample_files
+from gridrank.samples.views import CLEAN, View
 from gridrank.statistics.spread import SCHEME
 from gridrank.store.digest_cache import DigestCache
 from gridrank.store.layout import Layout
-from gridrank.store.schema import CLEAN, BoardEntry, Condition, Scoring, SuiteRecord, samples_of
+from gridrank.store.schema import BoardEntry, Condition, Scoring, SuiteRecord, samples_of
 from gridrank.suites.digests import protocol_digest
-from gridrank.suites.format import OwnSettings, Suite, read_suite
+from gridrank.suites.format import GridrankSettings, Suite, read_suite
 from gridrank.suites.verdict import Reason, evidence_mismatches
 from gridrank.tasks.family import TaskFamily
 from gridrank.tasks.registry import family_class, open_task
@@ -30,184 +32,173 @@ class SuitePlanner:
         self._grid, self._name, self._layout, self._digests = grid, name, layout, digests
         self._config = config = grid.config.suites[name]
         self._pinned = read_suite(grid.path(config.file)) if config.file else None
-        self._truth_file: str | None = None
-        self.task: TaskFamily | None = None
-        """The ground truth, once it has been read."""
+        self._images = grid.path(config.images) if config.images else None
         self._transformed = conditions.transformed(grid, name)
+        self._ground_truth_digest: str | None = None
+
+    @cached_property
+    def task(self) -> TaskFamily:
+        """The ground truth. Its digest is taken first, so that a later edit cannot be missed."""
+        config, pinned = self._config, self._pinned and self._pinned.protocol
+        name = config.task or (pinned and (pinned.gridrank.task or pinned.task))
+        if not name or not config.ground_truth:
+            raise InputError("It needs a `task` and a `ground_truth`.")
+        known = family_class(name).Options.__struct_fields__
+        inherited = (pinned and pinned.gridrank.options) or {}
+        options = {key: value for key, value in inherited.items() if key in known}
+        path = self._grid.path(config.ground_truth)
+        self._ground_truth_digest = self._digests.content(path) if path.is_file() else None
+        return open_task(name, path, options | config.options)
 
     def plan(
-        self, *, predicts: bool, per_condition: Sequence[str] = (), afresh: bool = False
-    ) -> SuitePlan:
-        """`per_condition` names the conditions for which some model has a file of its own.
+        self, *, predicts: bool, file_conditions: Sequence[str] = (), afresh: bool = False
+    ) -> ScoredSuite:
+        """`file_conditions` are those for which some model has a separate prediction file.
 
         With `afresh`, a pinned suite gives only its metrics, and the data gives the rest.
         """
-        task = self.open_task()
-        config, limit = self._config, self._grid.config.limit
+        task, config, limit = self.task, self._config, self._grid.config.limit
         axes, manifest_axes = conditions.read_axes(self._grid, config, task)
         subsets = conditions.subsets(self._grid, config, task, axes, self._pinned is not None)
-        members = self._members(task, subsets, per_condition)
-        own = self._own_settings(task, members)
+        drafts = self._drafts(subsets, file_conditions)
+        settings = self._settings(drafts)
         if self._pinned and not afresh:
-            protocol.check_pinned(self._pinned, config, task, own)
-            members = self._declared(self._pinned, members)
-        if limit:
-            members = {
-                name: replace(
-                    conditions.everything(task, member.samples[:limit]), views=member.views
-                )
-                for name, member in members.items()
-            }
-        names = {n: m.names for n, m in members.items() if n not in (own.baseline, *own.held_out)}
+            protocol.check_pinned(self._pinned, config, task, settings)
+            drafts = self._in_pinned_suite(self._pinned, drafts)
+        for name, draft in drafts.items() if limit else ():
+            drafts[name] = replace(draft_of(task, draft.samples[:limit]), views=draft.views)
+        uncounted = (settings.baseline, *settings.held_out)
+        names = {name: draft.names for name, draft in drafts.items() if name not in uncounted}
         if not names:
             raise InputError("No counted condition has any sample. Check its conditions.")
-        suite = self._suite(task, own, names, afresh)
-        if (
-            suite.protocol.aggregation == "pooled"
-            and len({(*members[n].views,) for n in names}) > 1
-        ):
+        suite, planned = self._suite(settings, names, afresh), conditions.finished(drafts)
+        counted_views = {tuple(c.views) for c in planned if c.name in names}
+        if suite.protocol.aggregation == "pooled" and len(counted_views) > 1:
             raise InputError(
                 "`pooled` needs conditions that are subsets of one set of predictions."
             )
 
-        labels = str(own.labels_sha256)
-        clean = _union([m for m in members.values() if CLEAN in m.views])
+        labels_digest = str(settings.labels_sha256)
+        evidence = protocol.evidence(suite.protocol, task, labels_digest, names)
+        clean = samples_of(c for c in planned if CLEAN in c.views).tolist()
         scoring = Scoring(
             task=task.name,
             options=msgspec.to_builtins(task.options, str_keys=True),
             kernel_version=task.version,
-            labels=labels,
-            conditions=conditions.conditions_of(members),
-            evidence=protocol.evidence(suite.protocol, task, labels, names),
+            labels_digest=labels_digest,
+            conditions=planned,
+            # Each evaluation names our version, but no key does: an upgrade alone rescores nothing.
+            evidence=msgspec.structs.replace(evidence, evaluator=None),
             resamples=self._grid.config.resamples,
             resampling_scheme=SCHEME if self._grid.config.resamples else 0,
             slices=conditions.slices(axes, manifest_axes, config, clean) if clean else {},
             groups=conditions.groups(axes, config, task),
             class_names=list(task.classes.values()),
         )
-        mismatches = list(evidence_mismatches(suite.protocol, scoring.evidence))
-        self._warn_of(suite, mismatches, members)
-        # The evaluator's version is stamped on each evaluation: an upgrade alone rescores nothing.
-        evidence = msgspec.structs.replace(scoring.evidence, evaluator=None)
-        record = SuiteRecord(suite, msgspec.structs.replace(scoring, evidence=evidence))
-        whole = suite.protocol.roles.keys() <= members.keys()
-        return self._bind(record, task, predicts, standard=whole and not mismatches)
+        mismatches = list(evidence_mismatches(suite.protocol, evidence))
+        self._warn_of(suite, mismatches, drafts)
+        standard = not mismatches and suite.protocol.roles.keys() <= drafts.keys()
+        return self._with_inputs(suite, scoring, conditions.views_of(drafts), predicts, standard)
 
-    def plan_reported(self) -> SuitePlan:
-        """For an evaluator that brings its own scores, and perhaps its own labels."""
+    def for_evaluator(self) -> EvaluatorSuite:
+        """For a command that brings its own scores, and perhaps its own labels."""
         if self._transformed or self._grid.config.limit:
             raise InputError("A command that returns scores cannot take transforms or `limit`.")
         if self._pinned is None:
-            plan = self.plan(predicts=True)
-            record = SuiteRecord(plan.record.suite)
-            plan.record, plan.entry = record, self._entry(record)
-            return plan
-        labels = None
+            inline = self.plan(predicts=True)
+            return EvaluatorSuite(
+                **self._common(SuiteRecord(inline.record.suite)),
+                views=inline.views,
+                files=inline.files,
+                conditions=inline.scoring.conditions,
+                classes_key=inline.classes_key,
+                rows_key=inline.rows_key,
+            )
+        labels_digest = None
         if self._config.ground_truth:
-            task = self.open_task()
-            labels = task.labels_digest(self._digests.files)
+            task = self.task
+            labels_digest = task.labels_digest(self._digests.files)
             axes, _ = conditions.read_axes(self._grid, self._config, task)
             subsets = conditions.subsets(self._grid, self._config, task, axes, pinned=True)
-            listed = conditions.conditions_of(self._members(task, subsets, ()))
-            ids, files = task.ids, task.file_names or task.ids
+            planned = conditions.finished(self._drafts(subsets, ()))
+            files = self._files(self._images, planned, task.ids, task.file_names)
         else:
             lists = conditions.read_splits(self._grid, self._config, pinned=True)
-            ids = files = sorted({name for names in lists.values() for name in names})
-            at = {name: position for position, name in enumerate(ids)}
-            listed = [
-                Condition(c, [at[n] for n in names], len(names)) for c, names in lists.items()
-            ]
-        samples = {i: (ids[i], files[i]) for i in samples_of(listed).tolist()}
-        images = self._grid.path(self._config.images) if self._config.images else None
-        inputs = find_inputs(images, samples, self._digests.files)
-        given = digest_value([(i.id, i.sha256) for i in inputs.values()], listed, labels)
-        record = SuiteRecord(self._pinned)
-        plan = self._new_plan(record, self._entry(record), listed)
-        plan.views, plan.sizes, plan.inputs = {CLEAN: given}, {CLEAN: len(inputs) or 1}, inputs
-        return plan
+            ids = sorted({name for names in lists.values() for name in names})
+            position = {name: index for index, name in enumerate(ids)}
+            planned = [Condition(c, [position[n] for n in lists[c]], len(lists[c])) for c in lists]
+            files = self._files(self._images, planned, ids, None)
+        key = keys.evaluator_view_key(files.values(), planned, labels_digest)
+        views, common = (
+            {CLEAN: ViewPlan(View(), key, len(files) or 1)},
+            self._common(SuiteRecord(self._pinned)),
+        )
+        return EvaluatorSuite(**common, views=views, files=files, conditions=planned)
 
-    def open_task(self) -> TaskFamily:
-        config, pinned = self._config, self._pinned and self._pinned.protocol
-        name = config.task or (pinned and (pinned.own.task or pinned.task))
-        if not name or not config.ground_truth:
-            raise InputError("It needs a `task` and a `ground_truth`.")
-        known = family_class(name).Options.__struct_fields__
-        inherited = (pinned and pinned.own.options) or {}
-        options = {key: value for key, value in inherited.items() if key in known}
-        path = self._grid.path(config.ground_truth)
-        self._truth_file = self._digests.content(path) if path.is_file() else None
-        self.task = open_task(name, path, options | config.options)
-        return self.task
-
-    def _members(
-        self, task: TaskFamily, subsets: dict[str, Member] | None, per_condition: Sequence[str]
-    ) -> dict[str, Member]:
+    def _drafts(self, subsets: Drafts | None, file_conditions: Sequence[str]) -> Drafts:
+        everything = draft_of(self.task)
         if subsets is not None:
-            members = subsets
-            overlapping = sum(len(m.samples) for m in subsets.values()) > len(
-                _union([*subsets.values()])
-            )
-            if per_condition and overlapping:  # their files may disagree on a shared sample
-                members = {name: replace(member, views=[name]) for name, member in subsets.items()}
+            drafts = subsets
+            overlap = sum(len(d.samples) for d in drafts.values()) > len(_union(drafts.values()))
+            if file_conditions and overlap:  # their files may disagree on a shared sample
+                drafts = {name: replace(d, views=[View(name)]) for name, d in drafts.items()}
         elif self._transformed:
-            members = {CLEAN: conditions.everything(task)}
-        elif per_condition:
-            names = self._pinned.protocol.roles if self._pinned else per_condition
-            members = {name: replace(conditions.everything(task), views=[name]) for name in names}
+            drafts = {CLEAN: everything}
+        elif file_conditions:
+            names = self._pinned.protocol.roles if self._pinned else file_conditions
+            drafts = {name: replace(everything, views=[View(name)]) for name in names}
         else:
-            listed = self._pinned.protocol.conditions if self._pinned else []
-            name = listed[0].name if len(listed) == 1 else conditions.WHOLE
-            members = {name: conditions.everything(task)}
-        whole = conditions.everything(task, _union(list(members.values())))
+            pinned = self._pinned.protocol.conditions if self._pinned else []
+            drafts = {pinned[0].name if len(pinned) == 1 else conditions.WHOLE: everything}
+        scored = draft_of(self.task, _union(drafts.values()))
         for name, transformed in self._transformed.items():
-            if name in members:
+            if name in drafts:
                 raise InputError(f"The condition {name!r} is a subset and a transform. Rename one.")
-            members[name] = replace(whole, views=list(transformed.views))
-        return members
+            drafts[name] = replace(scored, views=transformed.views)
+        return drafts
 
-    def _own_settings(self, task: TaskFamily, members: dict[str, Member]) -> OwnSettings:
-        config, pinned = self._config, self._pinned.protocol.own if self._pinned else OwnSettings()
-        usual_baseline = CLEAN if CLEAN in members and self._transformed else None
+    def _settings(self, drafts: Drafts) -> GridrankSettings:
+        config = self._config
+        pinned = self._pinned.protocol.gridrank if self._pinned else GridrankSettings()
+        usual_baseline = CLEAN if CLEAN in drafts and self._transformed else None
         usual_held_out = [name for name in HELD_OUT_CORRUPTIONS if name in self._transformed]
         if set(usual_held_out) == set(self._transformed):
             usual_held_out = []
         for name in filter(None, [config.baseline, *config.held_out]):
-            if name not in members and not self._pinned:
-                raise InputError(f"There is no condition {name!r}. {suggest(name, members)}")
-        return OwnSettings(
-            task=task.name,
-            options=task.settings(),
-            labels_sha256=task.labels_digest(self._digests.files),
+            if name not in drafts and not self._pinned:
+                raise InputError(f"There is no condition {name!r}. {suggest(name, drafts)}")
+        return GridrankSettings(
+            task=self.task.name,
+            options=self.task.settings(),
+            labels_sha256=self.task.labels_digest(self._digests.files),
             baseline=config.baseline or pinned.baseline or usual_baseline,
             held_out=config.held_out or pinned.held_out or usual_held_out,
-            transforms={name: own.description for name, own in self._transformed.items()},
+            transforms={name: c.description for name, c in self._transformed.items()},
             group_axis=config.group_axis,
         )
 
-    def _declared(self, suite: Suite, members: dict[str, Member]) -> dict[str, Member]:
+    def _in_pinned_suite(self, suite: Suite, drafts: Drafts) -> Drafts:
         roles = suite.protocol.roles
-        if not members.keys() & roles.keys():
+        if not drafts.keys() & roles.keys():
             raise InputError(
                 f"{self._config.file} has the conditions {some(roles)}, and the grid gives "
-                f"{some(members) or 'none'}. Give them as `splits` or by a `condition_axis`."
+                f"{some(drafts) or 'none'}. Give them as `splits` or by a `condition_axis`."
             )
-        if extra := [name for name in members if name not in roles]:
+        if extra := [name for name in drafts if name not in roles]:
             log.warning(f"{self._config.file} has no condition {some(extra)}, so it is left out.")
-        return {name: members[name] for name in roles if name in members}
+        return {name: drafts[name] for name in roles if name in drafts}
 
-    def _suite(
-        self, task: TaskFamily, own: OwnSettings, names: protocol.Names, afresh: bool
-    ) -> Suite:
+    def _suite(self, settings: GridrankSettings, names: protocol.Names, afresh: bool) -> Suite:
         pinned, limit = self._pinned, self._grid.config.limit
         if pinned and not limit and not afresh:
             return pinned
         config, slug = self._config, pinned.slug if pinned else protocol.slug_of(self._name)
         if pinned:
-            keys = [spec.key for spec in pinned.protocol.metrics]
-            config = replace(config, headline=pinned.protocol.headline.key, metrics=keys)
+            metrics = [spec.key for spec in pinned.protocol.metrics]
+            config = replace(config, headline=pinned.protocol.headline.key, metrics=metrics)
             config.aggregation = pinned.protocol.aggregation
         slug = f"{slug[:48]}-limit-{limit}" if limit else slug
-        suite = protocol.inline_suite(slug, config, task, own, names)
+        suite = protocol.inline_suite(slug, config, self.task, settings, names)
         if pinned and afresh:
             changed = protocol_digest(suite.protocol) != protocol_digest(pinned.protocol)
             return msgspec.structs.replace(
@@ -215,87 +206,79 @@ class SuitePlanner:
             )
         return suite
 
-    def _warn_of(self, suite: Suite, mismatches: list[Reason], members: dict[str, Member]) -> None:
+    def _warn_of(self, suite: Suite, mismatches: list[Reason], drafts: Drafts) -> None:
         if mismatches:
             counts = [
                 f" {spec.name!r} has {found} samples, not {spec.sample_count}."
                 for spec in suite.protocol.conditions
-                if spec.name in members
-                and (found := len(members[spec.name].names)) != spec.sample_count
+                if spec.name in drafts
+                and (found := len(drafts[spec.name].names)) != spec.sample_count
             ]
             log.warning(
                 f"The data is not what {self._config.file} pins: {', '.join(map(str, mismatches))}."
                 f"{''.join(counts[:3])} Its scores will be stored as incompatible, and not ranked. "
                 "If the change is meant, pin it with `gridrank suites freeze`."
             )
-        if absent := [spec.name for spec in suite.protocol.conditions if spec.name not in members]:
+        if absent := [spec.name for spec in suite.protocol.conditions if spec.name not in drafts]:
             log.warning(f"{suite.reference} has no samples for {some(absent)}: no row will rank.")
 
-    def _bind(
-        self, record: SuiteRecord, task: TaskFamily, predicts: bool, standard: bool
-    ) -> SuitePlan:
-        assert record.scoring is not None
-        listed = record.scoring.conditions
-        plan = self._new_plan(record, self._entry(record), listed)
-        plan.classes = digest_value(task.name, task.classes)
-        plan.transforms = {v: t for own in self._transformed.values() for v, t in own.views.items()}
-        given: dict[str, Any] = {}
+    def _with_inputs(
+        self, suite: Suite, scoring: Scoring, views: dict[str, View], predicts: bool, standard: bool
+    ) -> ScoredSuite:
+        """Find the samples' files, and work out the keys of what a model is given."""
+        task, images = self.task, self._images or self.task.images
+        files, fields, images_key = {}, list[Any](), None
         if predicts:
-            images = self._grid.path(self._config.images) if self._config.images else task.images
-            if images is None and (task.file_names or plan.transforms):
+            if images is None and (task.file_names or self._transformed):
                 raise InputError("A predictor needs `images`: the folder that holds the samples.")
-            files = task.file_names or task.ids
-            samples = {i: (task.ids[i], files[i]) for i in samples_of(listed).tolist()}
-            plan.inputs = find_inputs(images, samples, self._digests.files)
-            rows = task.fields.take(list(samples)).to_pylist() if task.fields is not None else []
-            given["files"] = [i.sha256 for i in plan.inputs.values()]
-            given["fields"] = rows if any(rows) else None
-        samples_given, layout = (
-            digest_value(given),
-            digest_value(task.layout(), task.rows_per_group),
-        )
-        rows_by_view = {}
-        for view, users in record.scoring.views().items():
-            own, transform = samples_of(users).tolist(), plan.transforms.get(view)
-            ids = digest_value([task.ids[sample] for sample in own])
-            rows_by_view[view] = ids, transform.settings if transform else 0
-            identity = transform.identity if transform else None
-            plan.views[view] = digest_value(ids, samples_given, identity, layout)
-            plan.sizes[view] = len(own)
-        plan.samples = digest_value(rows_by_view, layout)
-        code = sorted(transform.identity for transform in plan.transforms.values())
-        plan.entry = msgspec.structs.replace(
-            plan.entry,
-            standard=standard,
-            images=digest_value(given["files"], code) if predicts else None,
-            ground_truth=self._layout.relative(task.ground_truth),
-        )
-        return plan
-
-    def _entry(self, record: SuiteRecord) -> BoardEntry:
-        suite, trial = record.suite, bool(self._grid.config.limit)
-        digest, pinned = protocol_digest(suite.protocol), self._pinned is not None and not trial
-        return BoardEntry(suite.slug, suite.version, digest, record.key, [], pinned, trial)
-
-    def _new_plan(
-        self, record: SuiteRecord, entry: BoardEntry, listed: list[Condition]
-    ) -> SuitePlan:
-        config, executor = self._config, self._grid.config.executor
-        shown = {k: v for k, v in self._grid.shown["suites"][self._name].items() if v}
-        return SuitePlan(
-            record=record,
-            entry=entry,
-            conditions=listed,
-            ground_truth=config.ground_truth and str(self._grid.path(config.ground_truth)),
-            views={},
-            sizes={},
-            truth_file=self._truth_file,
-            resources={
-                s: executor.of(s).overridden_by(config.resources.of(s)) for s in get_args(Stage)
+            files = self._files(images, scoring.conditions, task.ids, task.file_names)
+            fields = task.fields.take(list(files)).to_pylist() if task.fields is not None else []
+            transformed = (view for c in self._transformed.values() for view in c.views)
+            images_key = keys.images_key(files.values(), transformed)
+        inputs_key = keys.inputs_key(files.values() if predicts else None, fields)
+        rows = [(views[name], samples_of(c).tolist()) for name, c in scoring.views().items()]
+        ground_truth = self._layout.relative(task.ground_truth)
+        entry = {"standard": standard, "images_key": images_key, "ground_truth": ground_truth}
+        return ScoredSuite(
+            **self._common(SuiteRecord(suite, scoring), **entry),
+            views={
+                view.name: ViewPlan(
+                    view, keys.view_key(task, samples, view, inputs_key), len(samples)
+                )
+                for view, samples in rows
             },
-            shown={k: v for k, v in shown.items() if k not in ("resources", "predictions")},
+            files=files,
+            classes_key=keys.classes_key(task),
+            rows_key=keys.rows_key(task, rows),
+            ground_truth=str(task.ground_truth),
+            ground_truth_digest=self._ground_truth_digest,
         )
 
+    def _files(
+        self, images: Path | None, planned: list[Condition], ids: list[str], names: list[str] | None
+    ) -> dict[int, SampleFile]:
+        samples = {i: (ids[i], (names or ids)[i]) for i in samples_of(planned).tolist()}
+        return find_sample_files(images, samples, self._digests.files)
 
-def _union(parts: Sequence[Member]) -> list[int]:
-    return sorted({sample for part in parts for sample in part.samples})
+    def _common(self, record: SuiteRecord, **entry: Any) -> dict[str, Any]:
+        """The fields that both kinds of suite fill alike. `entry` adds to the journal's entry."""
+        suite, executor, trial = (
+            record.suite,
+            self._grid.config.executor,
+            bool(self._grid.config.limit),
+        )
+        entry |= {"trial": trial, "pinned": self._pinned is not None and not trial}
+        digest, key = protocol_digest(suite.protocol), keys.suite_key(record)
+        shown, asked = self._grid.shown["suites"][self._name], self._config.resources
+        return {
+            "record": record,
+            "entry": BoardEntry(suite.slug, suite.version, digest, key, [], **entry),
+            "resources": {s: executor.of(s).overridden_by(asked.of(s)) for s in get_args(Stage)},
+            "shown": {
+                k: v for k, v in shown.items() if v and k not in ("resources", "predictions")
+            },
+        }
+
+
+def _union(drafts: Iterable[DraftCondition]) -> list[int]:
+    return sorted({sample for draft in drafts for sample in draft.samples})

@@ -3,13 +3,13 @@
 import copy
 import itertools
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from gridrank.errors import InputError, log, some
-from gridrank.models.build import Predictor
-from gridrank.samples.loader import Sample
+from gridrank.samples.sample import Sample
 
+Predictor = Callable[[list[Sample]], Sequence[Mapping[str, Any]]]
 Outputs = list[dict[str, Any]]
 
 

@@ -10,8 +10,7 @@ import msgspec
 
 from gridrank.errors import InputError, import_extra
 from gridrank.predictors.outputs import Tensor
-from gridrank.samples.loader import Sample
-from gridrank.samples.transforms import Image
+from gridrank.samples.sample import Image, Sample
 
 Pixels = Annotated[int, msgspec.Meta(ge=1)]
 Inputs = dict[str, Tensor]

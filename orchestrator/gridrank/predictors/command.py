@@ -18,7 +18,7 @@ _PLACEHOLDER = re.compile(r"\{(checkpoint|suite|samples|output|device)\}")
 _SUITE, _SAMPLES, _OUTPUT = "suite.json", "samples.jsonl", "output.json"
 
 
-class Listed(msgspec.Struct, omit_defaults=True):
+class ListedSample(msgspec.Struct, omit_defaults=True):
     """One line of the sample list."""
 
     id: str
@@ -64,7 +64,9 @@ class Command:
         if "/" in output or output in ("", ".", "..", _SUITE, _SAMPLES):
             raise InputError(f"output is {output!r}. Give a plain name, such as output.parquet.")
 
-    def run(self, folder: Path, grid_folder: Path, suite: bytes, samples: list[Listed]) -> Path:
+    def run(
+        self, folder: Path, grid_folder: Path, suite: bytes, samples: list[ListedSample]
+    ) -> Path:
         """Run in `folder`, and return the path of what the command wrote."""
         paths = {"suite": _SUITE, "samples": _SAMPLES, "output": self._output}
         values = self._values | {name: str(folder / path) for name, path in paths.items()}

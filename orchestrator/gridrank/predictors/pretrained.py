@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from gridrank.errors import InputError, import_extra, some
-from gridrank.models.build import SuiteInfo
+from gridrank.models.predictor import SuiteInfo
 from gridrank.predictors.base import Inputs, Pixels, TorchPredictor, image_of, require, size_of
 from gridrank.predictors.labels import Labels, match_labels
 from gridrank.predictors.outputs import Relabelling
 from gridrank.readers import limits
 from gridrank.readers.documents import read_json
-from gridrank.samples.loader import Sample
+from gridrank.samples.sample import Sample
 
 _EXTRA = "transformers"
 _AS_DATA = {"local_files_only": True, "trust_remote_code": False}

@@ -11,13 +11,14 @@ import msgspec
 import numpy as np
 
 from gridrank.errors import InputError, count, log, some
-from gridrank.models.build import SuiteInfo, check_arguments
+from gridrank.models.predictor import SuiteInfo
 from gridrank.predictors import outputs
 from gridrank.predictors.base import Inputs, Pixels, TorchPredictor, image_of, require, size_of
 from gridrank.predictors.labels import Labels, match_labels
 from gridrank.predictors.outputs import Relabelling, Tensor
 from gridrank.predictors.weights import load_weights
-from gridrank.samples.loader import Sample
+from gridrank.samples.sample import Sample
+from gridrank.usercode.check import check_arguments
 from gridrank.usercode.modules import TARGET
 
 _EXTRA = "torch"

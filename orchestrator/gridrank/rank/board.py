@@ -7,7 +7,7 @@ from typing import Literal
 from gridrank.metric import Metric
 from gridrank.statistics.inference import RankRange
 from gridrank.statistics.spread import Hardest
-from gridrank.store.schema import Declaration, Evaluation, Model
+from gridrank.store.schema import Evaluation, Listing, Model
 from gridrank.suites.format import Role, Suite
 from gridrank.suites.verdict import Reason, State
 
@@ -20,7 +20,7 @@ class Entry:
     """A ranked model. Every number is of the board's metric, and None where it is undefined."""
 
     label: str
-    declaration: Declaration
+    listing: Listing
     evaluation: Evaluation
     value: float
     conditions: dict[str, float | None]
@@ -39,7 +39,7 @@ class Entry:
 
     @property
     def model(self) -> Model:
-        return self.declaration.model
+        return self.listing.model
 
     @property
     def rpc(self) -> float | None:

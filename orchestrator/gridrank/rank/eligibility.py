@@ -1,4 +1,4 @@
-"""Choose the attempt that stands for a row: the latest that is eligible and like the others."""
+"""Choose the evaluation that stands for a row: the latest that is eligible and like the others."""
 
 import functools
 import re
@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from gridrank.rank.board import Unranked
 from gridrank.store.folder import Store
 from gridrank.store.journal import History, Journal
-from gridrank.store.schema import Declaration, Evaluation, Scoring
+from gridrank.store.schema import Evaluation, Listing, Scoring
 from gridrank.suites.digests import protocol_digest
 from gridrank.suites.verdict import Reason
 
 _ASPECTS: dict[str, Callable[[Scoring], object]] = {
-    "labels-differ": lambda scoring: scoring.labels,
+    "labels-differ": lambda scoring: scoring.labels_digest,
     "samples-differ": lambda scoring: [(c.name, c.samples) for c in scoring.conditions],
     "kernel-differs": lambda scoring: (scoring.task, scoring.kernel_version, scoring.options),
     "resampling-differs": lambda s: (s.resamples, s.resampling_scheme, s.groups),
@@ -22,41 +22,37 @@ _ASPECTS: dict[str, Callable[[Scoring], object]] = {
 
 @dataclass
 class Chosen:
-    declaration: Declaration
+    listing: Listing
     evaluation: Evaluation
     outdated: bool
 
 
-class Attempts:
+class Eligibility:
     def __init__(self, store: Store, journal: Journal) -> None:
         self._store, self._journal = store, journal
         self.suite = functools.cache(store.suite)
 
-    def choose(self, history: History, attempts: Sequence[Declaration]) -> Chosen | None:
-        superseding, withdrawn = 0, set()
-        for declaration in reversed(attempts):
-            evaluation = self._store.evaluation(key := declaration.evaluation)
-            eligible = evaluation is not None and evaluation.verdict.state == "eligible"
-            if (
-                evaluation
-                and eligible
-                and key not in withdrawn
-                and not self._unlike(history, declaration)
-            ):
-                if not superseding:
-                    return Chosen(declaration, evaluation, declaration is not attempts[-1])
-                superseding -= 1
-                withdrawn.add(key)
-            superseding += declaration.supersedes
+    def choose(self, history: History, listings: Sequence[Listing]) -> Chosen | None:
+        """`listings` are one model's, oldest first."""
+        to_supersede, superseded = 0, set()
+        for listing in reversed(listings):
+            evaluation = self._store.evaluation(key := listing.evaluation_key)
+            usable = evaluation and evaluation.verdict.state == "eligible" and key not in superseded
+            if evaluation and usable and not self._unlike(history, listing):
+                if not to_supersede:
+                    return Chosen(listing, evaluation, outdated=listing is not listings[-1])
+                to_supersede -= 1
+                superseded.add(key)
+            to_supersede += listing.supersedes
         return None
 
-    def why_not(self, history: History, latest: Declaration, label: str) -> Unranked:
-        if evaluation := self._store.evaluation(latest.evaluation):
+    def why_not(self, history: History, latest: Listing, label: str) -> Unranked:
+        if evaluation := self._store.evaluation(latest.evaluation_key):
             verdict = evaluation.verdict
             if verdict.state == "eligible":
                 return Unranked(label, latest.model, "incompatible", self._unlike(history, latest))
             return Unranked(label, latest.model, verdict.state, verdict.reasons)
-        failure = self._journal.failures.get(latest.evaluation)
+        failure = self._journal.failures.get(latest.evaluation_key)
         if failure is None:
             return Unranked(label, latest.model, "incomplete", [Reason("not-evaluated")])
         cause = re.sub(r"(?<![\w.])/(?:[^/\n:'\"]+/)+", "", failure.error.partition("\n")[0])
@@ -64,13 +60,13 @@ class Attempts:
         reasons = [Reason("evaluation-failed", cause[:300])]
         return Unranked(label, latest.model, "incomplete", reasons, failure.error, log)
 
-    def _unlike(self, history: History, declaration: Declaration) -> list[Reason]:
-        """How the attempt differs from the way that the suite was last scored."""
+    def _unlike(self, history: History, listing: Listing) -> list[Reason]:
+        """The ways in which the listing was not scored as the board's standard says."""
         reasons = []
-        if declaration.images and history.images and declaration.images != history.images:
+        if listing.images_key and history.images_key and listing.images_key != history.images_key:
             reasons.append(Reason("images-differ"))
-        if history.standard and declaration.suite_key != history.standard.suite_key:
-            records = self.suite(declaration.suite_key), self.suite(history.standard.suite_key)
+        if history.standard and listing.suite_key != history.standard.suite_key:
+            records = self.suite(listing.suite_key), self.suite(history.standard.suite_key)
             own, standard = (record.scoring if record else None for record in records)
             if own and standard:
                 reasons += [
@@ -78,10 +74,7 @@ class Attempts:
                     for code, aspect in _ASPECTS.items()
                     if aspect(own) != aspect(standard)
                 ]
-            if (
-                not reasons
-                and records[0]
-                and protocol_digest(records[0].suite.protocol) != history.latest.digest
-            ):
+            digest = records[0] and protocol_digest(records[0].suite.protocol)
+            if not reasons and digest not in (None, history.latest.protocol_digest):
                 reasons.append(Reason("protocol-mismatch"))
         return reasons

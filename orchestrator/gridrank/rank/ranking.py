@@ -6,7 +6,7 @@ import numpy as np
 
 from gridrank.errors import InputError, log, suggest
 from gridrank.rank.board import Board, Entry, RankBy, Unranked
-from gridrank.rank.eligibility import Attempts, Chosen
+from gridrank.rank.eligibility import Chosen, Eligibility
 from gridrank.rank.labels import distinct_labels
 from gridrank.statistics import inference
 from gridrank.store.folder import Store
@@ -29,9 +29,9 @@ def rank_store(
     if rank_by not in ("overall", "worst"):
         raise InputError(f"Cannot rank by {rank_by!r}. Choose `overall` or `worst`.")
     journal = Journal(store.layout)
-    attempts, boards, lacking = Attempts(store, journal), [], None
+    eligibility, boards, lacking = Eligibility(store, journal), [], None
     for history in select(journal, suite, show_all):
-        record = attempts.suite((history.standard or history.latest).suite_key)
+        record = eligibility.suite((history.standard or history.latest).suite_key)
         if record is None:
             log.warning(f"The stored suite {history.latest.slug} is damaged. Run its grid again.")
             continue
@@ -45,10 +45,10 @@ def rank_store(
                     f"{record.suite.reference} has no metric {metric!r}, so it is left out."
                 )
             continue
-        board = Board(record.suite, history.latest.digest, chosen, rank_by, protocol.roles)
+        board = Board(record.suite, history.latest.protocol_digest, chosen, rank_by, protocol.roles)
         board.class_names = record.scoring.class_names if record.scoring else []
         board.trial = history.latest.trial
-        _fill(board, history, attempts, show_all)
+        _fill(board, history, eligibility, show_all)
         boards.append(board)
     if not boards:
         raise lacking or InputError(f"{store.layout.root}: holds no results yet. Run a grid first.")
@@ -74,12 +74,12 @@ def select(journal: Journal, suite: str | None, show_all: bool = False) -> list[
     return [journal.boards[max(matching)]]
 
 
-def _fill(board: Board, history: History, attempts: Attempts, show_all: bool) -> None:
-    rows = list(history.attempts.values()) if show_all else history.current()
+def _fill(board: Board, history: History, eligibility: Eligibility, show_all: bool) -> None:
+    rows = list(history.listings.values()) if show_all else history.current()
     for own, label in zip(rows, distinct_labels([own[-1].model for own in rows]), strict=True):
-        chosen = attempts.choose(history, own)
+        chosen = eligibility.choose(history, own)
         if chosen is None:
-            board.unranked.append(attempts.why_not(history, own[-1], label))
+            board.unranked.append(eligibility.why_not(history, own[-1], label))
         elif entry := _entry(board, chosen, label):
             board.entries.append(entry)
         else:
@@ -101,7 +101,7 @@ def _entry(board: Board, chosen: Chosen, label: str) -> Entry | None:
         return None
     worst = min(defined, key=lambda pair: sign * pair[1])
     gap = max(0.0, sign * (overall - worst[1]))
-    entry = Entry(label, chosen.declaration, evaluation, overall, values, worst, gap)
+    entry = Entry(label, chosen.listing, evaluation, overall, values, worst, gap)
     entry.baseline, entry.outdated = values.get(board.baseline or ""), chosen.outdated
     return entry
 

@@ -1,14 +1,14 @@
 """The state of a grid's cells: after the fact, and before it in a dry run."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Literal, get_args
 
 import msgspec
 from rich.console import RenderableType
 
 from gridrank.errors import count
-from gridrank.plan.plan import Plan
+from gridrank.plan.plan import Cell, Plan
 from gridrank.rank.labels import labels_by_key
 from gridrank.report.document import json_text
 from gridrank.report.terminal import matrix, render, text, unwrapped
@@ -51,17 +51,18 @@ def status_text(statuses: Sequence[CellStatus], colour: bool) -> str:
     return render(parts, colour)
 
 
-def dry_run_text(plan: Plan, stored: Sequence[bool], colour: bool) -> str:
-    samples: Counter[int] = Counter()
+def dry_run_text(plan: Plan, is_stored: Callable[[str], bool], colour: bool) -> str:
+    to_predict: Counter[Cell] = Counter()
     for step in plan.steps:
-        samples.update(dict.fromkeys(step.cells, step.samples if step.stage == "predict" else 0))
-    labels = labels_by_key(cell.declaration.model for cell in plan.cells)
+        to_predict.update(dict.fromkeys(step.cells, step.sample_count * (step.stage == "predict")))
+    labels = labels_by_key(cell.model for cell in plan.cells)
     cells = []
-    for at, cell in enumerate(plan.cells):
-        work = f"predict {count(samples[at], 'sample')}, score" if samples[at] else "score"
-        state = "stored" if stored[at] else work if at in samples else "queued"
-        suite = plan.suites[cell.suite].record.suite.reference
-        cells.append((labels[cell.declaration.model.key], suite, state))
+    for cell in plan.cells:
+        work = (
+            f"predict {count(to_predict[cell], 'sample')}, score" if to_predict[cell] else "score"
+        )
+        state = "stored" if is_stored(cell.key) else work if cell in to_predict else "queued"
+        cells.append((labels[cell.model.key], cell.suite.record.suite.reference, state))
     return render(_grid(cells), colour)
 
 

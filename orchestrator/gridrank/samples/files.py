@@ -3,19 +3,45 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from gridrank.errors import InputError, some
+import msgspec
+
+from gridrank.digests import FileDigests, digest_bytes
+from gridrank.errors import InputError, changed_since_planned, some
 from gridrank.readers.folders import files_under
 from gridrank.readers.ids import IdIndex
-from gridrank.samples.loader import IMAGE_SUFFIXES, Input
-from gridrank.tasks.family import FileDigests
+
+IMAGE_SUFFIXES = {".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
 
 
-def find_inputs(
+class SampleFile(msgspec.Struct, frozen=True, array_like=True):
+    """A sample's file as it was when the run was planned. A row of a table may have no file."""
+
+    id: str
+    path: str | None = None
+    sha256: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.path} (sample {self.id!r})"
+
+    def read(self) -> bytes:
+        """The file's bytes, if they are still the planned ones."""
+        try:
+            data = Path(str(self.path)).read_bytes()
+        except (FileNotFoundError, PermissionError) as error:
+            raise InputError(
+                f"{self}: {error.strerror}. Every worker must be able to read the samples."
+            ) from error
+        if digest_bytes(data) != self.sha256:
+            raise changed_since_planned(self.path)
+        return data
+
+
+def find_sample_files(
     location: Path | None, samples: Mapping[int, tuple[str, str]], file_digests: FileDigests
-) -> dict[int, Input]:
+) -> dict[int, SampleFile]:
     """`samples` maps a position to an id and the name that its file should have."""
     if location is None:
-        return {position: Input(sample) for position, (sample, _) in samples.items()}
+        return {position: SampleFile(sample) for position, (sample, _) in samples.items()}
     paths = {position: location / name for position, (_, name) in samples.items()}
     # A name in the ground truth is data, so it may not lead out of the folder.
     astray = [
@@ -27,7 +53,7 @@ def find_inputs(
         paths |= _search(location, {position: samples[position][1] for position in astray})
     hashed = file_digests(list(paths.values()))
     return {
-        position: Input(samples[position][0], str(path), sha256)
+        position: SampleFile(samples[position][0], str(path), sha256)
         for (position, path), sha256 in zip(paths.items(), hashed, strict=True)
     }
 

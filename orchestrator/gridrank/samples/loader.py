@@ -1,4 +1,4 @@
-"""Samples as a predictor receives them, loaded ahead of it."""
+"""Read, decode and transform samples ahead of the predictor."""
 
 import io
 import itertools
@@ -6,42 +6,19 @@ import multiprocessing
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import msgspec
 import numpy as np
 
-from gridrank.digests import digest_bytes
 from gridrank.errors import InputError
-from gridrank.samples.transforms import Image, Transform
-
-IMAGE_SUFFIXES = {".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
-
-
-@dataclass(frozen=True)
-class Sample:
-    """`image` is RGB uint8 of shape (height, width, 3), or None if `path` is no image.
-
-    `fields` holds the sample's further columns in a ground-truth table, never its targets.
-    `prepared` is what the predictor's own `prepare_sample` made of it, if it has that method.
-    """
-
-    id: str
-    path: Path | None
-    image: Image | None
-    fields: Mapping[str, Any] = field(default_factory=dict)
-    prepared: Any = None
-
-
-class Input(msgspec.Struct, frozen=True, array_like=True):
-    """A sample's file, as it was when the run was planned."""
-
-    id: str
-    path: str | None = None
-    sha256: str | None = None
+from gridrank.samples.files import IMAGE_SUFFIXES, SampleFile
+from gridrank.samples.sample import Image, Sample
+from gridrank.samples.views import View
+from gridrank.tasks.family import TaskFamily
+from gridrank_kernels import Indices
 
 
 class Loader:
@@ -52,22 +29,22 @@ class Loader:
 
     def load(
         self,
-        inputs: Iterable[tuple[Input, Mapping[str, Any]]],
-        transform: Transform | None,
+        files: Iterable[tuple[SampleFile, Mapping[str, Any]]],
+        view: View,
         ahead: int,
         prepare: Callable[[Sample], Any] | None = None,
     ) -> Iterator[Sample]:
         """The samples in order, with at most `ahead` waiting in memory."""
-        processes = transform and self._processes
+        processes = view.transform and self._processes
 
-        def load(source: Input, fields: Mapping[str, Any]) -> Sample:
-            if processes:
-                sample = processes.submit(_load, source, fields, transform).result()
-            else:
-                sample = _load(source, fields, None)
+        def load(file: SampleFile, fields: Mapping[str, Any]) -> Sample:
+            arguments = file, fields, view
+            sample = (
+                processes.submit(_load, *arguments).result() if processes else _load(*arguments)
+            )
             return replace(sample, prepared=prepare(sample)) if prepare else sample
 
-        futures = (self._threads.submit(load, source, fields) for source, fields in inputs)
+        futures = (self._threads.submit(load, file, fields) for file, fields in files)
         pending = deque(itertools.islice(futures, max(ahead, self._workers)))
         try:
             while pending:
@@ -87,31 +64,20 @@ class Loader:
         return ProcessPoolExecutor(self._workers, multiprocessing.get_context("spawn"))
 
 
-def read_input(source: Input) -> bytes:
-    """The bytes of the sample's file, if they are still the planned ones."""
-    try:
-        data = Path(str(source.path)).read_bytes()
-    except (FileNotFoundError, PermissionError) as error:
-        raise InputError(
-            f"{_name(source)}: {error.strerror}. Every worker must be able to read the samples."
-        ) from error
-    if digest_bytes(data) != source.sha256:
-        raise InputError(f"{source.path} has changed since the run was planned. Run it again.")
-    return data
+def fields_of(task: TaskFamily, samples: Indices) -> list[dict[str, Any]]:
+    """Each sample's further columns in the ground truth."""
+    if task.fields is None or not task.fields.num_columns:
+        return [{} for _ in samples]
+    return list(task.fields.take(samples).to_pylist())
 
 
-def _name(source: Input) -> str:
-    return f"{source.path} (sample {source.id!r})"
-
-
-def _load(source: Input, fields: Mapping[str, Any], transform: Transform | None) -> Sample:
+def _load(file: SampleFile, fields: Mapping[str, Any], view: View) -> Sample:
     path, image = None, None
-    if source.path is not None:
-        path, data = Path(source.path), read_input(source)
-        if transform or path.suffix.lower() in IMAGE_SUFFIXES:
-            image = _decode(data, _name(source))
-            image = transform.apply(image, source.id) if transform else image
-    return Sample(source.id, path, image, fields)
+    if file.path is not None:
+        path, data = Path(file.path), file.read()
+        if view.transform or path.suffix.lower() in IMAGE_SUFFIXES:
+            image = view.apply(_decode(data, str(file)), file.id)
+    return Sample(file.id, path, image, fields)
 
 
 def _decode(data: bytes, name: str) -> Image:

@@ -9,7 +9,7 @@ from gridrank.bundles.predictions import in_order, read_predictions
 from gridrank.digests import digest_file
 from gridrank.errors import GridrankError, PredictionSchemaError, log
 from gridrank.plan.context import Context
-from gridrank.plan.plan import Cell, PredictionFile
+from gridrank.plan.plan import PredictionFile, ScoredCell
 from gridrank.store.schema import Condition, StoredBundle, samples_of
 from gridrank.store.shards import Shards
 from gridrank.tasks.family import Batch, TaskFamily
@@ -20,19 +20,23 @@ class NotPredictedError(GridrankError):
     """A shard is missing, because its step failed or was lost. That is not a further failure."""
 
 
-def bundle_of(context: Context, cell: Cell, view: str) -> StoredBundle:
-    store, key = context.store, cell.declaration.predictions[view]
+def bundle_of(
+    context: Context, cell: ScoredCell, view: str, files: list[PredictionFile], missing: list[str]
+) -> StoredBundle:
+    """The view's stored bundle. If there is none, it is made from `files`, or else from shards."""
+    store, key = context.store, cell.listing.prediction_keys[view]
     if stored := store.bundle(key):
         path = store.layout.bundle(stored.sha256)
         if digest_file(path) == stored.sha256:
             return stored
         path.unlink(missing_ok=True)  # damaged: from now on it is missing, and is made again
     task = context.task(cell.suite)
-    conditions = context.plan.suites[cell.suite].conditions
-    users = [c for c in conditions if view in c.views and c.name not in cell.missing]
-    if files := cell.files.get(view):
-        return store.put_bundle(key, lambda path: _import(context, path, task, files, users), {})
-    shards, order = Shards(store.layout, key), canonical_order(task, samples_of(users))
+    conditions = [c for c in cell.suite.scoring.views()[view] if c.name not in missing]
+    if files:
+        return store.put_bundle(
+            key, lambda path: _import(context, path, task, files, conditions), {}
+        )
+    shards, order = Shards(store.layout, key), canonical_order(task, samples_of(conditions))
     try:
         merged = _merged(shards, task, order)
         return store.put_bundle(key, lambda p: write_bundle(p, task, merged), shards.provenance())
@@ -48,9 +52,9 @@ def _import(
     target: Path,
     task: TaskFamily,
     files: Sequence[PredictionFile],
-    users: Sequence[Condition],
+    conditions: Sequence[Condition],
 ) -> str | None:
-    order, first = canonical_order(task, samples_of(users)), Path(files[0].path)
+    order, first = canonical_order(task, samples_of(conditions)), Path(files[0].path)
     if copied := files[0].condition is None and is_bundle(first):
         # As it stands, so that its hash is the one that its owner knows.
         shutil.copyfile(first, target)
@@ -61,7 +65,7 @@ def _import(
     elif files[0].condition is None:
         write_bundle(target, task, read_predictions(first, task, order))
     else:
-        own = {c.name: canonical_order(task, c.samples) for c in users}
+        own = {c.name: canonical_order(task, c.samples) for c in conditions}
         batches = [
             batch
             for file in files

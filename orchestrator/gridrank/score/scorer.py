@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +12,11 @@ from msgspec.structs import replace
 
 from gridrank._version import __version__
 from gridrank.bundles.parquet import read_bundle
+from gridrank.samples.views import CLEAN, View
 from gridrank.statistics.resample import Part, Resampler
-from gridrank.store.schema import CLEAN, Evaluation, SuiteRecord, samples_of
+from gridrank.store.schema import Evaluation, Scoring, samples_of
 from gridrank.suites.digests import protocol_digest
-from gridrank.suites.format import EVALUATOR, OVERALL
+from gridrank.suites.format import EVALUATOR, OVERALL, Protocol
 from gridrank.suites.scores import Evaluator, MetricValues, Scores, finite, weighted_mean
 from gridrank.suites.verdict import condition_weights, judge
 from gridrank.tasks.family import TaskFamily
@@ -32,10 +33,12 @@ class _SubsetScores(msgspec.Struct):
 class Scorer:
     """Holds what all of a suite's cells share, so that a worker prepares it once."""
 
-    def __init__(self, task: TaskFamily, record: SuiteRecord) -> None:
-        assert record.scoring is not None
-        self.task = task
-        self._protocol, self._scoring = record.suite.protocol, record.scoring
+    def __init__(
+        self, task: TaskFamily, protocol: Protocol, scoring: Scoring, views: Iterable[View] = ()
+    ) -> None:
+        """Those of `views` that have a severity are also reported one by one."""
+        self._task, self._protocol, self._scoring = task, protocol, scoring
+        self._graded_views = [view for view in views if view.severity is not msgspec.UNSET]
         self._weights = condition_weights(self._protocol)
         self._pooled = self._protocol.aggregation == "pooled"
         self._measure: str | None = None
@@ -51,14 +54,11 @@ class Scorer:
         slices: dict[str, dict[str, MetricValues]] = {}
         measured = {}
         for view, (path, source) in bundles.items():
-            users = [c for c in present if view in c.views]
-            tally = self.task.tally(read_bundle(path, self.task, samples_of(users), source))
-            parts: dict[str, Sequence[int] | Indices] = {c.name: c.samples for c in users}
-            if (
-                self._pooled
-                and whole
-                and (counted := [c for c in users if c.name in self._weights])
-            ):
+            conditions = [c for c in present if view in c.views]
+            tally = self._task.tally(read_bundle(path, self._task, samples_of(conditions), source))
+            parts: dict[str, Sequence[int] | Indices] = {c.name: c.samples for c in conditions}
+            counted = [c for c in conditions if c.name in self._weights]
+            if self._pooled and whole and counted:
                 parts[OVERALL] = samples_of(counted)
             scored = self._results(tally, list(parts.values()), by_class=True)
             results |= {(name, view): result for name, result in zip(parts, scored, strict=True)}
@@ -85,14 +85,14 @@ class Scorer:
         if whole:
             weighted = [(means[name], weight) for name, weight in self._weights.items()]
             means[OVERALL] = pooled[0] if pooled else _mean(weighted)
+        severities: dict[str, dict[str, MetricValues]] = {}
+        for graded in self._graded_views:
+            if found := results.get((graded.condition, graded.name)):
+                severities.setdefault(graded.condition, {})[str(graded.severity)] = found.values
         return Evaluation(
             scores=scores,
             verdict=judge(self._protocol, scores, computed_here=True),
-            severities={
-                c.name: {v.removeprefix(f"{c.name}-"): results[c.name, v].values for v in c.views}
-                for c in present
-                if c.views[0].startswith(f"{c.name}-")
-            },
+            severities=severities,
             slices=slices,
             class_measure=self._measure,
             by_class={name: mean.by_class for name, mean in means.items() if mean.by_class},
@@ -107,31 +107,31 @@ class Scorer:
         ]
         headline = self._protocol.headline.key
         return Resampler(
-            self.task.ids,
+            self._task.ids,
             parts,
             groups=self._scoring.groups,
             pooled=self._pooled,
-            metric=next(metric for metric in self.task.metric_list if metric.key == headline),
+            metric=next(metric for metric in self._task.metric_list if metric.key == headline),
             seed=protocol_digest(self._protocol),
             resamples=self._scoring.resamples,
         )
 
     def _headline(self, tally: Any, subsets: Subsets) -> Floats:
         key = self._protocol.headline.key
-        return self.task.metrics(tally, subsets, [key])[key]
+        return self._task.metrics(tally, subsets, [key])[key]
 
     def _results(
         self, tally: Any, parts: Sequence[Sequence[int] | Indices], by_class: bool
     ) -> list[_SubsetScores]:
-        keys, results = [metric.key for metric in self.task.metric_list], []
+        keys, results = [metric.key for metric in self._task.metric_list], []
         for start in range(0, len(parts), _SUBSETS_AT_ONCE):
             block = parts[start : start + _SUBSETS_AT_ONCE]
-            subsets = np.zeros((len(block), len(self.task.ids)), dtype=bool)
+            subsets = np.zeros((len(block), len(self._task.ids)), dtype=bool)
             for subset, samples in zip(subsets, block, strict=True):
                 subset[samples] = True
-            scores = self.task.metrics(tally, subsets, keys)
+            scores = self._task.metrics(tally, subsets, keys)
             classes = np.empty((len(block), 0))
-            if by_class and (found := self.task.by_class(tally, subsets)):
+            if by_class and (found := self._task.by_class(tally, subsets)):
                 self._measure, classes = found
             for row, own in enumerate(classes.tolist()):
                 values = {key: finite(float(column[row])) for key, column in scores.items()}

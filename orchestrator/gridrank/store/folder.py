@@ -65,8 +65,8 @@ class Store:
         record: SuiteRecord | None = sealed.read(self.layout.suite(key), SuiteRecord)
         return record
 
-    def put_suite(self, record: SuiteRecord) -> None:
-        if self.suite(key := record.key) is None:
+    def put_suite(self, key: str, record: SuiteRecord) -> None:
+        if self.suite(key) is None:
             sealed.publish(self.layout.suite(key), record)
 
     def evaluation(self, key: str) -> Evaluation | None:

@@ -1,43 +1,45 @@
 """The journal: numbered, append-only files that say what is current."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import msgspec
+from msgspec.structs import replace
 
 from gridrank import atomic
 from gridrank.errors import InputError, log
 from gridrank.store import sealed
 from gridrank.store.layout import Layout, names_in
-from gridrank.store.schema import BoardEntry, Declaration, Failure, JournalEntry
+from gridrank.store.schema import BoardEntry, Failure, JournalEntry, Listing
 
 
 @dataclass
 class History:
-    """Every attempt at one protocol, oldest first, by model key."""
+    """All that the journal says about one protocol of a suite."""
 
     latest: BoardEntry
     standard: BoardEntry | None = None
-    images: str | None = None
-    attempts: dict[str, list[Declaration]] = field(default_factory=dict)
-    claims: dict[str, str] = field(default_factory=dict)
-    """What each place last held."""
+    images_key: str | None = None
+    listings: dict[str, list[Listing]] = field(default_factory=dict)
+    """By model key, oldest first."""
+    content_by_origin: dict[str, str] = field(default_factory=dict)
+    """For each path where a model was found, the key of the last checkpoint or file seen there."""
     withdrawn: set[str] = field(default_factory=set)
 
-    def current(self) -> list[list[Declaration]]:
-        """The attempts of each model that has been neither replaced nor withdrawn."""
+    def current(self) -> list[list[Listing]]:
+        """The listings of each model that has been neither replaced nor withdrawn."""
         return [
-            attempts
-            for key, attempts in self.attempts.items()
-            if key not in self.withdrawn and attempts[-1].model.holding(self.claims).claims
+            listings
+            for key, listings in self.listings.items()
+            if key not in self.withdrawn and listings[-1].model.origins_left(self.content_by_origin)
         ]
 
-    def says(self, declaration: Declaration) -> bool:
-        """Whether declaring this again would change nothing."""
-        model = declaration.model
-        same = self.attempts.get(model.key, [None])[-1] == declaration
-        return same and model.key not in self.withdrawn and model.holding(self.claims) == model
+    def is_current(self, listing: Listing) -> bool:
+        """True if this is already its model's latest listing, and none of it is out of date."""
+        model = listing.model
+        latest = self.listings.get(model.key, [None])[-1] == listing
+        in_place = model.origins_left(self.content_by_origin) == model.origins
+        return latest and in_place and model.key not in self.withdrawn
 
 
 class Journal:
@@ -62,51 +64,51 @@ class Journal:
                 else:
                     log.warning(f"{path}: damaged, so skipped. Run its grid again, then delete it.")
 
-    def declarations(self) -> Iterator[Declaration]:
-        """Every attempt ever declared, on any protocol."""
+    def listings(self) -> Iterator[Listing]:
+        """Every listing ever made, on any protocol."""
         for history in self._histories.values():
-            for attempts in history.attempts.values():
-                yield from attempts
+            for listings in history.listings.values():
+                yield from listings
 
     def check(self, entry: BoardEntry) -> None:
-        """A pinned version never changes."""
+        """Refuse another protocol under a version that is pinned."""
         board = self.boards.get((entry.slug, entry.version))
-        if board and board.latest.pinned and board.latest.digest != entry.digest:
+        if board and board.latest.pinned and board.latest.protocol_digest != entry.protocol_digest:
             raise InputError(
                 f"The store has {entry.slug}@{entry.version} pinned to another protocol "
-                f"({board.latest.digest[:12]}, not {entry.digest[:12]}). Use the pinned suite "
-                "file, or give the changed suite a new version."
+                f"({board.latest.protocol_digest[:12]}, not {entry.protocol_digest[:12]}). "
+                "Use the pinned suite file, or give the changed suite a new version."
             )
 
-    def declare(self, entry: BoardEntry) -> None:
-        """Append what is new in the entry. Declaring the same again leaves no trace."""
+    def add(self, entry: BoardEntry) -> None:
+        """Append what is new in the entry, or nothing if the journal already says all of it."""
         self.refresh()
         self.check(entry)
-        history = self._histories.get((entry.slug, entry.version, entry.digest))
-        news = [d for d in entry.declarations if not (history and history.says(d))]
-        settled = history is not None and history is self.boards[entry.slug, entry.version]
-        if history and settled:
-            entry = msgspec.structs.replace(entry, pinned=entry.pinned or history.latest.pinned)
-        if news or not (history and settled and _heading(history.latest) == _heading(entry)):
-            append(self._layout, _heading(entry, news))
-            self.refresh()
+        history = self._histories.get((entry.slug, entry.version, entry.protocol_digest))
+        new = [item for item in entry.listings if not (history and history.is_current(item))]
+        if history and history is self.boards[entry.slug, entry.version]:
+            entry = replace(entry, pinned=entry.pinned or history.latest.pinned)
+            if not new and replace(history.latest, listings=entry.listings, withdrawn=[]) == entry:
+                return
+        append(self._layout, replace(entry, listings=new))
+        self.refresh()
 
     def _apply(self, entry: JournalEntry) -> None:
         if isinstance(entry, Failure):
-            self.failures[entry.evaluation] = entry
+            self.failures[entry.evaluation_key] = entry
             return
         board = (entry.slug, entry.version)
-        history = self._histories.setdefault((*board, entry.digest), History(entry))
+        history = self._histories.setdefault((*board, entry.protocol_digest), History(entry))
         self.boards[board] = history
         history.latest = entry
         if entry.standard:
-            history.standard, history.images = entry, entry.images or history.images
+            history.standard, history.images_key = entry, entry.images_key or history.images_key
         if entry.ground_truth:
             self.ground_truths[entry.suite_key] = self._layout.absolute(entry.ground_truth)
-        for declaration in entry.declarations:
-            model = declaration.model
-            history.attempts.setdefault(model.key, []).append(declaration)
-            history.claims.update(dict.fromkeys(model.claims, model.content))
+        for listing in entry.listings:
+            model = listing.model
+            history.listings.setdefault(model.key, []).append(listing)
+            history.content_by_origin.update(dict.fromkeys(model.origins, model.content))
             history.withdrawn.discard(model.key)
         history.withdrawn.update(entry.withdrawn)
 
@@ -123,7 +125,3 @@ def append(layout: Layout, entry: JournalEntry) -> None:
 def _numbers(layout: Layout) -> list[int]:
     stems = (name.removesuffix(".json") for name in names_in(layout.journal))
     return [int(stem) for stem in stems if stem.isdecimal()]
-
-
-def _heading(entry: BoardEntry, declarations: Sequence[Declaration] = ()) -> BoardEntry:
-    return msgspec.structs.replace(entry, declarations=list(declarations), withdrawn=[])

@@ -1,78 +1,40 @@
 """Where each of a store's files lives."""
 
 import os
-from dataclasses import dataclass
 from pathlib import Path
 
 FORMAT = 1
 FORMAT_PREFIX = "gridrank-format-"
 
 
-@dataclass(frozen=True)
 class RunLayout:
     """One run's working files. Deleting those of an ended run loses only its logs."""
 
-    folder: Path
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.record = folder / "run.json"
+        self.plan = folder / "plan.json"
+        self.logs = folder / "logs"
+        self.jobs = folder / "jobs"  # which SLURM job has which cells
+        self.slurm = folder / "slurm"  # submitit's scripts and logs
+        self.running = folder / "running"  # an empty file for each step in progress
+        self.heartbeat = folder / "heartbeat"  # touched by the driver while it lives
+        self.succeeded = folder / "succeeded"  # exists once any step has worked
+        self.cancelled = folder / "cancelled"
+        self.stopped = folder / "stopped"  # exists if the first cells all failed alike
 
-    @property
-    def id(self) -> str:
-        return self.folder.name
-
-    @property
-    def record(self) -> Path:
-        return self.folder / "run.json"
-
-    @property
-    def plan(self) -> Path:
-        return self.folder / "plan.json"
-
-    @property
-    def heartbeat(self) -> Path:
-        return self.folder / "heartbeat"
-
-    @property
-    def cancelled(self) -> Path:
-        return self.folder / "cancelled"
-
-    @property
-    def stopped(self) -> Path:
-        """Exists if the run gave up, because its first cells all failed alike."""
-        return self.folder / "stopped"
-
-    @property
-    def succeeded(self) -> Path:
-        """Exists once any step has worked."""
-        return self.folder / "succeeded"
-
-    @property
-    def jobs(self) -> Path:
-        return self.folder / "jobs"
-
-    @property
-    def slurm(self) -> Path:
-        return self.folder / "slurm"
-
-    @property
-    def logs(self) -> Path:
-        return self.folder / "logs"
-
-    @property
-    def running(self) -> Path:
-        """Holds an empty file for each step in progress."""
-        return self.folder / "running"
-
-    def step_name(self, evaluation: str, step: int) -> str:
-        return f"{self.cell_name(evaluation)}.{step}"
+    def step_name(self, evaluation_key: str, step: int) -> str:
+        return f"{self.cell_name(evaluation_key)}.{step}"
 
     @staticmethod
-    def cell_name(evaluation: str) -> str:
-        return evaluation[:16]
+    def cell_name(evaluation_key: str) -> str:
+        return evaluation_key[:16]
 
-    def log(self, evaluation: str, step: int) -> Path:
-        return self.logs / f"{self.step_name(evaluation, step)}.log"
+    def log(self, evaluation_key: str, step: int) -> Path:
+        return self.logs / f"{self.step_name(evaluation_key, step)}.log"
 
-    def logs_of(self, evaluation: str) -> list[Path]:
-        found = self.logs.glob(f"{self.cell_name(evaluation)}.*.log")
+    def logs_of(self, evaluation_key: str) -> list[Path]:
+        found = self.logs.glob(f"{self.cell_name(evaluation_key)}.*.log")
         return sorted(found, key=lambda path: int(path.suffixes[0][1:]))
 
     def prepared_truth(self, suite: int) -> Path:
@@ -88,62 +50,26 @@ class RunLayout:
     def job_progress(self, job: str) -> Path:
         return self.slurm / f"{job}_progress.txt"
 
-    def work(self, evaluation: str, step: int) -> Path:
-        return self.folder / "work" / self.step_name(evaluation, step)
+    def work(self, evaluation_key: str, step: int) -> Path:
+        return self.folder / "work" / self.step_name(evaluation_key, step)
 
 
-@dataclass(frozen=True)
 class Layout:
-    root: Path
-
-    @property
-    def format_marker(self) -> Path:
-        """The version is in the name, which a full disk cannot cut short."""
-        return self.root / f"{FORMAT_PREFIX}{FORMAT}"
-
-    @property
-    def journal(self) -> Path:
-        return self.root / "journal"
-
-    @property
-    def bundles(self) -> Path:
-        return self.root / "bundles"
-
-    @property
-    def evaluations(self) -> Path:
-        return self.root / "evaluations"
-
-    @property
-    def pointers(self) -> Path:
-        return self.root / "predictions"
-
-    @property
-    def all_shards(self) -> Path:
-        return self.root / "shards"
-
-    @property
-    def suites(self) -> Path:
-        return self.root / "suites"
-
-    @property
-    def runs(self) -> Path:
-        return self.root / "runs"
-
-    @property
-    def leaderboards(self) -> Path:
-        return self.root / "leaderboards"
-
-    @property
-    def sweeps(self) -> Path:
-        return self.root / "sweeps"
-
-    @property
-    def digest_cache(self) -> Path:
-        return self.root / "cache" / "digests.json"
-
-    @property
-    def report(self) -> Path:
-        return self.leaderboards / "report.html"
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        # The version is in the name, which a full disk cannot cut short.
+        self.format_marker = root / f"{FORMAT_PREFIX}{FORMAT}"
+        self.journal = root / "journal"
+        self.bundles = root / "bundles"
+        self.evaluations = root / "evaluations"
+        self.pointers = root / "predictions"
+        self.all_shards = root / "shards"
+        self.suites = root / "suites"
+        self.runs = root / "runs"
+        self.sweeps = root / "sweeps"
+        self.digest_cache = root / "cache" / "digests.json"
+        self.leaderboards = root / "leaderboards"
+        self.report = self.leaderboards / "report.html"
 
     def leaderboard(self, suite_reference: str) -> Path:
         return self.leaderboards / f"{suite_reference}.json"

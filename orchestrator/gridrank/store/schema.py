@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 from msgspec import field
 
-from gridrank.digests import digest_value
+from gridrank.samples.views import CLEAN
 from gridrank.statistics.spread import Spread
 from gridrank.suites.format import Suite
 from gridrank.suites.scores import Evidence, MetricValues, Scores
@@ -15,19 +15,13 @@ from gridrank.suites.verdict import Verdict
 from gridrank.suites.visin import VisinScores, from_visin, to_visin
 from gridrank_kernels import Indices
 
-CLEAN = "clean"
-"""The view of the samples as they are."""
-
 
 class Record(msgspec.Struct, frozen=True, omit_defaults=True):
     pass
 
 
 class Condition(Record, frozen=True):
-    """`samples` are positions among the task's ids. The score is the mean over `views`.
-
-    A view is one set of predictions: on the clean samples, or under one transform at one severity.
-    """
+    """`samples` are positions among the task's ids. Its score is the mean over `views`."""
 
     name: str
     samples: list[int]
@@ -36,17 +30,17 @@ class Condition(Record, frozen=True):
 
 
 def samples_of(conditions: Iterable[Condition]) -> Indices:
-    """The samples that any of them has, in order."""
+    """The samples that are in any of these conditions, in order."""
     return np.unique(np.array([i for c in conditions for i in c.samples], dtype=np.int64))
 
 
 class Scoring(Record, frozen=True):
-    """All that decides a score, beside the bundle and the suite."""
+    """All that decides a score, beside the bundle and the suite. It is in the suite key."""
 
     task: str
     options: dict[str, Any]
     kernel_version: int
-    labels: str
+    labels_digest: str = field(name="labels")
     conditions: list[Condition]
     evidence: Evidence
     resamples: int
@@ -56,7 +50,7 @@ class Scoring(Record, frozen=True):
     class_names: list[str] = []
 
     def views(self) -> dict[str, list[Condition]]:
-        """Each view, with the conditions that use it."""
+        """Each view's name, with the conditions that are scored on it."""
         views: dict[str, list[Condition]] = {}
         for condition in self.conditions:
             for view in condition.views:
@@ -65,27 +59,20 @@ class Scoring(Record, frozen=True):
 
 
 class SuiteRecord(Record, frozen=True):
-    """A suite, with how we score it unless its scores come from elsewhere."""
+    """A suite and how we score it. `scoring` is None if an outside evaluator does."""
 
     suite: Suite
     scoring: Scoring | None = None
 
-    @property
-    def key(self) -> str:
-        """A suite's name and description decide no score, so they are left out."""
-        return digest_value(self.suite.reference, self.suite.protocol, self.scoring)
-
 
 class Model(Record, frozen=True):
-    """A leaderboard row.
-
-    `names` are ever longer labels, for when one clashes. `claims` are the places that it came
-    from: it stays on the board while one of them holds its `content`. Neither is part of `key`.
-    """
+    """A leaderboard row. Only `key` identifies it."""
 
     key: str
     names: list[str]
-    claims: list[str]
+    """Ever longer labels, of which the board shows the first that does not clash."""
+    origins: list[str] = field(name="claims")
+    """The paths where it was found. It leaves the board once they all hold something else."""
     checkpoint_key: str | None = None
     settings: dict[str, Any] = {}
 
@@ -95,12 +82,12 @@ class Model(Record, frozen=True):
 
     @property
     def content(self) -> str:
+        """The key of what its origins held: a checkpoint, or else the model's own files."""
         return self.checkpoint_key or self.key
 
-    def holding(self, claims: Mapping[str, str]) -> "Model":
-        """The model with only those claims that are still its own."""
-        held = [claim for claim in self.claims if claims.get(claim) == self.content]
-        return msgspec.structs.replace(self, claims=held)
+    def origins_left(self, content_by_origin: Mapping[str, str]) -> list[str]:
+        """Those of its origins where no other model has replaced it."""
+        return [name for name in self.origins if content_by_origin.get(name) == self.content]
 
 
 class StoredBundle(Record, frozen=True):
@@ -157,45 +144,43 @@ def _findings(evaluation: _Findings) -> dict[str, Any]:
     return {name: getattr(evaluation, name) for name in _Findings.__struct_fields__}
 
 
-class Declaration(Record, frozen=True):
-    """A model's attempt at a suite. The evaluation that it names may not exist yet."""
+class Listing(Record, frozen=True):
+    """Puts a model on a suite's board, with the key of an evaluation that may not exist yet."""
 
     model: Model
     suite_key: str
-    evaluation: str
-    predictions: dict[str, str] = {}
-    """Each view's prediction key."""
-    images: str | None = None
-    samples: str | None = None
-    """A digest of the rows and columns that its bundles have."""
+    evaluation_key: str = field(name="evaluation")
+    prediction_keys: dict[str, str] = field(default_factory=dict, name="predictions")
+    """By view."""
+    images_key: str | None = field(default=None, name="images")
+    rows_key: str | None = field(default=None, name="samples")
     supersedes: bool = False
+    """Whether it takes the model's last ranked evaluation off the board."""
 
 
 class BoardEntry(Record, frozen=True, tag="board"):
-    """Journal: attempts were declared on a suite.
-
-    With `standard`, rows rank from now on only if they were scored like this entry's, on the same
-    `images`. `ground_truth` is relative to the store.
-    """
+    """A journal entry that lists models on a suite's board, or withdraws them."""
 
     slug: str
     version: int
-    digest: str
+    protocol_digest: str = field(name="digest")
     suite_key: str
-    declarations: list[Declaration]
+    listings: list[Listing] = field(name="declarations")
     pinned: bool = False
     trial: bool = False
     standard: bool = False
-    images: str | None = None
+    """If set, a row ranks from now on only if it was scored as this entry says, on these images."""
+    images_key: str | None = field(default=None, name="images")
     ground_truth: str | None = None
+    """Relative to the store."""
     withdrawn: list[str] = []
-    """The keys of models that leave the board until they are declared again."""
+    """The keys of models that leave the board until they are listed again."""
 
 
 class Failure(Record, frozen=True, tag="failure"):
-    """Journal: a cell failed. `log` is relative to the store."""
+    """A journal entry for a cell that failed. `log` is relative to the store."""
 
-    evaluation: str
+    evaluation_key: str = field(name="evaluation")
     run: str
     stage: Literal["predict", "score"]
     error: str

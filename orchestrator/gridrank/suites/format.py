@@ -110,8 +110,8 @@ class _Reference(_Strict, frozen=True):
     samples_digest: _Sha
 
 
-class OwnSettings(_Strict, frozen=True, omit_defaults=True):
-    """`protocol.settings.gridrank`: our choices, where they are hashed and Visin lets them be."""
+class GridrankSettings(_Strict, frozen=True, omit_defaults=True):
+    """`protocol.settings.gridrank`: our part of the protocol, which Visin hashes and ignores."""
 
     task: str | None = None
     options: dict[str, Any] | None = None
@@ -148,14 +148,14 @@ class Protocol(_Strict, frozen=True):
             raise ValueError(f"Exactly one metric has `headline: true`, not {headlines}")
 
     @property
-    def own(self) -> OwnSettings:
+    def gridrank(self) -> GridrankSettings:
         settings = self.settings or {}
-        return convert(settings.get(EVALUATOR, {}), OwnSettings, "protocol.settings.gridrank")
+        return convert(settings.get(EVALUATOR, {}), GridrankSettings, "protocol.settings.gridrank")
 
     @property
     def roles(self) -> dict[str, Role]:
         """Every condition: the baseline, the counted ones, then those held out."""
-        own = self.own
+        own = self.gridrank
         roles: dict[str, Role] = {own.baseline: "baseline"} if own.baseline else {}
         roles |= dict.fromkeys((condition.name for condition in self.conditions), "counted")
         return roles | dict.fromkeys(own.held_out, "held-out")
@@ -221,7 +221,7 @@ def parse_suite(document: Any, source: object) -> Suite:
             f"{source}: protocol.samples asks a Visin server to score uploaded rows, which "
             "gridrank cannot do. Pin a new version of the suite without it."
         )
-    own, counted = suite.protocol.own, {spec.name for spec in suite.protocol.conditions}
+    own, counted = suite.protocol.gridrank, {spec.name for spec in suite.protocol.conditions}
     if both := counted & {own.baseline, *own.held_out}:
         raise InputError(
             f"{source}: {some(both)} is counted and also baseline or held out. "

@@ -23,30 +23,30 @@ from gridrank.suites.visin import VisinScores
 _SHA256 = re.compile(r"[0-9a-f]{64}")
 
 
-@dataclass
-class Reported:
-    """One model's scores. `severities` are by condition, severity and metric."""
-
-    label: str
-    checkpoint_key: str | None
-    scores: VisinScores
-    severities: dict[str, dict[str, MetricValues]]
-    supersedes: bool = False
-
-
-class _LocalCheckpoint(msgspec.Struct, tag_field="kind", tag="local"):
+class LocalWeights(msgspec.Struct, tag_field="kind", tag="local"):
     sha256: str
     label: str | None = None
 
 
-class _HubCheckpoint(msgspec.Struct, tag_field="kind", tag="hf"):
+class HubWeights(msgspec.Struct, tag_field="kind", tag="hf"):
     repo: str
     commit: str
     path: str = ""
 
 
+@dataclass
+class Reported:
+    """One model's scores. `severities` are by condition, severity and metric."""
+
+    label: str
+    checkpoint: LocalWeights | HubWeights | None
+    scores: VisinScores
+    severities: dict[str, dict[str, MetricValues]]
+    supersedes: bool = False
+
+
 class _Identity(msgspec.Struct, rename="camel"):
-    checkpoint: _LocalCheckpoint | _HubCheckpoint | None = None
+    checkpoint: LocalWeights | HubWeights | None = None
     label: str | None = None
     model: str | None = None
     supersedes_id: Any = None
@@ -93,23 +93,22 @@ def _scores(body: dict[str, Any], where: str) -> VisinScores:
 def _from_body(document: Any, path: Path, where: str, default_label: str | None) -> Reported:
     body = _body(document, path, where)
     identity = convert(body, _Identity, where)
-    key, label, checkpoint = None, identity.label or identity.model, identity.checkpoint
-    if isinstance(checkpoint, _LocalCheckpoint):
-        key = _checkpoint_key(checkpoint.sha256, where)
+    label, checkpoint = identity.label or identity.model, identity.checkpoint
+    if isinstance(checkpoint, LocalWeights):
         label = label or checkpoint.label or default_label or checkpoint.sha256[:12]
+        checkpoint = LocalWeights(_sha256(checkpoint.sha256, where))
     elif checkpoint:
-        key = f"hf:{checkpoint.repo.lower()}@{checkpoint.commit.lower()}:{checkpoint.path}"
         label = label or f"{checkpoint.repo} @ {checkpoint.commit[:7]}"
     if not (label := (label or default_label or "").strip()):
         raise InputError(f"{where}: names no model. Give it a `checkpoint` or a `label`.")
-    return Reported(label, key, _scores(body, where), {}, identity.supersedes_id is not None)
+    return Reported(label, checkpoint, _scores(body, where), {}, identity.supersedes_id is not None)
 
 
-def _checkpoint_key(text: str, where: str) -> str:
+def _sha256(text: str, where: str) -> str:
     digest = text.strip().lower().removeprefix("sha256:")
     if not _SHA256.fullmatch(digest):
         raise InputError(f"{where}: the checkpoint's SHA-256 is {text!r}. Give 64 hex digits.")
-    return f"sha256:{digest}"
+    return digest
 
 
 def _from_table(table: Table, protocol: Protocol) -> Iterator[Reported]:
@@ -132,10 +131,11 @@ def _from_table(table: Table, protocol: Protocol) -> Iterator[Reported]:
     for row, (label, condition, sha256, severity) in enumerate(rows):
         if not label or not condition:
             raise table.error(row, "the model or the condition is empty. Fill in every row.")
-        key = _checkpoint_key(sha256, f"{table.path}, line {table.lines[row]}") if sha256 else None
+        digest = _sha256(sha256, f"{table.path}, line {table.lines[row]}") if sha256 else None
         label = unicodedata.normalize("NFC", label)
-        labels.setdefault(key or label, (label, key))
-        conditions = models.setdefault(key or label, {})
+        identity = f"sha256:{digest}" if digest else label
+        labels.setdefault(identity, (label, digest))
+        conditions = models.setdefault(identity, {})
         if (name := spelling.get(condition) or spelling.get(column_key(condition))) is None:
             unknown[condition] = None
             continue
@@ -161,7 +161,9 @@ def _from_table(table: Table, protocol: Protocol) -> Iterator[Reported]:
 
 
 def _from_rows(
-    label: str, key: str | None, conditions: dict[str, dict[str, tuple[MetricValues, int | None]]]
+    label: str,
+    sha256: str | None,
+    conditions: dict[str, dict[str, tuple[MetricValues, int | None]]],
 ) -> Reported:
     results: dict[str, Any] = {}
     counts, severities = {}, {}
@@ -178,4 +180,5 @@ def _from_rows(
             counts[name] = given.pop()
         if len(order) > 1:
             severities[name] = dict(zip(order, scores, strict=True))
-    return Reported(label, key, VisinScores(results, counts), severities)
+    checkpoint = LocalWeights(sha256) if sha256 else None
+    return Reported(label, checkpoint, VisinScores(results, counts), severities)

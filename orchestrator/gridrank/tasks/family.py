@@ -1,7 +1,7 @@
 """What a task family must provide to take part in a grid."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 import msgspec
 import pyarrow as pa
 
+from gridrank.digests import FileDigests
 from gridrank.errors import InputError
 from gridrank.metric import Metric
 from gridrank.readers.arrays import type_name
@@ -17,7 +18,6 @@ from gridrank_kernels import Floats, Indices, Subsets
 
 ID_COLUMN = "scene_id"
 
-FileDigests = Callable[[Sequence[Path]], list[str]]
 Batch = tuple[Indices, pa.Table]
 """Some rows of a bundle without `scene_id`, and each row's position in `TaskFamily.ids`."""
 

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from gridrank.digests import digest_value
+from gridrank.digests import FileDigests, digest_value
 from gridrank.errors import InputError, PredictionSchemaError, count, some
 from gridrank.metric import Metric
 from gridrank.readers.folders import files_under
@@ -22,7 +22,7 @@ from gridrank.readers.label_maps import (
     png_shape,
 )
 from gridrank.readers.text import read_bytes
-from gridrank.tasks.family import ID_COLUMN, Batch, FileDigests, RowError, TaskFamily
+from gridrank.tasks.family import ID_COLUMN, Batch, RowError, TaskFamily
 from gridrank.tasks.semantic_labels import VALUES, Legend, SemanticOptions
 from gridrank.tasks.threads import run_ahead
 from gridrank_kernels import Floats, Indices, Subsets

@@ -10,11 +10,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gridrank.digests import digest_value
+from gridrank.digests import FileDigests, digest_value
 from gridrank.errors import InputError, some
 from gridrank.readers.arrays import is_list, is_number, list_lengths
 from gridrank.readers.typed_tables import TypedTable, read_typed_table
-from gridrank.tasks.family import ID_COLUMN, Batch, FileDigests, RowError, TaskFamily
+from gridrank.tasks.family import ID_COLUMN, Batch, RowError, TaskFamily
 from gridrank_kernels import Floats, Indices, Subsets
 from gridrank_kernels.subsets import Tally, gather, means
 

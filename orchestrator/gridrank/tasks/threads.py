@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
+from gridrank.process import usable_cores
+
 _Result = TypeVar("_Result")
 _MOST_THREADS = 4  # one reader cannot feed more
 
@@ -27,5 +29,6 @@ def run_ahead(jobs: Iterable[Callable[[], _Result]]) -> Iterator[_Result]:
 
 def _threads() -> int:
     granted = os.environ.get("OMP_NUM_THREADS", "")
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(int(granted) if granted.isdecimal() else _MOST_THREADS, cores or 1, _MOST_THREADS)
+    return min(
+        int(granted) if granted.isdecimal() else _MOST_THREADS, usable_cores(), _MOST_THREADS
+    )

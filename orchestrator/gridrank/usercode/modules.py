@@ -13,7 +13,7 @@ from typing import Any
 import msgspec
 
 from gridrank.digests import digest_file, digest_value
-from gridrank.errors import InputError
+from gridrank.errors import InputError, changed_since_planned
 
 TARGET = "_target_"
 _INSTALLED = {"site-packages", "dist-packages"}
@@ -30,7 +30,7 @@ class Code(msgspec.Struct, frozen=True):
         """Make the code importable, having checked that it is still what was planned."""
         for name, digest in self.files.items():
             if not Path(name).is_file() or digest_file(Path(name)) != digest:
-                raise InputError(f"{name} has changed since the run was planned. Run it again.")
+                raise changed_since_planned(name)
         sys.path[:0] = [folder for folder in self.folders if folder not in sys.path]
 
     def load(self, target: str) -> Any:

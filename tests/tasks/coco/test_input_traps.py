@@ -114,14 +114,14 @@ WRITTEN = {
 }
 
 
-@pytest.mark.parametrize("declaration", WRITTEN)
-def test_other_box_conventions_get_a_hint_and_never_a_guess(declaration, caplog):
+@pytest.mark.parametrize("listing", WRITTEN)
+def test_other_box_conventions_get_a_hint_and_never_a_guess(listing, caplog):
     truth = dataset(*({"bbox": box} for box in SPREAD), size=(110, 100))
-    results = [result(WRITTEN[declaration](*box), at / 20) for at, box in enumerate(SPREAD)]
+    results = [result(WRITTEN[listing](*box), at / 20) for at, box in enumerate(SPREAD)]
     assert ap(truth, results) < 0.1
-    assert f"declare {declaration}" in caplog.text
+    assert f"declare {listing}" in caplog.text
     caplog.clear()
-    assert ap(truth, results, **dict([declaration.split(": ")])) == ONE
+    assert ap(truth, results, **dict([listing.split(": ")])) == ONE
     assert caplog.text == ""
 
 

@@ -1,8 +1,8 @@
 """Submit a plan as a chain: prediction arrays, scoring arrays, and a fan-in."""
 
 import io
-import itertools
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import redirect_stderr
 from pathlib import Path
@@ -12,19 +12,19 @@ import submitit
 
 from gridrank import atomic
 from gridrank.config.schema import Resources, SlurmConfig, Stage
-from gridrank.digests import digest_value
+from gridrank.digests import canonical_json
 from gridrank.executors.base import FanIn
 from gridrank.executors.runs import Run
 from gridrank.executors.slurm import commands
 from gridrank.executors.slurm.jobs import FanInJob, Pack
 from gridrank.executors.slurm.options import OURS, sbatch_options
-from gridrank.plan.plan import Plan
+from gridrank.plan.plan import Cell, Plan
 from gridrank.store import sealed
 from gridrank.store.schema import JobRecord
 
 _SAMPLES_PER_TASK = {"predict": 5_000, "score": 250_000}
 _STEPS_PER_TASK = 100
-"""So that a step's fixed cost counts: it weighs this share of a usual task, at least."""
+"""The most steps in a usual task, however few samples they have: each has a fixed cost."""
 
 
 class Chain:
@@ -37,23 +37,23 @@ class Chain:
     def submit(self, fan_in: FanIn) -> None:
         plan, size = self._plan, commands.max_array_size()
         atomic.make_folder(self._run.layout.slurm)
-        predicting: dict[int, set[str]] = {}
+        predicting: dict[Cell, set[str]] = defaultdict(set)  # the arrays that predict each cell
         for stage in get_args(Stage):
             self._stage = stage
             for resources, packs in self._packs(stage):
                 previous: list[str] = []
                 for start in range(0, len(packs), size):
-                    own = packs[start : start + size]
-                    cells = [{at for n in pack for at in plan.steps[n].cells} for pack in own]
-                    after = {job for at in set().union(*cells) for job in predicting.get(at, ())}
+                    array = packs[start : start + size]
+                    cells = [{c for n in pack for c in plan.steps[n].cells} for pack in array]
+                    after = {job for cell in set().union(*cells) for job in predicting[cell]}
                     after = after if stage == "score" else set()
                     # A cap on tasks at once is for the whole stage, so its arrays take turns.
                     after.update(previous if resources.array_parallelism else ())
-                    tasks = [Pack(*self._job, pack) for pack in own]
-                    keys = [[plan.cells[at].key for at in sorted(some)] for some in cells]
+                    tasks = [Pack(*self._job, pack) for pack in array]
+                    keys = [sorted(cell.key for cell in task_cells) for task_cells in cells]
                     previous = [self._submit(tasks, keys, resources, after)]
-                    for at in set().union(*cells) if stage == "predict" else ():
-                        predicting.setdefault(at, set()).update(previous)
+                    for cell in set().union(*cells) if stage == "predict" else ():
+                        predicting[cell].update(previous)
         self._stage = "fan-in"
         resources = self._config.score.overridden_by(self._config.fan_in)
         arrays = {job.partition("_")[0] for job in self.jobs}
@@ -70,25 +70,21 @@ class Chain:
 
     def _packs(self, stage: Stage) -> list[tuple[Resources, list[list[int]]]]:
         """The stage's steps, by the resources that they ask for, packed into tasks."""
-        plan = self._plan
-        shapes = [digest_value(suite.resources[stage]) for suite in plan.suites]
-
-        def shape(number: int) -> str:
-            return shapes[plan.cells[plan.steps[number].cells[0]].suite]
-
+        steps = self._plan.steps
+        asked = {suite: canonical_json(suite.resources[stage]) for suite in self._plan.suites}
+        groups: dict[bytes, list[int]] = defaultdict(list)
+        for number, step in enumerate(steps):
+            if step.stage == stage:
+                groups[asked[step.suite]].append(number)
         found = []
-        numbers = sorted((n for n, step in enumerate(plan.steps) if step.stage == stage), key=shape)
-        for _, group in itertools.groupby(numbers, shape):
-            own = list(group)
-            resources = plan.resources(plan.steps[own[0]])
+        for numbers in groups.values():
+            resources = steps[numbers[0]].resources
             most = resources.samples_per_task or _SAMPLES_PER_TASK[stage]
             packs: list[list[int]] = []
             load = float(most)
-            for number in own:
-                weight = max(
-                    plan.steps[number].samples,
-                    min(most, _SAMPLES_PER_TASK[stage]) / _STEPS_PER_TASK,
-                )
+            least = min(most, _SAMPLES_PER_TASK[stage]) / _STEPS_PER_TASK
+            for number in numbers:
+                weight = max(steps[number].sample_count, least)
                 if load + weight > most:
                     packs.append([])
                     load = 0

@@ -10,13 +10,14 @@ import submitit
 
 from gridrank.errors import GridrankError, log
 from gridrank.executors.base import FanIn
-from gridrank.executors.local import cores, run_on
+from gridrank.executors.local import run_on
 from gridrank.executors.progress import Progress
 from gridrank.executors.runs import Run, read_run
 from gridrank.executors.schedule import Schedule
 from gridrank.executors.slurm import commands
 from gridrank.executors.worker.supervisor import Worker
 from gridrank.plan.plan import Plan
+from gridrank.process import granted_cores
 from gridrank.store.journal import Journal
 from gridrank.store.layout import Layout
 
@@ -81,7 +82,7 @@ class Pack(_Job):
         signal.signal(signal.SIGTERM, lambda *_: setattr(schedule, "terminating", True))
         if not run.layout.succeeded.exists():
             schedule.stop_if_all_fail_alike(Journal(run.store).failures.values())
-        run_on([(Worker(cores()), ["predict", "score"])], schedule, run)
+        run_on([(Worker(granted_cores()), ["predict", "score"])], schedule, run)
 
 
 @dataclass

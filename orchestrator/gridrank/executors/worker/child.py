@@ -37,7 +37,7 @@ def _main(request_pipe: int, answer_pipe: int) -> None:
     requests: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(request_pipe, requests), daemon=True).start()
     collect_rarely()
-    from gridrank.executors.worker.steps import Steps
+    from gridrank.executors.worker.steps import StepRunner
 
     steps = None
     while True:
@@ -45,7 +45,7 @@ def _main(request_pipe: int, answer_pipe: int) -> None:
         with open(request.log, "ab") as file:
             os.dup2(file.fileno(), 1)
             os.dup2(file.fileno(), 2)
-        steps = steps or Steps(RunLayout(Path(request.run)))
+        steps = steps or StepRunner(RunLayout(Path(request.run)))
         os.write(answer_pipe, msgspec.json.encode(steps.run(request.step)) + b"\n")
 
 

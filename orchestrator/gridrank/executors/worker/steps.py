@@ -4,16 +4,14 @@ import logging
 import sys
 import traceback
 from collections.abc import Callable
-from functools import cached_property, lru_cache
-
-import msgspec
+from functools import cached_property
 
 from gridrank.errors import InputError, log, without_warnings
 from gridrank.executors.worker.supervisor import Outcome
 from gridrank.plan.context import Context
-from gridrank.plan.plan import Cell
-from gridrank.score.bundling import NotPredictedError, bundle_of
-from gridrank.score.scorer import Scorer
+from gridrank.plan.plan import EvaluatorStep, PredictStep, ScoredSuite, ScoreStep
+from gridrank.score.bundling import NotPredictedError
+from gridrank.score.step import ScoreStage
 from gridrank.store.layout import RunLayout
 
 
@@ -28,28 +26,24 @@ class _Warnings(logging.Handler):
             self.messages[record.getMessage()] = None
 
 
-class Steps:
+class StepRunner:
     def __init__(self, run: RunLayout) -> None:
         self._context = Context(run)
+        self._score_stage = ScoreStage(self._context)
         self._warnings = _Warnings()
         log.addHandler(self._warnings)
-        context = self._context
-        self._scorer = lru_cache(8)(
-            lambda at: Scorer(context.task(at), context.plan.suites[at].record)
-        )
 
     def run(self, number: int) -> Outcome:
         step = self._context.plan.steps[number]
-        cell = self._context.plan.cells[step.cells[0]]
         try:
-            if self._context.plan.suites[cell.suite].record.scoring:
+            if isinstance(step.suite, ScoredSuite):
                 with without_warnings():  # the planner has given those about the ground truth
-                    self._context.task(cell.suite)
+                    self._context.task(step.suite)
             self._warnings.messages.clear()
-            if step.stage == "predict":
-                self._predict(step, number)
+            if isinstance(step, ScoreStep):
+                self._score_stage.run(step.cell, self._warnings.messages)
             else:
-                self._score(cell)
+                self._predict(step, number)
         except NotPredictedError as error:
             return Outcome("lost", str(error))
         except InputError as error:
@@ -60,24 +54,7 @@ class Steps:
         return Outcome("done", warnings=list(self._warnings.messages))
 
     @cached_property
-    def _predict(self) -> Callable[..., None]:
-        from gridrank.predict.step import Predicting
+    def _predict(self) -> Callable[[PredictStep | EvaluatorStep, int], None]:
+        from gridrank.predict.step import PredictStage  # a worker that only scores is spared this
 
-        return Predicting(self._context).predict
-
-    def _score(self, cell: Cell) -> None:
-        context, store = self._context, self._context.store
-        if store.is_done(cell.key):
-            return
-        bundles = {view: bundle_of(context, cell, view) for view in cell.declaration.predictions}
-        files = {}
-        for view, bundle in bundles.items():
-            path = store.layout.bundle(bundle.sha256)
-            files[view] = path, cell.files[view][0].path if view in cell.files else str(path)
-        evaluation = msgspec.structs.replace(
-            self._scorer(cell.suite).score(files, cell.missing),
-            bundles=bundles,
-            warnings=list(self._warnings.messages),
-            provenance=context.provenance(cell, predicting=False),
-        )
-        store.put_evaluation(cell.key, evaluation)
+        return PredictStage(self._context).run

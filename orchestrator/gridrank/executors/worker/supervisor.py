@@ -91,16 +91,9 @@ class _Process:
     def __init__(self, environment: Mapping[str, str]) -> None:
         (their_in, our_out), (our_in, their_out) = os.pipe(), os.pipe()
         # -P keeps the working folder, which may hold any module, off the import path.
+        child = [sys.executable, "-P", "-u", "-m", f"{__package__}.child"]
         self._popen = subprocess.Popen(
-            [
-                sys.executable,
-                "-P",
-                "-u",
-                "-m",
-                "gridrank.executors.worker.child",
-                str(their_in),
-                str(their_out),
-            ],
+            [*child, str(their_in), str(their_out)],
             env=environment,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 
 from gridrank.digests import digest_value
+from gridrank.plan.keys import export_key
 from gridrank.rank.board import Board, Entry
 from gridrank.rank.flat import flatten
 from gridrank.report.training_runs import step_of
@@ -20,10 +21,7 @@ class Row:
 
     @property
     def id(self) -> str:
-        """The same for the same result, from any store and under any label."""
-        entry = self.entry
-        parts = self.board.suite.reference, self.board.digest, entry.model.key
-        return digest_value(*parts, entry.declaration.evaluation)[:32]
+        return export_key(self.board.suite.reference, self.board.digest, self.entry.listing)
 
     @property
     def step(self) -> int | None:

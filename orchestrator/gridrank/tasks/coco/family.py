@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from gridrank.digests import digest_array
+from gridrank.digests import FileDigests, digest_array
 from gridrank.errors import InputError, PredictionSchemaError, count, log, some
 from gridrank.metric import Metric
 from gridrank.readers import coco_json
@@ -23,7 +23,7 @@ from gridrank.tasks.coco.options import BoxFormat, CocoOptions
 from gridrank.tasks.coco.outputs import read_outputs
 from gridrank.tasks.coco.results import read_results
 from gridrank.tasks.coco.rows import MASKS, Rows, from_table, to_table
-from gridrank.tasks.family import Batch, FileDigests, RowError, TaskFamily
+from gridrank.tasks.family import Batch, RowError, TaskFamily
 from gridrank.tasks.threads import run_ahead
 from gridrank_kernels import Floats, Indices, Subsets
 from gridrank_kernels.coco import plan

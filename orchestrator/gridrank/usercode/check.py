@@ -1,57 +1,43 @@
-"""Build a predictor, or check beforehand that it could be built.
+"""Check that the user's predictors and transforms import, and accept their settings.
 
-Run as a module, this does the check in a process of its own, so that the user's imports never
-weigh on or crash the driver.
+The check runs as a process of its own, so that these imports never slow or crash the driver.
 """
 
 import inspect
+import subprocess
 import sys
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, get_type_hints
+from collections.abc import Mapping, Sequence
+from typing import Any, get_type_hints
 
 import msgspec
 
-from gridrank.errors import InputError, some, suggest
-from gridrank.models.predictor import BUILT_IN, PredictorSpec
+from gridrank.errors import InputError, log, some, suggest
 from gridrank.usercode.modules import Code
 
-if TYPE_CHECKING:
-    from gridrank.samples.loader import Sample
-
-Predictor = Callable[[list["Sample"]], Sequence[Mapping[str, Any]]]
-
-NOT_INSTALLED = 3
+_NOT_INSTALLED = 3
 """The check's exit code when a module is missing, as may be right on a login node."""
 
 
-@dataclass(frozen=True)
-class SuiteInfo:
-    """What a built-in predictor is told of the suite: its task, and each class's id and name."""
-
-    task: str
-    classes: Mapping[str, str]
-
-
 class Call(msgspec.Struct, frozen=True):
-    """A target, its settings, and the arguments that we will add."""
+    """A target, its settings, and the names of the arguments that we will add."""
 
     code: Code
     target: str
     settings: dict[str, Any]
     supplied: list[str]
+    built_in: bool = False
 
 
-def predictor_call(spec: PredictorSpec) -> Call:
-    supplied = ["checkpoint", "device", *["suite"] * spec.built_in]
-    return Call(spec.code, spec.target, spec.settings, supplied)
-
-
-def build(spec: PredictorSpec, checkpoint: Path, device: str, suite: SuiteInfo) -> Any:
-    extra = {"suite": suite} if spec.built_in else {}
-    target = spec.code.load(spec.target)
-    return target(checkpoint=checkpoint, device=device, **extra, **spec.settings)
+def check_calls(calls: Sequence[Call], *, same_environment: bool) -> None:
+    """Without `same_environment`, a missing package is only a warning: workers may have it."""
+    command = [sys.executable, "-P", "-m", __name__]
+    done = subprocess.run(command, input=msgspec.json.encode(calls), capture_output=True)
+    if done.returncode:
+        _, said, problem = done.stdout.decode(errors="replace").rpartition("\0")
+        problem = problem.strip() if said else f"Importing {calls[0].target} ended its process."
+        if same_environment or done.returncode != _NOT_INSTALLED:
+            raise InputError(problem)
+        log.warning(f"{problem} Going on, as the workers' environment may have it.")
 
 
 def check_arguments(target: Any, settings: Mapping[str, Any], supplied: Sequence[str] = ()) -> None:
@@ -72,7 +58,7 @@ def check_arguments(target: Any, settings: Mapping[str, Any], supplied: Sequence
 def _check(call: Call) -> None:
     target = call.code.load(call.target)
     check_arguments(target, call.settings, call.supplied)
-    if call.target.startswith(BUILT_IN):
+    if call.built_in:
         _check_types(call.settings, get_type_hints(target.__init__, include_extras=True))
         target.check_settings(**call.settings)
 
@@ -94,7 +80,7 @@ def _main() -> int:
             kind = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
             print(f"\n\0{call.target}: {kind}{error}", file=report)
             absent = isinstance(error.__cause__ or error, ImportError)
-            return NOT_INSTALLED if absent else 2
+            return _NOT_INSTALLED if absent else 2
     return 0
 
 

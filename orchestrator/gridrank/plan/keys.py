@@ -1,0 +1,162 @@
+"""The formula of every key. A key is a digest of what went into a piece of work.
+
+Work is done only if the store has nothing under its key, so a change to a formula discards users'
+results. No key holds a path, a time or a machine. `tests/plan/test_released_keys.py` guards them.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from gridrank.digests import digest_value
+from gridrank.models.predictor import BUILT_IN_VERSIONS, PredictorSpec
+from gridrank.plan.plan import PredictionFile
+from gridrank.samples.files import SampleFile
+from gridrank.samples.views import View
+from gridrank.store.schema import Condition, Evaluation, Listing, Scoring, SuiteRecord
+from gridrank.tasks.family import TaskFamily
+
+# Which model it is.
+
+
+def local_checkpoint_key(sha256: str) -> str:
+    """The digest of a file's bytes, or of a folder's file names and their digests."""
+    return f"sha256:{sha256}"
+
+
+def hub_checkpoint_key(repo: str, commit: str, file: str) -> str:
+    return f"hf:{repo.lower()}@{commit.lower()}:{file}"
+
+
+def model_key(checkpoint_key: str, predictor: PredictorSpec) -> str:
+    """The checkpoint, and the predictor's target and settings. A timeout changes no result."""
+    ignored = "timeout" if predictor.is_command else None
+    settings = {name: value for name, value in predictor.settings.items() if name != ignored}
+    return digest_value(checkpoint_key, predictor.target, settings)
+
+
+def files_model_key(files_by_view: Mapping[str, Sequence[PredictionFile]]) -> str:
+    """A model with a prediction file for each condition. With one file, its digest is the key."""
+    return digest_value({view: _contents(files) for view, files in files_by_view.items()})
+
+
+def recorded_model_key(checkpoint_key: str | None, label: str) -> str:
+    return digest_value("recorded", checkpoint_key or label)
+
+
+# What it is given, and must return.
+
+
+def inputs_key(files: Iterable[SampleFile] | None, fields: Sequence[Mapping[str, Any]]) -> str:
+    """The bytes and further columns of a suite's samples. `files` is None if no predictor runs."""
+    if files is None:
+        return digest_value({})
+    digests = [file.sha256 for file in files]
+    return digest_value({"files": digests, "fields": fields if any(fields) else None})
+
+
+def view_key(task: TaskFamily, samples: Iterable[int], view: View, inputs_key: str) -> str:
+    """The view's samples and their inputs, its transform, and the bundle's columns."""
+    transform = _transform_key(view)
+    return digest_value(_ids_key(task, samples), inputs_key, transform, _columns_key(task))
+
+
+def evaluator_view_key(
+    files: Iterable[SampleFile], conditions: Sequence[Condition], labels_digest: str | None
+) -> str:
+    """As `view_key`, for an outside evaluator on a pinned suite, which may have no ground truth."""
+    return digest_value([(file.id, file.sha256) for file in files], conditions, labels_digest)
+
+
+def classes_key(task: TaskFamily) -> str:
+    """The task and its class names, to which a built-in predictor maps its own."""
+    return digest_value(task.name, task.classes)
+
+
+# The work.
+
+
+def prediction_key(
+    model_key: str, predictor: PredictorSpec, view_key: str, classes_key: str
+) -> str:
+    """A checkpoint's bundle for one view. A version number stands for a built-in's code."""
+    built_in_version = BUILT_IN_VERSIONS.get(predictor.target)
+    code = digest_value(predictor.code.digest, built_in_version, predictor.revision)
+    return digest_value(model_key, code, view_key, classes_key if predictor.built_in else None)
+
+
+def files_prediction_key(
+    files: Sequence[PredictionFile], view_key: str, conditions: Iterable[Condition]
+) -> str:
+    """A bundle made from the user's files. Of several, it matters which serves which sample."""
+    served = [(c.name, c.samples) for c in conditions] if files[0].condition else None
+    return digest_value(_contents(files), view_key, served)
+
+
+def suite_key(record: SuiteRecord) -> str:
+    """The protocol and all that decides how we score it, but not the suite's name."""
+    return digest_value(record.suite.reference, record.suite.protocol, record.scoring)
+
+
+def evaluation_key(suite_key: str, prediction_keys: Mapping[str, str]) -> str:
+    return digest_value(suite_key, prediction_keys)
+
+
+def recorded_evaluation_key(suite_key: str, model_key: str, evaluation: Evaluation) -> str:
+    """Recorded scores have no predictions, so the key holds the scores themselves."""
+    return digest_value(suite_key, model_key, evaluation.stored())
+
+
+# Which rows are comparable.
+
+
+def images_key(files: Iterable[SampleFile], transformed_views: Iterable[View]) -> str:
+    """The pixels that a checkpoint saw. Rows rank together only if they share this key."""
+    transforms = sorted(filter(None, map(_transform_key, transformed_views)))
+    return digest_value([file.sha256 for file in files], transforms)
+
+
+def rows_key(task: TaskFamily, views: Iterable[tuple[View, Iterable[int]]]) -> str:
+    """The rows and columns of a cell's bundles. While it stays, they can be scored again."""
+    rows = {v.name: (_ids_key(task, s), v.settings if v.transform else 0) for v, s in views}
+    return digest_value(rows, _columns_key(task))
+
+
+def lone_group_key(sample_id: str) -> str:
+    """The resampling group of a sample that has no value on the suite's `group_axis`."""
+    return digest_value(sample_id)
+
+
+# What other programs are told.
+
+
+def submitted_bundles_key(digests: Sequence[str]) -> str:
+    return digests[0] if len(digests) == 1 else digest_value(sorted(digests))
+
+
+def data_release_key(scoring: Scoring) -> str:
+    """The labels and the list of samples that a submission was scored on."""
+    return digest_value(scoring.labels_digest, scoring.evidence.data)
+
+
+def export_key(suite_reference: str, protocol_digest: str, listing: Listing) -> str:
+    """How a tracker knows a result again, from any store and under any label."""
+    result = listing.model.key, listing.evaluation_key
+    return digest_value(suite_reference, protocol_digest, *result)[:32]
+
+
+def _ids_key(task: TaskFamily, samples: Iterable[int]) -> str:
+    return digest_value([task.ids[sample] for sample in samples])
+
+
+def _columns_key(task: TaskFamily) -> str:
+    return digest_value(task.layout(), task.rows_per_group)
+
+
+def _transform_key(view: View) -> str | None:
+    if view.transform is None:
+        return None
+    return digest_value(view.transform.target, view.settings, view.transform.code.digest)
+
+
+def _contents(files: Iterable[PredictionFile]) -> list[tuple[str | None, str]]:
+    return [(file.condition, file.digest) for file in files]

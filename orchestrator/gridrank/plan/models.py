@@ -1,0 +1,48 @@
+"""Find the checkpoints and prediction files that a grid names."""
+
+from dataclasses import dataclass
+
+from gridrank.config.schema import Grid
+from gridrank.models.sources import Source, find_sources
+
+
+@dataclass(frozen=True)
+class GridModels:
+    """A grid with the models to plan on it. `--watch` and `submit` choose their own."""
+
+    grid: Grid
+    checkpoints: list[Source]
+    predicted_suites: list[str]
+    """The names of the suites on which the checkpoints run."""
+    files: dict[str, list[Source]]
+    """For each of the other suites, the models whose predictions exist already."""
+    file_conditions: dict[str, list[str]]
+    """For each of those suites, the conditions for which any model has a separate file."""
+
+
+def find_models(grid: Grid, *, required: bool = True) -> GridModels:
+    """With `required`, a pattern that matches nothing is an error."""
+    suites, wanted = grid.config.suites, grid.config.checkpoints
+    predicted = [name for name, suite in suites.items() if suite.predictions is None]
+    files = {
+        name: prediction_files(grid, name, required) for name in suites if name not in predicted
+    }
+    checkpoints = []
+    if predicted and wanted is not None:
+        checkpoints = find_sources(wanted, grid.folder, "checkpoints", required=required)
+    conditions = {name: file_conditions(sources) for name, sources in files.items()}
+    return GridModels(grid, checkpoints, predicted, files, conditions)
+
+
+def prediction_files(grid: Grid, suite: str, required: bool) -> list[Source]:
+    config, key = grid.config.suites[suite], f"suites.{suite}.predictions"
+    if config.predictions is None:
+        return []
+    other = [
+        grid.path(text) for text in (config.ground_truth, config.manifest, config.file) if text
+    ]
+    return find_sources(config.predictions, grid.folder, key, other_files=other, required=required)
+
+
+def file_conditions(sources: list[Source]) -> list[str]:
+    return sorted({name for source in sources for name in source.paths if name is not None})

@@ -1,0 +1,98 @@
+"""Hand samples to the user's command, and take back its predictions or its scores."""
+
+import shutil
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+import msgspec
+
+from gridrank import atomic
+from gridrank.bundles.predictions import read_predictions
+from gridrank.models.predictor import SuiteInfo
+from gridrank.plan.context import Context, device_for
+from gridrank.plan.plan import CheckpointCell, EvaluatorCell
+from gridrank.predictors.command import Command, ListedSample
+from gridrank.samples.files import SampleFile
+from gridrank.samples.loader import Loader, fields_of
+from gridrank.samples.views import View
+from gridrank.store.schema import Condition, Evaluation
+from gridrank.suites.reported import read_evaluator_output
+from gridrank.suites.visin import judge_sent
+from gridrank.tasks.family import Batch
+from gridrank_kernels import Indices
+
+
+def command_rows(
+    context: Context,
+    cell: CheckpointCell,
+    view: View,
+    samples: Indices,
+    loader: Loader,
+    folder: Path,
+) -> Iterator[Batch]:
+    """The command's predictions for these samples. Transformed images reach it as PNGs."""
+    from PIL import Image
+
+    task, files = context.task(cell.suite), {i: cell.suite.files[i] for i in samples.tolist()}
+    listed = _sample_list(files, cell.suite.scoring.views()[view.name])
+    for line, fields in zip(listed, fields_of(task, samples), strict=True):
+        line.fields = fields
+    _empty(folder)
+    if view.transform:
+        loaded = loader.load(((file, {}) for file in files.values()), view, ahead=0)
+        for number, (line, sample) in enumerate(zip(listed, loaded, strict=True)):
+            assert sample.image is not None
+            line.path = str(folder / f"{number}.png")
+            Image.fromarray(sample.image).save(line.path, compress_level=1)
+    else:
+        _verify(files.values())
+    yield from read_predictions(_run(context, cell, folder, listed), task, samples)
+
+
+def run_evaluator(context: Context, cell: EvaluatorCell, folder: Path) -> None:
+    """The step of a command that returns scores. They are judged, and stored as they come."""
+    if context.store.is_done(cell.key):
+        return
+    suite = cell.suite
+    _verify(suite.files.values())
+    _empty(folder)
+    output = _run(context, cell, folder, _sample_list(suite.files, suite.conditions))
+    sent = read_evaluator_output(output)
+    verdict = judge_sent(suite.record.suite.protocol, sent)
+    provenance = context.provenance(cell, device_for(cell.setup))
+    context.store.put_evaluation(
+        cell.key, Evaluation.of_sent(sent, verdict=verdict, provenance=provenance)
+    )
+
+
+def _run(
+    context: Context, cell: CheckpointCell | EvaluatorCell, folder: Path, listed: list[ListedSample]
+) -> Path:
+    predictor, path = cell.setup.predictor, context.verify_checkpoint(cell.checkpoint)
+    command: Command = predictor.build(path, device_for(cell.setup), SuiteInfo("", {}))
+    suite = msgspec.json.encode(cell.suite.record.suite)
+    output = command.run(folder, Path(predictor.folder), suite, listed)
+    context.verify_checkpoint(cell.checkpoint)
+    return output
+
+
+def _sample_list(
+    files: dict[int, SampleFile], conditions: Sequence[Condition]
+) -> list[ListedSample]:
+    members = {condition.name: set(condition.samples) for condition in conditions}
+    return [
+        ListedSample(file.id, file.path, [name for name in members if sample in members[name]])
+        for sample, file in files.items()
+    ]
+
+
+def _verify(files: Iterable[SampleFile]) -> None:
+    """Only the bytes are checked: a command may read formats that we cannot decode."""
+    for file in files:
+        if file.path is not None:
+            file.read()
+
+
+def _empty(folder: Path) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    atomic.make_folder(folder)

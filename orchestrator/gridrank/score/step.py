@@ -1,0 +1,38 @@
+"""The score step: gather a cell's bundles, score them, and store the evaluation."""
+
+import functools
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from gridrank.plan.context import SUITES_KEPT, Context
+from gridrank.plan.plan import FileCell, ScoredCell, ScoredSuite
+from gridrank.score.bundling import bundle_of
+from gridrank.score.scorer import Scorer
+
+
+class ScoreStage:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._scorer = functools.lru_cache(SUITES_KEPT)(self._new_scorer)
+
+    def run(self, cell: ScoredCell, warnings: Iterable[str]) -> None:
+        """`warnings` fills as the cell is scored, and is then stored with its evaluation."""
+        context, store = self._context, self._context.store
+        if store.is_done(cell.key):
+            return
+        files, missing = (
+            (cell.files, cell.missing_conditions) if isinstance(cell, FileCell) else ({}, [])
+        )
+        bundles, paths = {}, {}
+        for view in cell.listing.prediction_keys:
+            bundles[view] = bundle_of(context, cell, view, files.get(view, []), missing)
+            path = store.layout.bundle(bundles[view].sha256)
+            paths[view] = path, files[view][0].path if view in files else str(path)
+        scored = self._scorer(cell.suite).score(paths, missing)
+        origin = {"bundles": bundles, "provenance": context.provenance(cell)}
+        store.put_evaluation(cell.key, replace(scored, warnings=list(warnings), **origin))
+
+    def _new_scorer(self, suite: ScoredSuite) -> Scorer:
+        views = [planned.view for planned in suite.views.values()]
+        return Scorer(self._context.task(suite), suite.record.suite.protocol, suite.scoring, views)
