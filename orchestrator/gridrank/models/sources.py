@@ -1,6 +1,5 @@
 """Find checkpoints and prediction files from a glob, a list, or a mapping of label to path."""
 
-import glob
 import os
 import re
 from collections.abc import Collection, Iterator, Mapping
@@ -9,6 +8,7 @@ from pathlib import Path
 
 from gridrank.errors import InputError, some
 from gridrank.models import hub
+from gridrank.readers.folders import matching
 from gridrank.readers.text import stem
 
 MODEL, CONDITION = "{model}", "{condition}"
@@ -48,11 +48,6 @@ def find_sources(
     return list(sources.values())
 
 
-def natural_order(text: str) -> list[str | int]:
-    """Sorts `epoch_9` before `epoch_10`."""
-    return [int(part) if n % 2 else part for n, part in enumerate(re.split(r"(\d{1,18})", text))]
-
-
 def _patterns(value: object, key: str) -> list[tuple[str | None, str]]:
     items = value if isinstance(value, list) else [value]
     pairs: list[tuple[str | None, object]] = []
@@ -76,20 +71,12 @@ def _matches(pattern: str, folder: Path, labelled: bool) -> Iterator[Source]:
     elif MODEL in pattern or CONDITION in pattern:
         yield from _from_template(pattern, folder)
     else:
-        paths = [folder / name for name in _glob(pattern, folder)]
+        paths = [folder / name for name in matching(pattern, folder)]
         if labelled and len(paths) > 1 and all(path.is_dir() for path in paths):
             # One model's label maps, spread over several folders.
             yield Source(str(folder / pattern), [], {None: folder / pattern})
         else:
             yield from map(_single, paths)
-
-
-def _glob(pattern: str, folder: Path) -> list[str]:
-    # Brackets are more often part of a folder's name than a set of characters.
-    for attempt in (pattern.replace("[", "[[]"), pattern):
-        if names := glob.glob(attempt, root_dir=folder, recursive=True):
-            return sorted(names, key=natural_order)
-    return []
 
 
 def _single(path: Path) -> Source:
@@ -112,7 +99,7 @@ def _from_template(template: str, folder: Path) -> Iterator[Source]:
         first, *rest = expression.split(re.escape(f"{{{name}}}"))
         expression = first + (f"(?P<{name}>[^/]+)" + f"(?P={name})".join(rest) if rest else "")
     sources: dict[str, Source] = {}
-    for name in _glob(template.replace(MODEL, "*").replace(CONDITION, "*"), folder):
+    for name in matching(template.replace(MODEL, "*").replace(CONDITION, "*"), folder):
         if match := re.fullmatch(expression, name, re.DOTALL):
             parts = match.groupdict()
             location = name

@@ -1,6 +1,5 @@
 """Read COCO's JSON files, ground truth and results, into typed records."""
 
-import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Generic, TypeVar
@@ -9,6 +8,8 @@ import msgspec
 
 from gridrank.errors import InputError, some
 from gridrank.readers.documents import parse_json
+from gridrank.readers.text import decode, read_bytes
+from gridrank.readers.validation import failure
 
 Id = int | float | str
 CategoryId = Annotated[int, msgspec.Meta(ge=-(2**53), le=2**53)]
@@ -80,7 +81,13 @@ class PoseResult(Result, gc=False):
     keypoints: list[float] | None = None
 
 
-def decode(
+def read_utf8(path: Path) -> bytes:
+    """These files are large and nearly always ASCII, which is then not copied."""
+    data = read_bytes(path)
+    return data if data.isascii() and 0 not in data[:4] else decode(data, path).encode()
+
+
+def parse(
     data: bytes,
     path: Path,
     kind: type[_Document],
@@ -91,14 +98,11 @@ def decode(
     try:
         return msgspec.json.decode(data, type=kind, strict=False)
     except (msgspec.DecodeError, RecursionError):
-        document = unwrap(parse_json(data, path), path)
+        document = unwrap(parse_json(data.decode(), path), path)
     try:
         return msgspec.convert(document, kind, strict=False)
     except msgspec.ValidationError as error:
-        problem, _, place = str(error).replace("`", "").partition(" - at $")
-        for name, index in re.findall(r"\.(\w+)|\[(\d+)\]", place):
-            document = document[name or int(index)]
-        where = place.removeprefix(".") if place.startswith(".") else f"results{place}"
-        raise refusal(
-            f"{path}, {where}: {problem}. Found {some([document])}. Write it as COCO's format asks."
-        ) from error
+        problem, place, found = failure(error, document)
+        where = place if place[:1].isalpha() else f"results{place}"
+        advice = f"Found {some([found])}. Write it as COCO's format asks."
+        raise refusal(f"{path}, {where}: {problem.replace('`', '')}. {advice}") from error

@@ -1,6 +1,6 @@
 """List the files that belong to a folder of data, or to a glob."""
 
-import fnmatch
+import glob
 import os
 import re
 from collections.abc import Iterable, Iterator
@@ -10,6 +10,15 @@ from gridrank.errors import InputError
 
 _LITTER = {"Thumbs.db", "desktop.ini", "__MACOSX", "__pycache__"}
 _WILDCARD = re.compile(r"[*?]|\[.+?\]")
+
+
+def matching(pattern: str, folder: Path) -> list[str]:
+    """The paths that a glob matches from `folder`, with `epoch_9` before `epoch_10`."""
+    # Brackets are more often part of a folder's name than a set of characters.
+    for spelling in (pattern.replace("[", "[[]"), pattern):
+        if names := glob.glob(spelling, root_dir=folder, recursive=True):
+            return sorted(names, key=_natural_order)
+    return []
 
 
 def list_files(folder: Path) -> list[str]:
@@ -27,7 +36,7 @@ def files_under(location: Path) -> dict[str, Path]:
     the path that exists is never a pattern, whatever characters it holds.
     """
     found: dict[str, Path] = {}
-    for name, path in _matches(Path(), location.parts, ()):
+    for name, path in _named_files(Path(), location.parts, ()):
         if found.setdefault(name, path) != path:
             raise InputError(
                 f"{location}: {found[name]} and {path} would both be called {name!r}. "
@@ -38,10 +47,10 @@ def files_under(location: Path) -> dict[str, Path]:
     return dict(sorted(found.items()))
 
 
-def _matches(
+def _named_files(
     base: Path, pattern: tuple[str, ...], kept: tuple[str, ...]
 ) -> Iterator[tuple[str, Path]]:
-    """The files that `pattern` selects below `base`. `kept` is their name so far."""
+    """Follow `pattern` a part at a time, to learn which parts vary. `kept` is the name so far."""
     if not pattern:
         if base.is_dir():
             yield from (("/".join((*kept, name)), base / name) for name in list_files(base))
@@ -50,19 +59,20 @@ def _matches(
         return
     part, rest = pattern[0], pattern[1:]
     if os.path.exists(base / part):
-        yield from _matches(base / part, rest, kept)
+        yield from _named_files(base / part, rest, kept)
     elif part == "**":
         for parts, _ in _walk(base):
-            yield from _matches(base.joinpath(*parts), rest, (*kept, *parts))
+            yield from _named_files(base.joinpath(*parts), rest, (*kept, *parts))
     elif _WILDCARD.search(part) and base.is_dir():
+        os.scandir(base).close()  # `glob` would pass over an unreadable folder in silence
         ending = _WILDCARD.split(part)[-1]
-        for name in fnmatch.filter(_content(os.listdir(base)), part):
+        for name in _content(matching(part, base)):
             path = base / name
             if path.is_dir():
-                yield from _matches(path, rest, (*kept, name))
+                yield from _named_files(path, rest, (*kept, name))
             elif not rest:
                 own = name.removesuffix(ending if "." in ending else path.suffix)
-                yield from _matches(path, rest, (*kept, own))
+                yield from _named_files(path, rest, (*kept, own))
 
 
 def _walk(folder: Path) -> Iterator[tuple[tuple[str, ...], list[str]]]:
@@ -81,6 +91,10 @@ def _unreadable(error: OSError) -> None:
     # `os.walk` would skip the folder, and its samples would go missing in silence.
     if isinstance(error, PermissionError):
         raise InputError(f"{error.filename}: {error.strerror}. Make the folder readable.")
+
+
+def _natural_order(text: str) -> list[str | int]:
+    return [int(part) if n % 2 else part for n, part in enumerate(re.split(r"(\d{1,18})", text))]
 
 
 def _content(names: Iterable[str]) -> list[str]:

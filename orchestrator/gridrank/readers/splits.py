@@ -1,28 +1,19 @@
 """Read split lists: one sample name per line."""
 
-import json
 from collections import Counter
 from pathlib import Path
 
-from gridrank.errors import InputError, log, some
+from gridrank.errors import log, some
 from gridrank.readers import limits
-from gridrank.readers.text import read_bytes
+from gridrank.readers.text import decode, read_bytes
 
 
 def read_split(path: Path) -> list[str]:
     """The names in the file's order, repeats included, because a suite's digest counts them."""
     data = read_bytes(path, limits.TABLE_BYTES)
-    encoding = json.detect_encoding(data)
-    try:
-        text = data.decode(encoding)
-    except UnicodeDecodeError as error:
-        # The names are hashed, so a guessed encoding could pin a suite to the wrong samples.
-        line = data.count(b"\n", 0, error.start) + 1
-        raise InputError(
-            f"{path}, line {line}: the byte {data[error.start]:#x} is not valid in {encoding}. "
-            "Save the list as UTF-8."
-        ) from error
-    if encoding != "utf-8":
+    # The names are hashed, so a guessed encoding could pin a suite to the wrong samples.
+    text = decode(data, path, allow_cp1252=False)
+    if text.encode() != data:
         log.warning(
             f"{path}: read without its BOM or UTF-16 encoding, so Visin's digest of this file "
             "would differ. Save it as plain UTF-8 if both tools must agree."

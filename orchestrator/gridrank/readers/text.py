@@ -49,13 +49,19 @@ def read_bytes(path: Path, limit: int = limits.FILE_BYTES) -> bytes:
     return data.getvalue()
 
 
-def decode(data: bytes, path: Path) -> str:
-    """UTF-8, -16 or -32 with or without a BOM, or else Windows-1252, as Excel saves CSV."""
+def decode(data: bytes, path: Path, *, allow_cp1252: bool = True) -> str:
+    """UTF-8, -16 or -32 with or without a BOM, or else Windows-1252, as Excel saves CSV.
+
+    Statistical detectors are not used: on short files they turn valid UTF-8 into other letters.
+    """
     try:
         text = data.decode(json.detect_encoding(data))
-    except UnicodeDecodeError:
-        text = data.decode("cp1252", errors="replace")
-        if "\0" not in text:
+    except UnicodeDecodeError as error:
+        if not allow_cp1252:
+            line = data.count(b"\n", 0, error.start) + 1
+            problem = f"the byte {data[error.start]:#x} is not valid in {error.encoding}"
+            raise InputError(f"{path}, line {line}: {problem}. Save it as UTF-8.") from error
+        if "\0" not in (text := data.decode("cp1252", errors="replace")):
             log.warning(f"{path}: not UTF-8, so read as Windows-1252. Check accented names.")
     if "\0" in text:
         raise InputError(f"{path}: holds binary data where text is expected. Save it as UTF-8.")

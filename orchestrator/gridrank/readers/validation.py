@@ -16,22 +16,23 @@ def convert(value: Any, record: type[_Record], source: object) -> _Record:
     try:
         return msgspec.convert(value, record)
     except msgspec.ValidationError as error:
-        problem, _, where = str(error).partition(" - at ")
-        place = f", at {where.strip('`').removeprefix('$').lstrip('.')}" if where else ""
-        advice = _found(value, where) if "missing required" not in problem else "Add it."
+        problem, place, found = failure(error, value)
+        advice = "Correct it." if isinstance(found, dict | list) else f"Replace {some([found])}."
+        advice = "Add it." if "missing required" in problem else advice
         if unknown := re.search(r"unknown field `(.*)`", problem):
             advice = suggest(unknown[1], sorted(set(_keys(msgspec.inspect.type_info(record)))))
-        raise InputError(f"{source}{place}: {problem}. {advice}") from error
+        raise InputError(f"{source}{place and ', at '}{place}: {problem}. {advice}") from error
 
 
-def _found(value: Any, where: str) -> str:
-    """What stands at a path such as `$.conditions[0].name`."""
+def failure(error: msgspec.ValidationError, value: Any) -> tuple[str, str, Any]:
+    """The problem, its place such as `conditions[0].name`, and what `value` holds there."""
+    problem, _, where = str(error).partition(" - at ")
     try:
         for key, position in re.findall(r"\.(\w+)|\[(\d+)\]", where):
             value = value[key or int(position)]
-    except (LookupError, TypeError):
-        return "Correct it."
-    return "Correct it." if isinstance(value, dict | list) else f"Replace {some([value])}."
+    except (LookupError, TypeError):  # the place leaves out the keys of a mapping
+        value = {}
+    return problem, where.strip("`").removeprefix("$").lstrip("."), value
 
 
 def _keys(info: Any) -> Iterator[str]:

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from gridrank.statistics import student
 from gridrank.statistics.noise import ROUNDING, Estimate, joint_freedom, rounded
 from gridrank.statistics.spread import Hardest
 from gridrank_kernels import Floats
@@ -28,6 +27,8 @@ def by_shuffles(scores: Mapping[str, Floats], sign: int) -> Hardest | None:
 
 def by_halves(estimates: Mapping[str, Estimate], sign: int) -> Hardest | None:
     """For conditions that cannot swap samples. Their values are already at one size."""
+    from scipy.special import stdtr  # slow to import, and most suites never need it
+
     terms = [e for e in estimates.values() if e.deviations is not None]
     names = [name for name, e in estimates.items() if e.deviations is not None]
     if len(terms) < 2:
@@ -45,7 +46,7 @@ def by_halves(estimates: Mapping[str, Estimate], sign: int) -> Hardest | None:
     # At equal sizes the plain minimum is already fair.
     pick = int((deficits if len({e.size.count for e in terms}) == 1 else z).argmax())
     freedom = joint_freedom(terms[pick].size.freedom, draws.shape[1])
-    p = min(1.0, len(terms) * student.tail(float(z[pick]), freedom))
+    p = min(1.0, len(terms) * float(stdtr(freedom, -z[pick])))
     return Hardest(names[pick], rounded(deficits[pick]), rounded(p))
 
 

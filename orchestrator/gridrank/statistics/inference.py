@@ -7,7 +7,6 @@ import msgspec
 import numpy as np
 
 from gridrank.metric import Metric
-from gridrank.statistics import student
 from gridrank.statistics.noise import joint_freedom, rounded
 from gridrank.statistics.spread import Noise, Spread
 from gridrank_kernels import Floats
@@ -166,7 +165,9 @@ class _Pairs:
 
 
 def _critical(freedom: float, resamples: int, comparisons: int) -> float:
-    return student.critical(ALPHA / 2 / comparisons, joint_freedom(freedom, resamples))
+    from scipy.special import stdtrit  # slow to import, and only error bars need it
+
+    return -float(stdtrit(joint_freedom(freedom, resamples), ALPHA / 2 / comparisons))
 
 
 def _wilson(share: float, error: float, units: float, t: float) -> tuple[float, float]:

@@ -106,8 +106,5 @@ def mean_of(estimates: Sequence[Estimate], weights: Sequence[float], union: Size
 
 
 def joint_freedom(freedom: float, resamples: int) -> float:
-    """A standard error is uncertain through both the samples and the draws.
-
-    Two digits are plenty, and let a large board reuse its t values.
-    """
+    """Degrees of freedom that allow for both the samples and the draws, to two digits."""
     return float(f"{1 / (1 / freedom + 1 / (resamples - 1)):.2g}")

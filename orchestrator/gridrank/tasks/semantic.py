@@ -1,5 +1,6 @@
 """Semantic segmentation: a folder of label maps, scored a frame at a time."""
 
+import io
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -14,13 +15,7 @@ from gridrank.digests import FileDigests, digest_value
 from gridrank.errors import InputError, PredictionSchemaError, count, some
 from gridrank.metric import Metric
 from gridrank.readers.folders import files_under
-from gridrank.readers.label_maps import (
-    HEADER_BYTES,
-    LabelMapError,
-    decode_png,
-    encode_png,
-    png_shape,
-)
+from gridrank.readers.label_maps import LabelMapError, decode_png, encode_png, open_png
 from gridrank.readers.text import read_bytes
 from gridrank.tasks.family import ID_COLUMN, Batch, RowError, TaskFamily
 from gridrank.tasks.semantic_labels import VALUES, Legend, SemanticOptions
@@ -142,11 +137,10 @@ class Semantic(TaskFamily):
     def _check_size(self, data: bytes, sample: int) -> None:
         file = self._files[sample]
         with _naming_file(file), file.open("rb") as stream:
-            height, width = png_shape(stream.read(HEADER_BYTES))
-        found = png_shape(data)
-        if found != (height, width):
+            width, height = open_png(stream).size
+        if (found := open_png(io.BytesIO(data)).size) != (width, height):
             raise LabelMapError(
-                f"is {found[1]}x{found[0]}, and {file} is {width}x{height}. "
+                f"is {found[0]}x{found[1]}, and {file} is {width}x{height}. "
                 "Resize predictions to the size of their labels."
             )
 

@@ -12,7 +12,6 @@ from gridrank.digests import digest_array, digest_value
 from gridrank.errors import InputError, count, log, some
 from gridrank.readers import coco_json, limits
 from gridrank.readers.coco_json import Annotation, MaskAnnotation, PoseAnnotation
-from gridrank.readers.documents import json_bytes
 from gridrank.readers.ids import IdIndex, id_text, is_whole_number
 from gridrank.tasks.coco import columns, segmentations
 from gridrank.tasks.family import RowError
@@ -33,7 +32,7 @@ class GroundTruth:
 
     def __init__(self, path: Path, kind: type[Annotation]) -> None:
         self.path = path
-        data = json_bytes(path)
+        data = coco_json.read_utf8(path)
         dataset = _decode(data, path, kind)
         self._read_images(dataset.images)
         self._read_categories(dataset.categories)
@@ -236,7 +235,7 @@ class GroundTruth:
 
 def _decode(data: bytes, path: Path, kind: type[Annotation]) -> coco_json.Dataset[Any]:
     dataset: Any = coco_json.Dataset[kind]  # type: ignore[valid-type]
-    return coco_json.decode(data, path, dataset, _unwrap, InputError)  # type: ignore[no-any-return]
+    return coco_json.parse(data, path, dataset, _unwrap, InputError)  # type: ignore[no-any-return]
 
 
 def _unwrap(document: Any, path: Path) -> Any:
