@@ -3,7 +3,7 @@
 Numba's own cache does not suit a grid. It misses edits to a function called from another file,
 its index can name the wrong code when unlike nodes write at once, it fails where nothing is
 writable, and loading from it imports the whole compiler. Here each compiled function is one
-immutable file, named by everything that made it.
+immutable file, named by everything that made it. Every use of numba's private parts is here.
 """
 
 import hashlib

@@ -17,7 +17,7 @@ from omegaconf import DictConfig, OmegaConf
 
 from gridrank import atomic
 from gridrank.config import compose
-from gridrank.config.hydra_internals import own_hydra
+from gridrank.config.hydra_internals import is_basic, separate_hydra
 from gridrank.config.schema import Grid
 from gridrank.errors import CellsFailedError, log
 from gridrank.store.layout import Layout
@@ -63,7 +63,7 @@ def launch(path: Path, arguments: Sequence[str], run_each: bool) -> Launched:
     OmegaConf.register_new_resolver(
         "gridrank_sweeps", functools.partial(_sweeps, folder), replace=True
     )
-    with compose.explained(str(path)), own_hydra(), _as_hydra_program(arguments):
+    with compose.explained(str(path)), separate_hydra(), _as_hydra_program(arguments):
         compose.register(compose.read_grid_file(path), _HYDRA)
         job = _job(folder, launched.grids, run_each)
         try:
@@ -87,11 +87,9 @@ def _job(
     folder: Path, gathered: list[Grid], run_each: bool
 ) -> Callable[[DictConfig], float | None]:
     def job(config: DictConfig) -> float | None:
-        grid, own = compose.resolve(config, folder), HydraConfig.get()
-        plain = all(
-            part._target_.startswith("hydra._internal") for part in (own.launcher, own.sweeper)
-        )
-        if plain or own.mode != RunMode.MULTIRUN or not run_each:
+        grid, settings = compose.resolve(config, folder), HydraConfig.get()
+        plain = is_basic(settings.launcher) and is_basic(settings.sweeper)
+        if plain or settings.mode != RunMode.MULTIRUN or not run_each:
             gathered.append(grid)
             return None
         return _run_setting(grid)

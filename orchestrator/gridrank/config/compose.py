@@ -15,7 +15,7 @@ from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
 from gridrank.config import schema
-from gridrank.config.hydra_internals import own_hydra, read_config
+from gridrank.config.hydra_internals import read_config, separate_hydra
 from gridrank.config.schema import Grid, GridConfig
 from gridrank.errors import InputError, some, suggest
 from gridrank.readers.documents import read_yaml
@@ -36,7 +36,7 @@ def load_grid(source: str | Path | Mapping[str, Any], overrides: Sequence[str] =
             source = cast(Any, OmegaConf.to_container(source, resolve=True))
     else:
         folder, name = Path(source).absolute().parent.resolve(), str(source)
-    with explained(name), own_hydra():
+    with explained(name), separate_hydra():
         register(source if isinstance(source, Mapping) else read_grid_file(Path(source)))
         with hydra.initialize_config_dir(str(folder), version_base="1.3"):
             return resolve(hydra.compose(PRIMARY, list(overrides)), folder)

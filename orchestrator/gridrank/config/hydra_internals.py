@@ -1,16 +1,14 @@
-"""Set Hydra's global state up for a grid, and put it back afterwards."""
+"""Set Hydra up for a grid. Every use of its private parts is here, hence its upper bound."""
 
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import cast
 
 from hydra._internal.core_plugins import file_config_source
 from hydra._internal.sources_registry import SourcesRegistry
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.plugins import Plugins
-from hydra.core.singleton import Singleton
 from hydra.plugins.config_source import ConfigResult
 from omegaconf import DictConfig, ListConfig, OmegaConf
 
@@ -39,16 +37,21 @@ class FileConfigSource(file_config_source.FileConfigSource):
         return config_path not in ("checkpoints", "store") and super().is_group(config_path)
 
 
+def is_basic(plugin: DictConfig) -> bool:
+    """Whether a launcher or sweeper is the one that comes with Hydra."""
+    return str(plugin._target_).startswith("hydra._internal")
+
+
 @contextmanager
-def own_hydra() -> Iterator[None]:
+def separate_hydra() -> Iterator[None]:
     """Hydra allows one instance at a time, and the caller may be a Hydra application itself."""
     Plugins.instance()
     sources = SourcesRegistry.instance().types
     their_source, sources["file"] = sources["file"], FileConfigSource
-    theirs = Singleton._instances.pop(GlobalHydra, None)
+    theirs = GlobalHydra.instance().hydra
+    GlobalHydra.instance().clear()
     try:
         yield
     finally:
         sources["file"] = their_source
-        if theirs is not None:
-            GlobalHydra.set_instance(cast(GlobalHydra, theirs))
+        GlobalHydra.instance().hydra = theirs

@@ -1,5 +1,6 @@
 """Open Parquet files, refusing those that would unpack to far more than they hold."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -52,9 +53,10 @@ def open_parquet(
     """Failures, also while reading, are raised as `error` and name the file as `source`."""
     source = source or path
     try:
-        # Arrow would take a string for a URI, and a folder for a data set.
+        # Arrow would take a path for a URI, and can abort at exit over a Python file object.
         with (
-            path.open("rb") as stream,
+            path.open("rb"),  # for its plain errors
+            pa.OSFile(os.fsencode(path)) as stream,
             pq.ParquetFile(stream, pre_buffer=False, buffer_size=limits.MIB) as file,
         ):
             footer = file.metadata
@@ -64,7 +66,7 @@ def open_parquet(
                 raise error(f"{source}: {rows:,} rows is over the {most_rows:,} that it may have.")
             # One-hot probabilities and runs of equal values pack far better than text does.
             limit = 8 * limits.unpack_limit(path.stat().st_size)
-            if not _fits(path, file, limit):
+            if not _fits(stream, file, limit):
                 raise error(
                     f"{source}: unpacks to over {limit:,} bytes, the limit for a file of its size. "
                     "If it is genuine, write it without compression and dictionaries."
@@ -78,11 +80,12 @@ def open_parquet(
         ) from failure
 
 
-def _fits(path: Path, file: pq.ParquetFile, room: int) -> bool:
+def _fits(stream: pa.NativeFile, file: pq.ParquetFile, room: int) -> bool:
     """Whether the values take at most `room` bytes, found without unpacking them."""
     footer, repeatable = file.metadata, []
     for number in range(footer.num_row_groups):
         # Asking about a damaged column aborts the process. Reading no rows of it raises instead.
+        # Only pyarrow's private `reader` can read no rows, hence the upper bound on pyarrow.
         next(file.reader.iter_batches(0, [number], use_threads=False), None)
         group = footer.row_group(number)
         for position in range(group.num_columns):
@@ -95,13 +98,11 @@ def _fits(path: Path, file: pq.ParquetFile, room: int) -> bool:
         return room >= 0
     # A dictionary lets one long text stand in every row, which the footer does not show.
     columns = sorted({position for _, position in repeatable})
-    with (
-        path.open("rb") as stream,
-        pq.ParquetFile(stream, metadata=footer, read_dictionary=columns) as packed,
-    ):
-        for number, position in repeatable:
-            table = packed.reader.read_row_group(number, [position], use_threads=False)
-            room -= sum(map(_text_bytes, table.column(0).chunks))
+    packed = pq.ParquetFile(stream, metadata=footer, read_dictionary=columns)
+    for number, position in repeatable:
+        name = footer.schema.column(position).path
+        table = packed.read_row_group(number, [name], use_threads=False)
+        room -= sum(_text_bytes(chunk) for column in table.columns for chunk in column.chunks)
     return room >= 0
 
 

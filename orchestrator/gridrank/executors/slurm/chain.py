@@ -1,4 +1,7 @@
-"""Submit a plan as a chain: prediction arrays, scoring arrays, and a fan-in."""
+"""Submit a plan as a chain: prediction arrays, scoring arrays, and a fan-in.
+
+Every use of submitit's private parts is here, hence its upper bound.
+"""
 
 import io
 import re
@@ -9,10 +12,12 @@ from pathlib import Path
 from typing import Any, get_args
 
 import submitit
+from submitit.core.utils import FailedJobError
 
 from gridrank import atomic
 from gridrank.config.schema import Resources, SlurmConfig, Stage
 from gridrank.digests import canonical_json
+from gridrank.errors import InputError
 from gridrank.executors.base import FanIn
 from gridrank.executors.runs import Run
 from gridrank.executors.slurm import commands
@@ -59,7 +64,7 @@ class Chain:
         arrays = {job.partition("_")[0] for job in self.jobs}
         self._submit([FanInJob(*self._job, fan_in)], [[]], resources, arrays)
 
-    def refusal(self, error: Exception) -> str:
+    def _refusal(self, error: Exception) -> str:
         lines = [line.removeprefix("sbatch: error:").strip() for line in str(error).splitlines()]
         said = "; ".join(dict.fromkeys(filter(None, lines))).rstrip(".")
         stage = self._stage.replace("-", "_")
@@ -116,12 +121,13 @@ class Chain:
             srun_args=[f"--cpus-per-task={resources.cpus}"] if resources.cpus else None,
             additional_parameters=options,
         )
+        hidden = [*options, *OURS, "clusters"]
         # submitit prints a refusal as well as raising it.
-        with (
-            commands.submitting_environment([*options, *OURS, "clusters"]),
-            redirect_stderr(io.StringIO()),
-        ):
-            jobs = [job.job_id for job in executor.submit_array(tasks)]
+        with commands.submitting_environment(hidden), redirect_stderr(io.StringIO()):
+            try:
+                jobs = [job.job_id for job in executor.submit_array(tasks)]
+            except FailedJobError as error:
+                raise InputError(self._refusal(error)) from error
         self.jobs += jobs
         array, record = jobs[0].partition("_")[0], JobRecord(dict(zip(jobs, cells, strict=True)))
         sealed.publish(self._run.layout.jobs / f"{array}.json", record)
@@ -129,6 +135,8 @@ class Chain:
 
 
 class _Submitit(submitit.SlurmExecutor):
+    """submitit has no public way to give `sbatch` a timeout."""
+
     def _make_submission_command(self, submission_file_path: Path) -> list[str]:
         limit = ["timeout", "--verbose", str(2 * commands.TIMEOUT_SECONDS)]
         return limit + super()._make_submission_command(submission_file_path)

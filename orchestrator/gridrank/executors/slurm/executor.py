@@ -4,8 +4,6 @@ import time
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from submitit.core.utils import FailedJobError
-
 from gridrank.config.schema import SlurmConfig
 from gridrank.errors import GridrankError, InputError, count, log
 from gridrank.executors.base import Activity, Executor, FanIn
@@ -45,10 +43,8 @@ class Slurm(Executor):
         chain = Chain(plan, run, config)
         try:
             chain.submit(self.fan_in)
-        except BaseException as error:
+        except BaseException:
             _take_back(chain.jobs, run)
-            if isinstance(error, FailedJobError):
-                raise InputError(chain.refusal(error)) from error
             raise
         tasks = count(len(chain.jobs) - 1, "task")
         log.info(f"Submitted {tasks} and the fan-in job {chain.jobs[-1]}.")
