@@ -62,7 +62,7 @@ def record(folder, suite, scores, checkpoints=None):
             for name, values in conditions.items():
                 for severity, value in enumerate(np.atleast_1d(values), 1):
                     writer.writerow([model, digest, name, severity, 10, value])
-    record_scores(folder / "scores.csv", str(folder / "suite.json"), Store(folder / "store"))
+    record_scores(folder / "scores.csv", str(folder / "suite.json"), folder / "store")
     return folder / "store"
 
 

@@ -7,7 +7,6 @@ import pytest
 
 import gridrank
 from gridrank.api.record import record_scores
-from gridrank.store.folder import Store
 from suites_support import body, save, suite
 from support import gridrank as command
 from toy import Toy
@@ -24,7 +23,7 @@ class Project:
         path = self.folder / ("scores.csv" if isinstance(content, str | bytes) else "scores.json")
         content = json.dumps(content) if path.suffix == ".json" else content
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return record_scores(path, str(self.suite), Store(self.store), **options)
+        return record_scores(path, str(self.suite), self.store, **options)
 
     def table(self, **models):
         rows = [

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from gridrank.api.fan_in import fan_in
 from gridrank.errors import InputError, suggest
 from gridrank.plan import keys
 from gridrank.rank.labels import distinct_labels
@@ -19,9 +20,10 @@ from gridrank.suites.visin import judge_sent
 
 
 def record_scores(
-    scores: Path, suite: str, store: Store, *, attest: bool = False, supersede: bool = False
+    scores: Path, suite: str, folder: Path, *, attest: bool = False, supersede: bool = False
 ) -> list[tuple[str, Verdict]]:
     """Each model's label and verdict. `suite` is a file, or a suite that the store has."""
+    store = Store(folder)
     journal = Journal(store.layout)
     pinned = Path(suite).exists() or bool(Path(suite).suffix)
     stored = None if pinned else store.suite(select(journal, suite)[0].latest.suite_key)
@@ -51,6 +53,7 @@ def record_scores(
         entry.listings.append(Listing(model, key, evaluation_key, supersedes=supersedes))
         verdicts.append((report.label, verdict))
     journal.add(entry)
+    fan_in(store)
     return verdicts
 
 
@@ -60,17 +63,18 @@ def _checkpoint_key(checkpoint: LocalWeights | HubWeights | None) -> str | None:
     return keys.local_checkpoint_key(checkpoint.sha256) if checkpoint else None
 
 
-def withdraw_model(store: Store, label: str, suite: str | None) -> list[str]:
+def withdraw_model(folder: Path, label: str, suite: str | None) -> list[str]:
     """Take the rows with this label off their boards, and name those."""
+    store, suites = Store.existing(folder), []
     known: dict[str, Model] = {}
-    suites = []
     for history in select(Journal(store.layout), suite):
         models = [listings[-1].model for listings in history.current()]
         known |= (labelled := dict(zip(distinct_labels(models), models, strict=True)))
         if label in labelled:
             entry = replace(history.latest, listings=[], withdrawn=[labelled[label].key])
             append(store.layout, entry)
-            suites.append(f"{entry.slug}@{entry.version}")
+            suites.append(entry.reference)
     if not suites:
         raise InputError(f"The store has no model {label!r}. {suggest(label, known)}")
+    fan_in(store)
     return suites

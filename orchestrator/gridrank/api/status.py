@@ -10,14 +10,15 @@ from gridrank.errors import GridrankError, InputError, log, suggest
 from gridrank.executors.base import Activity
 from gridrank.executors.registry import executor_named
 from gridrank.executors.runs import Run, read_runs
-from gridrank.rank.labels import distinct_labels
+from gridrank.rank.labels import labels_by_key
 from gridrank.rank.ranking import select
 from gridrank.report.status import CellStatus
 from gridrank.store.folder import Store
 from gridrank.store.journal import Journal
 
 
-def cell_statuses(store: Store, suite: str | None = None) -> list[CellStatus]:
+def cell_statuses(folder: Path, suite: str | None = None) -> list[CellStatus]:
+    store = Store.existing(folder)
     runs = read_runs(store.layout)
     # The scheduler first: a cell that ends in between is then done, and not lost.
     activity, journal = _activity(runs), Journal(store.layout)
@@ -25,11 +26,10 @@ def cell_statuses(store: Store, suite: str | None = None) -> list[CellStatus]:
     statuses = []
     for history in select(journal, suite):
         latest = [listings[-1] for listings in history.current()]
-        for listing, label in zip(latest, distinct_labels([d.model for d in latest]), strict=True):
+        labels = labels_by_key(listing.model for listing in latest)
+        for listing in latest:
             key = listing.evaluation_key
-            status = CellStatus(
-                f"{history.latest.slug}@{history.latest.version}", label, key, "lost"
-            )
+            status = CellStatus(history.latest.reference, labels[listing.model.key], key, "lost")
             failure, run = journal.failures.get(key), last_run.get(key)
             if store.is_done(key):
                 status.state = "done"
@@ -45,14 +45,14 @@ def cell_statuses(store: Store, suite: str | None = None) -> list[CellStatus]:
     return statuses
 
 
-def cell_logs(store: Store, model: str, suite: str | None) -> list[Path]:
+def cell_logs(folder: Path, model: str, suite: str | None) -> list[Path]:
     """The logs of a model's cells, from the latest run of each."""
-    statuses = cell_statuses(store, suite)
+    statuses = cell_statuses(folder, suite)
     own = [status for status in statuses if status.model == model]
     if not own:
         models = dict.fromkeys(status.model for status in statuses)
         raise InputError(f"The store has no model {model!r}. {suggest(model, models)}")
-    last_run = {key: run for run in read_runs(store.layout) for key in run.record.cells}
+    last_run = {key: run for run in read_runs(Store(folder).layout) for key in run.record.cells}
     paths = []
     for status in own:
         if run := last_run.get(status.key):
@@ -62,11 +62,10 @@ def cell_logs(store: Store, model: str, suite: str | None) -> list[Path]:
     return list(dict.fromkeys(paths))
 
 
-def cancel_runs(store: Store) -> int:
+def cancel_runs(folder: Path) -> int:
     """Cancel the caller's runs that are still going, and say how many there were."""
-    runs = [
-        run for run in read_runs(store.layout) if run.layout.record.stat().st_uid == os.getuid()
-    ]
+    runs = read_runs(Store.existing(folder).layout)
+    runs = [run for run in runs if run.layout.record.stat().st_uid == os.getuid()]
     active = {run.record.id for _, run in _activity(runs).values()}
     for name, own in _by_executor(runs).items():
         executor = executor_named(name, end_detached_run)

@@ -30,8 +30,9 @@ _TOLERANCE = 1e-12
 
 
 class Audit:
-    def __init__(self, store: Store) -> None:
-        self._store, self._journal = store, Journal(store.layout)
+    def __init__(self, folder: Path) -> None:
+        self._store = Store.existing(folder)
+        self._journal = Journal(self._store.layout)
         self._damaged: set[Path] = set()
         self.files = self.rescored = 0
 

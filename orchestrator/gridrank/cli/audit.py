@@ -48,9 +48,8 @@ def submit(manifest: Path, overrides: Sequence[str], grid: Path, emits: list[Emi
 def verify(store: Path) -> None:
     """Hash a store again, score its bundles again, and name any drift."""
     from gridrank.api.verify import Audit
-    from gridrank.store.folder import Store
 
-    audit, found = Audit(Store.existing(store)), 0
+    audit, found = Audit(store), 0
     for problem in audit.drift():
         found += 1
         click.echo(printable(problem))

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from gridrank.cli.options import Emit, emit_option, store_option, use_colour
+from gridrank.cli.options import Emit, emit_option, store_option
 from gridrank.errors import GridrankError, InputError, count
 
 
@@ -43,17 +43,16 @@ def compare(
     if margin is not None and not 0 <= margin < math.inf:
         raise InputError(f"--margin is {margin:g}. Give the loss to allow, as 0 or more.")
 
-    from gridrank.rank.compare import compare_store, gate
+    from gridrank.api.compare import compare_models
     from gridrank.report.comparison import comparison_json, comparison_text
-    from gridrank.store.folder import Store
 
-    comparisons = compare_store(Store.existing(store), (reference, candidate), suite, metric)
-    verdict = gate(comparisons, margin or 0.0) if gated else None
+    margin = (margin or 0.0) if gated else None
+    comparisons, verdict = compare_models(store, (reference, candidate), suite, metric, margin)
     for emit in emits:
         if emit.format == "json":
             emit.write(comparison_json(comparisons, verdict))
         else:
-            emit.write(comparison_text(comparisons, verdict, emit.path is None and use_colour()))
+            emit.write(comparison_text(comparisons, verdict, emit.colour))
     if not any(own.changes for own in comparisons):
         raise GridrankError(f"No suite ranks both {reference!r} and {candidate!r}.")
     if verdict and verdict.objections:

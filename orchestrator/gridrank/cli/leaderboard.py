@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from gridrank.cli.options import Emit, emit_option, store_option, suite_argument, use_colour
+from gridrank.cli.options import Emit, emit_option, store_option, suite_argument
 from gridrank.report.formats import FORMATS
 
 
@@ -27,4 +27,4 @@ def leaderboard(suite: str | None, store: Path, emits: list[Emit], **options: An
 
     ranked = rank(store, suite, **options)
     for emit in emits:
-        emit.write(ranked.render(emit.format, colour=emit.path is None and use_colour()))
+        emit.write(ranked.render(emit.format, colour=emit.colour))

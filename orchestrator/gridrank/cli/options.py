@@ -53,6 +53,10 @@ class Emit(NamedTuple):
     format: str
     path: Path | None
 
+    @property
+    def colour(self) -> bool:
+        return self.path is None and use_colour()
+
     def write(self, content: str | bytes) -> None:
         data = content.encode() if isinstance(content, str) else content
         if self.path is None:

@@ -18,16 +18,12 @@ from gridrank.errors import printable
 )
 def record(scores: Path, suite: str, store: Path, attest: bool, supersede: bool) -> None:
     """Take finished scores, as CSV or as JSON in Visin's shape."""
-    from gridrank.api.fan_in import fan_in
     from gridrank.api.record import record_scores
-    from gridrank.store.folder import Store
 
-    opened = Store(store)
-    for label, verdict in record_scores(scores, suite, opened, attest=attest, supersede=supersede):
+    for label, verdict in record_scores(scores, suite, store, attest=attest, supersede=supersede):
         warnings = [str(w) for w in verdict.warnings if not w.code.endswith("-evidence")]
         remark = f" (warning: {', '.join(warnings)})" if warnings else ""
         click.echo(printable(f"{label}: {verdict}{remark}"))
-    fan_in(opened)
 
 
 @click.command()
@@ -36,11 +32,7 @@ def record(scores: Path, suite: str, store: Path, attest: bool, supersede: bool)
 @store_option
 def withdraw(model: str, suite: str | None, store: Path) -> None:
     """Take a model off the boards, until a grid or record names it again. Nothing is deleted."""
-    from gridrank.api.fan_in import fan_in
     from gridrank.api.record import withdraw_model
-    from gridrank.store.folder import Store
 
-    opened = Store.existing(store)
-    suites = withdraw_model(opened, model, suite)
-    fan_in(opened)
+    suites = withdraw_model(store, model, suite)
     click.echo(printable(f"Withdrew {model} from {', '.join(suites)}."))

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from gridrank.cli.options import Emit, emit_option, store_option, suite_argument, use_colour
+from gridrank.cli.options import Emit, emit_option, store_option, suite_argument
 from gridrank.errors import count, log, printable
 
 
@@ -16,14 +16,11 @@ def status(suite: str | None, store: Path, emits: list[Emit]) -> None:
     """Show which cells are done, running, queued, failed or lost."""
     from gridrank.api.status import cell_statuses
     from gridrank.report.status import status_json, status_text
-    from gridrank.store.folder import Store
 
-    statuses = cell_statuses(Store.existing(store), suite)
+    statuses = cell_statuses(store, suite)
     for emit in emits:
-        colour = emit.path is None and use_colour()
-        emit.write(
-            status_json(statuses) if emit.format == "json" else status_text(statuses, colour)
-        )
+        as_json = emit.format == "json"
+        emit.write(status_json(statuses) if as_json else status_text(statuses, emit.colour))
 
 
 @click.command()
@@ -33,9 +30,8 @@ def status(suite: str | None, store: Path, emits: list[Emit]) -> None:
 def logs(model: str, suite: str | None, store: Path) -> None:
     """Print the logs of a model's cells. MODEL is its label in `status`."""
     from gridrank.api.status import cell_logs
-    from gridrank.store.folder import Store
 
-    paths = cell_logs(Store.existing(store), model, suite)
+    paths = cell_logs(store, model, suite)
     for path in paths:
         click.echo(printable(f"==> {path}\n{path.read_text(errors='replace').rstrip()}"))
     if not paths:
@@ -47,7 +43,6 @@ def logs(model: str, suite: str | None, store: Path) -> None:
 def cancel(store: Path) -> None:
     """End your running and queued work on a store. What is finished is kept."""
     from gridrank.api.status import cancel_runs
-    from gridrank.store.folder import Store
 
-    cancelled = cancel_runs(Store.existing(store))
+    cancelled = cancel_runs(store)
     click.echo(f"Cancelled {count(cancelled, 'run')}." if cancelled else "Nothing is running.")

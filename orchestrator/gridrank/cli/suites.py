@@ -1,4 +1,4 @@
-"""`gridrank suites` and `gridrank record`."""
+"""`gridrank suites`."""
 
 import json
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from gridrank.cli.options import PATH, Emit
-from gridrank.errors import InputError, count, log, printable, some, suggest
+from gridrank.errors import InputError, count, log, printable
 
 
 @click.group()
@@ -19,20 +19,15 @@ def suites() -> None:
 @click.argument("lists", nargs=-1, required=True, metavar="NAME=FILE...")
 def manifest(lists: Sequence[str]) -> None:
     """Print the digest and sample counts of split lists, for a suite file."""
-    from gridrank.readers.splits import read_split
-    from gridrank.suites.digests import manifest_digest
+    from gridrank.api.suites import describe_splits
 
-    samples: dict[str, list[str]] = {}
+    paths: dict[str, Path] = {}
     for argument in lists:
         name, _, file = argument.partition("=")
-        if not name or not file or name in samples:
+        if not name or not file or name in paths:
             raise InputError(f"{argument!r}: write NAME=FILE, and name each condition once.")
-        samples[name] = read_split(Path(file).expanduser())
-        if not samples[name]:
-            log.warning(f"{file}: lists no sample, and a suite's conditions need at least one.")
-    conditions = [{"name": name, "sampleCount": len(own)} for name, own in samples.items()]
-    document = {"manifestSha256": manifest_digest(samples), "conditions": conditions}
-    click.echo(json.dumps(document, indent=2))
+        paths[name] = Path(file).expanduser()
+    click.echo(json.dumps(describe_splits(paths), indent=2))
 
 
 @suites.command()
@@ -46,23 +41,15 @@ def manifest(lists: Sequence[str]) -> None:
 )
 def freeze(grid: Path, arguments: Sequence[str], output: Path | None, version: int | None) -> None:
     """Pin a grid's inline suite: its samples, labels, conditions and metrics."""
-    import msgspec
     import yaml
 
-    from gridrank.config.compose import load_grid
-    from gridrank.plan.planner import suite_as_it_is
+    from gridrank.api.suites import freeze_suite
 
-    loaded = load_grid(grid, [argument for argument in arguments if "=" in argument])
-    known = loaded.config.suites
-    names = [argument for argument in arguments if "=" not in argument] or list(known)
-    if len(names) != 1:
-        raise InputError(f"Name one suite to freeze, of {some(known)}.")
-    if names[0] not in known:
-        raise InputError(f"{grid} has no suite {names[0]!r}. {suggest(names[0], known)}")
-    document = msgspec.to_builtins(suite_as_it_is(loaded, names[0]))
+    overrides = [argument for argument in arguments if "=" in argument]
+    document = freeze_suite(grid, [name for name in arguments if name not in overrides], overrides)
     document["version"] = version or document["version"]
     if output and output.suffix.lower() in (".yaml", ".yml"):
-        text = yaml.safe_dump(json.loads(json.dumps(document)), sort_keys=False, allow_unicode=True)
+        text = yaml.safe_dump(document, sort_keys=False, allow_unicode=True)
     else:
         text = json.dumps(document, indent=2, ensure_ascii=False) + "\n"
     Emit("json", output).write(text)

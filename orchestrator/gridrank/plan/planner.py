@@ -107,7 +107,7 @@ class Planner:
         for other in (suite.entry for suite in self.plan.suites):
             if (other.slug, other.version) == (entry.slug, entry.version) and other != entry:
                 raise InputError(
-                    f"Two different suites are both {entry.slug}@{entry.version}, and cannot share "
+                    f"Two different suites are both {entry.reference}, and cannot share "
                     "a board. Name them apart; in a sweep, give each setting its own `store`."
                 )
 

@@ -75,7 +75,7 @@ class Journal:
         board = self.boards.get((entry.slug, entry.version))
         if board and board.latest.pinned and board.latest.protocol_digest != entry.protocol_digest:
             raise InputError(
-                f"The store has {entry.slug}@{entry.version} pinned to another protocol "
+                f"The store has {entry.reference} pinned to another protocol "
                 f"({board.latest.protocol_digest[:12]}, not {entry.protocol_digest[:12]}). "
                 "Use the pinned suite file, or give the changed suite a new version."
             )

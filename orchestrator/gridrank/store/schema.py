@@ -176,6 +176,10 @@ class BoardEntry(Record, frozen=True, tag="board"):
     withdrawn: list[str] = []
     """The keys of models that leave the board until they are listed again."""
 
+    @property
+    def reference(self) -> str:
+        return f"{self.slug}@{self.version}"
+
 
 class Failure(Record, frozen=True, tag="failure"):
     """A journal entry for a cell that failed. `log` is relative to the store."""

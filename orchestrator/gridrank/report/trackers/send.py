@@ -19,7 +19,9 @@ class Tracker(Protocol):
         """Sending a row again must not make a second one."""
 
 
-def export(boards: Sequence[Board], name: str, connect: Callable[[Sequence[Row]], Tracker]) -> str:
+def send_all(
+    boards: Sequence[Board], name: str, connect: Callable[[Sequence[Row]], Tracker]
+) -> str:
     """Send the ranked models, and say what happened."""
     rows = [Row(board, entry) for board in boards for entry in board.entries]
     if not rows:
