@@ -1,4 +1,4 @@
-"""Run gridrank and its peers side by side on the same cores, and check that they agree.
+"""Measured gridrank and its peers side by side on the same cores, and check that they agree.
 
     python benchmarks/coco.py [grid] [warm] [resample] [memory] [cold]
 
@@ -27,7 +27,7 @@ WAYS = {"hotcoco": ("each", "sliced"), "ultrafast": ("each",), "vernier": ("slic
 missed = []
 
 
-class Run(NamedTuple):
+class Measured(NamedTuple):
     seconds: float
     peak_mib: float
     """Of the largest process among it and its descendants."""
@@ -53,7 +53,7 @@ def run(*arguments, **environment):
         output.seek(0), errors.seek(0)
         if status:
             sys.exit(f"{' '.join(map(str, arguments))} failed:\n{errors.read()[-3000:]}")
-        return Run(seconds, usage.ru_maxrss / 1024, output.read())
+        return Measured(seconds, usage.ru_maxrss / 1024, output.read())
 
 
 def job(name, folder, *arguments):

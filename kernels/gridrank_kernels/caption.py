@@ -20,12 +20,12 @@ def tally(references: Sequence[Sequence[str]], captions: Sequence[str]) -> Tally
     # on these two underscored methods, and nothing public gives chrF's counts.
     counts = {
         key: np.array(
-            [scorer._extract_corpus_statistics([c], [[r] for r in own])[0] for own, c in pairs],
+            [scorer._extract_corpus_statistics([c], [[r] for r in texts])[0] for texts, c in pairs],
             dtype=np.int64,
         )
         for key, scorer in _scorers().items()
     }
-    rouge = [max(_rouge_l(reference, c) for reference in own) for own, c in pairs]
+    rouge = [max(_rouge_l(reference, c) for reference in texts) for texts, c in pairs]
     return counts | {"rouge_l": np.array(rouge, dtype=np.float64)}
 
 
@@ -49,8 +49,8 @@ def _scorers() -> dict[str, Any]:
 
 
 def _rouge_l(reference: str, caption: str) -> float:
-    wanted, given = _WORD.findall(reference.lower()), _WORD.findall(caption.lower())
-    return 2 * _common_subsequence(wanted, given) / max(1, len(wanted) + len(given))
+    wanted, written = _WORD.findall(reference.lower()), _WORD.findall(caption.lower())
+    return 2 * _common_subsequence(wanted, written) / max(1, len(wanted) + len(written))
 
 
 def _common_subsequence(first: list[str], second: list[str]) -> int:

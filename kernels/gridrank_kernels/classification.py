@@ -16,9 +16,9 @@ def tally(labels: Indices, probabilities: NDArray[np.float32]) -> Tally:
     """`labels` is (samples,), and holds columns of `probabilities`, which is (samples, classes)."""
     rows, columns = np.arange(len(labels)), np.arange(probabilities.shape[1])
     predicted = probabilities.argmax(axis=1)
-    own = probabilities[rows, labels][:, None]
+    of_label = probabilities[rows, labels][:, None]
     # Among equal probabilities, scikit-learn's top-k puts the later class first.
-    ahead = (probabilities > own) | ((probabilities == own) & (columns > labels[:, None]))
+    ahead = (probabilities > of_label) | ((probabilities == of_label) & (columns > labels[:, None]))
     errors = probabilities.astype(np.float64, order="C")
     errors[rows, labels] -= 1
     return {
@@ -28,7 +28,7 @@ def tally(labels: Indices, probabilities: NDArray[np.float32]) -> Tally:
         "confidence": probabilities[rows, predicted],
         "accuracy": predicted == labels,
         "top5_accuracy": ahead.sum(axis=1) < 5,
-        "log_loss": -np.log(own[:, 0].astype(np.float64).clip(_EPSILON, 1 - _EPSILON)),
+        "log_loss": -np.log(of_label[:, 0].astype(np.float64).clip(_EPSILON, 1 - _EPSILON)),
         "brier": errors[:, 1] ** 2 if len(columns) == 2 else (errors**2).sum(axis=1),
     }
 
@@ -70,7 +70,9 @@ def _calibration_error(tally: Tally, subsets: Subsets) -> Floats:
     confidence = tally["confidence"].astype(np.float64)
     bins = np.ceil(confidence * CALIBRATION_BINS).astype(np.int64).clip(1, CALIBRATION_BINS)
     excess = confidence - tally["accuracy"]
-    return each(subsets, lambda own: np.abs(np.bincount(bins[own], excess[own])).sum() / len(own))
+    return each(
+        subsets, lambda rows: np.abs(np.bincount(bins[rows], excess[rows])).sum() / len(rows)
+    )
 
 
 def _auroc(tally: Tally, subsets: Subsets) -> Floats:

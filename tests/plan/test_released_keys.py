@@ -15,7 +15,7 @@ from gridrank.models import hub
 from gridrank.plan.keys import hub_checkpoint_key
 from gridrank.rank.ranking import rank_store
 from gridrank.readers.arrays import type_name
-from gridrank.report.trackers.rows import Row
+from gridrank.report.trackers.rows import ExportRow
 from gridrank.store.folder import Store
 from predict_support import seen, spy_grid, take_calls
 from store.write_fixture import MODELS, OUTPUTS, SKILLS, STEPS, pixels
@@ -120,7 +120,7 @@ def test_a_hub_checkpoint_keeps_its_key():
 
 def test_an_exported_result_keeps_its_id(project):
     (board,) = rank_store(Store.existing(project / "results"), "bbox")
-    assert Row(board, board.entries[0]).id == "e2fbe8deb4f52a5f98169885b1f0367e"
+    assert ExportRow(board, board.entries[0]).id == "e2fbe8deb4f52a5f98169885b1f0367e"
 
 
 def test_values_are_hashed_as_this_exact_json():

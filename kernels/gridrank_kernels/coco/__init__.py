@@ -2,5 +2,5 @@
 
 `tally.match` pairs a batch of detections with objects under a similarity (`boxes`, `masks`,
 `keypoints`), `tally.tally` joins the batches, and `metrics.metrics` scores subsets of images.
-Only `plan` and `columns` can be imported without loading numba.
+Only `protocol` and `columns` can be imported without loading numba.
 """

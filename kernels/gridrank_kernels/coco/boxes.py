@@ -24,7 +24,7 @@ def _fill(
     stop: Indices,
     ious: Floats,
 ) -> None:
-    at = 0
+    pair = 0
     for i in range(len(detections)):
         d = detections[i]
         x, y, w, h = boxes[d, 0], boxes[d, 1], boxes[d, 2], boxes[d, 3]
@@ -33,5 +33,5 @@ def _fill(
             height = min(y + h, objects[o, 1] + objects[o, 3]) - max(y, objects[o, 1])
             shared = max(width, 0.0) * max(height, 0.0)
             union = w * h if crowd[o] else w * h + objects[o, 2] * objects[o, 3] - shared
-            ious[at] = shared / union if shared > 0 else 0.0
-            at += 1
+            ious[pair] = shared / union if shared > 0 else 0.0
+            pair += 1

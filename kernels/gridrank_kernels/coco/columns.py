@@ -1,7 +1,7 @@
 """The arrays that the COCO kernels pass to each other.
 
 Images and classes are positions, counted from 0 in id order. A ragged column is flat values with
-`starts`, one longer than its rows. `ranges` has one bit per area range of `plan.AREAS`.
+`starts`, one longer than its rows. `ranges` has one bit per area range of `protocol.AREAS`.
 """
 
 from collections.abc import Callable
@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gridrank_kernels import Floats, Indices
-from gridrank_kernels.coco.plan import AREA_BOUNDS
+from gridrank_kernels.coco.protocol import AREA_BOUNDS
 
 Flags = NDArray[np.bool_]
 Bytes = NDArray[np.uint8]
@@ -71,7 +71,7 @@ class Polygons(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Tally:
+class CocoTally:
     """The matches in the order (class, falling score, image, given order), and the rest by image.
 
     Most detections match nothing at any threshold. These misses only count against precision, so

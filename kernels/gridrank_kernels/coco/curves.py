@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gridrank_kernels import Floats, Indices
-from gridrank_kernels.coco.columns import Bytes, Flags, Ints, Outcomes, Tally
-from gridrank_kernels.coco.plan import AREAS, IOU_THRESHOLDS, RECALL_LEVELS
+from gridrank_kernels.coco.columns import Bytes, CocoTally, Flags, Ints, Outcomes
+from gridrank_kernels.coco.protocol import AREAS, IOU_THRESHOLDS, RECALL_LEVELS
 from gridrank_kernels.jit import in_place, int64, jit
 
 _RANGES, _THRESHOLDS, _LEVELS = len(AREAS), len(IOU_THRESHOLDS), len(RECALL_LEVELS)
@@ -19,7 +19,7 @@ _ONES = (
 class Curves:
     """One subset under one cap. Classes without an object to find are left out of each result."""
 
-    def __init__(self, tally: Tally, members: Flags, cap: int, with_precision: bool) -> None:
+    def __init__(self, tally: CocoTally, members: Flags, cap: int, with_precision: bool) -> None:
         self._with_precision = with_precision
         classes = len(tally.match_starts) - 1
         in_slots = np.zeros((len(tally.match_images) + classes, _RANGES), np.uint32)
@@ -44,12 +44,12 @@ class Curves:
 
     def in_area(self, area: str) -> tuple[Indices, Floats, Floats]:
         """The classes, their precision (thresholds, levels, classes) and their recall."""
-        at = AREAS.index(area)
-        classes = np.flatnonzero(self._objects[at])
+        row = AREAS.index(area)
+        classes = np.flatnonzero(self._objects[row])
         precision = np.empty((_THRESHOLDS, _LEVELS * self._with_precision, len(classes)))
         recall = np.empty((_THRESHOLDS, len(classes)))
         _trace(
-            *self._outcomes, at, self._misses[at], self._starts, classes, self._objects[at],
+            *self._outcomes, row, self._misses[row], self._starts, classes, self._objects[row],
             precision, recall,
         )  # fmt: skip
         return classes, precision, recall
@@ -92,9 +92,9 @@ def _select(
     for label in range(len(starts) - 1):
         every = small = medium = large = 0
         for match in range(match_starts[label], match_starts[label + 1]):
-            own = in_slots[match + label]
-            every, small = every + own[0], small + own[1]
-            medium, large = medium + own[2], large + own[3]
+            slot = in_slots[match + label]
+            every, small = every + slot[0], small + slot[1]
+            medium, large = medium + slot[2], large + slot[3]
             matches[count], misses[0, count], misses[1, count] = match, every, small
             misses[2, count], misses[3, count] = medium, large
             count += members[images[match]] & (ranks[match] < cap)

@@ -29,9 +29,9 @@ def keypoint_similarity(points: Floats, poses: Poses, pairs: Pairs) -> Floats:
     similarities = np.zeros(size)
     # NumPy's exponential and its order of summing are part of the reference's bits.
     for length in np.unique(lengths[:count]):
-        own = np.flatnonzero(lengths[:count] == length)
+        rows = np.flatnonzero(lengths[:count] == length)
         with np.errstate(over="ignore"):  # an object of negative area, which is in no range
-            similarities[places[own]] = np.exp(exponents[own, :length]).sum(axis=1) / length
+            similarities[places[rows]] = np.exp(exponents[rows, :length]).sum(axis=1) / length
     return similarities
 
 
@@ -65,7 +65,7 @@ def _exponents(
     lengths: Indices,
 ) -> int:
     """One row per pair that could reach 0.5, with a term for each labelled keypoint."""
-    at = count = 0
+    pair = count = 0
     for i in range(len(detections)):
         d = detections[i]
         for o in range(first[i], stop[i]):
@@ -89,7 +89,7 @@ def _exponents(
                 exponents[count, length] = -error
                 close |= error < 0.7  # beyond ln 2, a term is under a half
                 length += 1
-            places[count], lengths[count] = at, length
+            places[count], lengths[count] = pair, length
             count += close
-            at += 1
+            pair += 1
     return count

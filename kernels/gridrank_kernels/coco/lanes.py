@@ -10,8 +10,8 @@ from numpy import float32, uint32, uint64
 from numpy.typing import NDArray
 
 from gridrank_kernels import Floats, Indices, Subsets
-from gridrank_kernels.coco.columns import Bytes, Flags, Ints, Outcomes, Tally, starts_of
-from gridrank_kernels.coco.plan import AREAS, RECALL_LEVELS, Row
+from gridrank_kernels.coco.columns import Bytes, CocoTally, Flags, Ints, Outcomes, starts_of
+from gridrank_kernels.coco.protocol import AREAS, RECALL_LEVELS, SummaryRow
 from gridrank_kernels.jit import helper, in_place, int32
 
 LANES = 128
@@ -26,7 +26,7 @@ _HIGH_FROM_32, _HIGH_FROM_64 = _HIGH >> 32 & 0xFFFF_FFFF, _HIGH >> 64
 _OBJECTS, _FOUND, _SKIPPED, _REACHED, _SCALE, _BEST, _AREA, _STATE = range(0, 8 * LANES, LANES)
 
 
-def many_subsets(tally: Tally, subsets: Subsets, row: Row) -> Floats:
+def many_subsets(tally: CocoTally, subsets: Subsets, row: SummaryRow) -> Floats:
     """The row's value on each subset. Neighbours that share their images cost least."""
     area, nowhere = AREAS.index(row.area), subsets.shape[1]
     if (area, row.cap) not in tally.derived:
@@ -56,7 +56,7 @@ def many_subsets(tally: Tally, subsets: Subsets, row: Row) -> Floats:
     return values
 
 
-def _images(tally: Tally, area: int, cap: int) -> tuple[NDArray[np.integer], ...]:
+def _images(tally: CocoTally, area: int, cap: int) -> tuple[NDArray[np.integer], ...]:
     """The images of objects, of matches, and of misses by slot; and where each slot starts.
 
     An object or match that does not count is put in an image after the last, which no subset has.
@@ -110,8 +110,8 @@ def _score(
     lanes, thresholds = sums.shape[1], len(states)
     for label in range(len(match_starts) - 1):
         for t in range(thresholds):
-            for at in range(_STATE):
-                states[t, at] = 0
+            for entry in range(_STATE):
+                states[t, entry] = 0
         _count(states[0], members, object_images, object_starts[label], object_starts[label + 1])
         for lane in range(LANES):
             running[lane] = 0
@@ -123,17 +123,17 @@ def _score(
                 continue
             until = slot_starts[i + label + 1]
             _count(running, members, miss_images, done, until)
-            done, member, own = until, members[match_images[i]], seen[i - first]
+            done, member, so_far = until, members[match_images[i]], seen[i - first]
             for lane in range(LANES):
                 running[lane] += member[lane]
-                own[lane] = 2 * running[lane] + member[lane]  # the count so far, and a flag
+                so_far[lane] = 2 * running[lane] + member[lane]  # the count so far, and a flag
             # Hits mostly span all thresholds up to one. So note only where a span starts or ends.
             for t in range(thresholds):
                 change = (hits[i] >> t & 1) - (hits[i] >> t + 1 & 1)
                 if change:
-                    _add(states[t], _FOUND, own, change)
+                    _add(states[t], _FOUND, so_far, change)
                 if ignored[i] >> t & 1:
-                    _add(states[t], _SKIPPED, own, 1)
+                    _add(states[t], _SKIPPED, so_far, 1)
 
         for t in range(thresholds - 1, -1, -1):
             for lane in range(lanes):

@@ -10,7 +10,7 @@ import numpy as np
 
 from gridrank_kernels import Floats, Indices
 from gridrank_kernels.coco.columns import Bytes, Encoded, Flags, Ints, Pairs
-from gridrank_kernels.coco.plan import IOU_THRESHOLDS
+from gridrank_kernels.coco.protocol import IOU_THRESHOLDS
 from gridrank_kernels.jit import helper, in_place, int64, jit
 
 _LEAST = float(IOU_THRESHOLDS[0])
@@ -73,31 +73,31 @@ def _scratch(masks: Encoded) -> Ints:
 
 
 @helper
-def _number(text: Bytes, at: int, stop: int) -> tuple[int, int]:
+def _number(text: Bytes, cursor: int, stop: int) -> tuple[int, int]:
     """One signed number, five bits to a character, and where it ends; past `stop` if broken."""
-    code = int64(text[np.uint64(at)]) - 48
+    code = int64(text[np.uint64(cursor)]) - 48
     if 0 <= code < 32:
-        return (code ^ 16) - 16, at + 1
+        return (code ^ 16) - 16, cursor + 1
     value = shift = 0
-    while at < stop and shift < 35:
-        code = int64(text[np.uint64(at)]) - 48
+    while cursor < stop and shift < 35:
+        code = int64(text[np.uint64(cursor)]) - 48
         if not 0 <= code < 64:
             break
         value |= (code & 31) << shift
         shift += 5
-        at += 1
+        cursor += 1
         if code < 32:
-            return value - ((code & 16) << (shift - 4)), at
+            return value - ((code & 16) << (shift - 4)), cursor
     return 0, stop + 1
 
 
 @in_place
 def _measure(starts: Indices, text: Bytes, pixels: Indices, areas: Indices) -> None:
     for mask in range(len(pixels)):
-        at, stop, limit = starts[mask], starts[mask + 1], pixels[mask]
+        cursor, stop, limit = starts[mask], starts[mask + 1], pixels[mask]
         runs = covered = area = last = before_last = signs = 0
-        while at < stop and covered <= limit and signs >= 0:
-            length, at = _number(text, at, stop)
+        while cursor < stop and covered <= limit and signs >= 0:
+            length, cursor = _number(text, cursor, stop)
             # From the fourth on, a length is stored as its change from the last of its colour.
             length += before_last if runs > 2 else 0
             signs |= length
@@ -105,15 +105,15 @@ def _measure(starts: Indices, text: Bytes, pixels: Indices, areas: Indices) -> N
             area += length * (runs & 1)
             before_last, last = last, length
             runs += 1
-        areas[mask] = area if at == stop and covered == limit and signs >= 0 else -1
+        areas[mask] = area if cursor == stop and covered == limit and signs >= 0 else -1
 
 
 @helper
-def _decode(text: Bytes, at: int, stop: int, edges: Ints) -> int:
+def _decode(text: Bytes, cursor: int, stop: int, edges: Ints) -> int:
     """Write a mask's edges, and return their number."""
     runs = count = covered = last = before_last = 0
-    while at < stop:
-        length, at = _number(text, at, stop)
+    while cursor < stop:
+        length, cursor = _number(text, cursor, stop)
         length += before_last if runs > 2 else 0
         covered += length
         if length == 0 and count and edges[count - 1] == covered:  # its neighbours are one run
@@ -161,12 +161,12 @@ def _fill(
     scratch: Ints,
     ious: Floats,
 ) -> None:
-    at = 0
+    pair = 0
     for i in range(len(detections)):
         d = detections[i]
         edges = scratch[:0]
         for o in range(first[i], stop[i]):
-            at += 1
+            pair += 1
             # Areas alone rule out most pairs, before the detection is decoded.
             least_union = areas[d] if shapes.crowd[o] else max(areas[d], shapes.areas[o])
             if areas[d] == 0 or min(areas[d], shapes.areas[o]) < _LEAST * least_union:
@@ -175,7 +175,7 @@ def _fill(
                 edges = scratch[: _decode(text, starts[d], starts[d + 1], scratch)]
             shared = _overlap(edges, shapes.edges[shapes.starts[o] : shapes.starts[o + 1]])
             union = areas[d] if shapes.crowd[o] else areas[d] + shapes.areas[o] - shared
-            ious[at - 1] = shared / union
+            ious[pair - 1] = shared / union
 
 
 @jit
@@ -190,13 +190,13 @@ def _lower_to_boundaries(
     scratch: Ints,
     ious: Floats,
 ) -> None:
-    at = 0
+    pair = 0
     for i in range(len(detections)):
         d = detections[i]
         edges = core = scratch[:0]
         for o in range(first[i], stop[i]):
-            at += 1
-            if ious[at - 1] < _LEAST or shapes.crowd[o]:
+            pair += 1
+            if ious[pair - 1] < _LEAST or shapes.crowd[o]:
                 continue
             if len(edges) == 0:
                 edges = scratch[: _decode(text, starts[d], starts[d + 1], scratch)]
@@ -207,7 +207,7 @@ def _lower_to_boundaries(
             shared = _overlap(edges, other) + _overlap(core, other_core)
             shared -= _overlap(edges, other_core) + _overlap(core, other)
             both = areas[d] + shapes.areas[o] - _area(core) - _area(other_core)
-            ious[at - 1] = min(ious[at - 1], shared / (both - shared))
+            ious[pair - 1] = min(ious[pair - 1], shared / (both - shared))
 
 
 @helper
@@ -250,11 +250,11 @@ def _erode(edges: Ints, height: int, depth: int) -> Ints:
 def _intersect_shifted(edges: Ints, shift: int, result: Ints) -> int:
     count = i = j = 0
     while i < len(edges) and j < len(edges):
-        own_stop, other_stop = int64(edges[i + 1]), edges[j + 1] - shift
-        start, stop = max(int64(edges[i]), edges[j] - shift), min(own_stop, other_stop)
+        run_stop, shifted_stop = int64(edges[i + 1]), edges[j + 1] - shift
+        start, stop = max(int64(edges[i]), edges[j] - shift), min(run_stop, shifted_stop)
         if start < stop:
             result[count], result[count + 1] = start, stop
             count += 2
-        i += 2 * (own_stop <= other_stop)
-        j += 2 * (other_stop <= own_stop)
+        i += 2 * (run_stop <= shifted_stop)
+        j += 2 * (shifted_stop <= run_stop)
     return count

@@ -21,7 +21,7 @@ from gridrank_kernels.coco.columns import (
     starts_of,
 )
 from gridrank_kernels.coco.ordering import by_group_and_score
-from gridrank_kernels.coco.plan import AREAS, IOU_THRESHOLDS, USUAL_CAP
+from gridrank_kernels.coco.protocol import AREAS, IOU_THRESHOLDS, USUAL_CAP
 from gridrank_kernels.jit import in_place, int64
 
 _PAIRS_AT_ONCE = 1 << 18
@@ -104,9 +104,9 @@ def _near(
     reached, values = [np.empty(0, np.int64)], [np.empty(0)]
     for part in itertools.starmap(slice, itertools.pairwise([*cuts, count])):
         ious = similarity(Pairs(origins[places[part]], first[part], stop[part]))
-        own = np.flatnonzero(ious >= IOU_THRESHOLDS[0])
-        reached.append(own + starts[part.start])
-        values.append(ious[own])
+        near = np.flatnonzero(ious >= IOU_THRESHOLDS[0])
+        reached.append(near + starts[part.start])
+        values.append(ious[near])
     pairs = np.concatenate(reached)
     owners = np.searchsorted(starts, pairs, "right") - 1
     return places[owners], first[owners] + pairs - starts[owners], np.concatenate(values)
@@ -160,22 +160,22 @@ def _assign(
     while stop < len(places):
         first = stop
         while stop < len(places) and places[stop] == places[first]:
-            target, iou, at = targets[stop], ious[stop], stop
-            while at > first and ious[at - 1] <= iou:  # the later object wins a tie
-                targets[at], ious[at] = targets[at - 1], ious[at - 1]
-                at -= 1
-            targets[at], ious[at] = target, iou
+            target, iou, pair = targets[stop], ious[stop], stop
+            while pair > first and ious[pair - 1] <= iou:  # the later object wins a tie
+                targets[pair], ious[pair] = targets[pair - 1], ious[pair - 1]
+                pair -= 1
+            targets[pair], ious[pair] = target, iou
             stop += 1
         for area in range(_RANGES):
             unmatched = (1 << len(IOU_THRESHOLDS)) - 1
             hit = excused = 0
             for counts in range(1, -1, -1):
-                for at in range(first, stop):
-                    target = targets[at]
+                for pair in range(first, stop):
+                    target = targets[pair]
                     if object_ranges[target] >> area & 1 == counts:
                         reach = 0
                         for level in range(len(IOU_THRESHOLDS)):
-                            reach |= (ious[at] >= IOU_THRESHOLDS[level]) << level
+                            reach |= (ious[pair] >= IOU_THRESHOLDS[level]) << level
                         won = reach & unmatched & ~int64(taken[target, area])
                         unmatched ^= won
                         hit |= won * counts

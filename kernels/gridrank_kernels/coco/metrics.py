@@ -5,15 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from gridrank_kernels import Floats, Subsets
-from gridrank_kernels.coco.columns import Tally
+from gridrank_kernels.coco.columns import CocoTally
 from gridrank_kernels.coco.curves import Curves
 from gridrank_kernels.coco.lanes import many_subsets
-from gridrank_kernels.coco.plan import Row
+from gridrank_kernels.coco.protocol import SummaryRow
 
 MANY_SUBSETS = 16
 
 
-def metrics(tally: Tally, subsets: Subsets, rows: Sequence[Row]) -> Floats:
+def metrics(tally: CocoTally, subsets: Subsets, rows: Sequence[SummaryRow]) -> Floats:
     """Shape (rows, subsets), bit-equal to pycocotools on each subset's images.
 
     One row on `MANY_SUBSETS` or more is resampling, and is traded down to within 1e-6 for speed.
@@ -23,23 +23,25 @@ def metrics(tally: Tally, subsets: Subsets, rows: Sequence[Row]) -> Floats:
     values = np.full((len(rows), len(subsets)), np.nan)
     for column, members in enumerate(map(np.array, subsets)):
         for cap in {row.cap for row in rows}:
-            own = {at: row for at, row in enumerate(rows) if row.cap == cap}
-            curves = Curves(tally, members, cap, any(row.measure == "AP" for row in own.values()))
-            for area in {row.area for row in own.values()}:
+            capped = {index: row for index, row in enumerate(rows) if row.cap == cap}
+            curves = Curves(
+                tally, members, cap, any(row.measure == "AP" for row in capped.values())
+            )
+            for area in {row.area for row in capped.values()}:
                 classes, precision, recall = curves.in_area(area)
-                for at, row in own.items():
+                for index, row in capped.items():
                     if row.area == area and len(classes):
                         cells = precision if row.measure == "AP" else recall
                         # NumPy's pairwise sum, over the cells in this order, gives the bits.
-                        values[at, column] = cells[row.thresholds].ravel().mean()
+                        values[index, column] = cells[row.thresholds].ravel().mean()
     return values
 
 
-def class_ap(tally: Tally, subsets: Subsets, cap: int) -> Floats:
+def class_ap(tally: CocoTally, subsets: Subsets, cap: int) -> Floats:
     """AP over all thresholds and areas, with shape (subsets, classes)."""
     values = np.full((len(subsets), len(tally.match_starts) - 1), np.nan)
-    for own, members in zip(values, subsets, strict=True):
+    for class_values, members in zip(values, subsets, strict=True):
         classes, precision, _ = Curves(tally, np.array(members), cap, True).in_area("all")
         if len(classes):
-            own[classes] = precision.reshape(-1, len(classes)).T.copy().mean(axis=1)
+            class_values[classes] = precision.reshape(-1, len(classes)).T.copy().mean(axis=1)
     return values

@@ -69,15 +69,15 @@ def _crossings(starts: Indices, points: Floats, sizes: Indices) -> Indices:
     total = 0
     for ring in range(len(sizes)):
         x0 = _fine(points[starts[ring + 1] - 2])
-        for at in range(starts[ring], starts[ring + 1], 2):
-            first, stop = _columns(x0, _fine(points[at]), sizes[ring, 1])
-            x0, total = _fine(points[at]), total + stop - first
+        for i in range(starts[ring], starts[ring + 1], 2):
+            first, stop = _columns(x0, _fine(points[i]), sizes[ring, 1])
+            x0, total = _fine(points[i]), total + stop - first
     keys, count = np.empty(total, np.int64), 0
     for ring in range(len(sizes)):
         height = sizes[ring, 0]
         x0, y0 = _fine(points[starts[ring + 1] - 2]), _fine(points[starts[ring + 1] - 1])
-        for at in range(starts[ring], starts[ring + 1], 2):
-            x1, y1 = _fine(points[at]), _fine(points[at + 1])
+        for i in range(starts[ring], starts[ring + 1], 2):
+            x1, y1 = _fine(points[i]), _fine(points[i + 1])
             first, stop = _columns(x0, x1, sizes[ring, 1])
             for column in range(first, stop):
                 y = (_upper_end(x0, y0, x1, y1, column * _FINE + _MIDDLE) + _MIDDLE) // _FINE

@@ -83,142 +83,144 @@ def _records(
 ) -> tuple[int, int]:
     """The number of results, or -1, and how many of them have a box."""
     count = boxes = 0
-    at = _expect(text, 0, _OPEN_LIST)
-    more = _peek(text, at) != _CLOSE_LIST
+    cursor = _expect(text, 0, _OPEN_LIST)
+    more = _peek(text, cursor) != _CLOSE_LIST
     while more and count < ids.shape[1]:
-        at, seen, row = _expect(text, at, _OPEN_OBJECT), 0, count * width
+        cursor, seen, row = _expect(text, cursor, _OPEN_OBJECT), 0, count * width
         while more:
-            key, at = _key(text, at)
+            key, cursor = _key(text, cursor)
             if key == _OTHER or not (needed | 1 << _BOX) >> key & 1:
-                key, at = _OTHER, _skip(text, at)
+                key, cursor = _OTHER, _skip(text, cursor)
             elif seen >> key & 1:
-                at = _FAILED
+                cursor = _FAILED
             elif key <= _CATEGORY:
-                ids[key, count], at = _integer(text, at)
+                ids[key, count], cursor = _integer(text, cursor)
             elif key == _SCORE:
-                at = _number(text, at, numbers, row, later)
+                cursor = _number(text, cursor, numbers, row, later)
             elif key == _MASK:
-                at = _mask(text, at, numbers, row + 5, later, mask_starts[count:], mask_text)
+                cursor = _mask(
+                    text, cursor, numbers, row + 5, later, mask_starts[count:], mask_text
+                )
             else:
                 first, stop = (1, 5) if key == _BOX else (5, width)
-                at = _numbers(text, at, numbers, row + first, row + stop, later)
+                cursor = _numbers(text, cursor, numbers, row + first, row + stop, later)
             seen |= 1 << key
-            more, at = _next(text, at)
-        at = _expect(text, at if seen & needed == needed else _FAILED, _CLOSE_OBJECT)
+            more, cursor = _next(text, cursor)
+        cursor = _expect(text, cursor if seen & needed == needed else _FAILED, _CLOSE_OBJECT)
         count, boxes = count + 1, boxes + (seen >> _BOX & 1)
-        more, at = _next(text, at)
-    return count if not more and _expect(text, at, _CLOSE_LIST) == len(text) else -1, boxes
+        more, cursor = _next(text, cursor)
+    return count if not more and _expect(text, cursor, _CLOSE_LIST) == len(text) else -1, boxes
 
 
 @helper
-def _peek(text: Bytes, at: int) -> int:
-    return int64(text[np.uint64(at)]) if at < len(text) else 0
+def _peek(text: Bytes, cursor: int) -> int:
+    return int64(text[np.uint64(cursor)]) if cursor < len(text) else 0
 
 
 @helper
-def _blank(text: Bytes, at: int) -> int:
-    while _peek(text, at) <= 32 and _BLANKS >> _peek(text, at) & 1:
-        at += 1
-    return at
+def _blank(text: Bytes, cursor: int) -> int:
+    while _peek(text, cursor) <= 32 and _BLANKS >> _peek(text, cursor) & 1:
+        cursor += 1
+    return cursor
 
 
 @helper
-def _expect(text: Bytes, at: int, mark: int) -> int:
-    at = _blank(text, at)
-    return _blank(text, at + 1) if _peek(text, at) == mark else _FAILED
+def _expect(text: Bytes, cursor: int, mark: int) -> int:
+    cursor = _blank(text, cursor)
+    return _blank(text, cursor + 1) if _peek(text, cursor) == mark else _FAILED
 
 
 @helper
-def _next(text: Bytes, at: int) -> tuple[bool, int]:
+def _next(text: Bytes, cursor: int) -> tuple[bool, int]:
     """Whether a comma announces another item."""
-    at = _blank(text, at)
-    return (True, _blank(text, at + 1)) if _peek(text, at) == _COMMA else (False, at)
+    cursor = _blank(text, cursor)
+    return (True, _blank(text, cursor + 1)) if _peek(text, cursor) == _COMMA else (False, cursor)
 
 
 @helper
-def _key(text: Bytes, at: int) -> tuple[int, int]:
-    if _peek(text, at) != _QUOTE:
+def _key(text: Bytes, cursor: int) -> tuple[int, int]:
+    if _peek(text, cursor) != _QUOTE:
         return _OTHER, _FAILED
-    at += 1
+    cursor += 1
     for key in range(_OTHER):
         same = 0
-        while same < _LENGTHS[key] and _peek(text, at + same) == _SPELLINGS[key, same]:
+        while same < _LENGTHS[key] and _peek(text, cursor + same) == _SPELLINGS[key, same]:
             same += 1
         if same == _LENGTHS[key]:
-            return key, _expect(text, at + same, _COLON)
-    while _peek(text, at) != _QUOTE:
-        if _peek(text, at) < 32 or _peek(text, at) == _ESCAPE:
+            return key, _expect(text, cursor + same, _COLON)
+    while _peek(text, cursor) != _QUOTE:
+        if _peek(text, cursor) < 32 or _peek(text, cursor) == _ESCAPE:
             return _OTHER, _FAILED
-        at += 1
-    return _OTHER, _expect(text, at + 1, _COLON)
+        cursor += 1
+    return _OTHER, _expect(text, cursor + 1, _COLON)
 
 
 @helper
-def _skip(text: Bytes, at: int) -> int:
+def _skip(text: Bytes, cursor: int) -> int:
     """Pass over a value that is not used, following only its strings and brackets."""
-    start, depth = at, 0
-    while at < len(text):
-        code = _peek(text, at)
+    start, depth = cursor, 0
+    while cursor < len(text):
+        code = _peek(text, cursor)
         if code == _QUOTE:
-            at += 1
-            while at < len(text) and _peek(text, at) != _QUOTE:
-                at += 1 + (_peek(text, at) == _ESCAPE)
+            cursor += 1
+            while cursor < len(text) and _peek(text, cursor) != _QUOTE:
+                cursor += 1 + (_peek(text, cursor) == _ESCAPE)
         elif code | 32 == _OPEN_OBJECT:  # either kind of bracket
             depth += 1
         elif depth == 0 and (code == _COMMA or code | 32 == _CLOSE_OBJECT):
-            return at if at > start else _FAILED
+            return cursor if cursor > start else _FAILED
         elif depth == 0 and code == _COLON:  # a comma is missing, and the next key would be lost
             break
         elif code | 32 == _CLOSE_OBJECT:
             depth -= 1
-        at += 1
+        cursor += 1
     return _FAILED
 
 
 @helper
-def _digits(text: Bytes, at: int, value: int) -> tuple[int, int]:
+def _digits(text: Bytes, cursor: int, value: int) -> tuple[int, int]:
     """Append one digit or more to `value`, which becomes -1 once it has over 18."""
-    start = at
-    while _ZERO <= _peek(text, at) <= _ZERO + 9:
-        value = value * 10 + _peek(text, at) - _ZERO if 0 <= value < 10**17 else -1
-        at += 1
-    return value, at if at > start else _FAILED
+    start = cursor
+    while _ZERO <= _peek(text, cursor) <= _ZERO + 9:
+        value = value * 10 + _peek(text, cursor) - _ZERO if 0 <= value < 10**17 else -1
+        cursor += 1
+    return value, cursor if cursor > start else _FAILED
 
 
 @helper
-def _whole(text: Bytes, at: int) -> tuple[int, int]:
-    return (0, at + 1) if _peek(text, at) == _ZERO else _digits(text, at, 0)
+def _whole(text: Bytes, cursor: int) -> tuple[int, int]:
+    return (0, cursor + 1) if _peek(text, cursor) == _ZERO else _digits(text, cursor, 0)
 
 
 @helper
-def _integer(text: Bytes, at: int) -> tuple[int, int]:
-    value, at = _whole(text, at)
-    return value, at if value >= 0 else _FAILED
+def _integer(text: Bytes, cursor: int) -> tuple[int, int]:
+    value, cursor = _whole(text, cursor)
+    return value, cursor if value >= 0 else _FAILED
 
 
 @helper
 def _number(text: Bytes, start: int, numbers: Floats, slot: int, later: Indices) -> int:
     """Read the nearest double. A hard case is listed in `later`, whose first cell counts them."""
     negative = _peek(text, start) == _MINUS
-    digits, at = _whole(text, start + negative)
+    digits, cursor = _whole(text, start + negative)
     places = 0
-    if _peek(text, at) == _POINT:
-        digits, stop = _digits(text, at + 1, digits)
-        places, at = stop - at - 1, stop
-    if _peek(text, at) | 32 == _E:
-        sign = _peek(text, at + 1)
-        power, at = _digits(text, at + 1 + (sign == _MINUS) + (sign == _PLUS), 0)
+    if _peek(text, cursor) == _POINT:
+        digits, stop = _digits(text, cursor + 1, digits)
+        places, cursor = stop - cursor - 1, stop
+    if _peek(text, cursor) | 32 == _E:
+        sign = _peek(text, cursor + 1)
+        power, cursor = _digits(text, cursor + 1 + (sign == _MINUS) + (sign == _PLUS), 0)
         places = -1 if power < 0 else places + (power if sign == _MINUS else -power)
     value = -1.0
     if digits >= 0 and 0 <= places < len(_POWERS):
         value = digits / _POWERS[places] if digits <= 1 << 53 else _divide(digits, _POWERS[places])
     numbers[slot] = -value if negative else value
-    if value < 0 and at < _FAILED:
+    if value < 0 and cursor < _FAILED:
         row = later[0, 0] + 1
         if row == len(later):
             return _FAILED
-        later[0, 0], later[row, 0], later[row, 1], later[row, 2] = row, slot, start, at
-    return at
+        later[0, 0], later[row, 0], later[row, 1], later[row, 2] = row, slot, start, cursor
+    return cursor
 
 
 @helper
@@ -242,37 +244,45 @@ def _divide(digits: int, power: float) -> float:
 
 
 @helper
-def _numbers(text: Bytes, at: int, numbers: Floats, first: int, stop: int, later: Indices) -> int:
-    at = _expect(text, at, _OPEN_LIST)
+def _numbers(
+    text: Bytes, cursor: int, numbers: Floats, first: int, stop: int, later: Indices
+) -> int:
+    cursor = _expect(text, cursor, _OPEN_LIST)
     for slot in range(first, stop):
-        at = _number(text, at, numbers, slot, later)
-        at = _expect(text, at, _COMMA if slot + 1 < stop else _CLOSE_LIST)
-    return at
+        cursor = _number(text, cursor, numbers, slot, later)
+        cursor = _expect(text, cursor, _COMMA if slot + 1 < stop else _CLOSE_LIST)
+    return cursor
 
 
 @helper
 def _mask(
-    text: Bytes, at: int, numbers: Floats, slot: int, later: Indices, starts: Indices, out: Bytes
+    text: Bytes,
+    cursor: int,
+    numbers: Floats,
+    slot: int,
+    later: Indices,
+    starts: Indices,
+    out: Bytes,
 ) -> int:
-    at, seen = _expect(text, at, _OPEN_OBJECT), 0
+    cursor, seen = _expect(text, cursor, _OPEN_OBJECT), 0
     for closing in (_COMMA, _CLOSE_OBJECT):
-        key, at = _key(text, at)
+        key, cursor = _key(text, cursor)
         if key == _SIZE:
-            at = _numbers(text, at, numbers, slot, slot + 2, later)
-        elif key == _COUNTS and _peek(text, at) == _QUOTE:
-            at, end = at + 1, starts[0]
-            while _ZERO <= _peek(text, at) < _ZERO + 64:
-                code = _peek(text, at)
+            cursor = _numbers(text, cursor, numbers, slot, slot + 2, later)
+        elif key == _COUNTS and _peek(text, cursor) == _QUOTE:
+            cursor, end = cursor + 1, starts[0]
+            while _ZERO <= _peek(text, cursor) < _ZERO + 64:
+                code = _peek(text, cursor)
                 if code == _ESCAPE:
-                    at += 1
-                    if _peek(text, at) != _ESCAPE:
+                    cursor += 1
+                    if _peek(text, cursor) != _ESCAPE:
                         return _FAILED
                 out[np.uint64(end)] = code
-                at, end = at + 1, end + 1
-            at, starts[1] = (
-                at + 1 if _peek(text, at) == _QUOTE and end > starts[0] else _FAILED,
+                cursor, end = cursor + 1, end + 1
+            cursor, starts[1] = (
+                cursor + 1 if _peek(text, cursor) == _QUOTE and end > starts[0] else _FAILED,
                 end,
             )
         seen |= 1 << key
-        at = _expect(text, at, closing)
-    return at if seen == 1 << _SIZE | 1 << _COUNTS else _FAILED
+        cursor = _expect(text, cursor, closing)
+    return cursor if seen == 1 << _SIZE | 1 << _COUNTS else _FAILED

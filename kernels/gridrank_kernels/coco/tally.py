@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gridrank_kernels import Floats, Indices
-from gridrank_kernels.coco.columns import Ints, Outcomes, Tally, Truth, starts_of
+from gridrank_kernels.coco.columns import CocoTally, Ints, Outcomes, Truth, starts_of
 from gridrank_kernels.coco.matching import Matches
 from gridrank_kernels.coco.ordering import by_group_and_score
 from gridrank_kernels.jit import helper, in_place, int64
@@ -27,7 +27,7 @@ class _Ladder(NamedTuple):
     """The first match in each bucket or after it."""
 
 
-def tally(truth: Truth, batches: Sequence[Matches]) -> Tally:
+def tally(truth: Truth, batches: Sequence[Matches]) -> CocoTally:
     """There is at least one batch, and no image is in two. Their order leaves no trace."""
     image_count = len(truth.starts) - 1
     class_count = 1 if truth.pooled else truth.class_count
@@ -42,15 +42,17 @@ def tally(truth: Truth, batches: Sequence[Matches]) -> Tally:
     slots = np.empty(offsets[-1], np.int32)
     ranges = np.concatenate([batch.scored.ranges for batch in batches])
     first, counts = np.zeros((2, image_count), np.int64)
-    for offset, (own, _, places, *_) in zip(offsets, batches, strict=False):
-        _slots(own.images, own.starts, own.classes, np.array(own.scores), ladder, slots[offset:])
+    for offset, (kept, _, places, *_) in zip(offsets, batches, strict=False):
+        _slots(
+            kept.images, kept.starts, kept.classes, np.array(kept.scores), ladder, slots[offset:]
+        )
         ranges[offset + places] = 0
-        first[own.images], counts[own.images] = offset + own.starts[:-1], np.diff(own.starts)
+        first[kept.images], counts[kept.images] = offset + kept.starts[:-1], np.diff(kept.starts)
 
     object_classes = np.zeros_like(truth.classes) if truth.pooled else truth.classes
     objects = np.argsort(object_classes.astype(np.min_scalar_type(class_count)), kind="stable")
     object_images = np.repeat(np.arange(image_count, dtype=np.int32), np.diff(truth.starts))
-    return Tally(
+    return CocoTally(
         match_starts=starts,
         match_images=(ladder.ties >> 32).astype(np.int32),
         match_ranks=ranks[order],
@@ -69,10 +71,10 @@ def tally(truth: Truth, batches: Sequence[Matches]) -> Tally:
 
 def _matched(batch: Matches) -> tuple[Ints, Floats, Indices, Ints, Outcomes, Outcomes]:
     """A batch's matches. Equal scores go by the third column: the image, then the place."""
-    own, places = batch.scored, batch.places
-    images = own.images[np.searchsorted(own.starts, places, "right") - 1]
+    kept, places = batch.scored, batch.places
+    images = kept.images[np.searchsorted(kept.starts, places, "right") - 1]
     outcomes = batch.ranks[places], batch.hits, batch.ignored
-    return own.classes[places], own.scores[places], images << 32 | places, *outcomes
+    return kept.classes[places], kept.scores[places], images << 32 | places, *outcomes
 
 
 def _ladder(starts: Indices, scores: Floats, ties: Indices) -> _Ladder:

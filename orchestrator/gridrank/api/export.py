@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from gridrank.rank.ranking import rank_store
-from gridrank.report.trackers.rows import Row
+from gridrank.report.trackers.rows import ExportRow
 from gridrank.report.trackers.send import Tracker, send_all
 from gridrank.report.trackers.to_mlflow import MlflowTracker
 from gridrank.report.trackers.to_visin import VisinTracker
@@ -26,7 +26,7 @@ def export_results(
 ) -> str:
     """Returns a sentence that says what was sent."""
 
-    def connect(rows: Sequence[Row]) -> Tracker:
+    def connect(rows: Sequence[ExportRow]) -> Tracker:
         if tracker == "visin":
             return VisinTracker(rows, project, url, **visin)
         if tracker == "wandb":

@@ -48,13 +48,13 @@ def cell_statuses(folder: Path, suite: str | None = None) -> list[CellStatus]:
 def cell_logs(folder: Path, model: str, suite: str | None) -> list[Path]:
     """The logs of a model's cells, from the latest run of each."""
     statuses = cell_statuses(folder, suite)
-    own = [status for status in statuses if status.model == model]
-    if not own:
+    cells = [status for status in statuses if status.model == model]
+    if not cells:
         models = dict.fromkeys(status.model for status in statuses)
         raise InputError(f"The store has no model {model!r}. {suggest(model, models)}")
     last_run = {key: run for run in read_runs(Store(folder).layout) for key in run.record.cells}
     paths = []
-    for status in own:
+    for status in cells:
         if run := last_run.get(status.key):
             paths += _logs(run, status.key, with_jobs=status.state == "lost")
         # A cell may have failed in a step that it shared with another.
@@ -67,10 +67,10 @@ def cancel_runs(folder: Path) -> int:
     runs = read_runs(Store.existing(folder).layout)
     runs = [run for run in runs if run.layout.record.stat().st_uid == os.getuid()]
     active = {run.record.id for _, run in _activity(runs).values()}
-    for name, own in _by_executor(runs).items():
+    for name, group in _by_executor(runs).items():
         executor = executor_named(name, end_detached_run)
         # A detached run may have only its fan-in left, which has no cells.
-        executor.cancel([r for r in own if r.record.id in active or executor.detaches])
+        executor.cancel([r for r in group if r.record.id in active or executor.detaches])
     return len(active)
 
 
@@ -93,9 +93,9 @@ def _by_executor(runs: Sequence[Run]) -> dict[str, list[Run]]:
 
 def _activity(runs: Sequence[Run]) -> Activity:
     activity: Activity = {}
-    for name, own in _by_executor(runs).items():
+    for name, group in _by_executor(runs).items():
         try:
-            activity |= executor_named(name, end_detached_run).activity(own)
+            activity |= executor_named(name, end_detached_run).activity(group)
         except GridrankError as error:
             log.warning(f"{error} So cells that are queued there show as lost.")
     return activity

@@ -144,9 +144,9 @@ class Submission:
             )
         return named[0]
 
-    def _source(self, suite: str, own: Sequence[_ListedBundle]) -> Source:
-        paths = {listed.condition: self._listed[listed] for listed in own}
-        if len(paths) < len(own) or (None in paths and len(own) > 1):
+    def _source(self, suite: str, bundles: Sequence[_ListedBundle]) -> Source:
+        paths = {listed.condition: self._listed[listed] for listed in bundles}
+        if len(paths) < len(bundles) or (None in paths and len(bundles) > 1):
             raise InputError(f"{self._path}: has several bundles for {suite}. Keep one.")
         return Source(str(self._path), [self.model], paths, origin=f"submitted:{self.model}")
 

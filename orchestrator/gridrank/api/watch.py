@@ -17,15 +17,15 @@ from gridrank.plan.models import GridModels, find_models
 from gridrank.plan.planner import suite_as_it_is
 from gridrank.readers.folders import files_under
 
-_Stamp = tuple[tuple[str, int, int, int], ...]
+_Snapshot = tuple[tuple[str, int, int, int], ...]
 _RETRIES = 3
 
 
 def watch(grids: Sequence[Grid]) -> Iterator[RunResult]:
     """Run the grids whenever a file has appeared or changed, and has then kept still."""
     settle = grids[0].config.settle_seconds
-    seen: dict[str, tuple[_Stamp, float]] = {}
-    taken: dict[str, _Stamp] = {}
+    seen: dict[str, tuple[_Snapshot, float]] = {}
+    taken: dict[str, _Snapshot] = {}
     mishaps = 0
     for name, suite in grids[0].config.suites.items():
         if suite.ground_truth and not suite.file:  # say now what is wrong, not hours from now
@@ -56,11 +56,11 @@ def watch(grids: Sequence[Grid]) -> Iterator[RunResult]:
         time.sleep(min(max(settle / 4, 0.05), 5.0))
 
 
-def _changed(grids: Sequence[Grid], stamps: dict[str, _Stamp]) -> bool:
+def _changed(grids: Sequence[Grid], stamps: dict[str, _Snapshot]) -> bool:
     return not stamps.items() <= _stamps(grids).items()
 
 
-def _stamps(grids: Sequence[Grid]) -> dict[str, _Stamp]:
+def _stamps(grids: Sequence[Grid]) -> dict[str, _Snapshot]:
     stamps = {}
     for models in (find_models(grid, required=False) for grid in grids):
         for source in itertools.chain(models.checkpoints, *models.files.values()):
@@ -106,6 +106,6 @@ def is_whole(path: Path) -> bool:
     return bool(size >= 8 + length + max(ends, default=0))
 
 
-def _looks_whole(stamp: _Stamp) -> bool:
+def _looks_whole(stamp: _Snapshot) -> bool:
     """An empty file has not been written yet, unless it is one of a folder's."""
     return all(is_whole(Path(name)) for name, size, *_ in stamp if size or len(stamp) == 1)

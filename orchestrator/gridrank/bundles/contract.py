@@ -25,7 +25,7 @@ def locate(task: TaskFamily, ids: Sequence[object], source: object) -> Indices:
             "Give every row its sample's id."
         )
     found = [task.index.find(str(text)) for text in texts]
-    if unknown := [text for text, at in zip(texts, found, strict=True) if at is None]:
+    if unknown := [text for text, i in zip(texts, found, strict=True) if i is None]:
         raise PredictionSchemaError(
             f"{source}: unknown {ID_COLUMN} {some(unknown)}. The ground truth has ids such as "
             f"{some(task.ids[:3])}. Were these predictions made for another split?"
@@ -75,8 +75,8 @@ def rows_from_file(task: TaskFamily, samples: Indices, path: Path) -> Iterator[B
     while len(samples):
         with naming_rows(task, samples, path):
             table = next(tables)
-        own, samples = samples[: len(table)], samples[len(table) :]
-        yield own, conform(task, own, table, path)
+        batch_samples, samples = samples[: len(table)], samples[len(table) :]
+        yield batch_samples, conform(task, batch_samples, table, path)
 
 
 def rows_from_outputs(

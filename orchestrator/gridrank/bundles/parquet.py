@@ -49,12 +49,15 @@ def read_bundle(
         check_coverage(task, samples, needed, source)
         start = 0
         for batch in file.iter_batches(task.rows_per_group, use_threads=False):
-            own = samples[start : start + len(batch)]
+            batch_samples = samples[start : start + len(batch)]
             start += len(batch)
-            if len(own) < len(batch):
+            if len(batch_samples) < len(batch):
                 break
             batch.validate(full=True)  # Parquet's reader lets text through that is not UTF-8
-            yield own, conform(task, own, pa.Table.from_batches([batch]), source)
+            yield (
+                batch_samples,
+                conform(task, batch_samples, pa.Table.from_batches([batch]), source),
+            )
         if start != len(samples):
             raise pa.ArrowInvalid("its columns differ in length")
 

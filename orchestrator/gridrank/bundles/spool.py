@@ -60,6 +60,6 @@ class Spool:
 
 
 def _sorted(pieces: list[Batch]) -> Batch:
-    places = np.concatenate([own for own, _ in pieces])
+    places = np.concatenate([piece_places for piece_places, _ in pieces])
     order = np.argsort(places)
     return places[order], pa.concat_tables(table for _, table in pieces).take(order)

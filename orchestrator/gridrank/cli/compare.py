@@ -53,7 +53,7 @@ def compare(
             emit.write(comparison_json(comparisons, verdict))
         else:
             emit.write(comparison_text(comparisons, verdict, emit.colour))
-    if not any(own.changes for own in comparisons):
+    if not any(comparison.changes for comparison in comparisons):
         raise GridrankError(f"No suite ranks both {reference!r} and {candidate!r}.")
     if verdict and verdict.objections:
         raise GridrankError(f"The gate failed with {count(len(verdict.objections), 'objection')}.")

@@ -18,10 +18,10 @@ from gridrank.readers.documents import read_json
 from gridrank.readers.folders import files_under
 from gridrank.readers.manifests import read_manifest
 from gridrank.readers.text import stem
-from gridrank_kernels.coco.plan import USUAL_CAP, detection_plan
+from gridrank_kernels.coco.protocol import USUAL_CAP, detection_rows
 
 _RELATIVE = "__rpc"
-_ALIASES = detection_plan([1, 10, USUAL_CAP], USUAL_CAP)
+_ALIASES = detection_rows([1, 10, USUAL_CAP], USUAL_CAP)
 
 Values = Mapping[str, float | None]
 
@@ -72,7 +72,7 @@ class _Head(msgspec.Struct):
     label: str | None = None
 
 
-class _Run(NamedTuple):
+class _Document(NamedTuple):
     path: Path
     label: str
     iou_type: str
@@ -93,7 +93,7 @@ def aggregate(
     """
     table = read_manifest(Path(manifest), "result")
     patterns = [results] if isinstance(results, str | PathLike) else results
-    paths = {p.resolve(): p for own in patterns for p in files_under(Path(own)).values()}
+    paths = {p.resolve(): p for pattern in patterns for p in files_under(Path(pattern)).values()}
     paths.pop(table.path.resolve(), None)
     if not paths:
         raise InputError("There are no results. Name documents that gridrank eval wrote.")
@@ -105,9 +105,9 @@ def aggregate(
         groups: dict[str, list[Values]] = {}
         for run in runs:
             groups.setdefault(table.rows[run.label][table.axes.index(axis)], []).append(run.values)
-        means = {value: {c: _mean(own, c) for c in columns} for value, own in groups.items()}
-        for value, own in sorted(means.items()):
-            cells = own if baseline is None else _with_ratios(own, means.get(baseline, {}))
+        means = {value: {c: _mean(group, c) for c in columns} for value, group in groups.items()}
+        for value, mean in sorted(means.items()):
+            cells = mean if baseline is None else _with_ratios(mean, means.get(baseline, {}))
             rows.append(AggregateRow(axis, value, len(groups[value]), cells))
     if baseline is not None:
         columns = [name for column in columns for name in (column, column + _RELATIVE)]
@@ -116,7 +116,7 @@ def aggregate(
     return Aggregate(baseline, columns, rows)
 
 
-def _read_run(path: Path) -> _Run:
+def _read_run(path: Path) -> _Document:
     document = read_json(path)
     version = document.get("version") if isinstance(document, dict) else None
     if version not in ("1", "2"):
@@ -135,7 +135,7 @@ def _read_run(path: Path) -> _Run:
             raise InputError(f"{path}: a line's value is {line.value}. Write the document again.")
         for name in _names(line):
             values.setdefault(name, None if line.value == UNDEFINED else line.value)
-    return _Run(path, stem(path) if head.label is None else head.label, head.iou_type, values)
+    return _Document(path, stem(path) if head.label is None else head.label, head.iou_type, values)
 
 
 def _names(line: _Line) -> list[str]:
@@ -148,7 +148,7 @@ def _names(line: _Line) -> list[str]:
     ]
 
 
-def _joined(runs: list[_Run], rows: Mapping[str, object], manifest: Path) -> list[_Run]:
+def _joined(runs: list[_Document], rows: Mapping[str, object], manifest: Path) -> list[_Document]:
     joined = [run for run in runs if run.label in rows]
     if skipped := [run for run in runs if run.label not in rows]:
         log.warning(
@@ -167,7 +167,7 @@ def _joined(runs: list[_Run], rows: Mapping[str, object], manifest: Path) -> lis
     return joined
 
 
-def _columns(runs: Sequence[_Run], requested: Sequence[str]) -> list[str]:
+def _columns(runs: Sequence[_Document], requested: Sequence[str]) -> list[str]:
     known = sorted({name for run in runs for name in run.values})
     for name in requested:
         if name not in known:

@@ -10,13 +10,13 @@ import numpy as np
 
 from gridrank.bundles.contract import rows_from_file
 from gridrank.bundles.parquet import is_bundle, read_bundle
-from gridrank.cocoeval.summary import ClassScore, Scores, SliceScores, Summary
+from gridrank.cocoeval.summary import ClassScore, ImageScores, SliceScores, Summary
 from gridrank.errors import InputError, PredictionSchemaError, log, suggest
 from gridrank.readers.manifests import Slice, all_slices, read_manifest
 from gridrank.tasks.coco.family import Coco
 from gridrank.tasks.registry import open_task
-from gridrank_kernels.coco.columns import Tally
-from gridrank_kernels.coco.plan import USUAL_CAP
+from gridrank_kernels.coco.columns import CocoTally
+from gridrank_kernels.coco.protocol import USUAL_CAP
 
 IOU_TYPES = ("bbox", "segm", "boundary", "keypoints")
 
@@ -56,10 +56,10 @@ def evaluate(
         raise InputError("There are axes to cross, but no manifest. Give the one that has them.")
     if per_class and not use_cats:
         raise InputError("There is no AP per class when categories are pooled. Choose one.")
-    if is_bundle(source) and (given := [name for name, value in conventions.items() if value]):
+    if is_bundle(source) and (stated := [name for name, value in conventions.items() if value]):
         raise InputError(
             f"{source}: a bundle holds xywh boxes in pixels and the ground truth's category ids, "
-            f"so {given[0]} does not apply. Set it where the bundle is written."
+            f"so {stated[0]} does not apply. Set it where the bundle is written."
         )
     options = conventions | {"parity_mode": parity_mode, "max_dets": max_dets, "use_cats": use_cats}
     options |= {"sigmas": sigmas, "boundary_ratio": boundary_ratio}
@@ -68,7 +68,7 @@ def evaluate(
     slices = [] if manifest is None else _slices(task, Path(manifest), cross)
     overall, *parts = _scores(task, _tally(task, source), slices, per_class)
 
-    plan = task.plan.copy()
+    plan = task.summary.copy()
     if task.strict and iou_type != "keypoints" and USUAL_CAP not in task.caps:
         log.warning(
             f"the first row is -1, as in pycocotools, because {USUAL_CAP} is not among the caps. "
@@ -79,8 +79,8 @@ def evaluate(
         for scores in (overall, *parts):
             scores.metrics[plan[0].key] = None
     named = [
-        SliceScores(**vars(scores), axis=own.axis, value=own.value)
-        for own, scores in zip(slices, parts, strict=True)
+        SliceScores(**vars(scores), axis=part.axis, value=part.value)
+        for part, scores in zip(slices, parts, strict=True)
     ]
     return Summary(
         **vars(overall),
@@ -109,7 +109,7 @@ def _slices(task: Coco, manifest: Path, cross: Sequence[Sequence[str]]) -> list[
     return all_slices(read_manifest(manifest, "image_id").assign(task.ids, task.file_names), cross)
 
 
-def _tally(task: Coco, path: Path) -> Tally:
+def _tally(task: Coco, path: Path) -> CocoTally:
     samples = np.arange(len(task.ids))
     try:
         return task.tally(
@@ -123,26 +123,30 @@ def _tally(task: Coco, path: Path) -> Tally:
         raise PredictionSchemaError(f"{path}: {error}") from error  # a tally knows of no file
 
 
-def _scores(task: Coco, tally: Tally, slices: Sequence[Slice], per_class: bool) -> list[Scores]:
+def _scores(
+    task: Coco, tally: CocoTally, slices: Sequence[Slice], per_class: bool
+) -> list[ImageScores]:
     """All images, then each slice."""
     subsets = np.zeros((1 + len(slices), len(task.ids)), np.bool_)
     subsets[0] = True
-    for members, own in zip(subsets[1:], slices, strict=True):
-        members[own.samples] = True
-    metrics = task.metrics(tally, subsets, [row.key for row in task.plan])
+    for members, part in zip(subsets[1:], slices, strict=True):
+        members[part.samples] = True
+    metrics = task.metrics(tally, subsets, [row.key for row in task.summary])
     classes = task.by_class(tally, subsets) if per_class else None
     return [
-        Scores(
-            {key: _defined(values[at]) for key, values in metrics.items()},
+        ImageScores(
+            {key: _defined(values[index]) for key, values in metrics.items()},
             int(members.sum()),
             int(tally.detection_counts[members].sum()),
             classes
             and [
                 ClassScore(*category, _defined(ap))
-                for category, ap in zip(task.truth.categories.items(), classes[1][at], strict=True)
+                for category, ap in zip(
+                    task.truth.categories.items(), classes[1][index], strict=True
+                )
             ],
         )
-        for at, members in enumerate(subsets)
+        for index, members in enumerate(subsets)
     ]
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from gridrank.cocoeval.spelling import json_line, text_table
-from gridrank_kernels.coco.plan import Row
+from gridrank_kernels.coco.protocol import SummaryRow
 
 UNDEFINED = -1.0
 """What the COCO documents hold in place of a number that is undefined."""
@@ -20,7 +20,7 @@ class ClassScore:
 
 
 @dataclass(frozen=True)
-class Scores:
+class ImageScores:
     """The statistics of some images, by key and in the plan's order. None is undefined."""
 
     metrics: dict[str, float | None]
@@ -35,13 +35,13 @@ class Scores:
 
 
 @dataclass(frozen=True)
-class SliceScores(Scores):
+class SliceScores(ImageScores):
     axis: str
     value: str
 
 
 @dataclass(frozen=True)
-class Summary(Scores):
+class Summary(ImageScores):
     """The scores of all images. `slices` is None unless there was a manifest."""
 
     slices: list[SliceScores] | None
@@ -50,7 +50,7 @@ class Summary(Scores):
     parity_mode: str
     max_dets: list[int]
     use_cats: bool
-    plan: list[Row] = field(repr=False)
+    plan: list[SummaryRow] = field(repr=False)
 
     def to_json(self) -> str:
         """The eval document: version 1, or version 2 with slices."""
@@ -64,8 +64,11 @@ class Summary(Scores):
             return json_line({"version": "1"} | settings | self._lines(self) | _classes(self))
         overall = self._lines(self) | _counts(self) | _classes(self)
         slices = [
-            {"axis": own.axis, "value": own.value} | _counts(own) | self._lines(own) | _classes(own)
-            for own in self.slices
+            {"axis": part.axis, "value": part.value}
+            | _counts(part)
+            | self._lines(part)
+            | _classes(part)
+            for part in self.slices
         ]
         head = {"version": "2", "label": self.label}
         return json_line(head | settings | {"overall": overall, "slices": slices})
@@ -85,11 +88,11 @@ class Summary(Scores):
                 [[s.axis, s.value, s.n_images, *(s.metrics[k] for k in keys)] for s in self.slices],
             )
         if self.per_class:
-            rows = [(own.category_id, own.name, own.ap) for own in self.per_class]
+            rows = [(score.category_id, score.name, score.ap) for score in self.per_class]
             text += "\n" + text_table(["id", "category", "ap"], rows)
         return text
 
-    def _lines(self, scores: Scores) -> dict[str, Any]:
+    def _lines(self, scores: ImageScores) -> dict[str, Any]:
         lines = [
             {
                 "metric": row.measure,
@@ -108,9 +111,9 @@ def threshold_label(threshold: float | None) -> str:
     return "0.50:0.95" if threshold is None else f"{threshold:.2f}"
 
 
-def _counts(scores: Scores) -> dict[str, Any]:
+def _counts(scores: ImageScores) -> dict[str, Any]:
     return {"n_images": scores.n_images, "n_detections": scores.n_detections}
 
 
-def _classes(scores: Scores) -> dict[str, Any]:
+def _classes(scores: ImageScores) -> dict[str, Any]:
     return {} if scores.per_class is None else {"per_class": list(map(vars, scores.per_class))}

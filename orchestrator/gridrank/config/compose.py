@@ -68,7 +68,7 @@ def register(grid: Mapping[str, Any], hydra_settings: Mapping[str, Any] = {}) ->
     if hydra_settings:
         store.store("gridrank_hydra", {"hydra": dict(hydra_settings)})
         defaults.insert(0, "gridrank_hydra")
-        overrides[:0] = [{f"override hydra/{own}_logging": "none"} for own in ("job", "hydra")]
+        overrides[:0] = [{f"override hydra/{kind}_logging": "none"} for kind in ("job", "hydra")]
     store.store(PRIMARY, {"defaults": [_SCHEMA, *defaults, *overrides], **node})
 
 

@@ -26,11 +26,11 @@ class Resources:
     sbatch: dict[str, Any] = field(default_factory=dict)
 
     def overridden_by(self, other: "Resources") -> "Resources":
-        given = {f.name: v for f in fields(other) if (v := getattr(other, f.name)) is not None}
-        if given.keys() & {"gpus", "gres"}:  # two ways to say one thing
-            given |= {"gpus": other.gpus, "gres": other.gres}
-        given["sbatch"] = self.sbatch | other.sbatch
-        return replace(self, **given)
+        stated = {f.name: v for f in fields(other) if (v := getattr(other, f.name)) is not None}
+        if stated.keys() & {"gpus", "gres"}:  # two ways to say one thing
+            stated |= {"gpus": other.gpus, "gres": other.gres}
+        stated["sbatch"] = self.sbatch | other.sbatch
+        return replace(self, **stated)
 
 
 @dataclass

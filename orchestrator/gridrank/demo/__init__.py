@@ -53,13 +53,13 @@ def _write_data(folder: Path) -> None:
         )
         manifest.append(f"{number},{weather}")
         for category, box in objects:
-            own = {
+            fields = {
                 "image_id": number,
                 "category_id": category,
                 "bbox": box,
                 "area": box[2] * box[3],
             }
-            annotations.append({"id": len(annotations) + 1, "iscrowd": 0, **own})
+            annotations.append({"id": len(annotations) + 1, "iscrowd": 0, **fields})
     truth = {
         "info": {"description": "Synthetic scenes from `gridrank demo`"},
         "images": images,

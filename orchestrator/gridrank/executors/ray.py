@@ -26,7 +26,7 @@ _MOST_WORKERS = 256
 _UNITS = {"K": 1 << 10, "M": 1 << 20, "": 1 << 20, "G": 1 << 30, "T": 1 << 40}
 
 
-class _Request(NamedTuple):
+class _Needs(NamedTuple):
     """What one worker holds. Steps that ask for the same share a lane."""
 
     stage: Stage
@@ -67,13 +67,15 @@ def _connected(address: str | None) -> Iterator[tuple[Any, bool]]:
         return
     address = address or os.environ.get("RAY_ADDRESS") or "local"
     # Ray ignores what SLURM granted, so an embedded one is told.
-    own = {"num_cpus": granted_cores(), "include_dashboard": False} if address == "local" else {}
+    embedded = (
+        {"num_cpus": granted_cores(), "include_dashboard": False} if address == "local" else {}
+    )
     try:
-        ray.init(address, log_to_driver=False, logging_level="error", **own)
+        ray.init(address, log_to_driver=False, logging_level="error", **embedded)
     except (ConnectionError, ValueError, OSError, RuntimeError) as error:
         raise InputError(f"Cannot reach Ray at {address!r}: {error}") from error
     try:
-        yield ray, bool(own)
+        yield ray, bool(embedded)
     finally:
         ray.shutdown()
 
@@ -95,7 +97,7 @@ class _Session:
         self._unmet_since: float | None = None
         self._checked = 0.0
         self._score = ray.remote(_score_step)
-        self._actor = ray.remote(_Predictor)
+        self._actor = ray.remote(_PredictActor)
 
     def execute(self, progress: Progress) -> None:
         self._schedule = schedule = Schedule(
@@ -114,14 +116,14 @@ class _Session:
     def _nodes(self) -> dict[str, dict[str, float]]:
         return {node["NodeID"]: node["Resources"] for node in self._ray.nodes() if node["Alive"]}
 
-    def _request(self, step: Step) -> _Request:
+    def _request(self, step: Step) -> _Needs:
         asked = step.resources
         device = "cpu" if isinstance(step, ScoreStep) else step.cell.setup.device
         usual = self._has_gpus if device == "auto" else device.startswith("cuda")
         gpus = float(usual) if asked.gpus is None else asked.gpus
-        return _Request(step.stage, asked.cpus or 1, gpus, _bytes(asked.memory))
+        return _Needs(step.stage, asked.cpus or 1, gpus, _bytes(asked.memory))
 
-    def _width(self, request: _Request) -> int:
+    def _width(self, request: _Needs) -> int:
         """Workers that do not fit yet wait, which is also how an autoscaler learns of them."""
         nodes = self._nodes().values()
         width = sum(map(request.fits, nodes))
@@ -190,14 +192,14 @@ class _Session:
             self._ray.cancel(reference, force=True)
         return Outcome("died", "The run was stopped.")
 
-    def _feed_tasks(self, request: _Request) -> None:
+    def _feed_tasks(self, request: _Needs) -> None:
         task = self._score.options(**request.options(), max_retries=0)
         folder = str(self._run.layout.folder)
         self._schedule.feed(
             [request], lambda *step: self._result(task.remote(request.cpus, folder, *step))
         )
 
-    def _feed_actor(self, request: _Request) -> None:
+    def _feed_actor(self, request: _Needs) -> None:
         """An actor takes a step only once it has been placed, and is replaced when it is lost."""
         schedule, failed_starts = self._schedule, 0
         while schedule.open[request] and not schedule.stopped:
@@ -227,7 +229,7 @@ def _granted_worker(cpus: int) -> Worker:
     return Worker(cpus, {"CUDA_VISIBLE_DEVICES": gpus, "RAY_JOB_ID": job})
 
 
-class _Predictor:
+class _PredictActor:
     def __init__(self, cpus: int) -> None:
         self._worker = _granted_worker(cpus)
 

@@ -78,11 +78,11 @@ class Schedule:
     def stop_if_all_fail_alike(self, failures: Iterable[Failure]) -> None:
         """It takes several models to stop a run, since one bad checkpoint fails on every suite."""
         models = {cell.key: cell.model.key for cell in self._plan.cells}
-        own = [failure for failure in failures if failure.run == self._run.record.id]
-        kinds = {re.sub(r"\S*[/\d]\S*|'.*?'", "", failure.error) for failure in own}
-        enough = 0 < self._plan.stop_after <= len({models.get(f.evaluation_key) for f in own})
+        failed = [failure for failure in failures if failure.run == self._run.record.id]
+        kinds = {re.sub(r"\S*[/\d]\S*|'.*?'", "", failure.error) for failure in failed}
+        enough = 0 < self._plan.stop_after <= len({models.get(f.evaluation_key) for f in failed})
         if enough and len(kinds) == 1 and not self._run.layout.succeeded.exists():
-            self.stop(f"Stopped early, as the first {len(own)} cells all failed alike.")
+            self.stop(f"Stopped early, as the first {len(failed)} cells all failed alike.")
             with suppress(OSError):
                 atomic.touch(self._run.layout.stopped)
 

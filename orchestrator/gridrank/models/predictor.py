@@ -89,7 +89,7 @@ def command_files(command: object, folder: Path) -> dict[str, Path]:
     for argument in map(str, command if isinstance(command, list) else []):
         plain = not _PLACEHOLDER.search(argument) and len(argument) < 200
         # An absolute path may as well be an interpreter or a container's image.
-        own = not Path(argument).is_absolute() or argument.endswith((".py", ".sh"))
-        if plain and own and (folder / argument).is_file():
+        is_code = not Path(argument).is_absolute() or argument.endswith((".py", ".sh"))
+        if plain and is_code and (folder / argument).is_file():
             found[argument] = folder / argument
     return found

@@ -14,7 +14,7 @@ from gridrank.samples.views import View
 from gridrank.store.schema import BoardEntry, Condition, Listing, Model, Scoring, SuiteRecord
 
 
-class _Part(msgspec.Struct, eq=False, tag=True):
+class _Linked(msgspec.Struct, eq=False, tag=True):
     """A part of the plan is equal only to itself, so that it can be in a set or a key of a dict."""
 
 
@@ -24,7 +24,7 @@ class ViewPlan(msgspec.Struct, frozen=True):
     sample_count: int
 
 
-class _Suite(_Part, kw_only=True):
+class _SuiteBase(_Linked, kw_only=True):
     """A suite joined to its data on disk."""
 
     record: SuiteRecord
@@ -40,7 +40,7 @@ class _Suite(_Part, kw_only=True):
     rows_key: str | None = None
 
 
-class ScoredSuite(_Suite):
+class ScoredSuite(_SuiteBase):
     """A suite that gridrank scores."""
 
     ground_truth: str
@@ -53,7 +53,7 @@ class ScoredSuite(_Suite):
         return self.record.scoring
 
 
-class EvaluatorSuite(_Suite):
+class EvaluatorSuite(_SuiteBase):
     """A suite that the user's own evaluator scores, as a command that returns scores."""
 
     conditions: list[Condition]
@@ -62,7 +62,7 @@ class EvaluatorSuite(_Suite):
 SuitePlan = ScoredSuite | EvaluatorSuite
 
 
-class Setup(_Part):
+class Setup(_Linked):
     """How a grid runs its checkpoints. Only `predictor` may change a result."""
 
     predictor: PredictorSpec
@@ -81,7 +81,7 @@ class PredictionFile(msgspec.Struct, frozen=True):
     condition: str | None = None
 
 
-class _Cell(_Part):
+class _CellBase(_Linked):
     """One model on one suite."""
 
     listing: Listing
@@ -95,7 +95,7 @@ class _Cell(_Part):
         return self.listing.model
 
 
-class CheckpointCell(_Cell):
+class CheckpointCell(_CellBase):
     """A checkpoint that is predicted, and then scored."""
 
     suite: ScoredSuite
@@ -103,7 +103,7 @@ class CheckpointCell(_Cell):
     checkpoint: Checkpoint
 
 
-class EvaluatorCell(_Cell):
+class EvaluatorCell(_CellBase):
     """A checkpoint whose scores come from the user's own evaluator."""
 
     suite: EvaluatorSuite
@@ -111,7 +111,7 @@ class EvaluatorCell(_Cell):
     checkpoint: Checkpoint
 
 
-class FileCell(_Cell):
+class FileCell(_CellBase):
     """Predictions that the user already has."""
 
     suite: ScoredSuite
@@ -120,7 +120,7 @@ class FileCell(_Cell):
     missing_conditions: list[str]
 
 
-class RescoredCell(_Cell):
+class RescoredCell(_CellBase):
     """Another grid's row, whose stored bundles are scored again to rank with this grid's."""
 
     suite: ScoredSuite
@@ -131,7 +131,7 @@ Cell = ScoredCell | EvaluatorCell
 _Kind = TypeVar("_Kind", bound=Cell)
 
 
-class _Step(_Part, Generic[_Kind]):
+class _StepBase(_Linked, Generic[_Kind]):
     """What a worker does in one go. It has several cells only if they share their predictions."""
 
     stage: ClassVar[Stage] = "predict"
@@ -151,18 +151,18 @@ class _Step(_Part, Generic[_Kind]):
         return self.suite.resources[self.stage]
 
 
-class PredictStep(_Step[CheckpointCell]):
+class PredictStep(_StepBase[CheckpointCell]):
     """Predict a shard: the rows of a view's bundle from `start` on."""
 
     view_name: str
     start: int
 
 
-class EvaluatorStep(_Step[EvaluatorCell]):
+class EvaluatorStep(_StepBase[EvaluatorCell]):
     """Run the user's own evaluator on a whole suite."""
 
 
-class ScoreStep(_Step[ScoredCell]):
+class ScoreStep(_StepBase[ScoredCell]):
     stage: ClassVar[Stage] = "score"
 
 

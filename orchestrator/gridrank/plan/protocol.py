@@ -29,7 +29,7 @@ def slug_of(name: str) -> str:
 
 
 def inline_suite(
-    slug: str, config: SuiteConfig, task: TaskFamily, own: GridrankSettings, names: Names
+    slug: str, config: SuiteConfig, task: TaskFamily, settings: GridrankSettings, names: Names
 ) -> Suite:
     usual = [metric.key for metric in task.metric_list if not metric.optional]
     keys = config.metrics or usual
@@ -39,18 +39,20 @@ def inline_suite(
         "task": task.name,
         "data": {"kind": "external", "label": slug, "manifestSha256": manifest_digest(names)},
         "split": "test",
-        "conditions": [{"name": name, "sampleCount": len(own)} for name, own in names.items()],
+        "conditions": [
+            {"name": name, "sampleCount": len(listed)} for name, listed in names.items()
+        ],
         "metrics": [_metric_spec(metric, metric.key == headline) for metric in metrics],
         "aggregation": config.aggregation or "equal-mean-of-conditions",
         "evaluator": {"package": EVALUATOR},
-        "settings": {EVALUATOR: msgspec.to_builtins(own, str_keys=True)},
+        "settings": {EVALUATOR: msgspec.to_builtins(settings, str_keys=True)},
     }
     document = {"slug": slug, "version": 1, "name": slug, "protocol": protocol}
     return parse_suite(document, "its protocol")
 
 
 def check_pinned(
-    suite: Suite, config: SuiteConfig, task: TaskFamily, own: GridrankSettings
+    suite: Suite, config: SuiteConfig, task: TaskFamily, settings: GridrankSettings
 ) -> None:
     """Refuse a grid whose scores could never rank on the suite."""
     protocol = suite.protocol
@@ -73,11 +75,11 @@ def check_pinned(
             raise InputError(f"{config.file}: the direction of {spec.key} must be {direction}.")
     pinned = protocol.gridrank
     for field in ("task", "options", "baseline", "held_out", "transforms", "group_axis"):
-        wanted, given = getattr(pinned, field), getattr(own, field)
+        wanted, found = getattr(pinned, field), getattr(settings, field)
         unpinned = wanted is None and field in ("task", "options")
-        if not unpinned and canonical_json(_numbers(wanted)) != canonical_json(_numbers(given)):
+        if not unpinned and canonical_json(_numbers(wanted)) != canonical_json(_numbers(found)):
             raise InputError(
-                f"{config.file} pins {field} to {wanted!r}, and the grid gives {given!r}. "
+                f"{config.file} pins {field} to {wanted!r}, and the grid gives {found!r}. "
                 "Make the grid agree, or pin a new version of the suite."
             )
 

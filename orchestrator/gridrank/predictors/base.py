@@ -37,18 +37,18 @@ class TorchPredictor(ABC):
     def __call__(self, samples: Sequence[Sample]) -> list[Mapping[str, Any]]:
         prepared = [sample.prepared or self.prepare_sample(sample) for sample in samples]
         groups = defaultdict(list)
-        for at, own in enumerate(prepared):
-            groups[*(tensor.shape for tensor in own.values())].append(at)
+        for i, tensors in enumerate(prepared):
+            groups[*(tensor.shape for tensor in tensors.values())].append(i)
         outputs: dict[int, Mapping[str, Any]] = {}
         with self._torch.inference_mode():
             for group in groups.values():
                 inputs = {
-                    name: self._torch.stack([prepared[at][name] for at in group]).to(self._device)
+                    name: self._torch.stack([prepared[i][name] for i in group]).to(self._device)
                     for name in prepared[group[0]]
                 }
-                found = self._predict(inputs, [samples[at] for at in group])
+                found = self._predict(inputs, [samples[i] for i in group])
                 outputs.update(zip(group, found, strict=True))
-        return [outputs[at] for at in range(len(samples))]
+        return [outputs[i] for i in range(len(samples))]
 
 
 def require(extra: str, *modules: str) -> None:

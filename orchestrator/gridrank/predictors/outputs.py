@@ -15,15 +15,15 @@ class Relabelling:
 
     def __init__(self, matched: Mapping[int, str], classes: Mapping[str, str]) -> None:
         self._matched = matched
-        position = {key: at for at, key in enumerate(classes)}
+        position = {key: index for index, key in enumerate(classes)}
         self._positions = [position.get(key, 0) for key in matched.values()]
         self._classes = len(classes)
 
     def detections(self, found: Mapping[str, Tensor]) -> dict[str, Any]:
         """Detections of labels that the suite lacks are dropped."""
         numbers = found["labels"].tolist()
-        kept = [at for at, number in enumerate(numbers) if number in self._matched]
-        ids = np.array([int(self._matched[numbers[at]]) for at in kept], dtype=np.int64)
+        kept = [i for i, number in enumerate(numbers) if number in self._matched]
+        ids = np.array([int(self._matched[numbers[i]]) for i in kept], dtype=np.int64)
         return {key: value[kept] for key, value in found.items()} | {"labels": ids}
 
     def probabilities(self, logits: Tensor) -> Tensor:

@@ -80,8 +80,10 @@ class TorchModule(TorchPredictor):
             except (InputError, AttributeError) as error:
                 raise InputError(f"module {module[TARGET]}: {error}") from error
         if rest.get("preprocess"):
-            if own := [key for key in ("size", "crop", "normalize") if rest.get(key)]:
-                raise InputError(f"preprocess takes the place of {some(own)}. Give one or other.")
+            if rivals := [key for key in ("size", "crop", "normalize") if rest.get(key)]:
+                raise InputError(
+                    f"preprocess takes the place of {some(rivals)}. Give one or other."
+                )
             try:
                 inspect.signature(_bound(rest["preprocess"])).bind(sample=None)
             except (TypeError, ValueError) as error:
@@ -147,7 +149,7 @@ class TorchModule(TorchPredictor):
     def _detect(self, batch: Tensor) -> list[Mapping[str, Tensor]]:
         found = self._module(list(batch))
         listed = isinstance(found, list) and len(found) == len(batch)
-        if not listed or not all(isinstance(own, Mapping) for own in found):
+        if not listed or not all(isinstance(item, Mapping) for item in found):
             raise InputError(
                 f"The module returned a {type(found).__name__}. As in torchvision, return a list "
                 "with a mapping of boxes, scores and labels for each image."
@@ -197,7 +199,7 @@ def _rows(output: Any, samples: int) -> list[Any]:
         output = output[0]
     if isinstance(output, Mapping):
         columns = {key: v for key, v in output.items() if _length(v) == samples}
-        return [{key: column[at] for key, column in columns.items()} for at in range(samples)]
+        return [{key: column[i] for key, column in columns.items()} for i in range(samples)]
     if _length(output) != samples:
         raise InputError(
             f"For {count(samples, 'sample')} the module returned {_described(output)}. Return a "

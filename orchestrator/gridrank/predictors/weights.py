@@ -21,8 +21,8 @@ _SUFFIXES = (".safetensors", ".pt", ".pth", ".ckpt", ".bin")
 def load_weights(module: Any, checkpoint: Path, entry: str | None) -> None:
     """`entry` says where in the file the weights are, if it holds several sets."""
     saved = dict(_flattened(_read(checkpoint)))
-    own = module.state_dict()
-    keys = {_unwrapped(key): key for key in own}
+    state = module.state_dict()
+    keys = {_unwrapped(key): key for key in state}
     prefix = _locate(saved, keys, entry, checkpoint)
     found = {key.removeprefix(prefix): v for key, v in saved.items() if key.startswith(prefix)}
     try:
@@ -35,8 +35,8 @@ def load_weights(module: Any, checkpoint: Path, entry: str | None) -> None:
             f"{checkpoint}: does not fit the module: {cause} Check `predictor.module`."
         ) from error
     # Of weights that are tied to each other, safetensors keeps one.
-    loaded = {_memory(value) for key, value in own.items() if key not in missing} - {None}
-    if missing := [key for key in missing if _memory(own.get(key)) not in loaded]:
+    loaded = {_memory(value) for key, value in state.items() if key not in missing} - {None}
+    if missing := [key for key in missing if _memory(state.get(key)) not in loaded]:
         raise InputError(
             f"{checkpoint}: has no weights for {some(missing)}, which would stay random. It holds "
             f"{some(saved, 3) or 'no tensor'}. Check that `predictor.module` builds the same model."

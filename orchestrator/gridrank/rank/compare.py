@@ -13,7 +13,7 @@ from gridrank.statistics.inference import difference
 from gridrank.store.folder import Store
 from gridrank.suites.format import OVERALL
 
-Row = Entry | Unranked
+BoardRow = Entry | Unranked
 Finding = Literal["worse", "better", "unclear", "same", "undefined"]
 
 _SHORTEST_KEY = 6
@@ -67,14 +67,14 @@ class Comparison:
     """Two models on one suite. There are `changes` only if both are ranked on it."""
 
     board: Board
-    reference: Row | None
-    candidate: Row | None
+    reference: BoardRow | None
+    candidate: BoardRow | None
     changes: list[Change] = field(default_factory=list)
     class_measure: str | None = None
     classes: list[ClassChange] = field(default_factory=list)
 
     @property
-    def sides(self) -> dict[str, Row | None]:
+    def sides(self) -> dict[str, BoardRow | None]:
         return {"reference": self.reference, "candidate": self.candidate}
 
 
@@ -121,24 +121,26 @@ def compare_store(
             )
     comparisons = [Comparison(*found) for found in zip(boards, *sides, strict=True)]
     pairs = [
-        (own, own.reference, own.candidate)
-        for own in comparisons
-        if isinstance(own.reference, Entry) and isinstance(own.candidate, Entry)
+        (comparison, comparison.reference, comparison.candidate)
+        for comparison in comparisons
+        if isinstance(comparison.reference, Entry) and isinstance(comparison.candidate, Entry)
     ]
-    tests = sum(len(_scores(own.board)) for own, _, _ in pairs)
-    for own, reference, candidate in pairs:
-        own.changes = [
-            _change(own.board, reference, candidate, condition, tests)
-            for condition in _scores(own.board)
+    tests = sum(len(_scores(comparison.board)) for comparison, _, _ in pairs)
+    for comparison, reference, candidate in pairs:
+        comparison.changes = [
+            _change(comparison.board, reference, candidate, condition, tests)
+            for condition in _scores(comparison.board)
         ]
-        own.classes = _moved_classes(own.board, reference, candidate)
-        own.class_measure = candidate.evaluation.class_measure
-    return [own for own in comparisons if own.reference or own.candidate]
+        comparison.classes = _moved_classes(comparison.board, reference, candidate)
+        comparison.class_measure = candidate.evaluation.class_measure
+    return [
+        comparison for comparison in comparisons if comparison.reference or comparison.candidate
+    ]
 
 
 def gate(comparisons: Sequence[Comparison], margin: float) -> Gate:
     """Object to each loss that is shown to exceed `margin`, and to all that cannot be checked."""
-    return Gate(margin, [found for own in comparisons for found in _objections(own, margin)])
+    return Gate(margin, [found for c in comparisons for found in _objections(c, margin)])
 
 
 def _objections(comparison: Comparison, margin: float) -> Iterator[Objection]:
@@ -158,11 +160,11 @@ def _objections(comparison: Comparison, margin: float) -> Iterator[Objection]:
             yield Objection(suite, "undefined", name)
 
 
-def _rows(board: Board) -> list[Row]:
+def _rows(board: Board) -> list[BoardRow]:
     return [*board.entries, *board.unranked]
 
 
-def _find(board: Board, name: str) -> Row | None:
+def _find(board: Board, name: str) -> BoardRow | None:
     """By the label on the board, else by a label that the model could have, else by key."""
     rows, keyed = _rows(board), len(name) >= _SHORTEST_KEY
     found = (

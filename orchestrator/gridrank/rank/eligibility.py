@@ -67,12 +67,12 @@ class Eligibility:
             reasons.append(Reason("images-differ"))
         if history.standard and listing.suite_key != history.standard.suite_key:
             records = self.suite(listing.suite_key), self.suite(history.standard.suite_key)
-            own, standard = (record.scoring if record else None for record in records)
-            if own and standard:
+            scoring, standard = (record.scoring if record else None for record in records)
+            if scoring and standard:
                 reasons += [
                     Reason(code)
                     for code, aspect in _ASPECTS.items()
-                    if aspect(own) != aspect(standard)
+                    if aspect(scoring) != aspect(standard)
                 ]
             digest = records[0] and protocol_digest(records[0].suite.protocol)
             if not reasons and digest not in (None, history.latest.protocol_digest):

@@ -11,26 +11,26 @@ def distinct_labels(models: Sequence[Model]) -> list[str]:
     """Labels that clash gain the settings that differ, then their folders, then their keys."""
     settings = [_settings(model) for model in models]
     namesakes = defaultdict(list)
-    for model, own in zip(models, settings, strict=True):
-        namesakes[model.label].append(own)
+    for model, flat in zip(models, settings, strict=True):
+        namesakes[model.label].append(flat)
     varying = sorted(
         {
             key
             for group in namesakes.values()
             for key in set().union(*group)
-            if len({own.get(key) for own in group}) > 1
+            if len({flat.get(key) for flat in group}) > 1
         }
     )
-    tails = ["".join(f" {key}={own[key]}" for key in varying if key in own) for own in settings]
+    tails = ["".join(f" {key}={flat[key]}" for key in varying if key in flat) for flat in settings]
     choices = [
         [name + tail for name in model.names] + [f"{model.label}{tail} #{model.key[:8]}"]
         for model, tail in zip(models, tails, strict=True)
     ]
     while True:
-        times = Counter(own[0] for own in choices)
-        clashing = [own for own in choices if times[own[0]] > 1 and len(own) > 1]
+        times = Counter(options[0] for options in choices)
+        clashing = [options for options in choices if times[options[0]] > 1 and len(options) > 1]
         if not clashing:
-            return [own[0] for own in choices]
+            return [options[0] for options in choices]
         for names in clashing:
             names.pop(0)
 

@@ -23,8 +23,11 @@ def overview(boards: Sequence[Board]) -> list[OverviewRow]:
     by_label: dict[str, list[_Joined]] = defaultdict(list)
     for board in boards:
         suite = board.suite.reference
-        own = [(e.model, e.label, e.rank) for e in board.entries]
-        for model, label, rank in [*own, *((row.model, row.label, None) for row in board.unranked)]:
+        ranked = [(e.model, e.label, e.rank) for e in board.entries]
+        for model, label, rank in [
+            *ranked,
+            *((row.model, row.label, None) for row in board.unranked),
+        ]:
             namesakes = (
                 r for r in by_label[label] if suite not in r.ranks and _may_be(r.model, model)
             )

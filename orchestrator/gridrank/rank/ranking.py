@@ -76,15 +76,16 @@ def select(journal: Journal, suite: str | None, show_all: bool = False) -> list[
 
 def _fill(board: Board, history: History, eligibility: Eligibility, show_all: bool) -> None:
     rows = list(history.listings.values()) if show_all else history.current()
-    for own, label in zip(rows, distinct_labels([own[-1].model for own in rows]), strict=True):
-        chosen = eligibility.choose(history, own)
+    labels = distinct_labels([listings[-1].model for listings in rows])
+    for listings, label in zip(rows, labels, strict=True):
+        chosen = eligibility.choose(history, listings)
         if chosen is None:
-            board.unranked.append(eligibility.why_not(history, own[-1], label))
+            board.unranked.append(eligibility.why_not(history, listings[-1], label))
         elif entry := _entry(board, chosen, label):
             board.entries.append(entry)
         else:
             undefined = [Reason("missing-overall", board.metric.key)]
-            board.unranked.append(Unranked(label, own[-1].model, "incomplete", undefined))
+            board.unranked.append(Unranked(label, listings[-1].model, "incomplete", undefined))
     board.unranked.sort(key=lambda row: (row.label, row.model.key))
     _order(board)
     _add_peers(board)

@@ -25,7 +25,7 @@ class Rle(msgspec.Struct, gc=False):
 Segmentation = list[list[float]] | Rle | None
 
 
-class Image(msgspec.Struct, gc=False):
+class ImageInfo(msgspec.Struct, gc=False):
     id: Id
     height: Side | None = None
     width: Side | None = None
@@ -61,7 +61,7 @@ _Annotation = TypeVar("_Annotation", bound=Annotation)
 
 
 class Dataset(msgspec.Struct, Generic[_Annotation]):
-    images: list[Image]
+    images: list[ImageInfo]
     categories: list[Category]
     annotations: list[_Annotation]
 

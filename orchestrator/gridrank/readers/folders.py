@@ -71,8 +71,8 @@ def _named_files(
             if path.is_dir():
                 yield from _named_files(path, rest, (*kept, name))
             elif not rest:
-                own = name.removesuffix(ending if "." in ending else path.suffix)
-                yield from _named_files(path, rest, (*kept, own))
+                stem = name.removesuffix(ending if "." in ending else path.suffix)
+                yield from _named_files(path, rest, (*kept, stem))
 
 
 def _walk(folder: Path) -> Iterator[tuple[tuple[str, ...], list[str]]]:

@@ -13,4 +13,4 @@ def lookalikes(names: Iterable[str]) -> list[str]:
         plain = unicodedata.normalize("NFKC", name).casefold().strip().rstrip(".,;")
         # The hyphen of a negative number is no spacing.
         spellings.setdefault(column_key(plain) if plain[:1].isalpha() else plain, []).append(name)
-    return [name for own in spellings.values() if len(own) > 1 for name in own]
+    return [name for group in spellings.values() if len(group) > 1 for name in group]

@@ -111,7 +111,9 @@ def axis_slices(axes: Axes, names: Sequence[str]) -> list[Slice]:
     for position, values in enumerate(zip(*(axes[name] for name in names), strict=True)):
         members.get(values, unassigned).append(position)
     axis = JOIN.join(names)
-    cells = [Slice(axis, JOIN.join(map(str, values)), own) for values, own in members.items()]
+    cells = [
+        Slice(axis, JOIN.join(map(str, values)), samples) for values, samples in members.items()
+    ]
     return [*sorted(cells, key=lambda cell: cell.value), Slice(axis, UNASSIGNED, unassigned)]
 
 
@@ -127,10 +129,10 @@ def all_slices(axes: Axes, crosses: Sequence[Sequence[str]] = ()) -> list[Slice]
     return slices
 
 
-_Record = tuple[str, str, dict[str, object]]
+_ManifestRow = tuple[str, str, dict[str, object]]
 
 
-def _csv_records(path: Path) -> Iterable[_Record]:
+def _csv_records(path: Path) -> Iterable[_ManifestRow]:
     table = read_table(path, ["key"])
     keys = table.texts("key")
     axes = {name: cells for name, cells in table.columns.items() if cells is not keys}
@@ -144,7 +146,7 @@ def _csv_records(path: Path) -> Iterable[_Record]:
         yield f"{path}, line {table.lines[row]}", key, cells
 
 
-def _json_records(path: Path, key_kind: KeyKind) -> Iterable[_Record]:
+def _json_records(path: Path, key_kind: KeyKind) -> Iterable[_ManifestRow]:
     document = read_json(path, limits.TABLE_BYTES)
     if not isinstance(document, dict) or not isinstance(document.get("rows"), list):
         raise InputError(f"{path}: expected an object with manifest_version, key_kind and rows.")

@@ -220,7 +220,7 @@ def _array(values: list[Any]) -> pa.Array:
 
 def _depth(kind: pa.DataType) -> int:
     level, depth = [kind], 0
-    while level := [own.field(n).type for own in level for n in range(own.num_fields)]:
+    while level := [outer.field(n).type for outer in level for n in range(outer.num_fields)]:
         depth += 1
     return depth
 

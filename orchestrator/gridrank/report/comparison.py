@@ -8,7 +8,7 @@ from rich.console import RenderableType
 
 from gridrank.errors import count
 from gridrank.rank.board import Entry, Interval, Unranked
-from gridrank.rank.compare import Change, ClassChange, Comparison, Gate, Row
+from gridrank.rank.compare import BoardRow, Change, ClassChange, Comparison, Gate
 from gridrank.report import wording
 from gridrank.report.document import json_text
 from gridrank.report.terminal import render, table, text
@@ -28,7 +28,7 @@ _OBJECTIONS = {
 
 
 def comparison_text(comparisons: Sequence[Comparison], gate: Gate | None, colour: bool) -> str:
-    parts = [part for own in comparisons for part in (*_suite_text(own), "")]
+    parts = [part for c in comparisons for part in (*_suite_text(c), "")]
     parts += [text(line, "dim") for line in _legend(comparisons)]
     if gate:
         parts += ["", *_gate_text(comparisons, gate)]
@@ -39,7 +39,7 @@ def comparison_json(comparisons: Sequence[Comparison], gate: Gate | None) -> str
     return json_text(
         {
             "comparison_version": COMPARISON_VERSION,
-            "comparisons": [_suite_json(own) for own in comparisons],
+            "comparisons": [_suite_json(comparison) for comparison in comparisons],
             "gate": gate and {"passed": not gate.objections, **msgspec.to_builtins(gate)},
         }
     )
@@ -56,7 +56,7 @@ def _suite_text(comparison: Comparison) -> Iterator[RenderableType]:
             Column("condition", [c.condition or OVERALL for c in changes], numeric=False),
             *_score_columns(changes),
             Column("95% interval", [_span(c.interval) for c in changes]),
-            Column("joint interval", [_span(own) for own in joint]),
+            Column("joint interval", [_span(interval) for interval in joint]),
             Column("finding", [c.finding(board.metric) for c in changes], numeric=False),
         ]
         yield from ("", table([column for column in columns if any(column.cells)]))
@@ -66,7 +66,7 @@ def _suite_text(comparison: Comparison) -> Iterator[RenderableType]:
         yield table([names, *_score_columns(classes)])
 
 
-def _standing(row: Row | None) -> str:
+def _standing(row: BoardRow | None) -> str:
     if row is None:
         return "not run on this suite"
     if isinstance(row, Unranked):
@@ -91,7 +91,7 @@ def _span(interval: Interval | None) -> str:
 
 
 def _legend(comparisons: Sequence[Comparison]) -> Iterator[str]:
-    changes = [change for own in comparisons for change in own.changes]
+    changes = [change for comparison in comparisons for change in comparison.changes]
     if any(change.joint_interval != change.interval for change in changes):
         yield f"joint interval: allows for all {len(changes)} scores. The finding rests on it."
     if any(change.delta is not None and change.interval is None for change in changes):
@@ -107,10 +107,10 @@ def _gate_text(comparisons: Sequence[Comparison], gate: Gate) -> Iterator[Render
         return
     yield text(f"Gate passed: no loss of more than {gate.margin:g} is shown.", "bold green")
     loss, name, suite = max(
-        (losses[1], change.condition or OVERALL, own.board.suite.reference)
-        for own in comparisons
-        for change in own.changes
-        if (losses := change.losses(own.board.metric))
+        (losses[1], change.condition or OVERALL, comparison.board.suite.reference)
+        for comparison in comparisons
+        for change in comparison.changes
+        if (losses := change.losses(comparison.board.metric))
     )
     if loss > gate.margin + 1e-9:
         yield text(f"These samples cannot rule out a loss of {number(loss)} on {name} ({suite}).")
@@ -139,7 +139,7 @@ def _suite_json(comparison: Comparison) -> dict[str, Any]:
     }
 
 
-def _row_json(row: Row) -> dict[str, Any]:
+def _row_json(row: BoardRow) -> dict[str, Any]:
     state, reasons = ("eligible", []) if isinstance(row, Entry) else (row.state, row.reasons)
     return {"label": row.label, "modelKey": row.model.key, "state": state, "reasons": reasons}
 

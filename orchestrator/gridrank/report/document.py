@@ -50,7 +50,7 @@ def _board(board: Board) -> dict[str, Any]:
 def _entry(board: Board, entry: Entry) -> dict[str, Any]:
     key, evaluation, ranks = board.metric.key, entry.evaluation, entry.rank_range
     behind, known = entry.behind_peers, entry.condition_intervals
-    intervals = {name: _pair(own) for name, own in known.items()} if known else None
+    intervals = {name: _pair(ends) for name, ends in known.items()} if known else None
     metrics = evaluation.sent.conditions() if evaluation.sent else evaluation.scores.conditions
     summary = {
         "headline": {"key": key, "value": entry.value, "interval": _pair(entry.interval)},
@@ -80,8 +80,8 @@ def _entry(board: Board, entry: Entry) -> dict[str, Any]:
     for name, table in (("severities", evaluation.severities), ("slices", evaluation.slices)):
         if table:
             row[name] = {
-                outer: {inner: scores.get(key) for inner, scores in own.items()}
-                for outer, own in table.items()
+                outer: {inner: scores.get(key) for inner, scores in parts.items()}
+                for outer, parts in table.items()
             }
     return row
 

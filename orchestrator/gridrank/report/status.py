@@ -78,6 +78,7 @@ def _grid(cells: Sequence[tuple[str, str, str]]) -> list[RenderableType]:
         suites[suite][model] = state
     models = list(dict.fromkeys(model for model, _, _ in cells))
     columns = [
-        Column(s, [own.get(model, "") for model in models], False) for s, own in suites.items()
+        Column(s, [states.get(model, "") for model in models], False)
+        for s, states in suites.items()
     ]
     return matrix([Column("model", models, False), *columns])

@@ -144,6 +144,6 @@ def _unranked(row: Unranked) -> Iterable[RenderableType]:
 
 
 def unwrapped(line: str) -> Text:
-    own = text(line)
-    own.no_wrap = True
-    return own
+    whole = text(line)
+    whole.no_wrap = True
+    return whole

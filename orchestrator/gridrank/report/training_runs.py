@@ -22,14 +22,14 @@ _SCORE = re.compile(
 )
 
 
-class Step(NamedTuple):
+class TrainingStep(NamedTuple):
     unit: str
     number: int
     run: list[str]
     """The model's names, with `*` for the step."""
 
 
-class Run(NamedTuple):
+class TrainingRun(NamedTuple):
     """`points` are a step and a position among the entries, in the order of the steps."""
 
     name: str
@@ -37,7 +37,7 @@ class Run(NamedTuple):
     points: list[tuple[int, int]]
 
 
-def step_of(entry: Entry) -> Step | None:
+def step_of(entry: Entry) -> TrainingStep | None:
     """Of `epoch=3-step=500`, the last. Settings that were added to a label do not count."""
     names = entry.model.names
     shown = max((name for name in names if entry.label.startswith(name)), key=len, default="")
@@ -50,11 +50,11 @@ def step_of(entry: Entry) -> Step | None:
             paths = [path for name in names if len(path := name.split("/")) >= depth]
             for path in paths:
                 path[-depth] = pattern
-            return Step(unit, number, ["/".join(path) for path in paths])
+            return TrainingStep(unit, number, ["/".join(path) for path in paths])
     return None
 
 
-def training_runs(entries: Sequence[Entry]) -> list[Run]:
+def training_runs(entries: Sequence[Entry]) -> list[TrainingRun]:
     """Models that differ only in their step, where there are two or more. The best run is first."""
     points: dict[str, list[tuple[int, int]]] = defaultdict(list)
     firsts: dict[str, tuple[Model, str]] = {}
@@ -69,7 +69,7 @@ def training_runs(entries: Sequence[Entry]) -> list[Run]:
     kept = [first for key, first in firsts.items() if len(points[key]) > 1]
     names = distinct_labels([model for model, _ in kept])
     return [
-        Run(name, unit, sorted(points[model.key]))
+        TrainingRun(name, unit, sorted(points[model.key]))
         for name, (model, unit) in zip(names, kept, strict=True)
     ]
 

@@ -65,11 +65,13 @@ def _import(
     elif files[0].condition is None:
         write_bundle(target, task, read_predictions(first, task, order))
     else:
-        own = {c.name: canonical_order(task, c.samples) for c in conditions}
+        samples_by_condition = {c.name: canonical_order(task, c.samples) for c in conditions}
         batches = [
             batch
             for file in files
-            for batch in read_predictions(Path(file.path), task, own[str(file.condition)])
+            for batch in read_predictions(
+                Path(file.path), task, samples_by_condition[str(file.condition)]
+            )
         ]
         write_bundle(target, task, [in_order(task, batches, order)])
     for file in files:

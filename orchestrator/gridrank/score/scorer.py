@@ -133,10 +133,10 @@ class Scorer:
             classes = np.empty((len(block), 0))
             if by_class and (found := self._task.by_class(tally, subsets)):
                 self._measure, classes = found
-            for row, own in enumerate(classes.tolist()):
+            for row, class_row in enumerate(classes.tolist()):
                 values = {key: finite(float(column[row])) for key, column in scores.items()}
                 results.append(
-                    _SubsetScores(values, [v if math.isfinite(v) else None for v in own])
+                    _SubsetScores(values, [v if math.isfinite(v) else None for v in class_row])
                 )
         return results
 

@@ -97,8 +97,10 @@ class Shuffles:
         return labels
 
     def select(self, labels: NDArray[Any], condition: int) -> Subsets:
-        own = self._labels_of[condition]
-        subsets: Subsets = labels == own[0] if len(own) == 1 else np.isin(labels, own, kind="table")
+        wanted = self._labels_of[condition]
+        subsets: Subsets = (
+            labels == wanted[0] if len(wanted) == 1 else np.isin(labels, wanted, kind="table")
+        )
         return subsets
 
 
@@ -107,8 +109,8 @@ class Subsamples:
 
     def __init__(self, units: Units, samples: Indices, size: int) -> None:
         self._samples, self._size, self._length = samples, size, len(units.of_sample)
-        own, self._unit_of = np.unique(units.of_sample[samples], return_inverse=True)
-        self._hashes = units.hashes[own]
+        present, self._unit_of = np.unique(units.of_sample[samples], return_inverse=True)
+        self._hashes = units.hashes[present]
 
     def draw(self, number: int) -> Subsets:
         keys = _keys(self._hashes, number)

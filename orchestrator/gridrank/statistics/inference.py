@@ -58,7 +58,7 @@ def difference(
     pair = [noise for s in (reference, candidate) if s and (noise := s.of(condition))]
     if len(pair) < 2 or not math.isfinite(delta):
         return None
-    reach = float(_Pairs(pair, comparisons).reach(slice(0, 1))[0, 1])
+    reach = float(_Differences(pair, comparisons).reach(slice(0, 1))[0, 1])
     low, high = metric.range or (-math.inf, math.inf)
     return max(low - high, rounded(delta - reach)), min(high - low, rounded(delta + reach))
 
@@ -86,7 +86,7 @@ def rank_ranges(
     scores = metric.sign * np.array(values, float)
     drawn = list(noises)
     paired, unpaired = scores[drawn], np.delete(scores, drawn)
-    pairs = _Pairs(list(noises.values()), max(1, len(values) - 1))
+    pairs = _Differences(list(noises.values()), max(1, len(values) - 1))
     for start in range(0, len(drawn), _ROWS_PER_BLOCK):
         rows = slice(start, start + _ROWS_PER_BLOCK)
         ahead = behind = np.zeros(len(paired[rows]), int)
@@ -130,7 +130,7 @@ def behind_peers(scores: Floats, metric: Metric) -> list[tuple[int, float] | Non
     ]
 
 
-class _Pairs:
+class _Differences:
     """How far apart two models must be for the difference to count."""
 
     def __init__(self, noises: Sequence[Noise], comparisons: int) -> None:

@@ -107,14 +107,14 @@ class Store:
         """
         with atomic.temporary_beside(atomic.make_folder(self.layout.bundles) / "new") as temporary:
             sha256 = write(temporary) or digest_file(temporary)
-            own = StoredBundle(sha256, temporary.stat().st_size, provenance)
-            path = self.layout.bundle(own.sha256)
+            bundle = StoredBundle(sha256, temporary.stat().st_size, provenance)
+            path = self.layout.bundle(bundle.sha256)
             atomic.make_folder(path.parent)
             # The name is the digest, so replacing can only ever mend.
             atomic.replace(temporary, path)
         pointer = self.layout.pointer(prediction_key)
-        first: StoredBundle = sealed.publish(pointer, own)
+        first: StoredBundle = sealed.publish(pointer, bundle)
         if not self.holds(first):
-            atomic.write(pointer, sealed.seal(first := own))
+            atomic.write(pointer, sealed.seal(first := bundle))
         shutil.rmtree(self.layout.shards(prediction_key), ignore_errors=True)
         return first

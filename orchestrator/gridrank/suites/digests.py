@@ -14,7 +14,7 @@ from gridrank.suites.format import Protocol
 
 def manifest_digest(samples: Mapping[str, Sequence[str]]) -> str:
     """Digest the sample names of each condition."""
-    document = {"conditions": {name: sorted(own) for name, own in samples.items()}, "version": 1}
+    document = {"conditions": {name: sorted(ids) for name, ids in samples.items()}, "version": 1}
     return digest_bytes(json.dumps(document, sort_keys=True, separators=(",", ":")).encode())
 
 

@@ -101,7 +101,7 @@ class _Input(_Strict, frozen=True):
     calibration: _Text500 | UnsetType = UNSET
 
 
-class _Evaluator(_Strict, frozen=True):
+class _EvaluatorSpec(_Strict, frozen=True):
     package: _Text100
     min_version: _Text50 | UnsetType = UNSET
 
@@ -129,7 +129,7 @@ class Protocol(_Strict, frozen=True):
     conditions: Annotated[list[ConditionSpec], Meta(min_length=1, max_length=limits.CONDITIONS)]
     metrics: Annotated[list[MetricSpec], Meta(min_length=1, max_length=30)]
     aggregation: Aggregation
-    evaluator: _Evaluator
+    evaluator: _EvaluatorSpec
     annotation_version: _Text100 | UnsetType = UNSET
     classes: Annotated[list[ClassSpec], Meta(max_length=200)] = []
     ignored_classes: Annotated[list[_Text100], Meta(max_length=200)] = []
@@ -155,10 +155,10 @@ class Protocol(_Strict, frozen=True):
     @property
     def roles(self) -> dict[str, Role]:
         """Every condition: the baseline, the counted ones, then those held out."""
-        own = self.gridrank
-        roles: dict[str, Role] = {own.baseline: "baseline"} if own.baseline else {}
+        settings = self.gridrank
+        roles: dict[str, Role] = {settings.baseline: "baseline"} if settings.baseline else {}
         roles |= dict.fromkeys((condition.name for condition in self.conditions), "counted")
-        return roles | dict.fromkeys(own.held_out, "held-out")
+        return roles | dict.fromkeys(settings.held_out, "held-out")
 
     @property
     def headline(self) -> Metric:
@@ -221,8 +221,8 @@ def parse_suite(document: Any, source: object) -> Suite:
             f"{source}: protocol.samples asks a Visin server to score uploaded rows, which "
             "gridrank cannot do. Pin a new version of the suite without it."
         )
-    own, counted = suite.protocol.gridrank, {spec.name for spec in suite.protocol.conditions}
-    if both := counted & {own.baseline, *own.held_out}:
+    ours, counted = suite.protocol.gridrank, {spec.name for spec in suite.protocol.conditions}
+    if both := counted & {ours.baseline, *ours.held_out}:
         raise InputError(
             f"{source}: {some(both)} is counted and also baseline or held out. "
             "List it in protocol.conditions or in the settings, not in both."

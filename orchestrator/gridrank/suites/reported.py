@@ -139,8 +139,8 @@ def _from_table(table: Table, protocol: Protocol) -> Iterator[Reported]:
         if (name := spelling.get(condition) or spelling.get(column_key(condition))) is None:
             unknown[condition] = None
             continue
-        own = {metric: finite(values[row]) for metric, values in metrics.items()}, counts[row]
-        if conditions.setdefault(name, {}).setdefault(severity, own) != own:
+        scored = {metric: finite(values[row]) for metric, values in metrics.items()}, counts[row]
+        if conditions.setdefault(name, {}).setdefault(severity, scored) != scored:
             raise table.error(
                 row, f"{label!r} has other scores for {name!r} already. Keep one row."
             )
@@ -151,7 +151,11 @@ def _from_table(table: Table, protocol: Protocol) -> Iterator[Reported]:
     expected = {name: {s for m in models.values() for s in m.get(name, ())} for name in known}
     for identity, conditions in models.items():
         # A mean over fewer severities than the other models have would not be like theirs.
-        whole = {name: own for name, own in conditions.items() if own.keys() == expected[name]}
+        whole = {
+            name: by_severity
+            for name, by_severity in conditions.items()
+            if by_severity.keys() == expected[name]
+        }
         for name in conditions.keys() - whole.keys():
             lacking = some(sorted(expected[name] - conditions[name].keys()))
             log.warning(
@@ -171,13 +175,13 @@ def _from_rows(
         order = sorted(rows, key=lambda severity: (len(severity), severity))
         scores = [rows[severity][0] for severity in order]
         mean = {
-            metric: weighted_mean((own[metric], 1) for own in scores)
+            metric: weighted_mean((values[metric], 1) for values in scores)
             for metric in scores[0]
-            if all(own[metric] is not None for own in scores)
+            if all(values[metric] is not None for values in scores)
         }
         results[name] = mean if name == OVERALL else {OVERALL: mean}
-        if len(given := {count for _, count in rows.values()}) == 1 and name != OVERALL:
-            counts[name] = given.pop()
+        if len(stated := {count for _, count in rows.values()}) == 1 and name != OVERALL:
+            counts[name] = stated.pop()
         if len(order) > 1:
             severities[name] = dict(zip(order, scores, strict=True))
     checkpoint = LocalWeights(sha256) if sha256 else None

@@ -8,8 +8,8 @@ _PRE_RELEASE = re.compile(r"[.\-_]?(a|b|c|rc|alpha|beta|pre|preview|dev)(?![a-z]
 
 def at_least(version: str, minimum: str) -> bool:
     """False also when either is unreadable."""
-    own, wanted = _order(version), _order(minimum)
-    return own is not None and wanted is not None and own >= wanted
+    found, wanted = _order(version), _order(minimum)
+    return found is not None and wanted is not None and found >= wanted
 
 
 def _order(version: str) -> tuple[list[int], bool] | None:

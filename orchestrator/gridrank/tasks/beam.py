@@ -48,8 +48,10 @@ class Beam(TableFamily):
 
     def from_outputs(self, samples: Indices, outputs: Sequence[Mapping[str, Any]]) -> pa.Table:
         ranked = [
-            {"beam_rank": [own[name] for name in places]} if (places := _places(own)) else own
-            for own in outputs
+            {"beam_rank": [output[name] for name in places]}
+            if (places := _places(output))
+            else output
+            for output in outputs
         ]
         return super().from_outputs(samples, ranked)
 

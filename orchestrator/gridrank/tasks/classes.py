@@ -10,7 +10,7 @@ import msgspec
 from gridrank.errors import InputError, some
 from gridrank.readers import limits
 
-Classes = (
+ClassesOption = (
     Annotated[int, msgspec.Meta(ge=1, le=limits.CLASSES)]
     | Annotated[list[str | int], msgspec.Meta(min_length=1, max_length=limits.CLASSES)]
     | Annotated[dict[str, str], msgspec.Meta(min_length=1, max_length=limits.CLASSES)]
@@ -26,7 +26,7 @@ def sort_classes(ids: Iterable[str]) -> list[str]:
     return ordered
 
 
-def declared_classes(classes: Classes) -> dict[str, str]:
+def declared_classes(classes: ClassesOption) -> dict[str, str]:
     """Each class's id and name. A mapping is sorted, since a digest does not see its order."""
     if isinstance(classes, dict):
         return {key: classes[key] for key in sort_classes(classes)}

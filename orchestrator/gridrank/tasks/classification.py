@@ -18,7 +18,7 @@ from gridrank.readers.folders import list_files
 from gridrank.readers.ids import IdIndex
 from gridrank.readers.lookalikes import lookalikes
 from gridrank.readers.typed_tables import TypedTable
-from gridrank.tasks.classes import Classes, declared_classes, sort_classes
+from gridrank.tasks.classes import ClassesOption, declared_classes, sort_classes
 from gridrank.tasks.family import ID_COLUMN, RowError, TaskOptions
 from gridrank.tasks.table import TableFamily
 from gridrank_kernels import Floats, Indices, Subsets
@@ -33,7 +33,7 @@ _NOTES = (".txt", ".md", ".csv", ".json", ".xml", ".yaml", ".yml")
 
 
 class ClassificationOptions(TaskOptions, frozen=True):
-    classes: Classes | None = None
+    classes: ClassesOption | None = None
     other_classes: Literal["refuse", "drop"] = "refuse"
 
 
@@ -68,10 +68,10 @@ class Classification(TableFamily):
         self.classes = declared_classes(options.classes or [*sort_classes(found)])
         self._by_id = IdIndex(list(self.classes))
         times = Counter(self.classes.values())
-        self._by_name = {n: at for at, n in enumerate(self.classes.values()) if times[n] == 1}
+        self._by_name = {n: i for i, n in enumerate(self.classes.values()) if times[n] == 1}
         positions = [self._position(label) for label in found]
-        numbers = np.array([-1 if at is None else at for at in positions])[labels.indices]
-        unknown = [label for label, at in zip(found, positions, strict=True) if at is None]
+        numbers = np.array([-1 if i is None else i for i in positions])[labels.indices]
+        unknown = [label for label, i in zip(found, positions, strict=True) if i is None]
         self.refuse_truth(
             numbers < 0,
             f"the label {some(unknown)} is not among the classes {some(self.classes)}. "
@@ -153,7 +153,7 @@ class Classification(TableFamily):
                 others.append(_PREFIX + label)
             elif places.setdefault(position, place) != place:
                 raise RowError(f"two columns are for the class {label!r}. Give each class one.")
-        if missing := [name for at, name in enumerate(self._columns) if at not in places]:
+        if missing := [name for i, name in enumerate(self._columns) if i not in places]:
             beside = f"; unexpected {some(others)}" if others else ""
             raise RowError(
                 f"wrong columns for {self.name}: missing {some(missing)}{beside}. "
@@ -168,12 +168,12 @@ class Classification(TableFamily):
 
     def _probabilities(self, output: Mapping[str, Any]) -> Floats:
         key = next((key for key in ("probabilities", "logits") if key in output), None)
-        given = output[key] if key else _prefixed(output)
+        returned = output[key] if key else _prefixed(output)
         kept = None
-        if isinstance(given, Mapping):
-            kept = self._class_order(list(map(str, given)))
-            given = list(given.values())
-        values = np.asarray(given, dtype=np.float64).ravel()
+        if isinstance(returned, Mapping):
+            kept = self._class_order(list(map(str, returned)))
+            returned = list(returned.values())
+        values = np.asarray(returned, dtype=np.float64).ravel()
         if kept is None and len(values) != len(self.classes):
             raise RowError(
                 f"{key} has {count(len(values), 'value')} for the {len(self.classes)} classes "
@@ -191,12 +191,12 @@ class Classification(TableFamily):
 
 
 def _prefixed(output: Mapping[str, Any]) -> dict[str, Any]:
-    given = {k.removeprefix(_PREFIX): v for k, v in output.items() if str(k).startswith(_PREFIX)}
-    if not given:
+    found = {k.removeprefix(_PREFIX): v for k, v in output.items() if str(k).startswith(_PREFIX)}
+    if not found:
         raise RowError(
             f"the output has the keys {some(output)}. Return probabilities, logits or p_<class>."
         )
-    return given
+    return found
 
 
 def _matrix(table: pa.Table) -> NDArray[Any]:

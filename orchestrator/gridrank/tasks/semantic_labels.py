@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from gridrank.errors import InputError, some
 from gridrank.readers.label_maps import LabelMapError
-from gridrank.tasks.classes import Classes, declared_classes
+from gridrank.tasks.classes import ClassesOption, declared_classes
 from gridrank.tasks.family import TaskOptions
 from gridrank_kernels.semantic import NO_CLASS
 
@@ -21,7 +21,7 @@ _Value = Annotated[int, msgspec.Meta(ge=0, lt=VALUES)]
 
 
 class SemanticOptions(TaskOptions, frozen=True):
-    classes: Classes | None = None
+    classes: ClassesOption | None = None
     label_map: dict[_Value, int | str | None] | None = None
     ignore_label: _Value | list[_Value] | None = None
     background: int | str | None = 0
@@ -80,7 +80,7 @@ class Legend:
         )
 
 
-def _classes(declared: Classes | None) -> dict[str, str]:
+def _classes(declared: ClassesOption | None) -> dict[str, str]:
     if declared is None:
         raise InputError(
             "The task semantic needs the option classes: their number, their names in the order "

@@ -70,7 +70,7 @@ class TableFamily(TaskFamily):
         columns = {}
         for field in self.schema:
             names = self._names(field.name)
-            values = [next((own[n] for n in names if n in own), None) for own in outputs]
+            values = [next((output[n] for n in names if n in output), None) for output in outputs]
             absent = [row for row, value in enumerate(values) if value is None]
             if len(absent) == len(outputs) and field.name in self.optional_columns:
                 continue
@@ -86,11 +86,11 @@ class TableFamily(TaskFamily):
     def reshape(self, table: pa.Table) -> pa.Table:
         names = table.column_names
         absent = [name for name in self.aliases if name in self.schema.names and name not in names]
-        own = {alias: name for name in absent for alias in self.aliases[name]}
-        return table.rename_columns([own.get(name, name) for name in names]) if own else table
+        meant = {alias: name for name in absent for alias in self.aliases[name]}
+        return table.rename_columns([meant.get(name, name) for name in names]) if meant else table
 
     def tally(self, batches: Iterable[Batch]) -> Tally:
-        parts = ((own, self.measure(self.truth.take(own), table)) for own, table in batches)
+        parts = ((rows, self.measure(self.truth.take(rows), table)) for rows, table in batches)
         return gather(len(self.ids), parts)
 
     def metrics(self, tally: Tally, subsets: Subsets, keys: Sequence[str]) -> dict[str, Floats]:

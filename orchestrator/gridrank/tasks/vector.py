@@ -66,8 +66,8 @@ class Vector(TableFamily):
         """A complex array becomes its real and imaginary parts in turn."""
         real = []
         for row, output in enumerate(outputs):
-            given = {name: output[name] for name in self._names("vector") if name in output}
-            for name, value in given.items():
+            vectors = {name: output[name] for name in self._names("vector") if name in output}
+            for name, value in vectors.items():
                 try:
                     values = np.ravel(value)
                 except ValueError as error:
@@ -75,8 +75,8 @@ class Vector(TableFamily):
                 if np.iscomplexobj(values):
                     if not self.options.complex:
                         raise RowError(f"{name} is complex. Set the option complex: true.", [row])
-                    given[name] = np.stack([values.real, values.imag], axis=1)
-            real.append(given or output)
+                    vectors[name] = np.stack([values.real, values.imag], axis=1)
+            real.append(vectors or output)
         return super().from_outputs(samples, real)
 
     def measure(self, truth: pa.Table, predictions: pa.Table) -> Tally:

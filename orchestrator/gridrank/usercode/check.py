@@ -46,10 +46,10 @@ def check_arguments(target: Any, settings: Mapping[str, Any], supplied: Sequence
     try:
         signature.bind(**dict.fromkeys(supplied), **settings)
     except TypeError as error:
-        own = [name for name in signature.parameters if name not in supplied]
+        known = [name for name in signature.parameters if name not in supplied]
         unknown = [name for name in settings if name not in signature.parameters]
         if unknown and all(p.kind != p.VAR_KEYWORD for p in signature.parameters.values()):
-            problem = f"it has no setting {unknown[0]!r}. {suggest(unknown[0], own)}"
+            problem = f"it has no setting {unknown[0]!r}. {suggest(unknown[0], known)}"
         else:
             problem = f"{error}. It is called with {' and '.join([*supplied, 'its settings'])}."
         raise InputError(problem) from error

@@ -65,7 +65,7 @@ def find_code(settings: Mapping[str, Any], folder: Path, extra: Sequence[Path] =
         script = _Finder(path.parent)
         if path.suffix == ".py":
             script.read(path.stem, path)
-        named |= {f"{number}:{name}": own for name, own in {**script.modules, "": path}.items()}
+        named |= {f"{number}:{name}": file for name, file in {**script.modules, "": path}.items()}
     digests = {path: digest_file(path) for path in named.values()}
     return Code(
         digest_value({name: digests[path] for name, path in named.items()}),

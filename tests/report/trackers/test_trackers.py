@@ -8,7 +8,7 @@ from contextlib import closing
 
 import pytest
 
-from gridrank.report.trackers.rows import Row
+from gridrank.report.trackers.rows import ExportRow
 from gridrank.report.trackers.send import without_credentials
 from report_support import boards_of, record, suite_document
 from support import need
@@ -36,7 +36,7 @@ def spooled(workplace):
 def test_a_row_names_its_scores_safely_and_leaves_out_the_undefined(tmp_path):
     suite = suite_document("toy", ["a/b", "a?b", ".."], heldOut=["absent"])
     [board] = boards_of(record(tmp_path, suite, {"m": {"a/b": 0.25, "a?b": 0.5, "..": 0.75}}))
-    metrics = Row(board, board.entries[0]).metrics()
+    metrics = ExportRow(board, board.entries[0]).metrics()
     conditions = {name: v for name, v in metrics.items() if name.startswith("condition/")}
     assert list(conditions.values()) == [0.25, 0.5, 0.75]
     assert [name.split("/")[1][:3] for name in conditions] == ["a_b", "a_b", "_.-"]
@@ -46,7 +46,7 @@ def test_a_row_names_its_scores_safely_and_leaves_out_the_undefined(tmp_path):
 def test_a_row_keeps_its_id_until_its_scores_change(tmp_path):
     def ids(scores):
         [board] = boards_of(record(tmp_path, suite_document("toy", ["day"]), scores))
-        return {entry.label: Row(board, entry).id for entry in board.entries}
+        return {entry.label: ExportRow(board, entry).id for entry in board.entries}
 
     first = ids({"m": {"day": 0.5}})["m"]
     assert ids({"better": {"day": 0.9}})["m"] == first

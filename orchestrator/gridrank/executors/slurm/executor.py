@@ -16,7 +16,7 @@ from gridrank.store.journal import Journal
 from gridrank.store.layout import names_in
 
 
-class _Job(NamedTuple):
+class _Submitted(NamedTuple):
     """A submitted job. The fan-in has no cells, and one that has ended is not `queued`."""
 
     id: str
@@ -88,7 +88,7 @@ class Slurm(Executor):
         super().cancel(runs)  # submitit ignores SIGTERM, so a task would work on until SIGKILL
         commands.cancel([job.id for job in self._jobs(runs) if job.queued])
 
-    def _jobs(self, runs: Iterable[Run]) -> list[_Job]:
+    def _jobs(self, runs: Iterable[Run]) -> list[_Submitted]:
         submitted = [
             (job, run, cells)
             for run in runs
@@ -99,21 +99,23 @@ class Slurm(Executor):
         for job, run, cells in submitted:
             # Job ids are used again, so a job is ours only with our comment.
             queued = queue[job] if job in queue and queue[job].comment == run.record.id else None
-            jobs.append(_Job(job, run, cells, queued))
+            jobs.append(_Submitted(job, run, cells, queued))
             if queued and queued.stuck and queued.reason not in self._warned:
                 self._warned.add(queued.reason)
                 log.warning(f"Job {job} will not start as it is: SLURM says {queued.reason}.")
         return jobs
 
 
-def _activity(jobs: Sequence[_Job]) -> Activity:
+def _activity(jobs: Sequence[_Submitted]) -> Activity:
     found: Activity = {}
     for run in {job.run.record.id: job.run for job in jobs}.values():
-        own, busy = [job for job in jobs if job.run is run], run.busy_cells()
+        run_jobs, busy = [job for job in jobs if job.run is run], run.busy_cells()
         # A job that ended without a result leaves its cells undone, whatever is queued after it.
-        cut_short = [j for j in own if not j.queued and not run.layout.job_result(j.id).exists()]
+        cut_short = [
+            j for j in run_jobs if not j.queued and not run.layout.job_result(j.id).exists()
+        ]
         lost = {key for job in cut_short for key in job.cells}
-        for job in own:
+        for job in run_jobs:
             for key in set(job.cells) - lost if job.queued else ():
                 if job.queued and job.queued.running and key in busy:
                     found[key] = "running", run

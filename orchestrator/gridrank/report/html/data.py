@@ -125,7 +125,8 @@ def _entry(board: Board, entry: Entry, decimals: int) -> dict[str, Any]:
         "value": round(entry.value, fine),
         "interval": entry.interval and _rounded(entry.interval, fine),
         "scores": _rounded(entry.conditions.values(), fine),
-        "intervals": intervals and [own and _rounded(own, decimals) for own in intervals.values()],
+        "intervals": intervals
+        and [ends and _rounded(ends, decimals) for ends in intervals.values()],
         "worst": names.index(entry.worst[0]),
         "gap": round(entry.gap, fine),
         "remark": shown(wording.remark(entry)),
@@ -174,8 +175,8 @@ def _cuts(
     """Severities by condition, or slices by axis: for each, a table of models x values."""
     values: dict[str, dict[str, Any]] = {name: {} for name in board.roles}
     for table in tables:
-        for name, own in table.items():
-            values.setdefault(name, {}).update(own)
+        for name, cut in table.items():
+            values.setdefault(name, {}).update(cut)
     kept = tables[: max(1, room // max(1, sum(map(len, values.values()))))]
     key = board.metric.key
     return [
@@ -183,8 +184,8 @@ def _cuts(
             "name": shown(name),
             "values": [shown(value) for value in known],
             "scores": [
-                _rounded((own[v].get(key) if v in own else None for v in known), decimals)
-                for own in (table.get(name, {}) for table in kept)
+                _rounded((cut[v].get(key) if v in cut else None for v in known), decimals)
+                for cut in (table.get(name, {}) for table in kept)
             ],
         }
         for name, known in values.items()
@@ -195,7 +196,7 @@ def _cuts(
 def _classes(board: Board, room: int) -> dict[str, Any] | None:
     """For each model a row of classes: overall, then in each condition while there is room."""
     found = [entry.evaluation for entry in board.entries]
-    measure = next((own.class_measure for own in found if own.by_class), None)
+    measure = next((evaluation.class_measure for evaluation in found if evaluation.by_class), None)
     if not (measure and board.class_names):
         return None
     rows, parts = room // len(board.class_names), [OVERALL, *board.roles]
@@ -206,10 +207,10 @@ def _classes(board: Board, room: int) -> dict[str, Any] | None:
         "names": [shown(name) for name in board.class_names],
         "scores": [
             [
-                np.array(own.by_class.get(part, []), float).round(3).tolist()
+                np.array(evaluation.by_class.get(part, []), float).round(3).tolist()
                 for part in (parts if position < in_full else parts[:1])
             ]
-            for position, own in enumerate(found[:models])
+            for position, evaluation in enumerate(found[:models])
         ],
     }
 

@@ -13,7 +13,7 @@ _NAME_LENGTH = 100
 
 
 @dataclass(frozen=True)
-class Row:
+class ExportRow:
     """It holds no rank: that changes with the other models, and a tracker can sort."""
 
     board: Board

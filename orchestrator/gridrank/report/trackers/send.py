@@ -7,28 +7,28 @@ from typing import Literal, Protocol
 
 from gridrank.errors import GridrankError, count, log
 from gridrank.rank.board import Board
-from gridrank.report.trackers.rows import Row
+from gridrank.report.trackers.rows import ExportRow
 
-Outcome = Literal["sent", "written for a later sync", "already there"]
+Delivery = Literal["sent", "written for a later sync", "already there"]
 
 
 class Tracker(Protocol):
     destination: str
 
-    def send(self, row: Row) -> Outcome:
+    def send(self, row: ExportRow) -> Delivery:
         """Sending a row again must not make a second one."""
 
 
 def send_all(
-    boards: Sequence[Board], name: str, connect: Callable[[Sequence[Row]], Tracker]
+    boards: Sequence[Board], name: str, connect: Callable[[Sequence[ExportRow]], Tracker]
 ) -> str:
     """Send the ranked models, and say what happened."""
-    rows = [Row(board, entry) for board in boards for entry in board.entries]
+    rows = [ExportRow(board, entry) for board in boards for entry in board.entries]
     if not rows:
         raise GridrankError("No model is ranked, so none is exported. See `gridrank leaderboard`.")
     if unranked := sum(len(board.unranked) for board in boards):
         log.warning(f"Left out, as not ranked: {count(unranked, 'result')}.")
-    outcomes: Counter[Outcome] = Counter()
+    outcomes: Counter[Delivery] = Counter()
     try:
         tracker = connect(rows)
         for row in rows:

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from gridrank.errors import GridrankError, import_extra
-from gridrank.report.trackers.rows import Row
-from gridrank.report.trackers.send import Outcome
+from gridrank.report.trackers.rows import ExportRow
+from gridrank.report.trackers.send import Delivery
 
 _TAG = "gridrank.id"
 _PARAMETER_LENGTH = 6000
@@ -31,7 +31,7 @@ class MlflowTracker:
         self._experiment = found.experiment_id if found else self._client.create_experiment(project)
         self._runs = {run.data.tags[_TAG]: run.info for run in self._exported()}
 
-    def send(self, row: Row) -> Outcome:
+    def send(self, row: ExportRow) -> Delivery:
         client, entities = self._client, self._entities
         if earlier := self._runs.get(row.id):
             if earlier.status == "FINISHED":

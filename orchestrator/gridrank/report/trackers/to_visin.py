@@ -8,15 +8,15 @@ import msgspec
 
 from gridrank.digests import digest_bytes, digest_value
 from gridrank.errors import InputError, import_extra, log, some
-from gridrank.report.trackers.rows import Row
-from gridrank.report.trackers.send import Outcome
+from gridrank.report.trackers.rows import ExportRow
+from gridrank.report.trackers.send import Delivery
 from gridrank.suites.visin import judge_sent
 
 
 class VisinTracker:
     def __init__(
         self,
-        rows: Sequence[Row],
+        rows: Sequence[ExportRow],
         project: str | None,
         url: str | None,
         *,
@@ -46,7 +46,7 @@ class VisinTracker:
             for suite in {row.board.suite.reference: row.board.suite for row in rows}.values():
                 visin.push_suite(msgspec.to_builtins(suite), project=project, url=url)
 
-    def send(self, row: Row) -> Outcome:
+    def send(self, row: ExportRow) -> Delivery:
         scores, model = row.entry.evaluation.stored().scores, row.entry.model
         body = {
             "results": scores.results,
@@ -85,7 +85,7 @@ class VisinTracker:
             )
         return "written for a later sync" if self._offline else "sent"
 
-    def _checkpoint(self, row: Row) -> dict[str, Any]:
+    def _checkpoint(self, row: ExportRow) -> dict[str, Any]:
         """Visin has a row for each checkpoint, so the model key stands in where settings count.
 
         That holds even before there is a sweep, or its rows would later be listed twice.
@@ -101,8 +101,8 @@ class VisinTracker:
         return dict(self._visin.hub_checkpoint(repo, commit, path))
 
 
-def _require_one_row_per_checkpoint(rows: Sequence[Row]) -> None:
-    seen: dict[tuple[str, str], Row] = {}
+def _require_one_row_per_checkpoint(rows: Sequence[ExportRow]) -> None:
+    seen: dict[tuple[str, str], ExportRow] = {}
     for row in rows:
         model = row.entry.model
         first = seen.setdefault((row.board.suite.reference, model.checkpoint_key or model.key), row)

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from gridrank.digests import digest_value
 from gridrank.errors import GridrankError, import_extra
-from gridrank.report.trackers.rows import Row
-from gridrank.report.trackers.send import Outcome
+from gridrank.report.trackers.rows import ExportRow
+from gridrank.report.trackers.send import Delivery
 
 # Without these, a run records the machine, the user, the command line, git and every package.
 _PRIVATE = {
@@ -36,7 +36,7 @@ class WandbTracker:
         self._offline = Path(settings.wandb_dir) if settings.mode in ("offline", "dryrun") else None
         self.destination = f"the W&B project {project!r} at {self._offline or settings.base_url}"
 
-    def send(self, row: Row) -> Outcome:
+    def send(self, row: ExportRow) -> Delivery:
         # Offline runs of every project share one folder, where only their ids tell them apart.
         run_id = digest_value(row.id, self._entity, self._project)[:32]
         if self._offline and any(self._offline.glob(f"offline-run-*-{run_id}")):

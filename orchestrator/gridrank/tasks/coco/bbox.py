@@ -4,7 +4,7 @@ from functools import partial
 
 import pyarrow as pa
 
-from gridrank.tasks.coco.family import Coco, Comparison
+from gridrank.tasks.coco.family import Candidates, Coco
 from gridrank.tasks.coco.rows import BOXES, LABELS, SCORES, Rows
 from gridrank_kernels import Indices
 
@@ -13,8 +13,8 @@ class Bbox(Coco):
     iou_type = "bbox"
     schema = pa.schema([BOXES, SCORES, LABELS])
 
-    def compare(self, samples: Indices, rows: Rows) -> Comparison:
+    def compare(self, samples: Indices, rows: Rows) -> Candidates:
         from gridrank_kernels.coco.boxes import box_iou
 
         similarity = partial(box_iou, rows.boxes, self.truth.boxes, self.truth.crowd)
-        return Comparison(rows.box_areas(), similarity)
+        return Candidates(rows.box_areas(), similarity)

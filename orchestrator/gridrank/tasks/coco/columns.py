@@ -49,5 +49,5 @@ def lookup(values: Indices, known: Indices) -> Indices:
         table = np.full(span + 1, -1)
         table[known - low] = np.arange(len(known))
         return np.asarray(table.take(values - low, mode="clip"))
-    at = np.searchsorted(known, values).clip(max=len(known) - 1)
-    return np.where(known[at] == values, at, -1)
+    nearest = np.searchsorted(known, values).clip(max=len(known) - 1)
+    return np.where(known[nearest] == values, nearest, -1)

@@ -43,15 +43,15 @@ def _labels(rows: Rows, truth: GroundTruth, options: CocoOptions) -> Indices:
         return rows.labels
     if isinstance(mapping, dict):
         sources, targets = np.array(sorted(mapping.items())).T
-        at = columns.lookup(rows.labels, sources)
-        return np.where(at < 0, rows.labels, targets[at])
+        index = columns.lookup(rows.labels, sources)
+        return np.where(index < 0, rows.labels, targets[index])
     first = int(mapping == "one-based")
-    at = rows.labels - first
-    if len(bad := np.flatnonzero((at < 0) | (at >= len(truth.category_ids)))):
+    index = rows.labels - first
+    if len(bad := np.flatnonzero((index < 0) | (index >= len(truth.category_ids)))):
         raise rows.error(
             f"the label {some(np.unique(rows.labels[bad]).tolist())} is outside {first} to "
             f"{len(truth.category_ids) - 1 + first}, which category_map={mapping} stands for. "
             "Drop such detections, or spell the map out.",
             bad,
         )
-    return truth.category_ids[at]
+    return truth.category_ids[index]

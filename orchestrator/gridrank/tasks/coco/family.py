@@ -26,8 +26,15 @@ from gridrank.tasks.coco.rows import MASKS, Rows, from_table, to_table
 from gridrank.tasks.family import Batch, RowError, TaskFamily
 from gridrank.tasks.threads import run_ahead
 from gridrank_kernels import Floats, Indices, Subsets
-from gridrank_kernels.coco import plan
-from gridrank_kernels.coco.columns import Detections, Ints, Similarity, Tally, Truth, area_ranges
+from gridrank_kernels.coco import protocol
+from gridrank_kernels.coco.columns import (
+    CocoTally,
+    Detections,
+    Ints,
+    Similarity,
+    Truth,
+    area_ranges,
+)
 
 if TYPE_CHECKING:
     from gridrank_kernels.coco.masks import Shapes
@@ -36,7 +43,7 @@ if TYPE_CHECKING:
     _Matched = tuple[Matches, Mapping[str, int]]
 
 
-class Comparison(NamedTuple):
+class Candidates(NamedTuple):
     """A batch's detections against the objects. `quirks` counts detections by warning."""
 
     areas: Floats
@@ -56,23 +63,23 @@ class Coco(TaskFamily):
     def __init__(self, name: str, ground_truth: Path, options: Any) -> None:
         super().__init__(name, ground_truth, options)
         self.strict = self.options.parity_mode != "corrected"
-        self.caps, self.plan = self.choose_plan(sorted(self.options.max_dets or ()))
-        self.metric_list = [Metric(row.key, "max", (0.0, 1.0)) for row in self.plan]
+        self.caps, self.summary = self.choose_summary(sorted(self.options.max_dets or ()))
+        self.metric_list = [Metric(row.key, "max", (0.0, 1.0)) for row in self.summary]
         self.truth = GroundTruth(ground_truth, self.annotation)
         self.ids, self.file_names = self.truth.ids, self.truth.file_names
         self.classes = {str(key): name for key, name in self.truth.categories.items()}
         if self.options.box_units == "normalized":
             self.truth.need_sizes(np.arange(len(self.ids)), "box_units: normalized")
 
-    def choose_plan(self, caps: list[int]) -> tuple[list[int], list[plan.Row]]:
-        caps = caps or [1, 10, plan.USUAL_CAP]
+    def choose_summary(self, caps: list[int]) -> tuple[list[int], list[protocol.SummaryRow]]:
+        caps = caps or [1, 10, protocol.USUAL_CAP]
         if len(caps) < 3 or len(set(caps)) < len(caps):
             raise InputError(f"max_dets is {caps}. Give three different caps or more: 1, 10, 100.")
-        usual = self.strict and plan.USUAL_CAP in caps
-        return caps, plan.detection_plan(caps, plan.USUAL_CAP if usual else caps[-1])
+        usual = self.strict and protocol.USUAL_CAP in caps
+        return caps, protocol.detection_rows(caps, protocol.USUAL_CAP if usual else caps[-1])
 
     @abstractmethod
-    def compare(self, samples: Indices, rows: Rows) -> Comparison:
+    def compare(self, samples: Indices, rows: Rows) -> Candidates:
         """The detections' areas, and their similarity to objects. This runs on any thread."""
 
     def labels_digest(self, file_digests: FileDigests) -> str:
@@ -108,8 +115,8 @@ class Coco(TaskFamily):
     def from_file(self, path: Path, samples: Indices) -> Iterator[pa.Table]:
         masks = MASKS.name in self.schema.names
         results = read_results(path, self.truth, self.index, self.keypoints, masks)
-        for own, rows in results.rows(samples, self.rows_per_group):
-            yield self._table(own, rows, "xywh")
+        for batch_samples, rows in results.rows(samples, self.rows_per_group):
+            yield self._table(batch_samples, rows, "xywh")
 
     def _table(self, samples: Indices, rows: Rows, usual: BoxFormat) -> pa.Table:
         rows = standardize(rows, samples, self.truth, self.options, usual)
@@ -126,7 +133,7 @@ class Coco(TaskFamily):
                 np.flatnonzero(rows.each(rows.boxed))[negative],
             )
 
-    def tally(self, batches: Iterable[Batch]) -> Tally:
+    def tally(self, batches: Iterable[Batch]) -> CocoTally:
         from gridrank_kernels.coco.tally import tally
 
         truth, hints = self._objects, Hints(self.truth)
@@ -167,25 +174,25 @@ class Coco(TaskFamily):
                 f"{self.ground_truth}, {self.truth.name(differ)}: the ignore field is discarded, "
                 "as in pycocotools. The parity mode corrected honours it."
             )
-        if self.plan[0].cap != self.caps[-1]:
+        if self.summary[0].cap != self.caps[-1]:
             log.warning(
-                f"ap counts {self.plan[0].cap} detections an image and category, as in "
+                f"ap counts {self.summary[0].cap} detections an image and category, as in "
                 f"pycocotools. The parity mode corrected counts {self.caps[-1]}, the largest cap."
             )
 
-    def metrics(self, tally: Tally, subsets: Subsets, keys: Sequence[str]) -> dict[str, Floats]:
+    def metrics(self, tally: CocoTally, subsets: Subsets, keys: Sequence[str]) -> dict[str, Floats]:
         from gridrank_kernels.coco.metrics import metrics
 
-        rows = [row for row in self.plan if row.key in keys]
+        rows = [row for row in self.summary if row.key in keys]
         values = metrics(tally, self._checked(subsets), rows)
-        return {row.key: own for row, own in zip(rows, values, strict=True)}
+        return {row.key: by_subset for row, by_subset in zip(rows, values, strict=True)}
 
-    def by_class(self, tally: Tally, subsets: Subsets) -> tuple[str, Floats] | None:
+    def by_class(self, tally: CocoTally, subsets: Subsets) -> tuple[str, Floats] | None:
         from gridrank_kernels.coco.metrics import class_ap
 
         if not self.options.use_cats:
             return None
-        return "ap", class_ap(tally, self._checked(subsets), self.plan[0].cap)
+        return "ap", class_ap(tally, self._checked(subsets), self.summary[0].cap)
 
     def _checked(self, subsets: Subsets) -> Subsets:
         if subsets.dtype != np.bool_ or subsets.shape[1:] != (len(self.ids),):

@@ -86,14 +86,14 @@ class GroundTruth:
                 f"image its true size, of at most {limits.IMAGE_PIXELS:,} pixels."
             )
 
-    def _read_images(self, images: list[coco_json.Image]) -> None:
-        by_id: dict[str, coco_json.Image] = {}
-        for at, image in enumerate(images):
+    def _read_images(self, images: list[coco_json.ImageInfo]) -> None:
+        by_id: dict[str, coco_json.ImageInfo] = {}
+        for index, image in enumerate(images):
             text = id_text(image.id)
             if text is None or by_id.setdefault(text, image) != image:
                 problem = "cannot be an id" if text is None else "belongs to another image too"
                 raise InputError(
-                    f"{self.path}, images[{at}]: {some([image.id])} {problem}. "
+                    f"{self.path}, images[{index}]: {some([image.id])} {problem}. "
                     "Give each image its own whole number or string."
                 )
         if not by_id:
@@ -108,11 +108,11 @@ class GroundTruth:
 
     def _read_categories(self, categories: list[coco_json.Category]) -> None:
         names: dict[int, str] = {}
-        for at, category in enumerate(categories):
+        for index, category in enumerate(categories):
             name = str(category.id if category.name is None else category.name)
             if names.setdefault(category.id, name) != name:
                 raise InputError(
-                    f"{self.path}, categories[{at}]: the id {category.id} belongs to both "
+                    f"{self.path}, categories[{index}]: the id {category.id} belongs to both "
                     f"{some([names[category.id], name])}. Give each category its own."
                 )
         if not names:
@@ -133,11 +133,11 @@ class GroundTruth:
             if len(lost := np.flatnonzero(found < 0)):
                 log.warning(
                     f"{self.path}: left out {count(len(lost), 'annotation')} whose id is not "
-                    f"among the {kind}: {some(dict.fromkeys(ids[at] for at in lost))}."
+                    f"among the {kind}: {some(dict.fromkeys(ids[i] for i in lost))}."
                 )
         self._annotation_ids = columns.column(annotations, "id")
-        given = [value for value in self._annotation_ids if value is not None]
-        if repeats := len(given) - len(set(given)):
+        stated = [value for value in self._annotation_ids if value is not None]
+        if repeats := len(stated) - len(set(stated)):
             log.warning(
                 f"{self.path}: {count(repeats, 'annotation')} with a repeated id. All are scored, "
                 "though pycocotools would keep one for each id."
@@ -147,7 +147,7 @@ class GroundTruth:
         self.images = images[self._in_file]
         self.classes = classes[self._in_file].astype(np.int32)
         self.starts = starts_of(np.bincount(self.images, minlength=len(self.ids)))
-        return [annotations[at] for at in self._in_file.tolist()]
+        return [annotations[i] for i in self._in_file.tolist()]
 
     def _finite(self, objects: list[Any], field: str) -> Floats:
         values = columns.column(objects, field)
@@ -155,23 +155,23 @@ class GroundTruth:
             return np.full(len(values), np.nan)
         found = np.array(values, np.float64)
         if bad := [
-            at for at in np.flatnonzero(~np.isfinite(found)).tolist() if values[at] is not None
+            i for i in np.flatnonzero(~np.isfinite(found)).tolist() if values[i] is not None
         ]:
             raise RowError(f"{field} is {values[bad[0]]}. Give a finite number.", bad)
         return found
 
     def _read_boxes(self, objects: list[Any], needed: bool) -> Floats:
-        given = columns.column(objects, "bbox")
-        lengths = columns.lengths(given)
+        stated = columns.column(objects, "bbox")
+        lengths = columns.lengths(stated)
         if len(bad := np.flatnonzero((lengths != 4) & ((lengths > 0) | needed))):
-            raise RowError(f"bbox is {some([given[bad[0]]])}. Give [x, y, width, height].", bad)
+            raise RowError(f"bbox is {some([stated[bad[0]]])}. Give [x, y, width, height].", bad)
         boxes = np.full((len(objects), 4), np.nan)
-        boxes[lengths == 4] = columns.flatten(list(filter(None, given))).reshape(-1, 4)
+        boxes[lengths == 4] = columns.flatten(list(filter(None, stated))).reshape(-1, 4)
         if len(bad := np.flatnonzero((lengths == 4) & ~np.isfinite(boxes).all(axis=1))):
-            raise RowError(f"bbox is {given[bad[0]]}. Give finite numbers.", bad)
+            raise RowError(f"bbox is {stated[bad[0]]}. Give finite numbers.", bad)
         if needed and len(bad := np.flatnonzero((boxes[:, 2:] < 0).any(axis=1))):
             log.warning(
-                f"{self.path}, {self.name(bad)}: bbox is {given[bad[0]]}, of negative size, which "
+                f"{self.path}, {self.name(bad)}: bbox is {stated[bad[0]]}, of negative size, which "
                 "no detection can match. A box is [x, y, width, height]."
             )
         return boxes
@@ -182,7 +182,7 @@ class GroundTruth:
             raise InputError(f"{self.path}: no annotation has a segmentation. Score it as bbox.")
         self.need_sizes(images, "masks")
         self._split(masks)
-        if bare := [at for at, mask in enumerate(masks) if not mask]:
+        if bare := [index for index, mask in enumerate(masks) if not mask]:
             log.warning(f"{self.path}, {self.name(bare)}: no segmentation, so none can match it.")
 
     def _split(self, masks: list[coco_json.Segmentation]) -> None:
@@ -192,8 +192,8 @@ class GroundTruth:
             log.warning(f"{self.path}, {self.name(short)}: left out a polygon of under 3 points.")
 
     def _read_points(self, objects: list[Any]) -> None:
-        given = columns.column(objects, "keypoints")
-        lengths = columns.lengths(given)
+        listed = columns.column(objects, "keypoints")
+        lengths = columns.lengths(listed)
         if not objects:
             return
         if not lengths.any():
@@ -206,7 +206,7 @@ class GroundTruth:
                 bad,
             )
         self.points = np.zeros((len(objects), width // 3, 3))
-        self.points[lengths > 0] = columns.flatten(list(filter(None, given))).reshape(
+        self.points[lengths > 0] = columns.flatten(list(filter(None, listed))).reshape(
             -1, width // 3, 3
         )
         if len(bad := np.flatnonzero(~np.isfinite(self.points).all(axis=(1, 2)))):
@@ -223,8 +223,8 @@ class GroundTruth:
         )
         missing_masks = missing & (self.sizes[self.images].prod(axis=1) > 0)
         masks = [
-            annotations[at].segmentation if wanted else None
-            for at, wanted in zip(self._in_file.tolist(), missing_masks, strict=True)
+            annotations[index].segmentation if wanted else None
+            for index, wanted in zip(self._in_file.tolist(), missing_masks, strict=True)
         ]
         from_box = missing & np.array([not mask for mask in masks])
         self.areas[from_box] = np.nan_to_num(self.boxes[from_box, 2:].prod(axis=1))

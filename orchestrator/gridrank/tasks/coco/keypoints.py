@@ -9,11 +9,11 @@ import pyarrow as pa
 
 from gridrank.errors import InputError, log, some
 from gridrank.readers import coco_json
-from gridrank.tasks.coco.family import Coco, Comparison
+from gridrank.tasks.coco.family import Candidates, Coco
 from gridrank.tasks.coco.options import KeypointOptions
 from gridrank.tasks.coco.rows import BOXES, LABELS, SCORES, Rows, keypoints_field
 from gridrank_kernels import Floats, Indices
-from gridrank_kernels.coco import plan
+from gridrank_kernels.coco import protocol
 from gridrank_kernels.coco.columns import Pairs
 
 
@@ -30,9 +30,9 @@ class Keypoints(Coco):
         self.keypoints = self._sigmas.shape[1]
         self.schema = pa.schema([keypoints_field(self.keypoints), BOXES, SCORES, LABELS])
 
-    def choose_plan(self, caps: list[int]) -> tuple[list[int], list[plan.Row]]:
+    def choose_summary(self, caps: list[int]) -> tuple[list[int], list[protocol.SummaryRow]]:
         caps = sorted(set(caps)) or [20]
-        return caps, plan.keypoint_plan(caps[-1])
+        return caps, protocol.keypoint_rows(caps[-1])
 
     def settings(self) -> dict[str, Any]:
         sigmas = self._sigmas.tolist()
@@ -40,7 +40,7 @@ class Keypoints(Coco):
         by_category = dict(zip(map(str, self.truth.categories), sigmas, strict=True))
         return super().settings() | {"sigmas": sigmas[0] if shared else by_category}
 
-    def compare(self, samples: Indices, rows: Rows) -> Comparison:
+    def compare(self, samples: Indices, rows: Rows) -> Candidates:
         from gridrank_kernels.coco.keypoints import Poses, extent_areas, keypoint_similarity
 
         truth, shape = self.truth, (-1, self.keypoints, 3)
@@ -49,9 +49,9 @@ class Keypoints(Coco):
         )
         areas = rows.box_areas(extent_areas(points))
         if self.strict and not self.options.use_cats:
-            return Comparison(areas, _nothing_matches)
+            return Candidates(areas, _nothing_matches)
         poses = Poses(objects, truth.boxes, self.areas, truth.classes, self._sigmas)
-        return Comparison(areas, partial(keypoint_similarity, points, poses))
+        return Candidates(areas, partial(keypoint_similarity, points, poses))
 
     def warn_of_quirks(self) -> None:
         super().warn_of_quirks()
@@ -63,13 +63,16 @@ class Keypoints(Coco):
 
     def _choose_sigmas(self) -> Floats:
         """One row per category. A category that the option leaves out has COCO's for people."""
-        given, categories = self.options.sigmas or list(plan.PERSON_SIGMAS), self.truth.categories
-        own = given if isinstance(given, dict) else dict.fromkeys(categories, given)
-        if unknown := sorted(own.keys() - categories.keys()):
+        option, categories = (
+            self.options.sigmas or list(protocol.PERSON_SIGMAS),
+            self.truth.categories,
+        )
+        by_category = option if isinstance(option, dict) else dict.fromkeys(categories, option)
+        if unknown := sorted(by_category.keys() - categories.keys()):
             raise InputError(
                 f"sigmas names the category {some(unknown)}, not in {self.ground_truth}."
             )
-        sigmas = [own.get(category, plan.PERSON_SIGMAS) for category in categories]
+        sigmas = [by_category.get(category, protocol.PERSON_SIGMAS) for category in categories]
         keypoints = len(sigmas[0]) if self.truth.points is None else self.truth.points.shape[1]
         if wrong := [len(row) for row in sigmas if len(row) != keypoints]:
             raise InputError(

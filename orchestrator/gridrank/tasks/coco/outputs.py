@@ -29,9 +29,9 @@ def read_outputs(
     shapes, counts = [np.empty((0, 3 * keypoints or 4))], []
     for row, (sample, output) in enumerate(zip(samples, outputs, strict=True)):
         try:
-            own = _numbers(output, "scores", [()])
-            scores.append(own)
-            labels.append(_labels(output, len(own), truth.category_ids))
+            scored = _numbers(output, "scores", [()])
+            scores.append(scored)
+            labels.append(_labels(output, len(scored), truth.category_ids))
             if masks:
                 found: Any = _masks(_get(output, "masks"), truth.sizes[sample])
                 counts += found
@@ -40,9 +40,9 @@ def read_outputs(
                     _points(output, keypoints) if keypoints else _numbers(output, "boxes", [(4,)])
                 )
                 shapes.append(found)
-            if not len(found) == len(labels[-1]) == len(own):
+            if not len(found) == len(labels[-1]) == len(scored):
                 raise RowError(
-                    f"the predictor returned {len(found)} {shape_key}, {len(own)} scores and "
+                    f"the predictor returned {len(found)} {shape_key}, {len(scored)} scores and "
                     f"{len(labels[-1])} labels. Return one of each per detection."
                 )
         except RowError as error:

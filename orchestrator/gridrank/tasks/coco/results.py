@@ -38,15 +38,15 @@ class Results:
         counts = np.bincount(self.images, minlength=samples.max(initial=0) + 1)
         first, by_image = starts_of(counts), np.argsort(self.images, kind="stable")
         for start in range(0, len(samples), at_once):
-            own = samples[start : start + at_once]
-            chosen = by_image[spans(first[own], counts[own])]
+            batch = samples[start : start + at_once]
+            chosen = by_image[spans(first[batch], counts[batch])]
             yield (
-                own,
+                batch,
                 Rows(
-                    starts=starts_of(counts[own]),
+                    starts=starts_of(counts[batch]),
                     labels=self.labels[chosen],
                     scores=self.scores[chosen],
-                    boxed=np.full(len(own), self.boxes is not None),
+                    boxed=np.full(len(batch), self.boxes is not None),
                     boxes=NO_BOXES if self.boxes is None else self.boxes.take(chosen, axis=0),
                     points=None if self.points is None else self.points.take(chosen, axis=0),
                     masks=None if self.masks is None else take_masks(self.masks, chosen),
@@ -146,7 +146,7 @@ def _images(results: list[Any], truth: GroundTruth, index: IdIndex) -> Indices:
     ids = columns.column(results, "image_id")
     images = columns.positions(ids, index)
     if len(bad := np.flatnonzero(images < 0)):
-        unknown = dict.fromkeys(ids[at] for at in bad)
+        unknown = dict.fromkeys(ids[i] for i in bad)
         raise RowError(
             f"unknown image_id {some(unknown)}. {truth.path} has {count(len(truth.ids), 'image')}, "
             f"with ids such as {some(truth.ids[:3])}. Were these results made for another split?",
@@ -180,7 +180,7 @@ def _points(results: list[Any], keypoints: int) -> Floats:
 
 def _masks(results: list[Any], sizes: Indices, boxed: bool, path: Path) -> Encoded:
     masks = columns.column(results, "segmentation")
-    if not boxed and (bad := [at for at, mask in enumerate(masks) if mask is None]):
+    if not boxed and (bad := [i for i, mask in enumerate(masks) if mask is None]):
         raise RowError("there is no segmentation. Give each result one.", bad)
     counts, short = segmentations.to_counts(masks, sizes)
     if short:

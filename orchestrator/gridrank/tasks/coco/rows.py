@@ -75,17 +75,17 @@ def to_table(rows: Rows, schema: pa.Schema, sizes: Indices) -> pa.Table:
 def from_table(table: pa.Table) -> Rows:
     """The arrays of a conformed table, or a `RowError` if a row's lists differ in length."""
     lists = {name: _whole(table[name]) for name in table.column_names if name != MASK_SIZE.name}
-    lengths = {name: np.diff(_values(own.offsets, np.int32)) for name, own in lists.items()}
+    lengths = {name: np.diff(_values(column.offsets, np.int32)) for name, column in lists.items()}
     expected = lengths[SCORES.name]
-    for name, own in lengths.items():
+    for name, sizes in lengths.items():
         optional = name == BOXES.name and lists.keys() & {MASKS.name, "keypoints"}
-        if len(bad := np.flatnonzero((own != expected) & ((own > 0) | (not optional)))):
+        if len(bad := np.flatnonzero((sizes != expected) & ((sizes > 0) | (not optional)))):
             raise RowError(
-                f"{name} has {own[bad[0]]} entries, and scores has {expected[bad[0]]}. "
+                f"{name} has {sizes[bad[0]]} entries, and scores has {expected[bad[0]]}. "
                 "Give each list one entry per detection.",
                 bad,
             )
-    flat = {name: own.flatten() for name, own in lists.items()}
+    flat = {name: column.flatten() for name, column in lists.items()}
     return Rows(
         starts=starts_of(expected),
         labels=_values(flat[LABELS.name], np.int64),

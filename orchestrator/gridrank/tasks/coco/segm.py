@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from gridrank.readers import coco_json
 from gridrank.tasks.coco import segmentations
-from gridrank.tasks.coco.family import Coco, Comparison
+from gridrank.tasks.coco.family import Candidates, Coco
 from gridrank.tasks.coco.options import BoundaryOptions
 from gridrank.tasks.coco.rows import (
     BOXES,
@@ -51,16 +51,16 @@ class Segm(Coco):
     def check_encoded(self, samples: Indices, table: pa.Table) -> None:
         self._measured(samples, from_table(table))
 
-    def compare(self, samples: Indices, rows: Rows) -> Comparison:
+    def compare(self, samples: Indices, rows: Rows) -> Candidates:
         from gridrank_kernels.coco.masks import boundary_iou, mask_iou
 
         masks, pixels, from_boxes = self._measured(samples, rows)
         areas, quirks = pixels.astype(np.float64), {_BOX_AS_MASK: from_boxes}
         if self.strict and len(rows.boxes):
-            own, areas = areas, rows.box_areas(areas)
-            quirks[_SIZED_BY_BOX] = int((area_ranges(own) != area_ranges(areas)).sum())
+            by_mask, areas = areas, rows.box_areas(areas)
+            quirks[_SIZED_BY_BOX] = int((area_ranges(by_mask) != area_ranges(areas)).sum())
         iou = boundary_iou if self.iou_type == "boundary" else mask_iou
-        return Comparison(areas, partial(iou, masks, pixels, self.shapes), quirks)
+        return Candidates(areas, partial(iou, masks, pixels, self.shapes), quirks)
 
     def _measured(self, samples: Indices, rows: Rows) -> tuple[Encoded, Indices, int]:
         """Masks that are safe to decode, their areas, and how many were made from boxes."""
@@ -87,8 +87,8 @@ class Segm(Coco):
         except RowError as error:
             raise rows.error(str(error), absent[error.rows]) from error
         counts = mask_texts(masks)
-        for at, own in zip(absent.tolist(), filled, strict=True):
-            counts[at] = own
+        for index, mask in zip(absent.tolist(), filled, strict=True):
+            counts[index] = mask
         return segmentations.join(counts)
 
 

@@ -38,19 +38,19 @@ def split(
     A `RowError` names the mask. Compressed run lengths still have to pass `masks.measure`.
     """
     counts, rings, owners, short = [""] * len(masks), [], [], []
-    for at, mask in enumerate(masks):
+    for index, mask in enumerate(masks):
         if isinstance(mask, coco_json.Rle):
-            counts[at] = _compressed(mask, sizes[at].tolist(), at)
+            counts[index] = _compressed(mask, sizes[index].tolist(), index)
             continue
         for ring in mask or ():
             if len(ring) % 2:
                 problem = f"a polygon has {len(ring)} numbers. Give an x and a y for each point."
-                raise RowError(problem, [at])
+                raise RowError(problem, [index])
             if len(ring) < 6:
-                short.append(at)
+                short.append(index)
             else:
                 rings.append(ring)
-                owners.append(at)
+                owners.append(index)
     starts = starts_of(columns.lengths(rings))
     polygons = Polygons(starts, columns.flatten(rings), np.array(owners, np.int64))
     _check_extent(polygons)
@@ -62,15 +62,19 @@ def to_counts(
 ) -> tuple[list[str], list[int]]:
     """As `split`, with the polygons filled. Only a mask that is None stays ""."""
     counts, polygons, short = split(masks, sizes)
-    rings: dict[int, list[Any]] = {at: [] for at, own in enumerate(masks) if isinstance(own, list)}
-    for ring, at in enumerate(polygons.owners.tolist()):
-        rings[at].append(polygons.coordinates[polygons.starts[ring] : polygons.starts[ring + 1]])
-    for at, own in rings.items():
-        height, width = sizes[at].tolist()
-        if own:
-            counts[at] = _codec().merge(_codec().frPyObjects(own, height, width))["counts"].decode()
+    rings: dict[int, list[Any]] = {
+        index: [] for index, mask in enumerate(masks) if isinstance(mask, list)
+    }
+    for ring, index in enumerate(polygons.owners.tolist()):
+        rings[index].append(polygons.coordinates[polygons.starts[ring] : polygons.starts[ring + 1]])
+    for index, outlines in rings.items():
+        height, width = sizes[index].tolist()
+        if outlines:
+            counts[index] = (
+                _codec().merge(_codec().frPyObjects(outlines, height, width))["counts"].decode()
+            )
         else:
-            counts[at] = _compress([height * width], [height, width])
+            counts[index] = _compress([height * width], [height, width])
     return counts, short
 
 
@@ -95,15 +99,15 @@ def _codec() -> Any:
     return mask
 
 
-def _compressed(mask: coco_json.Rle, size: list[int], at: int) -> str:
+def _compressed(mask: coco_json.Rle, size: list[int], index: int) -> str:
     if list(mask.size) != size:
-        raise RowError(size_problem(mask.size, size), [at])
+        raise RowError(size_problem(mask.size, size), [index])
     if isinstance(mask.counts, str):
         if not _COUNTS.fullmatch(mask.counts):
-            raise RowError(MALFORMED, [at])
+            raise RowError(MALFORMED, [index])
         return mask.counts
     if sum(mask.counts) != size[0] * size[1] or min(mask.counts) < 0:
-        raise RowError(MALFORMED, [at])
+        raise RowError(MALFORMED, [index])
     return _compress(mask.counts, size)
 
 

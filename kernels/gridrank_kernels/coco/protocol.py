@@ -21,7 +21,7 @@ PERSON_SIGMAS = tuple(
 """The nose, then left and right of: eye, ear, shoulder, elbow, wrist, hip, knee, ankle."""
 
 
-class Row(NamedTuple):
+class SummaryRow(NamedTuple):
     """One statistic. A `threshold` of None means the mean over all ten."""
 
     key: str
@@ -35,30 +35,30 @@ class Row(NamedTuple):
         """The part of `IOU_THRESHOLDS` that the row averages."""
         if self.threshold is None:
             return slice(0, len(IOU_THRESHOLDS))
-        at = IOU_THRESHOLDS.tolist().index(self.threshold)
-        return slice(at, at + 1)
+        index = IOU_THRESHOLDS.tolist().index(self.threshold)
+        return slice(index, index + 1)
 
 
-def detection_plan(caps: Sequence[int], headline_cap: int) -> list[Row]:
+def detection_rows(caps: Sequence[int], headline_cap: int) -> list[SummaryRow]:
     """The twelve rows for boxes and masks. `caps` are three or more, ascending."""
     top = caps[-1]
     return [
-        Row("ap", "AP", None, "all", headline_cap),
-        Row("ap50", "AP", 0.5, "all", top),
-        Row("ap75", "AP", 0.75, "all", top),
-        *(Row(f"ap_{area}", "AP", None, area, top) for area in AREAS[1:]),
-        *(Row(f"ar_{cap}", "AR", None, "all", cap) for cap in caps[:3]),
-        *(Row(f"ar_{area}", "AR", None, area, top) for area in AREAS[1:]),
+        SummaryRow("ap", "AP", None, "all", headline_cap),
+        SummaryRow("ap50", "AP", 0.5, "all", top),
+        SummaryRow("ap75", "AP", 0.75, "all", top),
+        *(SummaryRow(f"ap_{area}", "AP", None, area, top) for area in AREAS[1:]),
+        *(SummaryRow(f"ar_{cap}", "AR", None, "all", cap) for cap in caps[:3]),
+        *(SummaryRow(f"ar_{area}", "AR", None, area, top) for area in AREAS[1:]),
     ]
 
 
-def keypoint_plan(cap: int) -> list[Row]:
+def keypoint_rows(cap: int) -> list[SummaryRow]:
     """The ten rows for keypoints, which small objects do not have."""
     measures: tuple[Literal["AP", "AR"], ...] = ("AP", "AR")
     parts = [("", None, "all"), ("50", 0.5, "all"), ("75", 0.75, "all")]
     parts += [(f"_{area}", None, area) for area in AREAS[2:]]
     return [
-        Row(measure.lower() + suffix, measure, threshold, area, cap)
+        SummaryRow(measure.lower() + suffix, measure, threshold, area, cap)
         for measure in measures
         for suffix, threshold, area in parts
     ]
