@@ -24,9 +24,5 @@ def metrics(tally: Tally, subsets: Subsets, keys: Sequence[str]) -> dict[str, Fl
     """A best beam that is not listed is a miss, with reciprocal rank 0."""
     rank = tally["rank"]
     with np.errstate(divide="ignore"):  # a sample that was never tallied has rank 0
-        return {
-            key: means(
-                1 / rank if key == "mean_reciprocal_rank" else rank <= _CUTOFFS[key], subsets
-            )
-            for key in keys
-        }
+        values = {key: rank <= _CUTOFFS[key] if key in _CUTOFFS else 1 / rank for key in keys}
+    return {key: means(values[key], subsets) for key in keys}

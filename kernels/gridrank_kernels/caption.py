@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gridrank_kernels import Floats, Subsets
+from gridrank_kernels import Floats, Indices, Subsets
 from gridrank_kernels.subsets import Tally, means, totals
 
 _WORD = re.compile("[a-z0-9]+")
@@ -16,15 +16,7 @@ _WORD = re.compile("[a-z0-9]+")
 def tally(references: Sequence[Sequence[str]], captions: Sequence[str]) -> Tally:
     """Each caption's n-gram counts and ROUGE-L, against its one or more references."""
     pairs = list(zip(references, captions, strict=True))
-    # A corpus score is a function of summed counts. sacrebleu's own resampling tests are built
-    # on these two underscored methods, and nothing public gives chrF's counts.
-    counts = {
-        key: np.array(
-            [scorer._extract_corpus_statistics([c], [[r] for r in texts])[0] for texts, c in pairs],
-            dtype=np.int64,
-        )
-        for key, scorer in _scorers().items()
-    }
+    counts = {key: _counts(scorer, pairs) for key, scorer in _scorers().items()}
     rouge = [max(_rouge_l(reference, c) for reference in texts) for texts, c in pairs]
     return counts | {"rouge_l": np.array(rouge, dtype=np.float64)}
 
@@ -36,9 +28,14 @@ def metrics(tally: Tally, subsets: Subsets, keys: Sequence[str]) -> dict[str, Fl
         # Rounding takes a perfect BLEU just over 100, which a suite's range would refuse.
         return np.where(subsets.any(axis=1), np.minimum(scores, 100.0), np.nan)
 
-    return {
-        key: means(tally[key], subsets) if key == "rouge_l" else corpus_score(key) for key in keys
-    }
+    return {k: means(tally[k], subsets) if k == "rouge_l" else corpus_score(k) for k in keys}
+
+
+def _counts(scorer: Any, pairs: list[tuple[Sequence[str], str]]) -> Indices:
+    # A corpus score is a function of summed counts. sacrebleu's own resampling tests are built
+    # on this and `_compute_score_from_stats`: nothing public gives chrF's counts.
+    rows = [scorer._extract_corpus_statistics([c], [[r] for r in texts])[0] for texts, c in pairs]
+    return np.array(rows, dtype=np.int64)
 
 
 @functools.cache

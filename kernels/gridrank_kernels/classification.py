@@ -70,9 +70,7 @@ def _calibration_error(tally: Tally, subsets: Subsets) -> Floats:
     confidence = tally["confidence"].astype(np.float64)
     bins = np.ceil(confidence * CALIBRATION_BINS).astype(np.int64).clip(1, CALIBRATION_BINS)
     excess = confidence - tally["accuracy"]
-    return each(
-        subsets, lambda rows: np.abs(np.bincount(bins[rows], excess[rows])).sum() / len(rows)
-    )
+    return each(subsets, lambda s: np.abs(np.bincount(bins[s], excess[s])).sum() / len(s))
 
 
 def _auroc(tally: Tally, subsets: Subsets) -> Floats:

@@ -7,8 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gridrank_kernels import Floats, Subsets
-from gridrank_kernels.subsets import Tally, means
+from gridrank_kernels.subsets import Tally
 
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 _ARTICLE = re.compile(r"\b(?:a|an|the)\b")
@@ -22,10 +21,6 @@ def tally(references: Sequence[Sequence[str]], answers: Sequence[str]) -> Tally:
         f1.append(max(_token_f1(tokens, answered) for tokens in wanted))
         exact.append(answered in wanted)
     return {"token_f1": np.array(f1, np.float64), "exact_match": np.array(exact, np.bool_)}
-
-
-def metrics(tally: Tally, subsets: Subsets, keys: Sequence[str]) -> dict[str, Floats]:
-    return {key: means(tally[key], subsets) for key in keys}
 
 
 def _tokens(text: str) -> list[str]:

@@ -52,9 +52,8 @@ def totals(counts: NDArray[Any], subsets: Subsets) -> Floats:
     width = int(np.prod(counts.shape[1:]))
     sums = np.zeros((len(subsets), width))
     for block in blocks(len(counts), max(len(subsets), width)):
-        sums += subsets[:, block].astype(np.float64) @ counts[block].reshape(-1, width).astype(
-            float
-        )
+        rows = counts[block].reshape(-1, width).astype(np.float64)
+        sums += subsets[:, block].astype(np.float64) @ rows
     return sums.reshape(len(subsets), *counts.shape[1:])
 
 

@@ -19,10 +19,8 @@ def tally(truth: Floats, predicted: Floats, is_complex: bool) -> Tally:
     true_power, predicted_power = _dot(truth, truth), _dot(predicted, predicted)
     overlap = _dot(truth, predicted) ** 2
     if is_complex:
-        imaginary = _dot(truth[:, ::2], predicted[:, 1::2]) - _dot(
-            truth[:, 1::2], predicted[:, ::2]
-        )
-        overlap += imaginary**2
+        real, imaginary = truth[:, ::2], truth[:, 1::2]
+        overlap += (_dot(real, predicted[:, 1::2]) - _dot(imaginary, predicted[:, ::2])) ** 2
     # A zero prediction has no direction, and so shares none with the truth.
     similarity = overlap / true_power / np.where(predicted_power == 0, 1, predicted_power)
     error = predicted - truth

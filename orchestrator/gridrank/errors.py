@@ -1,7 +1,7 @@
 """The errors that users see, and the helpers that word them."""
 
 import difflib
-import importlib
+import importlib.util
 import itertools
 import logging
 from collections.abc import Collection, Iterable, Iterator
@@ -74,3 +74,10 @@ def import_extra(module: str, extra: str) -> ModuleType:
             f"This needs {error.name}, which is not installed. "
             f"In your copy of gridrank, run: pip install '.[{extra}]'"
         ) from error
+
+
+def require_extra(extra: str, *modules: str) -> None:
+    """Say how to install what is missing, without the seconds that importing it would take."""
+    for module in modules:
+        if importlib.util.find_spec(module) is None:
+            import_extra(module, extra)

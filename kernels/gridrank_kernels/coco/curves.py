@@ -11,9 +11,8 @@ from gridrank_kernels.jit import in_place, int64, jit
 _RANGES, _THRESHOLDS, _LEVELS = len(AREAS), len(IOU_THRESHOLDS), len(RECALL_LEVELS)
 _EPSILON = float(np.finfo(np.float64).eps)
 # For each set of area ranges, a 32-bit one in the place of each, so that two sums count all four.
-_ONES = (
-    (np.arange(1 << _RANGES)[:, None] >> np.arange(_RANGES) & 1).astype(np.uint32).view(np.uint64)
-)
+_BITS = np.arange(1 << _RANGES)[:, None] >> np.arange(_RANGES) & 1
+_ONES = _BITS.astype(np.uint32).view(np.uint64)
 
 
 class Curves:
@@ -36,9 +35,8 @@ class Curves:
             members, tally.match_starts, tally.match_images, tally.match_ranks, cap, in_slots,
             matches, self._starts, self._misses,
         )  # fmt: skip
-        _count_objects(
-            members, tally.object_starts, tally.object_images, tally.object_ranges, self._objects
-        )
+        objects = tally.object_starts, tally.object_images, tally.object_ranges
+        _count_objects(members, *objects, self._objects)
         matches = matches[: self._starts[-1]]
         self._outcomes = tally.hits.take(matches, axis=0), tally.ignored.take(matches, axis=0)
 

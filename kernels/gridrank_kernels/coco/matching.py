@@ -90,13 +90,10 @@ def _near(
 ) -> tuple[Indices, Indices, Floats]:
     """The pairs that reach the lowest threshold: their detections, objects and similarities."""
     classes = np.zeros_like(truth.classes) if truth.pooled else truth.classes
-    spans, columns = (
-        np.zeros((truth.class_count, 2), np.int64),
-        np.empty((3, len(origins) + 1), np.int64),
-    )
-    count = _pair_up(
-        scored.images, scored.starts, scored.classes, truth.starts, classes, spans, columns
-    )
+    spans = np.zeros((truth.class_count, 2), np.int64)
+    columns = np.empty((3, len(origins) + 1), np.int64)
+    detections = scored.images, scored.starts, scored.classes
+    count = _pair_up(*detections, truth.starts, classes, spans, columns)
     places, first, stop = columns[:, :count]
     starts = starts_of(stop - first)
     # Crowded scenes have millions of pairs, whose similarities need not be held at once.

@@ -24,9 +24,8 @@ def metrics(tally: CocoTally, subsets: Subsets, rows: Sequence[SummaryRow]) -> F
     for column, members in enumerate(map(np.array, subsets)):
         for cap in {row.cap for row in rows}:
             capped = {index: row for index, row in enumerate(rows) if row.cap == cap}
-            curves = Curves(
-                tally, members, cap, any(row.measure == "AP" for row in capped.values())
-            )
+            with_precision = any(row.measure == "AP" for row in capped.values())
+            curves = Curves(tally, members, cap, with_precision)
             for area in {row.area for row in capped.values()}:
                 classes, precision, recall = curves.in_area(area)
                 for index, row in capped.items():

@@ -14,10 +14,8 @@ AREA_BOUNDS = ((0.0, 1e10), (0.0, 32.0**2), (32.0**2, 96.0**2), (96.0**2, 1e10))
 """Both ends belong to a range."""
 
 USUAL_CAP = 100
-PERSON_SIGMAS = tuple(
-    tenfold / 10
-    for tenfold in (0.26, *np.repeat([0.25, 0.35, 0.79, 0.72, 0.62, 1.07, 0.87, 0.89], 2).tolist())
-)
+_PAIRED_SIGMAS = (0.25, 0.35, 0.79, 0.72, 0.62, 1.07, 0.87, 0.89)
+PERSON_SIGMAS = tuple(tenfold / 10 for tenfold in (0.26, *np.repeat(_PAIRED_SIGMAS, 2).tolist()))
 """The nose, then left and right of: eye, ear, shoulder, elbow, wrist, hip, knee, ankle."""
 
 

@@ -45,15 +45,8 @@ def scan(data: bytes, keypoints: int, masks: bool) -> Scanned | None:
     numbers = np.empty((room, 5 + 2 * masks + 3 * keypoints))
     encoded = Encoded(np.zeros(room + 1, np.int64), np.empty(len(text) * masks, np.uint8))
     needed = 1 << _IMAGE | 1 << _CATEGORY | 1 << _SCORE | masks << _MASK
-    count, boxes = _records(
-        text,
-        needed | (keypoints > 0) << _POINTS,
-        ids,
-        numbers.ravel(),
-        numbers.shape[1],
-        later,
-        *encoded,
-    )
+    needed |= (keypoints > 0) << _POINTS
+    count, boxes = _records(text, needed, ids, numbers.ravel(), numbers.shape[1], later, *encoded)
     if count < 0 or boxes not in (0, count):
         return None
     for slot, start, stop in later[1 : later[0, 0] + 1].tolist():
@@ -98,9 +91,8 @@ def _records(
             elif key == _SCORE:
                 cursor = _number(text, cursor, numbers, row, later)
             elif key == _MASK:
-                cursor = _mask(
-                    text, cursor, numbers, row + 5, later, mask_starts[count:], mask_text
-                )
+                starts = mask_starts[count:]
+                cursor = _mask(text, cursor, numbers, row + 5, later, starts, mask_text)
             else:
                 first, stop = (1, 5) if key == _BOX else (5, width)
                 cursor = _numbers(text, cursor, numbers, row + first, row + stop, later)
@@ -279,10 +271,8 @@ def _mask(
                         return _FAILED
                 out[np.uint64(end)] = code
                 cursor, end = cursor + 1, end + 1
-            cursor, starts[1] = (
-                cursor + 1 if _peek(text, cursor) == _QUOTE and end > starts[0] else _FAILED,
-                end,
-            )
+            closed = _peek(text, cursor) == _QUOTE and end > starts[0]
+            cursor, starts[1] = cursor + 1 if closed else _FAILED, end
         seen |= 1 << key
         cursor = _expect(text, cursor, closing)
     return cursor if seen == 1 << _SIZE | 1 << _COUNTS else _FAILED

@@ -43,9 +43,8 @@ def tally(truth: Truth, batches: Sequence[Matches]) -> CocoTally:
     ranges = np.concatenate([batch.scored.ranges for batch in batches])
     first, counts = np.zeros((2, image_count), np.int64)
     for offset, (kept, _, places, *_) in zip(offsets, batches, strict=False):
-        _slots(
-            kept.images, kept.starts, kept.classes, np.array(kept.scores), ladder, slots[offset:]
-        )
+        batch_scores = np.array(kept.scores)
+        _slots(kept.images, kept.starts, kept.classes, batch_scores, ladder, slots[offset:])
         ranges[offset + places] = 0
         first[kept.images], counts[kept.images] = offset + kept.starts[:-1], np.diff(kept.starts)
 

@@ -7,7 +7,7 @@ from gridrank.store.folder import Store
 
 
 def compare_models(
-    store: Path, names: tuple[str, str], suite: str | None, metric: str | None, margin: float | None
+    names: tuple[str, str], margin: float | None, store: Path, suite: str | None, metric: str | None
 ) -> tuple[list[Comparison], Gate | None]:
     """A comparison on each suite and, if there is a `margin`, the gate's verdict on them all."""
     comparisons = compare_store(Store.existing(store), names, suite, metric)

@@ -17,20 +17,15 @@ _PROJECT = "gridrank"
 
 
 def export_results(
-    tracker: str,
-    store: Path,
-    suite: str | None,
-    project: str | None,
-    url: str | None,
-    **visin: bool,
+    name: str, store: Path, suite: str | None, project: str | None, url: str | None, **visin: bool
 ) -> str:
-    """Returns a sentence that says what was sent."""
+    """Send to the tracker with this name. Returns a sentence that says what was sent."""
 
     def connect(rows: Sequence[ExportRow]) -> Tracker:
-        if tracker == "visin":
+        if name == "visin":
             return VisinTracker(rows, project, url, **visin)
-        if tracker == "wandb":
+        if name == "wandb":
             return WandbTracker(project or os.environ.get("WANDB_PROJECT") or _PROJECT, url)
         return MlflowTracker(project or os.environ.get("MLFLOW_EXPERIMENT_NAME") or _PROJECT, url)
 
-    return send_all(rank_store(Store.existing(store), suite), _NAMES[tracker], connect)
+    return send_all(rank_store(Store.existing(store), suite), _NAMES[name], connect)

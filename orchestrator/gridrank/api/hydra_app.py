@@ -60,9 +60,8 @@ def launch(path: Path, arguments: Sequence[str], run_each: bool) -> Launched:
     folder, launched = path.absolute().parent.resolve(), Launched()
     if not run_each:
         arguments = [a for a in arguments if not a.startswith(("hydra/launcher", "hydra.launcher"))]
-    OmegaConf.register_new_resolver(
-        "gridrank_sweeps", functools.partial(_sweeps, folder), replace=True
-    )
+    sweeps = functools.partial(_sweeps, folder)
+    OmegaConf.register_new_resolver("gridrank_sweeps", sweeps, replace=True)
     with compose.explained(str(path)), separate_hydra(), _as_hydra_program(arguments):
         compose.register(compose.read_grid_file(path), _HYDRA)
         job = _job(folder, launched.grids, run_each)
@@ -73,9 +72,8 @@ def launch(path: Path, arguments: Sequence[str], run_each: bool) -> Launched:
         except RuntimeError as error:
             if not type(error).__module__.startswith("submitit"):  # too slow to import for this
                 raise
-            said = " ".join(
-                str(error).strip().splitlines()[:1] + str(error).strip().splitlines()[-1:]
-            )
+            lines = str(error).strip().splitlines()
+            said = " ".join(lines[:1] + lines[-1:])
             launched.failure = CellsFailedError(f"A job of the sweep did not finish: {said[:500]}")
         if SweepStart.config is not None and not launched.grids:
             store = folder / Path(SweepStart.config.store).expanduser()

@@ -31,9 +31,8 @@ def record_scores(
         raise InputError(f"The stored suite {suite} is damaged. Give its file instead.")
     record = SuiteRecord(stored.suite if stored else read_suite(Path(suite)))
     protocol, key = record.suite.protocol, keys.suite_key(record)
-    entry = BoardEntry(
-        record.suite.slug, record.suite.version, protocol_digest(protocol), key, [], pinned
-    )
+    slug, version = record.suite.slug, record.suite.version
+    entry = BoardEntry(slug, version, protocol_digest(protocol), key, [], pinned)
     journal.check(entry)
     reports = read_scores(scores, protocol)
 
@@ -41,9 +40,8 @@ def record_scores(
     verdicts = []
     for report in reports:
         verdict = judge_sent(protocol, report.scores, attested=attest)
-        evaluation = Evaluation.of_sent(
-            report.scores, verdict=verdict, severities=report.severities
-        )
+        severities = report.severities
+        evaluation = Evaluation.of_sent(report.scores, verdict=verdict, severities=severities)
         checkpoint_key = _checkpoint_key(report.checkpoint)
         model_key = keys.recorded_model_key(checkpoint_key, report.label)
         model = Model(model_key, [report.label], [f"recorded:{model_key}"], checkpoint_key)

@@ -9,7 +9,7 @@ from typing import Any
 
 from gridrank.api.fan_in import end_detached_run, fan_in
 from gridrank.config.compose import load_grid
-from gridrank.config.schema import ExecutorConfig, Grid
+from gridrank.config.schema import Grid
 from gridrank.digests import canonical_json
 from gridrank.errors import CellsFailedError, InputError, count, log
 from gridrank.executors.base import Executor
@@ -32,7 +32,7 @@ class Mode:
     dry_run: bool = False
     detach: bool = False
     share: tuple[int, int] | None = None
-    only_fan_in: bool = False
+    fan_in: bool = False  # and nothing else
     write_boards: bool = True
 
 
@@ -47,10 +47,8 @@ class RunResult:
     @property
     def headline(self) -> float | None:
         """The best overall score among this grid's models, on its first suite."""
-        suite = self.plan.suites[0]
-        keys = {
-            c.key for c in self.plan.cells if c.suite is suite and not isinstance(c, RescoredCell)
-        }
+        named = (cell for cell in self.plan.cells if not isinstance(cell, RescoredCell))
+        keys = {cell.key for cell in named if cell.suite is self.plan.suites[0]}
         entries = (entry for board in self.boards for entry in board.entries)
         return next((e.value for e in entries if e.listing.evaluation_key in keys), None)
 
@@ -81,12 +79,10 @@ def run_grids(grids: Sequence[Grid], mode: Mode = Mode()) -> RunResult:
 
 
 def run_models(grids: Sequence[GridModels], mode: Mode = Mode()) -> RunResult:
-    config = grids[0].grid.config.executor
-    executor = executor_named(config.name, end_detached_run)
+    name = grids[0].grid.config.executor.name
+    executor = executor_named(name, end_detached_run)
     if mode.detach and not executor.detaches:
-        raise InputError(
-            f"--detach needs executor=slurm. With {config.name}, the driver must stay."
-        )
+        raise InputError(f"--detach needs executor=slurm. With {name}, the driver must stay.")
     planner = Planner(grids)
     plan, store, journal = planner.plan, planner.store, planner.journal
     index, shares = mode.share or (0, 1)
@@ -98,22 +94,21 @@ def run_models(grids: Sequence[GridModels], mode: Mode = Mode()) -> RunResult:
     def undone(runs: Sequence[Run]) -> tuple[list[Cell], list[Cell]]:
         """The cells without an evaluation, and those of them that did not fail in these runs."""
         journal.refresh()
-        ids = {run.record.id for run in runs}
-        failed = {key for key, failure in journal.failures.items() if failure.run in ids}
+        failed = journal.failed_in({run.record.id for run in runs})
         left = [cell for cell in todo if not store.is_done(cell.key)]
         return left, [cell for cell in left if cell.key not in failed]
 
     runs: list[Run] = []
-    if mode.only_fan_in:
+    if mode.fan_in:
         planner.save()
     else:
-        runs, others = _work(planner, todo, len(cells), executor, config, mode)
+        runs, others = _work(planner, todo, len(cells), executor, mode)
         if mode.dry_run or (mode.detach and todo):
             return RunResult(plan)
         # This counts as the rerun of whatever the runs that we waited for have lost.
         wanted = others and not any(run.layout.cancelled.exists() for run in others)
         if wanted and (lost := undone(runs + others)[1]):
-            runs += _work(planner, lost, len(cells), executor, config, mode)[0]
+            runs += _work(planner, lost, len(cells), executor, mode)[0]
         runs += others
 
     left, lost = undone(runs)
@@ -127,15 +122,10 @@ def run_models(grids: Sequence[GridModels], mode: Mode = Mode()) -> RunResult:
 
 
 def _work(
-    planner: Planner,
-    todo: list[Cell],
-    cell_count: int,
-    executor: Executor,
-    config: ExecutorConfig,
-    mode: Mode,
+    planner: Planner, todo: list[Cell], cell_count: int, executor: Executor, mode: Mode
 ) -> tuple[list[Run], list[Run]]:
     """Do the cells that no queued run has. Returns our run, and those that have the rest."""
-    plan, store = planner.plan, planner.store
+    plan, store, config = planner.plan, planner.store, planner.executor
     plan.steps = missing_steps(todo, store, executor.parallelism(config))
     preflight.check_code(plan, same_environment=executor.shares_environment)
     if not mode.dry_run:
@@ -175,11 +165,8 @@ def _claims(planner: Planner, executor: Executor, name: str) -> dict[str, Run]:
     """The queued run that will do each cell, unless the cell has failed there."""
     runs = [run for run in read_runs(planner.store.layout) if run.record.executor == name]
     claims, failures = executor.claims(runs), planner.journal.failures
-    return {
-        key: run
-        for key, (_, run) in claims.items()
-        if key not in failures or failures[key].run != run.record.id
-    }
+    failed = {(key, failure.run) for key, failure in failures.items()}
+    return {key: run for key, (_, run) in claims.items() if (key, run.record.id) not in failed}
 
 
 def compatible_groups(grids: Sequence[Grid]) -> list[list[Grid]]:

@@ -169,10 +169,9 @@ class Submission:
             metrics=evaluation.verdict.overall,
         )
         rank = next((e.rank for e in board.entries if e.listing.evaluation_key == cell.key), None)
-        value, data = manifest.metrics.get(board.metric.key), keys.data_release_key(scoring)
-        return LeaderboardRow(
-            self.model, board.suite.reference, rank, board.metric.key, value, data, manifest
-        )
+        key = board.metric.key
+        value, data = manifest.metrics.get(key), keys.data_release_key(scoring)
+        return LeaderboardRow(self.model, board.suite.reference, rank, key, value, data, manifest)
 
 
 def _submitted(plan: Plan) -> list[FileCell]:
@@ -186,11 +185,10 @@ def _validate(planner: Planner, bundles: Sequence[_ListedBundle]) -> None:
         suite, split = cell.suite, cell.suite.record.suite.protocol.split
         if suite.entry.pinned and split.lower() not in ("test", listed.split.lower()):
             problems.append(f"{listed.rows}: is for the split {listed.split!r}, not {split!r}.")
+        conditions = suite.scoring.views()
         for view, files in cell.files.items():
             for file in files:
-                served = [
-                    c for c in suite.scoring.views()[view] if file.condition in (None, c.name)
-                ]
+                served = [c for c in conditions[view] if file.condition in (None, c.name)]
                 try:
                     validate_bundle(Path(file.path), planner.tasks[suite], samples_of(served))
                 except PredictionSchemaError as error:

@@ -9,18 +9,11 @@ from typing import Any
 from gridrank.digests import digest_file
 from gridrank.errors import InputError, without_warnings
 from gridrank.score.scorer import Scorer
-from gridrank.store import sealed
+from gridrank.store import schema, sealed
 from gridrank.store.digest_cache import DigestCache
 from gridrank.store.folder import Store
 from gridrank.store.journal import Journal
-from gridrank.store.schema import (
-    Evaluation,
-    JournalEntry,
-    Listing,
-    StoredBundle,
-    StoredEvaluation,
-    SuiteRecord,
-)
+from gridrank.store.schema import Evaluation, Listing, SuiteRecord
 from gridrank.suites.visin import judge_sent
 from gridrank.tasks.registry import open_task
 
@@ -50,10 +43,10 @@ class Audit:
     def _damaged_files(self) -> Iterator[str]:
         layout = self._store.layout
         kinds: dict[Path, Any] = {
-            layout.journal: JournalEntry,
+            layout.journal: schema.JournalEntry,
             layout.suites: SuiteRecord,
-            layout.pointers: StoredBundle,
-            layout.evaluations: StoredEvaluation,
+            layout.pointers: schema.StoredBundle,
+            layout.evaluations: schema.StoredEvaluation,
         }
         for folder, kind in kinds.items():
             for path in sorted(folder.rglob("*.json")):

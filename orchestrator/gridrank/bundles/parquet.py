@@ -9,22 +9,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from gridrank.bundles.contract import (
-    check_coverage,
-    check_same_columns,
-    conform,
-    locate,
-    naming_rows,
-)
+from gridrank.bundles import contract
 from gridrank.errors import PredictionSchemaError, some
 from gridrank.readers.arrays import text_array
 from gridrank.readers.parquet import is_parquet, open_parquet, with_range_index
 from gridrank.tasks.family import ID_COLUMN, Batch, TaskFamily
 from gridrank_kernels import Indices
 
-
-def is_bundle(path: Path) -> bool:
-    return is_parquet(path)
+is_bundle = is_parquet
 
 
 def canonical_order(task: TaskFamily, samples: Iterable[int]) -> Indices:
@@ -45,8 +37,8 @@ def read_bundle(
             raise PredictionSchemaError(
                 f"{source}: needs one {ID_COLUMN} column, and has {some(names, 8)}."
             )
-        samples = locate(task, ids[ID_COLUMN].to_pylist(), source)
-        check_coverage(task, samples, needed, source)
+        samples = contract.locate(task, ids[ID_COLUMN].to_pylist(), source)
+        contract.check_coverage(task, samples, needed, source)
         start = 0
         for batch in file.iter_batches(task.rows_per_group, use_threads=False):
             batch_samples = samples[start : start + len(batch)]
@@ -54,10 +46,8 @@ def read_bundle(
             if len(batch_samples) < len(batch):
                 break
             batch.validate(full=True)  # Parquet's reader lets text through that is not UTF-8
-            yield (
-                batch_samples,
-                conform(task, batch_samples, pa.Table.from_batches([batch]), source),
-            )
+            table = pa.Table.from_batches([batch])
+            yield batch_samples, contract.conform(task, batch_samples, table, source)
         if start != len(samples):
             raise pa.ArrowInvalid("its columns differ in length")
 
@@ -92,8 +82,8 @@ def _regrouped(task: TaskFamily, batches: Iterable[Batch]) -> Iterator[pa.Table]
         if not len(samples):
             continue
         columns = columns or table.column_names
-        with naming_rows(task, samples, "The predictions"):
-            check_same_columns(table, columns)
+        with contract.naming_rows(task, samples, "The predictions"):
+            contract.check_same_columns(table, columns)
         ids = text_array([task.ids[sample] for sample in samples.tolist()])
         held.append(table.add_column(0, ID_COLUMN, ids))
         rows += len(table)

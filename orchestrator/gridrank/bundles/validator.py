@@ -52,9 +52,8 @@ class SubmissionValidator:
     def _check_claims(self, bundle: PredictionBundle) -> None:
         tasks = {name.upper().replace("_", "-") for name in (bundle.task_id, self.task_id)}
         # A family's name fits any of its tasks, but two EMMA ids are two tasks.
-        if family_name(bundle.task_id) != self._task.name or (
-            len(tasks) > 1 and self._task.name not in (bundle.task_id, self.task_id)
-        ):
+        other_id = len(tasks) > 1 and self._task.name not in (bundle.task_id, self.task_id)
+        if other_id or family_name(bundle.task_id) != self._task.name:
             raise PredictionSchemaError(
                 f"{bundle.rows}: the bundle is for the task {bundle.task_id!r}, not "
                 f"{self.task_id!r}. Validate it against its own task."

@@ -10,15 +10,8 @@ import numpy as np
 import pyarrow as pa
 
 from gridrank import atomic
+from gridrank.bundles import contract
 from gridrank.bundles.bundle import HOLDOUT, PredictionBundle
-from gridrank.bundles.contract import (
-    check_coverage,
-    check_same_columns,
-    conform,
-    locate,
-    naming_rows,
-    rows_from_outputs,
-)
 from gridrank.bundles.parquet import canonical_order, write_bundle
 from gridrank.bundles.spool import Spool
 from gridrank.errors import GridrankError, InputError, PredictionSchemaError, some
@@ -82,21 +75,22 @@ class PredictionWriter:
                     f"{self._path}: the rows need one {ID_COLUMN} column, and have "
                     f"{some(table.column_names, 8)}."
                 )
-            samples = locate(self._task, table[ID_COLUMN].to_pylist(), self._path)
-            self._add(samples, conform(self._task, samples, table, self._path))
+            samples = contract.locate(self._task, table[ID_COLUMN].to_pylist(), self._path)
+            self._add(samples, contract.conform(self._task, samples, table, self._path))
 
     def write_outputs(self, scene_ids: Iterable[Any], outputs: Sequence[Mapping[str, Any]]) -> None:
         """Add what a predictor returns for these samples: one mapping each, of lists or arrays."""
         ids = [value.item() if hasattr(value, "item") else value for value in scene_ids]
-        samples = locate(self._task, ids, self._path)
+        samples = contract.locate(self._task, ids, self._path)
         if len(samples) or len(outputs):
-            self._add(samples, rows_from_outputs(self._task, samples, outputs, self._path))
+            self._add(samples, contract.rows_from_outputs(self._task, samples, outputs, self._path))
 
     def close(self) -> PredictionBundle:
         """Check that every sample has its row, and put the file in place."""
         if self._bundle is None:
             self._check_open()
-            check_coverage(self._task, np.flatnonzero(self._written), self._order, self._path)
+            written = np.flatnonzero(self._written)
+            contract.check_coverage(self._task, written, self._order, self._path)
             with self._scratch, atomic.temporary_beside(self._path) as temporary:
                 write_bundle(temporary, self._task, self._spool.in_order())
                 atomic.replace(temporary, self._path)
@@ -107,10 +101,10 @@ class PredictionWriter:
         self._check_open()
         again = samples[self._written[samples]]
         if len(again) or len(np.unique(samples)) < len(samples):
-            check_coverage(self._task, np.append(samples, again), samples, self._path)
-        with naming_rows(self._task, samples, self._path):
+            contract.check_coverage(self._task, np.append(samples, again), samples, self._path)
+        with contract.naming_rows(self._task, samples, self._path):
             self._task.check_encoded(samples, table)
-            check_same_columns(table, self._columns or table.column_names)
+            contract.check_same_columns(table, self._columns or table.column_names)
         self._columns = table.column_names
         self._spool.add(samples, table)
         self._written[samples] = True

@@ -34,9 +34,8 @@ def submit(manifest: Path, overrides: Sequence[str], grid: Path, emits: list[Emi
     ]
     for emit in emits:
         text = printable("\n".join(lines)) + "\n"
-        emit.write(
-            json_text({"submission_version": "1", "rows": rows}) if emit.format == "json" else text
-        )
+        document = {"submission_version": "1", "rows": rows}
+        emit.write(json_text(document) if emit.format == "json" else text)
     if unranked := sum(row.rank is None for row in rows):
         raise GridrankError(
             f"Not ranked on {count(unranked, 'suite')}. `gridrank leaderboard` has the fix."

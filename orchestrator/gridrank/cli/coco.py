@@ -123,18 +123,14 @@ def evaluate(gt: Path, dt: Path, cross: Sequence[str], emits: list[Emit], **opti
 )
 @emit_option(_FORMATS)
 def aggregate(
-    manifest: Path,
-    results: tuple[str, ...],
-    more: tuple[str, ...],
-    baseline: str | None,
-    metric: tuple[str, ...],
-    emits: list[Emit],
+    results: tuple[str, ...], metric: Sequence[str], emits: list[Emit], **options: Any
 ) -> None:
     """Average eval documents by the axes of a manifest."""
     from gridrank import coco
 
     metrics = [name.strip() for names in metric for name in names.split(",")]
-    _emit(coco.aggregate(manifest, results + more, baseline=baseline, metrics=metrics), emits)
+    results += options.pop("more")
+    _emit(coco.aggregate(results=results, metrics=metrics, **options), emits)
 
 
 def _emit(result: "Summary | Aggregate", emits: Sequence[Emit]) -> None:

@@ -1,7 +1,7 @@
 """`gridrank compare`."""
 
 import math
-from pathlib import Path
+from typing import Any
 
 import click
 
@@ -28,14 +28,7 @@ from gridrank.errors import GridrankError, InputError, count
     help="The loss that the gate allows, in the metric's unit.  [default: 0]",
 )
 def compare(
-    reference: str,
-    candidate: str,
-    suite: str | None,
-    store: Path,
-    emits: list[Emit],
-    metric: str | None,
-    gated: bool,
-    margin: float | None,
+    reference: str, candidate: str, emits: list[Emit], gated: bool, margin: Any, **options: Any
 ) -> None:
     """Compare a candidate B with a reference A. Each is a label, or the start of a modelKey."""
     if margin is not None and not gated:
@@ -47,7 +40,7 @@ def compare(
     from gridrank.report.comparison import comparison_json, comparison_text
 
     margin = (margin or 0.0) if gated else None
-    comparisons, verdict = compare_models(store, (reference, candidate), suite, metric, margin)
+    comparisons, verdict = compare_models((reference, candidate), margin, **options)
     for emit in emits:
         if emit.format == "json":
             emit.write(comparison_json(comparisons, verdict))

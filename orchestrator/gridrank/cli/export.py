@@ -27,18 +27,16 @@ from gridrank.errors import InputError, printable
     is_flag=True,
     help="Visin: identify a row by its weights alone, without the predictor's settings.",
 )
-def export(tracker: str, push_suite: bool, by_checkpoint: bool, **options: Any) -> None:
+def export(tracker: str, **options: Any) -> None:
     """Send the ranked results to a tracker. Sending them again adds nothing.
 
     SUITE is `slug` or `slug@version`. The tracker's own environment variables apply.
     """
     from gridrank.api.export import export_results
 
-    if tracker != "visin" and (push_suite or by_checkpoint):
+    if tracker != "visin" and (options["push_suite"] or options["by_checkpoint"]):
         raise InputError("--push-suite and --by-checkpoint are for Visin. Leave them out.")
 
     with contextlib.redirect_stdout(sys.stderr):  # the clients print their own progress
-        said = export_results(
-            tracker, push_suite=push_suite, by_checkpoint=by_checkpoint, **options
-        )
+        said = export_results(tracker, **options)
     click.echo(printable(said))

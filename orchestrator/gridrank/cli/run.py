@@ -4,7 +4,7 @@ import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -31,33 +31,23 @@ def _share(_context: click.Context, _option: object, text: str | None) -> tuple[
 @click.option("--watch", is_flag=True, help="Go on evaluating checkpoints as they appear.")
 @click.option("--share", metavar="I/N", callback=_share, help="Run only share I of N, from 0.")
 @click.option("--fan-in", is_flag=True, help="Run nothing: check the cells, and write the boards.")
-def run(
-    grid: Path,
-    arguments: Sequence[str],
-    multirun: bool,
-    dry_run: bool,
-    detach: bool,
-    watch: bool,
-    share: tuple[int, int] | None,
-    fan_in: bool,
-) -> None:
+def run(grid: Path, arguments: Sequence[str], multirun: bool, watch: bool, **flags: Any) -> None:
     """Plan, run and rank a grid.
 
     Hydra's arguments work here: overrides such as executor=slurm or limit=8, and `--cfg job`.
     """
-    from gridrank.api import fan_in as ending
-    from gridrank.api import hydra_app
+    from gridrank.api import fan_in, hydra_app
     from gridrank.api.run import Mode, compatible_groups, run_grids
     from gridrank.report import status
     from gridrank.store.folder import Store
 
-    if sum([dry_run or detach, watch, share is not None, fan_in]) > 1:
+    mode = Mode(**flags)
+    if sum([mode.dry_run or mode.detach, watch, mode.share is not None, mode.fan_in]) > 1:
         raise InputError("Give only one of --detach or --dry-run, --watch, --share and --fan-in.")
-    mode = Mode(dry_run, detach, share, fan_in)
     arguments = [*arguments, *["--multirun"] * multirun]
     launched = hydra_app.launch(grid, arguments, run_each=mode == Mode() and not watch)
     if launched.store:
-        _print(ending.fan_in(Store.existing(launched.store)), launched.store)
+        _print(fan_in.fan_in(Store.existing(launched.store)), launched.store)
     if launched.failure:
         raise launched.failure
     if watch and launched.grids:
@@ -68,11 +58,11 @@ def run(
     results = [run_grids(grids, mode) for grids in compatible_groups(launched.grids)]
     for result in results:
         store = Store(Path(result.plan.store))
-        if dry_run:
+        if mode.dry_run:
             sys.stdout.write(status.dry_run_text(result.plan, store.is_done, use_colour()))
         elif result.boards:
             _print(result.boards, store.layout.root)
-        elif detach:
+        elif mode.detach:
             log.info(f"Follow it with `gridrank status`. The report will be {store.layout.report}")
     for result in results:
         result.check()

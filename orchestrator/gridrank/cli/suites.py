@@ -67,6 +67,5 @@ def check(files: Sequence[Path]) -> None:
     for suite in map(read_suite, files):
         protocol = suite.protocol
         size = f"{count(len(protocol.conditions), 'condition')}, headline {protocol.headline.key}"
-        click.echo(
-            printable(f"{suite.reference} is valid: {size}, digest {protocol_digest(protocol)}")
-        )
+        digest = protocol_digest(protocol)
+        click.echo(printable(f"{suite.reference} is valid: {size}, digest {digest}"))

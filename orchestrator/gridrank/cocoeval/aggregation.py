@@ -49,10 +49,8 @@ class Aggregate:
         """Of a column that goes by two names, only the short one is shown."""
         short = [name for name in self.metrics if name.islower()]
         shown = short if len(short) > 1 and len(self.metrics) >= 2 * len(short) else self.metrics
-        return text_table(
-            ["axis", "value", "runs", *shown],
-            [[r.axis, r.value, r.n_runs, *(r.metrics[name] for name in shown)] for r in self.rows],
-        )
+        rows = [[r.axis, r.value, r.n_runs, *(r.metrics[k] for k in shown)] for r in self.rows]
+        return text_table(["axis", "value", "runs", *shown], rows)
 
 
 class _Line(msgspec.Struct):

@@ -45,11 +45,7 @@ def evaluate(
     options from `parity_mode` on are those of a COCO suite. Bad input raises `InputError`.
     """
     source = Path(predictions)
-    conventions: dict[str, Any] = {
-        "box_format": box_format,
-        "box_units": box_units,
-        "category_map": category_map,
-    }
+    conventions = {"box_format": box_format, "box_units": box_units, "category_map": category_map}
     if iou_type not in IOU_TYPES:
         raise InputError(f"There is no IoU type {iou_type!r}. {suggest(iou_type, IOU_TYPES)}")
     if cross and manifest is None:
@@ -61,7 +57,8 @@ def evaluate(
             f"{source}: a bundle holds xywh boxes in pixels and the ground truth's category ids, "
             f"so {stated[0]} does not apply. Set it where the bundle is written."
         )
-    options = conventions | {"parity_mode": parity_mode, "max_dets": max_dets, "use_cats": use_cats}
+    options: dict[str, Any] = {"use_cats": use_cats, **conventions}
+    options |= {"parity_mode": parity_mode, "max_dets": max_dets}
     options |= {"sigmas": sigmas, "boundary_ratio": boundary_ratio}
     chosen = {name: _plain(value) for name, value in options.items() if value is not None}
     task = cast(Coco, open_task(iou_type, Path(ground_truth), chosen))
@@ -112,11 +109,9 @@ def _slices(task: Coco, manifest: Path, cross: Sequence[Sequence[str]]) -> list[
 def _tally(task: Coco, path: Path) -> CocoTally:
     samples = np.arange(len(task.ids))
     try:
-        return task.tally(
-            read_bundle(path, task, samples)
-            if is_bundle(path)
-            else rows_from_file(task, samples, path)
-        )
+        if is_bundle(path):
+            return task.tally(read_bundle(path, task, samples))
+        return task.tally(rows_from_file(task, samples, path))
     except PredictionSchemaError as error:
         if str(error).startswith(str(path)):
             raise
@@ -133,21 +128,14 @@ def _scores(
         members[part.samples] = True
     metrics = task.metrics(tally, subsets, [row.key for row in task.summary])
     classes = task.by_class(tally, subsets) if per_class else None
-    return [
-        ImageScores(
-            {key: _defined(values[index]) for key, values in metrics.items()},
-            int(members.sum()),
-            int(tally.detection_counts[members].sum()),
-            classes
-            and [
-                ClassScore(*category, _defined(ap))
-                for category, ap in zip(
-                    task.truth.categories.items(), classes[1][index], strict=True
-                )
-            ],
-        )
-        for index, members in enumerate(subsets)
-    ]
+    found = []
+    for index, members in enumerate(subsets):
+        values = {key: _defined(by_subset[index]) for key, by_subset in metrics.items()}
+        sizes = int(members.sum()), int(tally.detection_counts[members].sum())
+        aps = zip(task.truth.categories.items(), classes[1][index], strict=True) if classes else ()
+        class_scores = [ClassScore(*category, _defined(ap)) for category, ap in aps]
+        found.append(ImageScores(values, *sizes, class_scores or None))
+    return found
 
 
 def _defined(value: float) -> float | None:

@@ -64,11 +64,8 @@ class Summary(ImageScores):
             return json_line({"version": "1"} | settings | self._lines(self) | _classes(self))
         overall = self._lines(self) | _counts(self) | _classes(self)
         slices = [
-            {"axis": part.axis, "value": part.value}
-            | _counts(part)
-            | self._lines(part)
-            | _classes(part)
-            for part in self.slices
+            {"axis": s.axis, "value": s.value} | _counts(s) | self._lines(s) | _classes(s)
+            for s in self.slices
         ]
         head = {"version": "2", "label": self.label}
         return json_line(head | settings | {"overall": overall, "slices": slices})

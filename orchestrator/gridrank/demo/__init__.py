@@ -48,17 +48,12 @@ def _write_data(folder: Path) -> None:
         pixels, objects = scenes.scene(rng, weather)
         name = f"{number:03}.png"
         Image.fromarray(pixels).save(folder / "images" / name, compress_level=1)
-        images.append(
-            {"id": number, "file_name": name, "width": scenes.WIDTH, "height": scenes.HEIGHT}
-        )
+        size = {"width": scenes.WIDTH, "height": scenes.HEIGHT}
+        images.append({"id": number, "file_name": name, **size})
         manifest.append(f"{number},{weather}")
         for category, box in objects:
-            fields = {
-                "image_id": number,
-                "category_id": category,
-                "bbox": box,
-                "area": box[2] * box[3],
-            }
+            fields: dict[str, object] = {"image_id": number, "category_id": category}
+            fields |= {"bbox": box, "area": box[2] * box[3]}
             annotations.append({"id": len(annotations) + 1, "iscrowd": 0, **fields})
     truth = {
         "info": {"description": "Synthetic scenes from `gridrank demo`"},

@@ -44,9 +44,8 @@ class Executor(ABC):
         found: Activity = {}
         for run in filter(_driver_is_alive, runs):
             busy = run.busy_cells()
-            found |= {
-                key: ("running" if key in busy else "queued", run) for key in run.record.cells
-            }
+            for key in run.record.cells:
+                found[key] = "running" if key in busy else "queued", run
         return found
 
     def claims(self, runs: Sequence[Run]) -> Activity:

@@ -6,19 +6,15 @@ from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import suppress
 
 from gridrank.errors import log
-from gridrank.executors.runs import Run
 from gridrank.executors.schedule import Schedule
 
+Action = Callable[[], None]
 _CHECK_SECONDS = 1.0
 _HEARTBEAT_SECONDS = 15.0
 
 
 def drive(
-    schedule: Schedule,
-    run: Run,
-    feeders: Sequence[Callable[[], None]],
-    abandon: Callable[[], None],
-    check: Callable[[], None] = lambda: None,
+    schedule: Schedule, feeders: Sequence[Action], abandon: Action, check: Action = lambda: None
 ) -> None:
     """Run the feeders to their end. `abandon` must make those that wait for a worker return."""
     beaten = -_HEARTBEAT_SECONDS
@@ -29,11 +25,11 @@ def drive(
                 if time.monotonic() - beaten >= _HEARTBEAT_SECONDS:
                     beaten = time.monotonic()
                     with suppress(OSError):
-                        run.layout.heartbeat.touch()
+                        schedule.run.layout.heartbeat.touch()
                 ended, busy = wait(busy, _CHECK_SECONDS, FIRST_EXCEPTION)
                 for feeder in ended:
                     feeder.result()
-                if run.layout.cancelled.exists():
+                if schedule.run.layout.cancelled.exists():
                     schedule.stop("The run was cancelled.")
                 check()
             if schedule.stopped:

@@ -1,10 +1,10 @@
 """Run steps on this machine's cores and GPUs."""
 
-import functools
 import math
 import os
 import subprocess
 from collections.abc import Sequence
+from functools import partial
 
 from gridrank.config.schema import LocalConfig
 from gridrank.errors import InputError
@@ -37,24 +37,21 @@ class Local(Executor):
             slots += [(Worker(threads, {_VISIBLE: share}), ["predict"]) for share in shares]
         both = shards and not shares
         threads = (config.predict.cpus if both else config.score.cpus) or 1
-        workers = min(
-            config.workers or max(1, granted_cores() // threads), max(shards * bool(both), scores)
-        )
+        most = config.workers or max(1, granted_cores() // threads)
+        workers = min(most, max(shards * bool(both), scores))
         lanes: list[Lane] = ["score", "predict"] if both else ["score"]
         slots += [(Worker(threads, {_VISIBLE: ""}), lanes) for _ in range(workers)]
-        run_on(slots, schedule, run)
+        run_on(slots, schedule)
 
 
-def run_on(slots: Sequence[tuple[Worker, list[Lane]]], schedule: Schedule, run: Run) -> None:
+def run_on(slots: Sequence[tuple[Worker, list[Lane]]], schedule: Schedule) -> None:
     def abandon() -> None:
         for worker, _ in slots:
             worker.close()
 
-    feeders = [
-        functools.partial(schedule.feed, lanes, functools.partial(worker.run, run.layout))
-        for worker, lanes in slots
-    ]
-    drive(schedule, run, feeders, abandon)
+    layout = schedule.run.layout
+    feeders = [partial(schedule.feed, lanes, partial(w.run, layout)) for w, lanes in slots]
+    drive(schedule, feeders, abandon)
 
 
 def _gpu_shares(each: float | None) -> list[str]:
@@ -76,8 +73,7 @@ def _gpus() -> list[str]:
         return visible_gpus()
     try:
         query = ["nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader"]
-        return subprocess.run(
-            query, capture_output=True, text=True, timeout=30, check=True
-        ).stdout.split()
+        done = subprocess.run(query, capture_output=True, text=True, timeout=30, check=True)
+        return done.stdout.split()
     except (OSError, subprocess.SubprocessError):
         return []

@@ -37,9 +37,7 @@ class _Needs(NamedTuple):
     def fits(self, node: dict[str, float]) -> int:
         """How many such workers a node can hold."""
         asked = {"CPU": self.cpus, "GPU": self.gpus, "memory": self.memory}
-        return min(
-            int(node.get(name, 0) / amount + 1e-6) for name, amount in asked.items() if amount
-        )
+        return min(int(node.get(kind, 0) / asked[kind] + 1e-6) for kind in asked if asked[kind])
 
     def options(self) -> dict[str, Any]:
         return {"num_cpus": self.cpus, "num_gpus": self.gpus, "memory": self.memory or None}
@@ -67,15 +65,14 @@ def _connected(address: str | None) -> Iterator[tuple[Any, bool]]:
         return
     address = address or os.environ.get("RAY_ADDRESS") or "local"
     # Ray ignores what SLURM granted, so an embedded one is told.
-    embedded = (
-        {"num_cpus": granted_cores(), "include_dashboard": False} if address == "local" else {}
-    )
+    embedded = address == "local"
+    options = {"num_cpus": granted_cores(), "include_dashboard": False} if embedded else {}
     try:
-        ray.init(address, log_to_driver=False, logging_level="error", **embedded)
+        ray.init(address, log_to_driver=False, logging_level="error", **options)
     except (ConnectionError, ValueError, OSError, RuntimeError) as error:
         raise InputError(f"Cannot reach Ray at {address!r}: {error}") from error
     try:
-        yield ray, bool(embedded)
+        yield ray, embedded
     finally:
         ray.shutdown()
 
@@ -100,9 +97,8 @@ class _Session:
         self._actor = ray.remote(_PredictActor)
 
     def execute(self, progress: Progress) -> None:
-        self._schedule = schedule = Schedule(
-            self._plan, self._run, range(len(self._plan.steps)), progress, self._request
-        )
+        steps = range(len(self._plan.steps))
+        self._schedule = schedule = Schedule(self._plan, self._run, steps, progress, self._request)
         self._requests = sorted({self._request(step) for step in self._plan.steps})
         self._check_capacity()
         self._check_nodes()
@@ -111,7 +107,7 @@ class _Session:
             feed = self._feed_actor if request.stage == "predict" else self._feed_tasks
             workers = min(self._width(request), schedule.open[request], _MOST_WORKERS)
             feeders += [functools.partial(feed, request)] * workers
-        drive(schedule, self._run, feeders, lambda: None, self._check_capacity)
+        drive(schedule, feeders, lambda: None, self._check_capacity)
 
     def _nodes(self) -> dict[str, dict[str, float]]:
         return {node["NodeID"]: node["Resources"] for node in self._ray.nodes() if node["Alive"]}
@@ -195,9 +191,8 @@ class _Session:
     def _feed_tasks(self, request: _Needs) -> None:
         task = self._score.options(**request.options(), max_retries=0)
         folder = str(self._run.layout.folder)
-        self._schedule.feed(
-            [request], lambda *step: self._result(task.remote(request.cpus, folder, *step))
-        )
+        start = functools.partial(task.remote, request.cpus, folder)
+        self._schedule.feed([request], lambda *step: self._result(start(*step)))
 
     def _feed_actor(self, request: _Needs) -> None:
         """An actor takes a step only once it has been placed, and is replaced when it is lost."""
@@ -207,9 +202,8 @@ class _Session:
             try:
                 started = self._result(actor.ready.remote(), lambda: schedule.open[request])
                 if started.kind == "done":
-                    schedule.feed(
-                        [request], functools.partial(self._run_on, actor), until_death=True
-                    )
+                    run_step = functools.partial(self._run_on, actor)
+                    schedule.feed([request], run_step, until_death=True)
                 elif (failed_starts := failed_starts + 1) > self._plan.retries + 2:
                     raise GridrankError(started.error)
             finally:

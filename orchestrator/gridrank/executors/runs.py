@@ -37,12 +37,8 @@ class Run:
 
     def end(self) -> None:
         """Remove what only running steps need."""
-        for path in (
-            *self.layout.folder.glob("*.pkl"),
-            *self.layout.slurm.glob("*.pkl"),
-            self.layout.heartbeat,
-            self.layout.plan,
-        ):
+        pickles = [*self.layout.folder.glob("*.pkl"), *self.layout.slurm.glob("*.pkl")]
+        for path in (*pickles, self.layout.heartbeat, self.layout.plan):
             path.unlink(missing_ok=True)
 
 

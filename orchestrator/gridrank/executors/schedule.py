@@ -32,7 +32,7 @@ class Schedule:
         progress: Progress,
         lane_of: Callable[[Step], Lane] = lambda step: step.stage,
     ) -> None:
-        self._plan, self._run, self._progress, self._lane_of = plan, run, progress, lane_of
+        self._plan, self.run, self._progress, self._lane_of = plan, run, progress, lane_of
         self._changed = threading.Condition()
         self._ready: dict[Lane, dict[str, deque[int]]] = defaultdict(dict)
         self._held: Counter[str] = Counter()
@@ -78,13 +78,13 @@ class Schedule:
     def stop_if_all_fail_alike(self, failures: Iterable[Failure]) -> None:
         """It takes several models to stop a run, since one bad checkpoint fails on every suite."""
         models = {cell.key: cell.model.key for cell in self._plan.cells}
-        failed = [failure for failure in failures if failure.run == self._run.record.id]
+        failed = [failure for failure in failures if failure.run == self.run.record.id]
         kinds = {re.sub(r"\S*[/\d]\S*|'.*?'", "", failure.error) for failure in failed}
         enough = 0 < self._plan.stop_after <= len({models.get(f.evaluation_key) for f in failed})
-        if enough and len(kinds) == 1 and not self._run.layout.succeeded.exists():
+        if enough and len(kinds) == 1 and not self.run.layout.succeeded.exists():
             self.stop(f"Stopped early, as the first {len(failed)} cells all failed alike.")
             with suppress(OSError):
-                atomic.touch(self._run.layout.stopped)
+                atomic.touch(self.run.layout.stopped)
 
     @cached_property
     def _labels(self) -> dict[str, str]:
@@ -146,7 +146,7 @@ class Schedule:
 
     def _succeed(self, step: Step, outcome: Outcome) -> None:
         with suppress(OSError):
-            atomic.touch(self._run.layout.succeeded)
+            atomic.touch(self.run.layout.succeeded)
         for warning in outcome.warnings:
             if warning not in self._warned:
                 self._warned.add(warning)
@@ -155,7 +155,7 @@ class Schedule:
             self._progress.cell_ended(failed=False)
 
     def _fail(self, number: int, outcome: Outcome) -> None:
-        run, step = self._run, self._plan.steps[number]
+        run, step = self.run, self._plan.steps[number]
         step_log = run.store.relative(run.layout.log(step.cell.key, number))
         for cell in [cell for cell in step.cells if cell not in self._failed]:
             self._failed.add(cell)

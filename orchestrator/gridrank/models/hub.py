@@ -53,9 +53,8 @@ def _patterns(hub: Any, repo: str, commit: str, path: str) -> dict[str, list[str
     """Repositories often hold the same weights in several formats. One is enough."""
     if path:
         return {"allow_patterns": [glob.escape(path), f"{glob.escape(path)}/*"]}
-    safe = hub.is_offline_mode() or any(
-        name.endswith(".safetensors") for name in hub.list_repo_files(repo, revision=commit)
-    )
+    names = None if hub.is_offline_mode() else hub.list_repo_files(repo, revision=commit)
+    safe = names is None or any(name.endswith(".safetensors") for name in names)
     return {"ignore_patterns": _OTHER_FRAMEWORKS + (_PICKLES if safe else [])}
 
 

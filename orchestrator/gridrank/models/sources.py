@@ -26,12 +26,7 @@ class Source:
 
 
 def find_sources(
-    value: object,
-    folder: Path,
-    key: str,
-    *,
-    other_files: Collection[Path] = (),
-    required: bool = False,
+    value: object, folder: Path, key: str, required: bool, other_files: Collection[Path] = ()
 ) -> list[Source]:
     """`other_files` belong to the suite, and are passed over if a glob catches them."""
     sources = {}
@@ -81,9 +76,8 @@ def _matches(pattern: str, folder: Path, labelled: bool) -> Iterator[Source]:
 
 def _single(path: Path) -> Source:
     path = Path(os.path.normpath(path))
-    return Source(
-        str(path), _names(path.parent, path.name if path.is_dir() else stem(path)), {None: path}
-    )
+    label = path.name if path.is_dir() else stem(path)
+    return Source(str(path), _names(path.parent, label), {None: path})
 
 
 def _names(parent: Path, label: str) -> list[str]:
@@ -104,9 +98,8 @@ def _from_template(template: str, folder: Path) -> Iterator[Source]:
             parts = match.groupdict()
             location = name
             if "condition" in parts:
-                location = (
-                    name[: match.start("condition")] + CONDITION + name[match.end("condition") :]
-                )
+                start, stop = match.span("condition")
+                location = name[:start] + CONDITION + name[stop:]
             fixed = (folder / (template.partition("{")[0] + "_")).parent
             names = (
                 _names(fixed, parts["model"])

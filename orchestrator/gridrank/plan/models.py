@@ -24,12 +24,10 @@ def find_models(grid: Grid, *, required: bool = True) -> GridModels:
     """With `required`, a pattern that matches nothing is an error."""
     suites, wanted = grid.config.suites, grid.config.checkpoints
     predicted = [name for name, suite in suites.items() if suite.predictions is None]
-    files = {
-        name: prediction_files(grid, name, required) for name in suites if name not in predicted
-    }
+    files = {s: prediction_files(grid, s, required) for s in suites if s not in predicted}
     checkpoints = []
     if predicted and wanted is not None:
-        checkpoints = find_sources(wanted, grid.folder, "checkpoints", required=required)
+        checkpoints = find_sources(wanted, grid.folder, "checkpoints", required)
     conditions = {name: file_conditions(sources) for name, sources in files.items()}
     return GridModels(grid, checkpoints, predicted, files, conditions)
 
@@ -38,10 +36,8 @@ def prediction_files(grid: Grid, suite: str, required: bool) -> list[Source]:
     config, key = grid.config.suites[suite], f"suites.{suite}.predictions"
     if config.predictions is None:
         return []
-    other = [
-        grid.path(text) for text in (config.ground_truth, config.manifest, config.file) if text
-    ]
-    return find_sources(config.predictions, grid.folder, key, other_files=other, required=required)
+    other = [grid.path(p) for p in (config.ground_truth, config.manifest, config.file) if p]
+    return find_sources(config.predictions, grid.folder, key, required, other)
 
 
 def file_conditions(sources: list[Source]) -> list[str]:

@@ -157,6 +157,10 @@ class PredictStep(_StepBase[CheckpointCell]):
     view_name: str
     start: int
 
+    @property
+    def view(self) -> View:
+        return self.suite.views[self.view_name].view
+
 
 class EvaluatorStep(_StepBase[EvaluatorCell]):
     """Run the user's own evaluator on a whole suite."""

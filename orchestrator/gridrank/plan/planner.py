@@ -28,7 +28,7 @@ class Planner:
     """Builds the suites and cells of `plan`. Nothing is written to the store before `save`."""
 
     def __init__(self, grids: Sequence[GridModels]) -> None:
-        executor = grids[0].grid.config.executor
+        self.executor = executor = grids[0].grid.config.executor
         self.store = Store(grids[0].grid.store)
         self.journal = Journal(self.store.layout)
         self.plan = Plan(str(self.store.layout.root), executor.retries, executor.stop_after)

@@ -1,11 +1,10 @@
 """Before any prediction starts: check the user's code, and fetch checkpoints from the Hub."""
 
 import functools
-import importlib.util
 
 from msgspec.structs import replace
 
-from gridrank.errors import import_extra
+from gridrank.errors import require_extra
 from gridrank.models import hub
 from gridrank.models.checkpoints import HubCheckpoint
 from gridrank.plan.plan import CheckpointCell, EvaluatorCell, Plan, ScoreStep
@@ -19,14 +18,11 @@ def check_code(plan: Plan, *, same_environment: bool) -> None:
     calls = [setup.predictor.call() for setup in dict.fromkeys(cell.setup for cell in cells)]
     for suite in dict.fromkeys(cell.suite for cell in cells):
         for view in (planned.view for planned in suite.views.values()):
-            if (transform := view.transform) and transform.target != CORRUPT:
-                calls.append(
-                    Call(transform.code, transform.target, view.settings, ["image", "rng"])
-                )
-            elif (
-                transform and same_environment and not importlib.util.find_spec("imagecorruptions")
-            ):
-                import_extra("imagecorruptions", "corruptions")
+            if view.transform and view.transform.target != CORRUPT:
+                code, target = view.transform.code, view.transform.target
+                calls.append(Call(code, target, view.settings, ["image", "rng"]))
+            elif view.transform and same_environment:
+                require_extra("corruptions", "imagecorruptions")
     if calls:
         check_calls(calls, same_environment=same_environment)
 

@@ -22,11 +22,8 @@ def other_rows(
     cells, carried, leaving = [], [], []
     for *_, last in board.current():
         model = replace(last.model, origins=last.model.origins_left(contents))
-        if (
-            model.key in planned_keys
-            or not model.origins
-            or last.suite_key == suite.entry.suite_key
-        ):
+        up_to_date = model.key in planned_keys or last.suite_key == suite.entry.suite_key
+        if up_to_date or not model.origins:
             continue
         if last.rows_key != suite.rows_key:
             leaving += [model.label] * new_protocol

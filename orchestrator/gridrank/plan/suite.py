@@ -129,10 +129,8 @@ class SuitePlanner:
             planned = [Condition(c, [position[n] for n in lists[c]], len(lists[c])) for c in lists]
             files = self._files(self._images, planned, ids, None)
         key = keys.evaluator_view_key(files.values(), planned, labels_digest)
-        views, common = (
-            {CLEAN: ViewPlan(View(), key, len(files) or 1)},
-            self._common(SuiteRecord(self._pinned)),
-        )
+        views = {CLEAN: ViewPlan(View(), key, len(files) or 1)}
+        common = self._common(SuiteRecord(self._pinned))
         return EvaluatorSuite(**common, views=views, files=files, conditions=planned)
 
     def _drafts(self, subsets: Drafts | None, file_conditions: Sequence[str]) -> Drafts:
@@ -201,9 +199,8 @@ class SuitePlanner:
         suite = protocol.inline_suite(slug, config, self.task, settings, names)
         if pinned and afresh:
             changed = protocol_digest(suite.protocol) != protocol_digest(pinned.protocol)
-            return msgspec.structs.replace(
-                pinned, protocol=suite.protocol, version=pinned.version + changed
-            )
+            version = pinned.version + changed
+            return msgspec.structs.replace(pinned, protocol=suite.protocol, version=version)
         return suite
 
     def _warn_of(self, suite: Suite, mismatches: list[Reason], drafts: Drafts) -> None:
@@ -262,11 +259,8 @@ class SuitePlanner:
 
     def _common(self, record: SuiteRecord, **entry: Any) -> dict[str, Any]:
         """The fields that both kinds of suite fill alike. `entry` adds to the journal's entry."""
-        suite, executor, trial = (
-            record.suite,
-            self._grid.config.executor,
-            bool(self._grid.config.limit),
-        )
+        suite, executor = record.suite, self._grid.config.executor
+        trial = bool(self._grid.config.limit)
         entry |= {"trial": trial, "pinned": self._pinned is not None and not trial}
         digest, key = protocol_digest(suite.protocol), keys.suite_key(record)
         shown, asked = self._grid.shown["suites"][self._name], self._config.resources

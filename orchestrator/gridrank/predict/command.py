@@ -10,11 +10,10 @@ from gridrank import atomic
 from gridrank.bundles.predictions import read_predictions
 from gridrank.models.predictor import SuiteInfo
 from gridrank.plan.context import Context, device_for
-from gridrank.plan.plan import CheckpointCell, EvaluatorCell
+from gridrank.plan.plan import CheckpointCell, EvaluatorCell, PredictStep
 from gridrank.predictors.command import Command, ListedSample
 from gridrank.samples.files import SampleFile
 from gridrank.samples.loader import Loader, fields_of
-from gridrank.samples.views import View
 from gridrank.store.schema import Condition, Evaluation
 from gridrank.suites.reported import read_evaluator_output
 from gridrank.suites.visin import judge_sent
@@ -23,16 +22,12 @@ from gridrank_kernels import Indices
 
 
 def command_rows(
-    context: Context,
-    cell: CheckpointCell,
-    view: View,
-    samples: Indices,
-    loader: Loader,
-    folder: Path,
+    context: Context, step: PredictStep, samples: Indices, loader: Loader, folder: Path
 ) -> Iterator[Batch]:
     """The command's predictions for these samples. Transformed images reach it as PNGs."""
     from PIL import Image
 
+    cell, view = step.cell, step.view
     task, files = context.task(cell.suite), {i: cell.suite.files[i] for i in samples.tolist()}
     listed = _sample_list(files, cell.suite.scoring.views()[view.name])
     for line, fields in zip(listed, fields_of(task, samples), strict=True):
@@ -60,9 +55,8 @@ def run_evaluator(context: Context, cell: EvaluatorCell, folder: Path) -> None:
     sent = read_evaluator_output(output)
     verdict = judge_sent(suite.record.suite.protocol, sent)
     provenance = context.provenance(cell, device_for(cell.setup))
-    context.store.put_evaluation(
-        cell.key, Evaluation.of_sent(sent, verdict=verdict, provenance=provenance)
-    )
+    evaluation = Evaluation.of_sent(sent, verdict=verdict, provenance=provenance)
+    context.store.put_evaluation(cell.key, evaluation)
 
 
 def _run(

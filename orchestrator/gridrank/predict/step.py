@@ -40,8 +40,7 @@ class PredictStage:
         shutil.rmtree(folder, ignore_errors=True)
 
     def _predict_shard(self, step: PredictStep, folder: Path) -> None:
-        context, cell = self._context, step.cell
-        view = cell.suite.views[step.view_name].view
+        context, cell, view = self._context, step.cell, step.view
         key = cell.listing.prediction_keys[view.name]
         shards = Shards(context.store.layout, key)
         for start, stop in shards.gaps(step.start, step.start + step.sample_count):
@@ -50,7 +49,7 @@ class PredictStage:
             task, conditions = context.task(cell.suite), cell.suite.scoring.views()[view.name]
             samples = canonical_order(task, samples_of(conditions))[start:stop]
             if cell.setup.predictor.is_command:
-                batches = command_rows(context, cell, view, samples, self._loader, folder)
+                batches = command_rows(context, step, samples, self._loader, folder)
             else:
                 batches = self._predictor_rows(cell, view, samples)
             with shards.writing(start, stop) as path:
@@ -78,9 +77,8 @@ class PredictStage:
                 self._loaded = None
                 gc.collect()
             task, path = context.task(cell.suite), context.verify_checkpoint(cell.checkpoint)
-            predictor = setup.predictor.build(
-                path, device_for(setup), SuiteInfo(task.name, task.classes)
-            )
+            suite = SuiteInfo(task.name, task.classes)
+            predictor = setup.predictor.build(path, device_for(setup), suite)
             context.verify_checkpoint(cell.checkpoint)
             self._loaded = identity, Batcher(predictor, setup.batch_size)
         return self._loaded[1]

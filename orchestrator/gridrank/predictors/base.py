@@ -1,6 +1,5 @@
 """What the predictors that run torch have in common."""
 
-import importlib.util
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -49,13 +48,6 @@ class TorchPredictor(ABC):
                 found = self._predict(inputs, [samples[i] for i in group])
                 outputs.update(zip(group, found, strict=True))
         return [outputs[i] for i in range(len(samples))]
-
-
-def require(extra: str, *modules: str) -> None:
-    """Say how to install what is missing, without the seconds that importing it would take."""
-    for module in modules:
-        if importlib.util.find_spec(module) is None:
-            import_extra(module, extra)
 
 
 def image_of(sample: Sample) -> Image:

@@ -47,14 +47,13 @@ class Command:
     def check_settings(
         command: object, returns: str = "predictions", output: str = _OUTPUT, **_: Any
     ) -> None:
-        if isinstance(command, list) and (
-            odd := [a for a in command if isinstance(a, dict | list)]
-        ):
+        arguments = command if isinstance(command, list) else []
+        if odd := [argument for argument in arguments if isinstance(argument, dict | list)]:
             raise InputError(
                 f"command holds {some(odd)}. YAML reads bare braces as a mapping, so put each "
                 'placeholder in quotes: "{output}".'
             )
-        if not isinstance(command, list) or "{output}" not in " ".join(map(str, command)):
+        if "{output}" not in " ".join(map(str, arguments)):
             raise InputError(
                 f"command is {some([command])}. Give a list of arguments, as no shell splits it, "
                 "with {output} where the result's path goes."

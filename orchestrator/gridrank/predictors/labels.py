@@ -118,9 +118,8 @@ def _read_table(
     absent = []
     for label, target in table.items():
         numbers = [{int(label)} & names.keys()] if str(label).isdecimal() else []
-        numbers += [
-            {n for form in read(str(label)) for n in index[form]} for read, index in indexes
-        ]
+        for read, index in indexes:
+            numbers.append({number for form in read(str(label)) for number in index[form]})
         if not any(numbers):
             raise InputError(
                 f"predictor.labels: the model has no label {label!r}. "

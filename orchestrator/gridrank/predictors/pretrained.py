@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
-from gridrank.errors import InputError, import_extra, some
+from gridrank.errors import InputError, import_extra, require_extra, some
 from gridrank.models.predictor import SuiteInfo
-from gridrank.predictors.base import Inputs, Pixels, TorchPredictor, image_of, require, size_of
+from gridrank.predictors.base import Inputs, Pixels, TorchPredictor, image_of, size_of
 from gridrank.predictors.labels import Labels, match_labels
 from gridrank.predictors.outputs import Relabelling
 from gridrank.readers import limits
@@ -48,7 +48,7 @@ class _Pretrained(TorchPredictor):
 
     @staticmethod
     def check_settings(**_: Any) -> None:
-        require(_EXTRA, "torch", "torchvision", "timm", "transformers")
+        require_extra(_EXTRA, "torch", "torchvision", "timm", "transformers")
 
     def prepare_sample(self, sample: Sample) -> Inputs:
         from PIL import Image
@@ -132,9 +132,8 @@ def _config(transformers: Any, folder: Path) -> Any:
     named = saved.get("use_timm_backbone") and saved.get("backbone_kwargs")
     if not named or saved.get("backbone_config"):
         return transformers.AutoConfig.from_pretrained(folder, **_AS_DATA)
-    backbone = transformers.TimmBackboneConfig(
-        backbone=saved.pop("backbone"), **saved.pop("backbone_kwargs")
-    )
+    name, settings = saved.pop("backbone"), saved.pop("backbone_kwargs")
+    backbone = transformers.TimmBackboneConfig(backbone=name, **settings)
     return transformers.AutoConfig.for_model(**saved | {"backbone_config": backbone})
 
 

@@ -10,10 +10,10 @@ from typing import Annotated, Any, Literal
 import msgspec
 import numpy as np
 
-from gridrank.errors import InputError, count, log, some
+from gridrank.errors import InputError, count, log, require_extra, some
 from gridrank.models.predictor import SuiteInfo
 from gridrank.predictors import outputs
-from gridrank.predictors.base import Inputs, Pixels, TorchPredictor, image_of, require, size_of
+from gridrank.predictors.base import Inputs, Pixels, TorchPredictor, image_of, size_of
 from gridrank.predictors.labels import Labels, match_labels
 from gridrank.predictors.outputs import Relabelling, Tensor
 from gridrank.predictors.weights import load_weights
@@ -55,9 +55,8 @@ class TorchModule(TorchPredictor):
         self._relabelling = None
         if labels is not None:
             numbered = {int(key): str(key) for key in labels if isinstance(labels, dict)}
-            self._relabelling = Relabelling(
-                match_labels(numbered, suite.classes, labels), suite.classes
-            )
+            matched = match_labels(numbered, suite.classes, labels)
+            self._relabelling = Relabelling(matched, suite.classes)
         elif (ids := list(suite.classes)) == sorted(ids) and not all(map(str.isdecimal, ids)):
             log.warning(
                 f"The module's outputs are taken as {some(ids)}, in alphabetical order. If it was "
@@ -69,7 +68,7 @@ class TorchModule(TorchPredictor):
 
     @staticmethod
     def check_settings(module: dict[str, Any], **rest: Any) -> None:
-        require(_EXTRA, "torch")
+        require_extra(_EXTRA, "torch")
         for name, config in {"module": module, "preprocess": rest.get("preprocess")}.items():
             if config is not None and not isinstance(config.get(TARGET), str):
                 raise InputError(f"{name} needs a {TARGET}, such as my_project.{name}.")
@@ -115,10 +114,8 @@ class TorchModule(TorchPredictor):
 
         pixels, size = image_of(sample), self._size
         if size is not None:
-            sides = pixels.shape[:2]
-            height, width = (
-                size if isinstance(size, list) else (s * size // min(sides) for s in sides)
-            )
+            old = pixels.shape[:2]
+            height, width = size if isinstance(size, list) else (s * size // min(old) for s in old)
             image = Image.fromarray(pixels).resize((width, height), Image.Resampling.BILINEAR)
             pixels = np.asarray(image)
         if crop := self._crop:
@@ -209,9 +206,7 @@ def _rows(output: Any, samples: int) -> list[Any]:
 
 
 def _length(value: Any) -> int | None:
-    return (
-        len(value) if isinstance(value, list) or (hasattr(value, "ndim") and value.ndim) else None
-    )
+    return len(value) if isinstance(value, list) or getattr(value, "ndim", None) else None
 
 
 def _described(value: Any) -> str:

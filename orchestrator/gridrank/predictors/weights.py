@@ -26,9 +26,8 @@ def load_weights(module: Any, checkpoint: Path, entry: str | None) -> None:
     prefix = _locate(saved, keys, entry, checkpoint)
     found = {key.removeprefix(prefix): v for key, v in saved.items() if key.startswith(prefix)}
     try:
-        missing, unused = module.load_state_dict(
-            {keys.get(key, key): value for key, value in found.items()}, strict=False
-        )
+        renamed = {keys.get(key, key): value for key, value in found.items()}
+        missing, unused = module.load_state_dict(renamed, strict=False)
     except RuntimeError as error:
         cause = [*str(error).splitlines()[1:], str(error)][0].strip()
         raise InputError(
@@ -65,10 +64,8 @@ def _read(checkpoint: Path) -> Any:
     except (InputError, MemoryError):
         raise
     except Exception as error:  # a damaged file can fail in any way
-        unsafe = isinstance(error, pickle.UnpicklingError) and re.search(
-            r"GLOBAL (\S+)", str(error)
-        )
-        if unsafe:
+        unsafe = re.search(r"GLOBAL (\S+)", str(error))
+        if unsafe and isinstance(error, pickle.UnpicklingError):
             raise InputError(
                 f"{checkpoint}: holds the Python object {unsafe[1]}, and loading that could run "
                 "code. Save the weights alone: torch.save(model.state_dict(), path)."

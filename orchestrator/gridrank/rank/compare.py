@@ -133,9 +133,7 @@ def compare_store(
         ]
         comparison.classes = _moved_classes(comparison.board, reference, candidate)
         comparison.class_measure = candidate.evaluation.class_measure
-    return [
-        comparison for comparison in comparisons if comparison.reference or comparison.candidate
-    ]
+    return [c for c in comparisons if c.reference or c.candidate]
 
 
 def gate(comparisons: Sequence[Comparison], margin: float) -> Gate:
@@ -186,10 +184,8 @@ def _scores(board: Board) -> list[str | None]:
 def _change(
     board: Board, reference: Entry, candidate: Entry, condition: str | None, tests: int
 ) -> Change:
-    before, after = (
-        entry.value if condition is None else entry.conditions[condition]
-        for entry in (reference, candidate)
-    )
+    entries = reference, candidate
+    before, after = (e.value if condition is None else e.conditions[condition] for e in entries)
     if before is None or after is None:
         return Change(condition, before, after)
     delta = after - before

@@ -69,11 +69,7 @@ class Eligibility:
             records = self.suite(listing.suite_key), self.suite(history.standard.suite_key)
             scoring, standard = (record.scoring if record else None for record in records)
             if scoring and standard:
-                reasons += [
-                    Reason(code)
-                    for code, aspect in _ASPECTS.items()
-                    if aspect(scoring) != aspect(standard)
-                ]
+                reasons += [Reason(c) for c, of in _ASPECTS.items() if of(scoring) != of(standard)]
             digest = records[0] and protocol_digest(records[0].suite.protocol)
             if not reasons and digest not in (None, history.latest.protocol_digest):
                 reasons.append(Reason("protocol-mismatch"))

@@ -24,13 +24,10 @@ def overview(boards: Sequence[Board]) -> list[OverviewRow]:
     for board in boards:
         suite = board.suite.reference
         ranked = [(e.model, e.label, e.rank) for e in board.entries]
-        for model, label, rank in [
-            *ranked,
-            *((row.model, row.label, None) for row in board.unranked),
-        ]:
-            namesakes = (
-                r for r in by_label[label] if suite not in r.ranks and _may_be(r.model, model)
-            )
+        unranked = [(row.model, row.label, None) for row in board.unranked]
+        for model, label, rank in [*ranked, *unranked]:
+            unplaced = (row for row in by_label[label] if suite not in row.ranks)
+            namesakes = (row for row in unplaced if _may_be(row.model, model))
             row = by_key.get(model.key) or next(namesakes, None)
             if row is None or suite in row.ranks:
                 rows.append(row := _Joined(model, label))

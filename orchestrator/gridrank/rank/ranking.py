@@ -58,14 +58,10 @@ def rank_store(
 def select(journal: Journal, suite: str | None, show_all: bool = False) -> list[History]:
     known: Collection[tuple[str, int]] = journal.boards
     if suite is None:
-        histories = [journal.boards[key] for key in sorted(known)]
-        full = {history.latest.slug for history in histories if not history.latest.trial}
-        return [
-            history
-            for history in histories
-            if show_all
-            or not (history.latest.trial and history.latest.slug.rpartition("-limit-")[0] in full)
-        ]
+        trials = {key for key in known if journal.boards[key].latest.trial}
+        in_full = {slug for slug, _ in set(known) - trials}
+        past = {key for key in trials if key[0].rpartition("-limit-")[0] in in_full}
+        return [journal.boards[key] for key in sorted(known) if show_all or key not in past]
     slug, version = parse_reference(suite)
     matching = [key for key in known if key[0] == slug and version in (None, key[1])]
     if not matching:
@@ -135,12 +131,9 @@ def _add_uncertainty(board: Board) -> None:
     spreads = [entry.evaluation.spread for entry in entries]
     if not any(spreads):
         return
-    ranges = inference.rank_ranges(
-        [_ranked_value(board, entry) for entry in entries],
-        spreads,
-        metric,
-        [entry.worst[0] for entry in entries] if board.rank_by == "worst" else None,
-    )
+    values = [_ranked_value(board, entry) for entry in entries]
+    weakest = [entry.worst[0] for entry in entries] if board.rank_by == "worst" else None
+    ranges = inference.rank_ranges(values, spreads, metric, weakest)
     for entry, spread, rank_range in zip(entries, spreads, ranges, strict=True):
         entry.rank_range = rank_range
         if spread is not None:

@@ -66,18 +66,18 @@ class Dataset(msgspec.Struct, Generic[_Annotation]):
     annotations: list[_Annotation]
 
 
-class Result(msgspec.Struct, gc=False):
+class BoxResult(msgspec.Struct, gc=False):
     image_id: Id
     category_id: CategoryId
     score: float
     bbox: list[float] | None = None
 
 
-class MaskResult(Result, gc=False):
+class MaskResult(BoxResult, gc=False):
     segmentation: Segmentation = None
 
 
-class PoseResult(Result, gc=False):
+class PoseResult(BoxResult, gc=False):
     keypoints: list[float] | None = None
 
 

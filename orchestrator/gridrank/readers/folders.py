@@ -23,9 +23,8 @@ def matching(pattern: str, folder: Path) -> list[str]:
 
 def list_files(folder: Path) -> list[str]:
     """Every file below `folder`, as sorted relative paths, without hidden files and litter."""
-    return sorted(
-        "/".join((*parts, name)) for parts, names in _walk(folder) for name in _content(names)
-    )
+    paths = ((*parts, name) for parts, names in _walk(folder) for name in _content(names))
+    return sorted(map("/".join, paths))
 
 
 def files_under(location: Path) -> dict[str, Path]:

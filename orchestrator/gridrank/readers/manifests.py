@@ -111,9 +111,7 @@ def axis_slices(axes: Axes, names: Sequence[str]) -> list[Slice]:
     for position, values in enumerate(zip(*(axes[name] for name in names), strict=True)):
         members.get(values, unassigned).append(position)
     axis = JOIN.join(names)
-    cells = [
-        Slice(axis, JOIN.join(map(str, values)), samples) for values, samples in members.items()
-    ]
+    cells = [Slice(axis, JOIN.join(map(str, values)), members[values]) for values in members]
     return [*sorted(cells, key=lambda cell: cell.value), Slice(axis, UNASSIGNED, unassigned)]
 
 

@@ -20,11 +20,8 @@ def is_parquet(path: Path) -> bool:
 
 def index_columns(schema: pa.Schema) -> set[str]:
     """The columns that pandas wrote for a row index without a name."""
-    return {
-        name
-        for name in schema.names
-        if name.startswith(("__index_level_", "Unnamed: ")) or name in ("", "index")
-    }
+    prefixes = ("__index_level_", "Unnamed: ")
+    return {name for name in schema.names if name.startswith(prefixes) or name in ("", "index")}
 
 
 def pandas_indexes(schema: pa.Schema) -> list[Any]:

@@ -107,9 +107,7 @@ def read_table(path: Path, required: Collection[str]) -> Table:
     """Read the table whose header names the `required` columns; they also reveal the separator."""
     text = read_text(path)
     separator, header_line = _find_header(text, path, required)
-    rows = itertools.dropwhile(
-        lambda row: row[0] < header_line, _closed_rows(text, separator, path)
-    )
+    rows = (row for row in _closed_rows(text, separator, path) if row[0] >= header_line)
     _, header = next(rows)
     while not header[-1]:
         header.pop()

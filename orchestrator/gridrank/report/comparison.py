@@ -7,6 +7,7 @@ import msgspec
 from rich.console import RenderableType
 
 from gridrank.errors import count
+from gridrank.metric import Metric
 from gridrank.rank.board import Entry, Interval, Unranked
 from gridrank.rank.compare import BoardRow, Change, ClassChange, Comparison, Gate
 from gridrank.report import wording
@@ -15,7 +16,7 @@ from gridrank.report.terminal import render, table, text
 from gridrank.report.wording import Column, number
 from gridrank.suites.format import OVERALL
 
-COMPARISON_VERSION = "1"
+_VERSION = "1"
 
 _OBJECTIONS = {
     "regression": "{detail} is worse by more than {margin:g}.",
@@ -36,13 +37,9 @@ def comparison_text(comparisons: Sequence[Comparison], gate: Gate | None, colour
 
 
 def comparison_json(comparisons: Sequence[Comparison], gate: Gate | None) -> str:
-    return json_text(
-        {
-            "comparison_version": COMPARISON_VERSION,
-            "comparisons": [_suite_json(comparison) for comparison in comparisons],
-            "gate": gate and {"passed": not gate.objections, **msgspec.to_builtins(gate)},
-        }
-    )
+    verdict = gate and {"passed": not gate.objections, **msgspec.to_builtins(gate)}
+    suites = [_suite_json(comparison) for comparison in comparisons]
+    return json_text({"comparison_version": _VERSION, "comparisons": suites, "gate": verdict})
 
 
 def _suite_text(comparison: Comparison) -> Iterator[RenderableType]:
@@ -118,15 +115,7 @@ def _gate_text(comparisons: Sequence[Comparison], gate: Gate) -> Iterator[Render
 
 def _suite_json(comparison: Comparison) -> dict[str, Any]:
     board, metric = comparison.board, comparison.board.metric
-    changes = {
-        change.condition: _scores_json(change)
-        | {
-            "interval": change.interval,
-            "jointInterval": change.joint_interval,
-            "finding": change.finding(metric),
-        }
-        for change in comparison.changes
-    }
+    changes = {change.condition: _change_json(change, metric) for change in comparison.changes}
     overall = changes.get(None)
     return {
         "suite": {"slug": board.suite.slug, "version": board.suite.version, "digest": board.digest},
@@ -142,6 +131,11 @@ def _suite_json(comparison: Comparison) -> dict[str, Any]:
 def _row_json(row: BoardRow) -> dict[str, Any]:
     state, reasons = ("eligible", []) if isinstance(row, Entry) else (row.state, row.reasons)
     return {"label": row.label, "modelKey": row.model.key, "state": state, "reasons": reasons}
+
+
+def _change_json(change: Change, metric: Metric) -> dict[str, Any]:
+    intervals = {"interval": change.interval, "jointInterval": change.joint_interval}
+    return _scores_json(change) | intervals | {"finding": change.finding(metric)}
 
 
 def _scores_json(change: Change | ClassChange) -> dict[str, Any]:

@@ -58,9 +58,8 @@ def dry_run_text(plan: Plan, is_stored: Callable[[str], bool], colour: bool) -> 
     labels = labels_by_key(cell.model for cell in plan.cells)
     cells = []
     for cell in plan.cells:
-        work = (
-            f"predict {count(to_predict[cell], 'sample')}, score" if to_predict[cell] else "score"
-        )
+        samples = to_predict[cell]
+        work = f"predict {count(samples, 'sample')}, score" if samples else "score"
         state = "stored" if is_stored(cell.key) else work if cell in to_predict else "queued"
         cells.append((labels[cell.model.key], cell.suite.record.suite.reference, state))
     return render(_grid(cells), colour)
@@ -77,8 +76,5 @@ def _grid(cells: Sequence[tuple[str, str, str]]) -> list[RenderableType]:
     for model, suite, state in cells:
         suites[suite][model] = state
     models = list(dict.fromkeys(model for model, _, _ in cells))
-    columns = [
-        Column(s, [states.get(model, "") for model in models], False)
-        for s, states in suites.items()
-    ]
+    columns = [Column(s, [suites[s].get(model, "") for model in models], False) for s in suites]
     return matrix([Column("model", models, False), *columns])

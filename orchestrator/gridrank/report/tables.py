@@ -13,34 +13,28 @@ from gridrank.rank.overview import overview
 from gridrank.report import wording
 from gridrank.report.wording import Column
 
-_FIELDS: dict[str, type] = {
-    "suite": str,
-    "rank": int,
-    "model": str,
-    "metric": str,
-    "direction": str,
-    "overall": float,
-    "weakest_condition": str,
-    "weakest_value": float,
-    "gap": float,
-    "low": float,
-    "high": float,
-    "best_rank": int,
-    "worst_rank": int,
-    "tied_with_best": bool,
-    "hardest_condition": str,
-    "hardest_p": float,
-    "behind_peers_condition": str,
-    "behind_peers_delta": float,
-    "baseline": float,
-    "rpc": float,
-    "state": str,
-    "reasons": str,
-    "outdated": bool,
-    "evidence": str,
-    "model_key": str,
-    "checkpoint_key": str,
+_RANKED: dict[str, tuple[type, Callable[[Entry], Any]]] = {
+    "overall": (float, lambda e: e.value),
+    "weakest_condition": (str, lambda e: e.worst[0]),
+    "weakest_value": (float, lambda e: e.worst[1]),
+    "gap": (float, lambda e: e.gap),
+    "low": (float, lambda e: e.interval and e.interval[0]),
+    "high": (float, lambda e: e.interval and e.interval[1]),
+    "best_rank": (int, lambda e: e.rank_range and e.rank_range.best),
+    "worst_rank": (int, lambda e: e.rank_range and e.rank_range.worst),
+    "tied_with_best": (bool, lambda e: e.rank_range and e.rank_range.tied_with_best),
+    "hardest_condition": (str, lambda e: e.hardest and e.hardest.condition),
+    "hardest_p": (float, lambda e: e.hardest and e.hardest.p),
+    "behind_peers_condition": (str, lambda e: e.behind_peers and e.behind_peers[0]),
+    "behind_peers_delta": (float, lambda e: e.behind_peers and e.behind_peers[1]),
+    "baseline": (float, lambda e: e.baseline),
+    "rpc": (float, lambda e: e.rpc),
+    "state": (str, lambda e: "eligible"),
+    "reasons": (str, lambda e: None),
+    "outdated": (bool, lambda e: e.outdated),
+    "evidence": (str, lambda e: e.evaluation.verdict.evidence),
 }
+"""The middle columns of CSV and Parquet: each one's type, and its value for a ranked model."""
 _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -108,19 +102,26 @@ def _latex_table(heading: str, columns: Sequence[Column], notes: Sequence[str]) 
 
 
 def _fields(boards: Sequence[Board]) -> dict[str, type]:
-    return _FIELDS | {f"condition:{name}": float for board in boards for name in board.roles}
+    fields: dict[str, type] = {
+        "suite": str,
+        "rank": int,
+        "model": str,
+        "metric": str,
+        "direction": str,
+    }
+    fields |= {name: kind for name, (kind, _) in _RANKED.items()}
+    fields |= {"model_key": str, "checkpoint_key": str}
+    return fields | {f"condition:{name}": float for board in boards for name in board.roles}
 
 
 def _records(boards: Sequence[Board]) -> Iterator[dict[str, Any]]:
     for board in boards:
-        metric = board.metric
-        shared = {
-            "suite": board.suite.reference,
-            "metric": metric.key,
-            "direction": metric.direction,
-        }
+        key, direction = board.metric.key, board.metric.direction
+        shared = {"suite": board.suite.reference, "metric": key, "direction": direction}
         for entry in board.entries:
-            yield shared | _identity(entry) | _ranked(entry)
+            ranked = {name: value(entry) for name, (_, value) in _RANKED.items()}
+            scores = {f"condition:{name}": value for name, value in entry.conditions.items()}
+            yield shared | _identity(entry) | {"rank": entry.rank} | ranked | scores
         for row in board.unranked:
             reasons = "; ".join(map(str, row.reasons))
             yield shared | _identity(row) | {"state": row.state, "reasons": reasons}
@@ -129,33 +130,6 @@ def _records(boards: Sequence[Board]) -> Iterator[dict[str, Any]]:
 def _identity(row: Entry | Unranked) -> dict[str, Any]:
     model = row.model
     return {"model": row.label, "model_key": model.key, "checkpoint_key": model.checkpoint_key}
-
-
-def _ranked(entry: Entry) -> dict[str, Any]:
-    ranks, hardest = entry.rank_range, entry.hardest
-    low, high = entry.interval or (None, None)
-    behind, delta = entry.behind_peers or (None, None)
-    return {
-        "rank": entry.rank,
-        "overall": entry.value,
-        "weakest_condition": entry.worst[0],
-        "weakest_value": entry.worst[1],
-        "gap": entry.gap,
-        "low": low,
-        "high": high,
-        "best_rank": ranks and ranks.best,
-        "worst_rank": ranks and ranks.worst,
-        "tied_with_best": ranks and ranks.tied_with_best,
-        "hardest_condition": hardest and hardest.condition,
-        "hardest_p": hardest and hardest.p,
-        "behind_peers_condition": behind,
-        "behind_peers_delta": delta,
-        "baseline": entry.baseline,
-        "rpc": entry.rpc,
-        "state": "eligible",
-        "outdated": entry.outdated,
-        "evidence": entry.evaluation.verdict.evidence,
-    } | {f"condition:{name}": value for name, value in entry.conditions.items()}
 
 
 def sections(

@@ -64,17 +64,13 @@ def _fitted(columns: Sequence[Column], width: int) -> tuple[list[Column], list[s
     """The columns that leave the labels room, and the titles of those that had to go."""
     kept, dropped = list(columns), []
     for title in (wording.REMARK, wording.RANKS, wording.INTERVAL):
-        needed = sum(
-            min(_width(c), _LABEL_WIDTH) if c.title == "model" else _width(c) for c in kept
-        )
+        widths = (min(_width(c), _LABEL_WIDTH) if c.title == "model" else _width(c) for c in kept)
         column = next((column for column in kept if column.title == title), None)
-        if column and needed - 2 > width:
+        if column and sum(widths) - 2 > width:
             kept.remove(column)
             if title == wording.REMARK:
-                kept = [
-                    c._replace(notes=column.cells) if c.title == wording.WEAKEST else c
-                    for c in kept
-                ]
+                weakest = [c.title for c in kept].index(wording.WEAKEST)
+                kept[weakest] = kept[weakest]._replace(notes=column.cells)
             else:
                 dropped.append(title)
     return kept, dropped
@@ -104,9 +100,8 @@ def _width(column: Column) -> int:
 
 def render(parts: Iterable[RenderableType], colour: bool) -> str:
     buffer = io.StringIO()
-    console = Console(
-        file=buffer, width=_page_width(colour), force_terminal=colour, highlight=False
-    )
+    width = _page_width(colour)
+    console = Console(file=buffer, width=width, force_terminal=colour, highlight=False)
     for part in parts:
         # A path must stay on one line, to be copied.
         console.print(part, soft_wrap=isinstance(part, Text) and part.no_wrap is True)

@@ -63,9 +63,8 @@ def training_runs(entries: Sequence[Entry]) -> list[TrainingRun]:
             # The longest name, because a label shows its folder only where it would clash.
             key = digest_value(step.run[-1], entry.model.settings)
             points[key].append((step.number, position))
-            firsts.setdefault(
-                key, (Model(key, step.run, [], None, entry.model.settings), step.unit)
-            )
+            first = Model(key, step.run, [], None, entry.model.settings)
+            firsts.setdefault(key, (first, step.unit))
     kept = [first for key, first in firsts.items() if len(points[key]) > 1]
     names = distinct_labels([model for model, _ in kept])
     return [

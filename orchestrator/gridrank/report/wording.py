@@ -30,13 +30,7 @@ def number(value: float | None) -> str:
         return "-"
     if 0 < abs(value) < 0.001:
         return f"{value:.1e}"
-    return (
-        f"{value:.3f}"
-        if abs(value) < 10
-        else f"{value:.2f}"
-        if abs(value) < 1e6
-        else f"{value:.3g}"
-    )
+    return format(value, ".3f" if abs(value) < 10 else ".2f" if abs(value) < 1e6 else ".3g")
 
 
 def title(board: Board) -> str:
@@ -88,9 +82,7 @@ def reasons_text(row: Unranked, most: int = 6) -> str:
 def columns(board: Board) -> list[Column]:
     """The board as a table. A column with nothing to say is left out."""
     entries, ties = board.entries, {id(entry) for entry in tied(board)}
-    intervals = [
-        f"{number(e.interval[0])} to {number(e.interval[1])}" if e.interval else "" for e in entries
-    ]
+    intervals = [" to ".join(map(number, e.interval or ())) for e in entries]
     width = max((len(number(entry.worst[1])) for entry in entries), default=0)
     found = [
         Column("rank", [f"{'~' * (id(e) in ties)}{e.rank}" for e in entries]),

@@ -43,19 +43,16 @@ def find_sample_files(
     if location is None:
         return {position: SampleFile(sample) for position, (sample, _) in samples.items()}
     paths = {position: location / name for position, (_, name) in samples.items()}
-    # A name in the ground truth is data, so it may not lead out of the folder.
-    astray = [
-        position
-        for position, (_, name) in samples.items()
-        if name.startswith("/") or ".." in name.split("/") or not paths[position].is_file()
-    ]
+    astray = [i for i, (_, name) in samples.items() if _leaves(name) or not paths[i].is_file()]
     if astray:
         paths |= _search(location, {position: samples[position][1] for position in astray})
-    hashed = file_digests(list(paths.values()))
-    return {
-        position: SampleFile(samples[position][0], str(path), sha256)
-        for (position, path), sha256 in zip(paths.items(), hashed, strict=True)
-    }
+    hashed = zip(paths, file_digests(list(paths.values())), strict=True)
+    return {i: SampleFile(samples[i][0], str(paths[i]), sha256) for i, sha256 in hashed}
+
+
+def _leaves(name: str) -> bool:
+    """A name in the ground truth is data, so it may not lead out of the folder."""
+    return name.startswith("/") or ".." in name.split("/")
 
 
 def _search(location: Path, wanted: Mapping[int, str]) -> dict[int, Path]:

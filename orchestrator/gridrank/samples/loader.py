@@ -35,13 +35,11 @@ class Loader:
         prepare: Callable[[Sample], Any] | None = None,
     ) -> Iterator[Sample]:
         """The samples in order, with at most `ahead` waiting in memory."""
-        processes = view.transform and self._processes
+        pool = view.transform and self._processes
 
         def load(file: SampleFile, fields: Mapping[str, Any]) -> Sample:
             arguments = file, fields, view
-            sample = (
-                processes.submit(_load, *arguments).result() if processes else _load(*arguments)
-            )
+            sample = pool.submit(_load, *arguments).result() if pool else _load(*arguments)
             return replace(sample, prepared=prepare(sample)) if prepare else sample
 
         futures = (self._threads.submit(load, file, fields) for file, fields in files)

@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 from gridrank.bundles.parquet import canonical_order, is_bundle, read_bundle, write_bundle
@@ -15,13 +16,15 @@ from gridrank.store.shards import Shards
 from gridrank.tasks.family import Batch, TaskFamily
 from gridrank_kernels import Indices
 
+Files = Sequence[PredictionFile]
+
 
 class NotPredictedError(GridrankError):
     """A shard is missing, because its step failed or was lost. That is not a further failure."""
 
 
 def bundle_of(
-    context: Context, cell: ScoredCell, view: str, files: list[PredictionFile], missing: list[str]
+    context: Context, cell: ScoredCell, view: str, files: Files, missing: list[str]
 ) -> StoredBundle:
     """The view's stored bundle. If there is none, it is made from `files`, or else from shards."""
     store, key = context.store, cell.listing.prediction_keys[view]
@@ -33,9 +36,7 @@ def bundle_of(
     task = context.task(cell.suite)
     conditions = [c for c in cell.suite.scoring.views()[view] if c.name not in missing]
     if files:
-        return store.put_bundle(
-            key, lambda path: _import(context, path, task, files, conditions), {}
-        )
+        return store.put_bundle(key, partial(_import, context, task, files, conditions), {})
     shards, order = Shards(store.layout, key), canonical_order(task, samples_of(conditions))
     try:
         merged = _merged(shards, task, order)
@@ -48,13 +49,10 @@ def bundle_of(
 
 
 def _import(
-    context: Context,
-    target: Path,
-    task: TaskFamily,
-    files: Sequence[PredictionFile],
-    conditions: Sequence[Condition],
+    context: Context, task: TaskFamily, files: Files, parts: list[Condition], target: Path
 ) -> str | None:
-    order, first = canonical_order(task, samples_of(conditions)), Path(files[0].path)
+    """Write the user's files as one bundle. Returns its digest if that is known already."""
+    order, first = canonical_order(task, samples_of(parts)), Path(files[0].path)
     if copied := files[0].condition is None and is_bundle(first):
         # As it stands, so that its hash is the one that its owner knows.
         shutil.copyfile(first, target)
@@ -65,14 +63,9 @@ def _import(
     elif files[0].condition is None:
         write_bundle(target, task, read_predictions(first, task, order))
     else:
-        samples_by_condition = {c.name: canonical_order(task, c.samples) for c in conditions}
-        batches = [
-            batch
-            for file in files
-            for batch in read_predictions(
-                Path(file.path), task, samples_by_condition[str(file.condition)]
-            )
-        ]
+        samples_by_condition = {c.name: canonical_order(task, c.samples) for c in parts}
+        served = [(Path(file.path), samples_by_condition[str(file.condition)]) for file in files]
+        batches = [b for path, samples in served for b in read_predictions(path, task, samples)]
         write_bundle(target, task, [in_order(task, batches, order)])
     for file in files:
         context.verify(file.path, file.digest)

@@ -1,8 +1,7 @@
 """Score a cell's bundles on a suite."""
 
-import functools
-import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -69,9 +68,7 @@ class Scorer:
             if scoring.resamples and not missing and whole:
                 headline = self._protocol.headline.key
                 if all(headline in results[name, view].values for name in parts):
-                    measured[view] = self._resampler.measure(
-                        view, functools.partial(self._headline, tally)
-                    )
+                    measured[view] = self._resampler.measure(view, partial(self._headline, tally))
             del tally
 
         means = {c.name: _mean([(results[c.name, v], 1.0) for v in c.views]) for c in present}
@@ -99,7 +96,7 @@ class Scorer:
             spread=self._resampler.spread(measured) if measured else None,
         )
 
-    @functools.cached_property
+    @cached_property
     def _resampler(self) -> Resampler:
         parts = [
             Part(c.name, np.array(c.samples), tuple(c.views), self._weights.get(c.name, 0))
@@ -135,9 +132,7 @@ class Scorer:
                 self._measure, classes = found
             for row, class_row in enumerate(classes.tolist()):
                 values = {key: finite(float(column[row])) for key, column in scores.items()}
-                results.append(
-                    _SubsetScores(values, [v if math.isfinite(v) else None for v in class_row])
-                )
+                results.append(_SubsetScores(values, list(map(finite, class_row))))
         return results
 
 
@@ -146,10 +141,7 @@ def _mean(weighted: Sequence[tuple[_SubsetScores, float]]) -> _SubsetScores:
     if len(weighted) == 1:
         return first
     keys = [key for key in first.values if all(key in result.values for result, _ in weighted)]
-    return _SubsetScores(
-        {key: weighted_mean((r.values[key], w) for r, w in weighted) for key in keys},
-        [
-            weighted_mean((r.by_class[i], w) for r, w in weighted)
-            for i in range(len(first.by_class))
-        ],
-    )
+    values = {key: weighted_mean((r.values[key], w) for r, w in weighted) for key in keys}
+    classes = range(len(first.by_class))
+    by_class = [weighted_mean((r.by_class[i], w) for r, w in weighted) for i in classes]
+    return _SubsetScores(values, by_class)

@@ -21,9 +21,8 @@ class ScoreStage:
         context, store = self._context, self._context.store
         if store.is_done(cell.key):
             return
-        files, missing = (
-            (cell.files, cell.missing_conditions) if isinstance(cell, FileCell) else ({}, [])
-        )
+        files = cell.files if isinstance(cell, FileCell) else {}
+        missing = cell.missing_conditions if isinstance(cell, FileCell) else []
         bundles, paths = {}, {}
         for view in cell.listing.prediction_keys:
             bundles[view] = bundle_of(context, cell, view, files.get(view, []), missing)

@@ -46,8 +46,9 @@ class Halves:
     def __init__(self, units: Units, conditions: Sequence[Indices]) -> None:
         self._units = units
         members = [units.within(samples)[0] for samples in conditions]
+        signatures = _signatures(len(units.hashes), members)
         _, self._strata, self._sizes = np.unique(
-            _signatures(len(units.hashes), members), return_inverse=True, return_counts=True
+            signatures, return_inverse=True, return_counts=True
         )
         self._starts = np.cumsum(self._sizes) - self._sizes
         self._prefix = self._strata.astype(np.uint64) << (64 - _STRATUM_BITS)
@@ -79,11 +80,9 @@ class Shuffles:
         self._observed = labels.astype(np.min_scalar_type(len(kinds) - 1))
         self._labels_of = [np.unique(self._observed[samples]) for samples in conditions]
         self._samples = np.flatnonzero(signatures)
-        self._hashes, first, self._piece_of = np.unique(
-            (units.hashes[units.of_sample] ^ signatures)[self._samples],
-            return_index=True,
-            return_inverse=True,
-        )
+        pieces = (units.hashes[units.of_sample] ^ signatures)[self._samples]
+        unique = np.unique(pieces, return_index=True, return_inverse=True)
+        self._hashes, first, self._piece_of = unique
         self._deck = np.sort(self._observed[self._samples[first]])
         self.pieces = len(self._deck)
 
@@ -98,10 +97,8 @@ class Shuffles:
 
     def select(self, labels: NDArray[Any], condition: int) -> Subsets:
         wanted = self._labels_of[condition]
-        subsets: Subsets = (
-            labels == wanted[0] if len(wanted) == 1 else np.isin(labels, wanted, kind="table")
-        )
-        return subsets
+        found = labels == wanted[0] if len(wanted) == 1 else np.isin(labels, wanted, kind="table")
+        return np.asarray(found)
 
 
 class Subsamples:

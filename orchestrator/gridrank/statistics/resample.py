@@ -114,15 +114,10 @@ class Resampler:
             if all(view in measured for view in part.views)
         }
         counted = [part for part in self._counted if part.name in estimates]
-        overall = estimates.pop(None, None) or mean_of(
-            [estimates[part.name] for part in counted],
-            [part.weight for part in counted],
-            self._sizes[None],
-        )
-        conditions = {
-            name: noise for name, e in estimates.items() if name is not None and (noise := e.pack())
-        }
-        return Spread(overall.pack(), conditions, self._hardest(measured, estimates))
+        terms, weights = [estimates[p.name] for p in counted], [p.weight for p in counted]
+        overall = estimates.pop(None, None) or mean_of(terms, weights, self._sizes[None])
+        noises = {k: noise for k, e in estimates.items() if k is not None and (noise := e.pack())}
+        return Spread(overall.pack(), noises, self._hardest(measured, estimates))
 
     def _size(self, samples: Indices) -> Size:
         units, sizes = self._units.within(samples)

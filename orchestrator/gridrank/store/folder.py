@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import cast
 
 from gridrank import atomic
 from gridrank.digests import digest_file
@@ -62,8 +63,7 @@ class Store:
                         path.unlink()
 
     def suite(self, key: str) -> SuiteRecord | None:
-        record: SuiteRecord | None = sealed.read(self.layout.suite(key), SuiteRecord)
-        return record
+        return cast(SuiteRecord | None, sealed.read(self.layout.suite(key), SuiteRecord))
 
     def put_suite(self, key: str, record: SuiteRecord) -> None:
         if self.suite(key) is None:
@@ -96,14 +96,11 @@ class Store:
         return bundle if bundle and self.holds(bundle) else None
 
     def put_bundle(
-        self,
-        prediction_key: str,
-        write: Callable[[Path], str | None],
-        provenance: dict[str, object],
+        self, key: str, write: Callable[[Path], str | None], provenance: dict[str, object]
     ) -> StoredBundle:
-        """Store what `write` writes; it returns the digest if it knows it.
+        """Store the file that `write` makes, unless a bundle has this prediction key already.
 
-        The bundle returned is another's if that came first.
+        `write` returns the file's digest if it knows it. The bundle that stands is returned.
         """
         with atomic.temporary_beside(atomic.make_folder(self.layout.bundles) / "new") as temporary:
             sha256 = write(temporary) or digest_file(temporary)
@@ -112,9 +109,9 @@ class Store:
             atomic.make_folder(path.parent)
             # The name is the digest, so replacing can only ever mend.
             atomic.replace(temporary, path)
-        pointer = self.layout.pointer(prediction_key)
+        pointer = self.layout.pointer(key)
         first: StoredBundle = sealed.publish(pointer, bundle)
         if not self.holds(first):
             atomic.write(pointer, sealed.seal(first := bundle))
-        shutil.rmtree(self.layout.shards(prediction_key), ignore_errors=True)
+        shutil.rmtree(self.layout.shards(key), ignore_errors=True)
         return first

@@ -70,6 +70,10 @@ class Journal:
             for listings in history.listings.values():
                 yield from listings
 
+    def failed_in(self, run_ids: set[str]) -> set[str]:
+        """The evaluation keys whose latest failure was in one of these runs."""
+        return {key for key, failure in self.failures.items() if failure.run in run_ids}
+
     def check(self, entry: BoardEntry) -> None:
         """Refuse another protocol under a version that is pinned."""
         board = self.boards.get((entry.slug, entry.version))

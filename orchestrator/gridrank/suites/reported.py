@@ -21,6 +21,8 @@ from gridrank.suites.scores import MetricValues, finite, weighted_mean
 from gridrank.suites.visin import VisinScores
 
 _SHA256 = re.compile(r"[0-9a-f]{64}")
+_Rows = dict[str, dict[str, tuple[MetricValues, int | None]]]
+"""One model's scores and sample count, by condition and then severity."""
 
 
 class LocalWeights(msgspec.Struct, tag_field="kind", tag="local"):
@@ -59,10 +61,8 @@ def read_scores(path: Path, protocol: Protocol) -> list[Reported]:
         document = read_json(path, limits.TABLE_BYTES)
         bodies = document if isinstance(document, list) else [document]
         label = stem(path) if len(bodies) == 1 else None
-        found = [
-            _from_body(body, path, f"{path}, evaluation {n + 1}", label)
-            for n, body in enumerate(bodies)
-        ]
+        numbered = enumerate(bodies, 1)
+        found = [_from_body(body, path, f"{path}, evaluation {n}", label) for n, body in numbered]
     if not found:
         raise InputError(f"{path}: holds no scores.")
     return found
@@ -120,12 +120,9 @@ def _from_table(table: Table, protocol: Protocol) -> Iterator[Reported]:
     counts = table.counts("sample_count")
     known = [*protocol.roles, OVERALL]
     spelling = {column_key(name): name for name in known} | {name: name for name in known}
-    rows = zip(
-        *map(table.texts, ("model", "condition")),
-        *map(optional, ("checkpoint_sha256", "severity")),
-        strict=True,
-    )
-    models: dict[str, dict[str, dict[str, tuple[MetricValues, int | None]]]] = {}
+    named = map(table.texts, ("model", "condition"))
+    rows = zip(*named, *map(optional, ("checkpoint_sha256", "severity")), strict=True)
+    models: dict[str, _Rows] = {}
     labels: dict[str, tuple[str, str | None]] = {}
     unknown: dict[str, None] = {}
     for row, (label, condition, sha256, severity) in enumerate(rows):
@@ -151,11 +148,7 @@ def _from_table(table: Table, protocol: Protocol) -> Iterator[Reported]:
     expected = {name: {s for m in models.values() for s in m.get(name, ())} for name in known}
     for identity, conditions in models.items():
         # A mean over fewer severities than the other models have would not be like theirs.
-        whole = {
-            name: by_severity
-            for name, by_severity in conditions.items()
-            if by_severity.keys() == expected[name]
-        }
+        whole = {c: scores for c, scores in conditions.items() if scores.keys() == expected[c]}
         for name in conditions.keys() - whole.keys():
             lacking = some(sorted(expected[name] - conditions[name].keys()))
             log.warning(
@@ -164,11 +157,7 @@ def _from_table(table: Table, protocol: Protocol) -> Iterator[Reported]:
         yield _from_rows(*labels[identity], whole)
 
 
-def _from_rows(
-    label: str,
-    sha256: str | None,
-    conditions: dict[str, dict[str, tuple[MetricValues, int | None]]],
-) -> Reported:
+def _from_rows(label: str, sha256: str | None, conditions: _Rows) -> Reported:
     results: dict[str, Any] = {}
     counts, severities = {}, {}
     for name, rows in sorted(conditions.items()):

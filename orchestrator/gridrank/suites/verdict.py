@@ -14,15 +14,9 @@ from gridrank.suites.versions import at_least
 State = Literal["eligible", "incomplete", "incompatible", "exploratory"]
 EvidenceLevel = Literal["none", "reported", "observed", "attested"]
 
-_INCOMPATIBLE = {
-    "data-mismatch",
-    "protocol-mismatch",
-    "evaluator-mismatch",
-    "evaluator-unsupported",
-    "class-mismatch",
-    "metric-out-of-range",
-    "sample-count-mismatch",
-}
+_MISMATCHES = ("data", "protocol", "evaluator", "class", "sample-count")
+_INCOMPATIBLE = {"evaluator-unsupported", "metric-out-of-range"}
+_INCOMPATIBLE |= {f"{subject}-mismatch" for subject in _MISMATCHES}
 
 
 class Reason(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -85,10 +79,8 @@ def evidence_mismatches(protocol: Protocol, sent: Evidence) -> Iterator[Reason]:
     if sent.data is not None:
         pinned = msgspec.to_builtins(protocol.data)
         for field in ("kind", "manifestSha256", "archiveSha256", "repo", "commit"):
-            if (
-                field in pinned
-                and pinned[field].lower() != sent.data.get(field, "").strip().lower()
-            ):
+            found = sent.data.get(field, "").strip().lower()
+            if field in pinned and pinned[field].lower() != found:
                 yield Reason("data-mismatch", field)
                 break
     if sent.protocol_digest and sent.protocol_digest.strip().lower() != protocol_digest(protocol):

@@ -1,7 +1,7 @@
 """Directions, such as a signal's angle of arrival, in degrees."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -11,15 +11,15 @@ from gridrank.errors import log
 from gridrank.metric import Metric
 from gridrank.tasks.family import Batch, TaskOptions
 from gridrank.tasks.table import TableFamily
-from gridrank_kernels import Floats, Subsets
 from gridrank_kernels import angular as kernel
 from gridrank_kernels.subsets import Tally
 
-_AZIMUTH, _ELEVATION = "azimuth_deg", "elevation_deg"
+_AZIMUTH, _ELEVATION, _GREAT_CIRCLE = "azimuth_deg", "elevation_deg", "great_circle_error_deg"
 
 
 class Angular(TableFamily):
     targets = pa.schema({_AZIMUTH: pa.float64(), _ELEVATION: pa.float64()})
+    metrics = staticmethod(kernel.metrics)
     schema = pa.schema({_AZIMUTH: pa.float32(), _ELEVATION: pa.float32()})
     optional_targets = optional_columns = frozenset({_ELEVATION})
 
@@ -28,13 +28,9 @@ class Angular(TableFamily):
         keys = ("mean_error_deg", "median_error_deg", "rmse_deg")
         self.metric_list = [Metric(key, "min", (0, 180), "deg") for key in keys]
         if _ELEVATION in self.truth.column_names:
-            self.metric_list.append(
-                Metric("great_circle_error_deg", "min", (0, 180), "deg", optional=True)
-            )
-            self.refuse_truth(
-                np.abs(self.truth[_ELEVATION]) > 90,
-                f"{_ELEVATION} is outside -90 to 90. Measure it from the horizon.",
-            )
+            self.metric_list += [Metric(_GREAT_CIRCLE, "min", (0, 180), "deg", optional=True)]
+            problem = f"{_ELEVATION} is outside -90 to 90. Measure it from the horizon."
+            self.refuse_truth(np.abs(self.truth[_ELEVATION]) > 90, problem)
 
     def measure(self, truth: pa.Table, predictions: pa.Table) -> Tally:
         names = [name for name in truth.column_names if name in predictions.column_names]
@@ -53,6 +49,3 @@ class Angular(TableFamily):
                 "They are scored as degrees: convert them if they are radians."
             )
         return tally
-
-    def metrics(self, tally: Tally, subsets: Subsets, keys: Sequence[str]) -> dict[str, Floats]:
-        return kernel.metrics(tally, subsets, keys)

@@ -14,10 +14,11 @@ from gridrank.metric import Metric
 from gridrank.readers.arrays import is_number, list_lengths, list_values
 from gridrank.tasks.family import RowError, TaskOptions
 from gridrank.tasks.table import TableFamily
-from gridrank_kernels import Floats, Indices, Subsets
+from gridrank_kernels import Indices, Subsets
 from gridrank_kernels import beam as kernel
 from gridrank_kernels.subsets import Tally
 
+_METRICS = ("top1_accuracy", "top3_accuracy", "top5_accuracy", "mean_reciprocal_rank")
 _PLACE_COLUMN = re.compile(r"(?:beam_?)?(?:top|rank|beam)_?(\d{1,9})(?:_beam)?")
 
 
@@ -28,31 +29,21 @@ class BeamOptions(TaskOptions, frozen=True):
 class Beam(TableFamily):
     Options = BeamOptions
     targets = pa.schema({"beam": pa.int64()})
+    metrics = staticmethod(kernel.metrics)
     aliases: ClassVar = {"beam": ("best_beam", "beam_index", "label")}
     schema = pa.schema({"beam_rank": pa.list_(pa.int32())})
-    metric_list = (
-        Metric("top1_accuracy", "max", (0, 1)),
-        Metric("top3_accuracy", "max", (0, 1)),
-        Metric("top5_accuracy", "max", (0, 1)),
-        Metric("mean_reciprocal_rank", "max", (0, 1)),
-    )
+    metric_list = tuple(Metric(key, "max", (0, 1)) for key in _METRICS)
 
     def __init__(self, name: str, ground_truth: Path, options: BeamOptions) -> None:
         super().__init__(name, ground_truth, options)
         self._limit = options.beams or 2**31
-        self._advice = (
-            f"Number the beams from 0{f' to {self._limit - 1}' if options.beams else ''}."
-        )
+        last = f" to {self._limit - 1}" if options.beams else ""
+        self._advice = f"Number the beams from 0{last}."
         best = self.truth["beam"].to_numpy()
         self.refuse_truth(self._outside(best), f"beam is not in the codebook. {self._advice}")
 
     def from_outputs(self, samples: Indices, outputs: Sequence[Mapping[str, Any]]) -> pa.Table:
-        ranked = [
-            {"beam_rank": [output[name] for name in places]}
-            if (places := _places(output))
-            else output
-            for output in outputs
-        ]
+        ranked = [{"beam_rank": [o[n] for n in p]} if (p := _places(o)) else o for o in outputs]
         return super().from_outputs(samples, ranked)
 
     def reshape(self, table: pa.Table) -> pa.Table:
@@ -81,9 +72,6 @@ class Beam(TableFamily):
     def measure(self, truth: pa.Table, predictions: pa.Table) -> Tally:
         ranked = predictions["beam_rank"]
         return kernel.tally(truth["beam"].to_numpy(), list_values(ranked), list_lengths(ranked))
-
-    def metrics(self, tally: Tally, subsets: Subsets, keys: Sequence[str]) -> dict[str, Floats]:
-        return kernel.metrics(tally, subsets, keys)
 
     def _outside(self, beams: Indices) -> Subsets:
         return (beams < 0) | (beams >= self._limit)

@@ -1,6 +1,5 @@
 """Captioning: a text against one or more reference captions."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import ClassVar
 
@@ -9,13 +8,13 @@ import pyarrow as pa
 from gridrank.metric import Metric
 from gridrank.tasks.family import TaskOptions
 from gridrank.tasks.text import TextFamily
-from gridrank_kernels import Floats, Subsets
 from gridrank_kernels import caption as kernel
 from gridrank_kernels.subsets import Tally
 
 
 class Caption(TextFamily):
     targets = pa.schema({"caption": pa.list_(pa.string())})
+    metrics = staticmethod(kernel.metrics)
     aliases: ClassVar = {"caption": ("captions", "reference", "references"), "text": ("caption",)}
     metric_list = (
         Metric("chrf", "max", (0, 100)),
@@ -25,13 +24,8 @@ class Caption(TextFamily):
 
     def __init__(self, name: str, ground_truth: Path, options: TaskOptions) -> None:
         super().__init__(name, ground_truth, options)
-        self.refuse_truth(
-            ["" in references for references in self.truth["caption"].to_pylist()],
-            "a caption is empty. Fill it in, or remove it.",
-        )
+        empty = ["" in references for references in self.truth["caption"].to_pylist()]
+        self.refuse_truth(empty, "a caption is empty. Fill it in, or remove it.")
 
     def measure(self, truth: pa.Table, predictions: pa.Table) -> Tally:
         return kernel.tally(truth["caption"].to_pylist(), self.texts(predictions))
-
-    def metrics(self, tally: Tally, subsets: Subsets, keys: Sequence[str]) -> dict[str, Floats]:
-        return kernel.metrics(tally, subsets, keys)

@@ -40,6 +40,7 @@ class ClassificationOptions(TaskOptions, frozen=True):
 class Classification(TableFamily):
     Options = ClassificationOptions
     targets = pa.schema({"label": pa.string()})
+    metrics = staticmethod(kernel.metrics)
     metric_list = (
         Metric("accuracy", "max", (0, 1)),
         Metric("top5_accuracy", "max", (0, 1)),
@@ -113,9 +114,6 @@ class Classification(TableFamily):
 
     def measure(self, truth: pa.Table, predictions: pa.Table) -> Tally:
         return kernel.tally(truth["position"].to_numpy(), _matrix(predictions).clip(max=1))
-
-    def metrics(self, tally: Tally, subsets: Subsets, keys: Sequence[str]) -> dict[str, Floats]:
-        return kernel.metrics(tally, subsets, keys)
 
     def by_class(self, tally: Tally, subsets: Subsets) -> tuple[str, Floats]:
         return "recall", kernel.class_recall(tally, subsets)

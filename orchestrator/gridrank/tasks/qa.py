@@ -1,13 +1,11 @@
 """Question answering: a short text against one or more accepted answers."""
 
-from collections.abc import Sequence
 from typing import ClassVar
 
 import pyarrow as pa
 
 from gridrank.metric import Metric
 from gridrank.tasks.text import TextFamily
-from gridrank_kernels import Floats, Subsets
 from gridrank_kernels import qa as kernel
 from gridrank_kernels.subsets import Tally
 
@@ -19,6 +17,3 @@ class Qa(TextFamily):
 
     def measure(self, truth: pa.Table, predictions: pa.Table) -> Tally:
         return kernel.tally(truth["answer"].to_pylist(), self.texts(predictions))
-
-    def metrics(self, tally: Tally, subsets: Subsets, keys: Sequence[str]) -> dict[str, Floats]:
-        return kernel.metrics(tally, subsets, keys)

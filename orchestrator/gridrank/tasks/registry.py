@@ -14,10 +14,10 @@ from gridrank.tasks.family import TaskFamily
 ENTRY_POINT_GROUP = "gridrank.tasks"
 
 _BUILT_IN = {
-    "bbox": "gridrank.tasks.coco:Bbox",
-    "segm": "gridrank.tasks.coco:Segm",
-    "boundary": "gridrank.tasks.coco:Boundary",
-    "keypoints": "gridrank.tasks.coco:Keypoints",
+    "bbox": "gridrank.tasks.coco.bbox:Bbox",
+    "segm": "gridrank.tasks.coco.segm:Segm",
+    "boundary": "gridrank.tasks.coco.segm:Boundary",
+    "keypoints": "gridrank.tasks.coco.keypoints:Keypoints",
     "semantic": "gridrank.tasks.semantic:Semantic",
     "classification": "gridrank.tasks.classification:Classification",
     "angular": "gridrank.tasks.angular:Angular",

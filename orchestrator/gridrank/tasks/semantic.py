@@ -122,17 +122,14 @@ class Semantic(TaskFamily):
             true_classes = legend.true_classes(true_values)
         with _naming_file(prediction, PredictionSchemaError):
             classes = legend.predicted_classes(values)
-            tally = {
-                "labels": kernel.tally_labels(true_classes, classes, pixels, len(self.classes))
-            }
+            counts = kernel.tally_labels(true_classes, classes, pixels, len(self.classes))
+            tally = {"labels": counts}
             if planes is not None:
-                tally["probabilities"] = kernel.tally_probabilities(
-                    legend.true_classes(truth), map(_decode_plane, planes)
-                )
+                decoded = map(_decode_plane, planes)
+                true_pixels = legend.true_classes(truth)
+                tally["probabilities"] = kernel.tally_probabilities(true_pixels, decoded)
         # 32 bits hold the pixels of the largest frame allowed.
-        return np.array([sample]), {
-            key: counts.astype(np.uint32)[None] for key, counts in tally.items()
-        }
+        return np.array([sample]), {key: n.astype(np.uint32)[None] for key, n in tally.items()}
 
     def _check_size(self, data: bytes, sample: int) -> None:
         file = self._files[sample]
@@ -195,10 +192,8 @@ def _label_files(location: Path) -> dict[str, Path]:
 def _frames(table: pa.Table) -> Iterator[tuple[bytes, list[bytes] | None]]:
     has_planes = "probabilities" in table.column_names
     for row in range(len(table)):
-        yield (
-            table["labels"][row].as_py(),
-            table["probabilities"][row].as_py() if has_planes else None,
-        )
+        planes = table["probabilities"][row].as_py() if has_planes else None
+        yield table["labels"][row].as_py(), planes
 
 
 def _numbers(value: Any, name: str, axes: str) -> NDArray[Any]:

@@ -29,6 +29,5 @@ def run_ahead(jobs: Iterable[Callable[[], _Result]]) -> Iterator[_Result]:
 
 def _threads() -> int:
     granted = os.environ.get("OMP_NUM_THREADS", "")
-    return min(
-        int(granted) if granted.isdecimal() else _MOST_THREADS, usable_cores(), _MOST_THREADS
-    )
+    wanted = int(granted) if granted.isdecimal() else _MOST_THREADS
+    return min(wanted, usable_cores(), _MOST_THREADS)

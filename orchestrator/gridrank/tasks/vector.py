@@ -13,7 +13,7 @@ from gridrank.metric import Metric
 from gridrank.readers.arrays import list_lengths, list_values
 from gridrank.tasks.family import RowError, TaskOptions
 from gridrank.tasks.table import TableFamily
-from gridrank_kernels import Floats, Indices, Subsets
+from gridrank_kernels import Floats, Indices
 from gridrank_kernels import vector as kernel
 from gridrank_kernels.subsets import Tally
 
@@ -29,6 +29,7 @@ class VectorOptions(TaskOptions, frozen=True):
 class Vector(TableFamily):
     Options = VectorOptions
     targets = pa.schema({"vector": pa.large_list(pa.float64())})
+    metrics = staticmethod(kernel.metrics)
     aliases: ClassVar = {"vector": ("csi", "channel")}
     metric_list = (
         Metric("nmse_db", "min", unit="dB"),
@@ -46,9 +47,8 @@ class Vector(TableFamily):
             f"vector has {widths[(widths != width).argmax()]} numbers, and {source} {width}. "
             "Give every sample the same width; a complex value is two numbers.",
         )
-        self.refuse_truth(
-            widths % parts, "vector has an odd width. Alternate real and imaginary parts."
-        )
+        odd = "vector has an odd width. Alternate real and imaginary parts."
+        self.refuse_truth(widths % parts, odd)
         vectors = _matrix(self.truth)
         largest = np.maximum(vectors.max(axis=1), -vectors.min(axis=1))
         self.refuse_truth(
@@ -81,9 +81,6 @@ class Vector(TableFamily):
 
     def measure(self, truth: pa.Table, predictions: pa.Table) -> Tally:
         return kernel.tally(_matrix(truth), _matrix(predictions), self.options.complex)
-
-    def metrics(self, tally: Tally, subsets: Subsets, keys: Sequence[str]) -> dict[str, Floats]:
-        return kernel.metrics(tally, subsets, keys)
 
 
 def _matrix(table: pa.Table) -> Floats:

@@ -6,7 +6,6 @@ Every use of submitit's private parts is here, hence its upper bound.
 import io
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
 from contextlib import redirect_stderr
 from pathlib import Path
 from typing import Any, get_args
@@ -99,11 +98,7 @@ class Chain:
         return found
 
     def _submit(
-        self,
-        tasks: Sequence[Any],
-        cells: list[list[str]],
-        resources: Resources,
-        after: Iterable[str],
+        self, tasks: list[Any], cells: list[list[str]], resources: Resources, after: set[str]
     ) -> str:
         """Submit one array, and return its id."""
         options = sbatch_options(resources, sorted(after))

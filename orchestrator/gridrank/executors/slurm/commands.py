@@ -16,7 +16,7 @@ TIMEOUT_SECONDS = 120
 _DEFAULT_MAX_ARRAY_SIZE = 1001
 _RUNNING = {"RUNNING", "COMPLETING", "SIGNALING", "STAGE_OUT"}
 _NEVER_STARTS = re.compile(
-    r"held|^Partition(Time|Node)Limit|PartitionConfig|PerJob|Invalid|^Bad", re.I
+    r"(?i)held|^Partition(Time|Node)Limit|PartitionConfig|PerJob|Invalid|^Bad"
 )
 _VARIABLE_NAMES = {"time": "TIMELIMIT", "mem": "MEM_PER_NODE", "array": "ARRAY_INX"}
 
@@ -76,10 +76,10 @@ def submitting_environment(options: Iterable[str]) -> Iterator[None]:
 
 def _run(*command: str) -> str:
     # A user's SQUEUE_* and SCANCEL_* defaults would filter out our jobs.
-    environment = {k: v for k, v in os.environ.items() if not k.startswith(("SQUEUE_", "SCANCEL_"))}
+    env = {k: v for k, v in os.environ.items() if not k.startswith(("SQUEUE_", "SCANCEL_"))}
     try:
         done = subprocess.run(
-            command, capture_output=True, text=True, timeout=TIMEOUT_SECONDS, env=environment
+            command, capture_output=True, text=True, timeout=TIMEOUT_SECONDS, env=env
         )
     except FileNotFoundError as error:
         raise GridrankError(f"{command[0]} is not on PATH. Run this on a SLURM cluster.") from error

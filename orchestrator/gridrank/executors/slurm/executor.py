@@ -70,9 +70,7 @@ class Slurm(Executor):
             # Listing a folder also makes NFS forget that a file in it was once absent.
             folders = {store.evaluation(key).parent for key in left}
             left -= {name.removesuffix(".json") for folder in folders for name in names_in(folder)}
-            failed = sum(
-                key in journal.failures and journal.failures[key].run in ids for key in left
-            )
+            failed = len(left & journal.failed_in(ids))
             progress.observe(len(cells) - len(left), failed, len(cells))
 
     def activity(self, runs: Sequence[Run]) -> Activity:
@@ -89,12 +87,8 @@ class Slurm(Executor):
         commands.cancel([job.id for job in self._jobs(runs) if job.queued])
 
     def _jobs(self, runs: Iterable[Run]) -> list[_Submitted]:
-        submitted = [
-            (job, run, cells)
-            for run in runs
-            if run.layout.plan.exists()
-            for job, cells in run.jobs().items()
-        ]
+        unended = [run for run in runs if run.layout.plan.exists()]
+        submitted = [(job, run, cells) for run in unended for job, cells in run.jobs().items()]
         queue, jobs = commands.queue() if submitted else {}, []
         for job, run, cells in submitted:
             # Job ids are used again, so a job is ours only with our comment.
@@ -111,9 +105,8 @@ def _activity(jobs: Sequence[_Submitted]) -> Activity:
     for run in {job.run.record.id: job.run for job in jobs}.values():
         run_jobs, busy = [job for job in jobs if job.run is run], run.busy_cells()
         # A job that ended without a result leaves its cells undone, whatever is queued after it.
-        cut_short = [
-            j for j in run_jobs if not j.queued and not run.layout.job_result(j.id).exists()
-        ]
+        ended = [job for job in run_jobs if not job.queued]
+        cut_short = [job for job in ended if not run.layout.job_result(job.id).exists()]
         lost = {key for job in cut_short for key in job.cells}
         for job in run_jobs:
             for key in set(job.cells) - lost if job.queued else ():

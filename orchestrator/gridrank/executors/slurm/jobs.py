@@ -82,7 +82,7 @@ class Pack(_Job):
         signal.signal(signal.SIGTERM, lambda *_: setattr(schedule, "terminating", True))
         if not run.layout.succeeded.exists():
             schedule.stop_if_all_fail_alike(Journal(run.store).failures.values())
-        run_on([(Worker(granted_cores()), ["predict", "score"])], schedule, run)
+        run_on([(Worker(granted_cores()), ["predict", "score"])], schedule)
 
 
 @dataclass

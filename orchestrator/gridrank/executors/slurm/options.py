@@ -41,9 +41,7 @@ def sbatch_options(asked: Resources, after: Sequence[str]) -> dict[str, Any]:
         "dependency": "afterany:" + ":".join(after) if after else None,
         "requeue": True,
     } | extra
-    chosen = {
-        key: value for key, value in options.items() if value is not None and value is not False
-    }
+    chosen = {key: v for key, v in options.items() if v is not None and v is not False}
     if broken := [key for key, value in chosen.items() if not f"{key}{value}".isprintable()]:
         raise InputError(f"The sbatch option {broken[0]!r} holds a line break. Remove it.")
     return chosen

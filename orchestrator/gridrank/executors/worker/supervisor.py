@@ -52,11 +52,6 @@ class Worker:
         self._process: _Process | None = None
         self._closed = False
 
-    def start(self) -> "_Process":
-        if self._process is None:
-            self._process = _Process(self._environment)
-        return self._process
-
     def run(self, run: RunLayout, step: int, evaluation: str) -> Outcome:
         if self._closed:
             return Outcome("died", "The run was stopped.")
@@ -64,7 +59,8 @@ class Worker:
         try:
             for path in (log, running):
                 atomic.touch(path)
-            outcome = self.start().ask(Request(str(run.folder), step, str(log)))
+            process = self._process = self._process or _Process(self._environment)
+            outcome = process.ask(Request(str(run.folder), step, str(log)))
             running.unlink(missing_ok=True)
             if outcome.kind == "done" and not log.stat().st_size:
                 log.unlink()

@@ -47,9 +47,8 @@ def as_html(boards: Sequence[Board]) -> str:
 
 
 def _head(board: Board) -> Board:
-    return replace(
-        board, entries=board.entries[:_PLAIN_ROWS], unranked=board.unranked[:_PLAIN_ROWS]
-    )
+    entries, unranked = board.entries[:_PLAIN_ROWS], board.unranked[:_PLAIN_ROWS]
+    return replace(board, entries=entries, unranked=unranked)
 
 
 @cache

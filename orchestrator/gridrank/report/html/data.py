@@ -11,7 +11,7 @@ from gridrank._version import __version__
 from gridrank.errors import printable
 from gridrank.rank.board import Board, Entry, Unranked
 from gridrank.rank.fixes import fixes_for
-from gridrank.rank.flat import flatten
+from gridrank.rank.labels import flatten
 from gridrank.rank.overview import overview
 from gridrank.report import wording
 from gridrank.report.training_runs import training_runs
@@ -64,15 +64,10 @@ def _suite(board: Board, records: _Records, share: float) -> dict[str, Any]:
     counts = counts | {c.name: c.sample_count for c in suite.protocol.conditions}
     metrics = [metric.key for metric in suite.protocol.metrics]
     ties = {id(entry) for entry in wording.tied(board)}
-    models = [
-        _entry(board, entry, decimals)
-        | _origin(entry, records)
-        | {
-            "tied": id(entry) in ties,
-            "metrics": [_significant(entry.evaluation.verdict.overall.get(key)) for key in metrics],
-        }
-        for entry in entries
-    ]
+    models = [_entry(board, entry, decimals) | _origin(entry, records) for entry in entries]
+    for entry, model in zip(entries, models, strict=True):
+        overall = [_significant(entry.evaluation.verdict.overall.get(key)) for key in metrics]
+        model |= {"tied": id(entry) in ties, "metrics": overall}
     _add_bundles(entries, models, records, int(BUNDLES * share))
     room = int(CUT_SCORES * share)
     return {
@@ -161,16 +156,11 @@ def _add_bundles(
             listed = groups.setdefault(records.number(bundle.provenance), [])
             listed.append((shown(view), bundle.sha256[:16], bundle.size))
         room -= len(entry.evaluation.bundles)
-        model["predicted"] = [
-            (record, len(listed), listed if room >= 0 else []) for record, listed in groups.items()
-        ]
+        model["predicted"] = [(r, len(b), b if room >= 0 else []) for r, b in groups.items()]
 
 
 def _cuts(
-    board: Board,
-    tables: Sequence[Mapping[str, Mapping[str, MetricValues]]],
-    decimals: int,
-    room: int,
+    board: Board, tables: list[dict[str, dict[str, MetricValues]]], decimals: int, room: int
 ) -> list[dict[str, Any]]:
     """Severities by condition, or slices by axis: for each, a table of models x values."""
     values: dict[str, dict[str, Any]] = {name: {} for name in board.roles}
@@ -202,17 +192,12 @@ def _classes(board: Board, room: int) -> dict[str, Any] | None:
     rows, parts = room // len(board.class_names), [OVERALL, *board.roles]
     models = min(len(found), max(2, rows * 2 // 3))
     in_full = max(1, (rows - models) // len(board.roles))
-    return {
-        "measure": measure,
-        "names": [shown(name) for name in board.class_names],
-        "scores": [
-            [
-                np.array(evaluation.by_class.get(part, []), float).round(3).tolist()
-                for part in (parts if position < in_full else parts[:1])
-            ]
-            for position, evaluation in enumerate(found[:models])
-        ],
-    }
+    scores = []
+    for position, evaluation in enumerate(found[:models]):
+        kept = parts if position < in_full else parts[:1]
+        by_class = (np.array(evaluation.by_class.get(part, []), float) for part in kept)
+        scores.append([values.round(3).tolist() for values in by_class])
+    return {"measure": measure, "names": list(map(shown, board.class_names)), "scores": scores}
 
 
 def _unranked(row: Unranked) -> dict[str, Any]:
@@ -228,8 +213,7 @@ def _unranked(row: Unranked) -> dict[str, Any]:
 def _protocol(board: Board) -> dict[str, Any]:
     suite = msgspec.to_builtins(board.suite)
     protocol = suite["protocol"]
-    return (
-        {key: suite[key] for key in ("name", "description", "dataTerms") if key in suite}
-        | {"digest": board.digest}
-        | {k: v for k, v in protocol.items() if v and k not in ("conditions", "metrics", "classes")}
-    )
+    about = {key: suite[key] for key in ("name", "description", "dataTerms") if key in suite}
+    shown_elsewhere = ("conditions", "metrics", "classes")
+    rest = {key: value for key, value in protocol.items() if value and key not in shown_elsewhere}
+    return about | {"digest": board.digest} | rest

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from gridrank.digests import digest_value
 from gridrank.plan.keys import export_key
 from gridrank.rank.board import Board, Entry
-from gridrank.rank.flat import flatten
+from gridrank.rank.labels import flatten
 from gridrank.report.training_runs import step_of
 
 _NAME_LENGTH = 100

@@ -49,11 +49,9 @@ class MlflowTracker:
         return "sent"
 
     def _exported(self) -> Iterator[Any]:
-        token = None
+        token, query = None, f"tags.`{_TAG}` != ''"
         while True:
-            page = self._client.search_runs(
-                [self._experiment], f"tags.`{_TAG}` != ''", page_token=token
-            )
+            page = self._client.search_runs([self._experiment], query, page_token=token)
             yield from page
             if not (token := page.token):
                 return

@@ -63,14 +63,9 @@ class VisinTracker:
             return "already there"
         # As text, because the server refuses a key such as `token`, even with its value hidden.
         settings = msgspec.json.encode(model.settings).decode()
-        origin = {
-            "modelKey": model.key,
-            "checkpointKey": model.checkpoint_key,
-            "settings": settings,
-        }
-        sent = self._visin.evaluate(
-            **body, uuid=uuid, provenance={"gridrank": origin}, url=self._url
-        )
+        identity = {"modelKey": model.key, "checkpointKey": model.checkpoint_key}
+        provenance = {"gridrank": identity | {"settings": settings}}
+        sent = self._visin.evaluate(**body, uuid=uuid, provenance=provenance, url=self._url)
         if sent.queued and not self._offline:
             raise ConnectionError("the server does not answer. This result waits for `visin sync`")
         # Visin is stricter than we are: it does not rank a result with an undefined metric.

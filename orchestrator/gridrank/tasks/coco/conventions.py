@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from gridrank.errors import some
-from gridrank.tasks.coco import columns
+from gridrank.tasks.coco import arrays
 from gridrank.tasks.coco.ground_truth import GroundTruth
 from gridrank.tasks.coco.options import BoxFormat, CocoOptions
 from gridrank.tasks.coco.rows import Rows
@@ -43,7 +43,7 @@ def _labels(rows: Rows, truth: GroundTruth, options: CocoOptions) -> Indices:
         return rows.labels
     if isinstance(mapping, dict):
         sources, targets = np.array(sorted(mapping.items())).T
-        index = columns.lookup(rows.labels, sources)
+        index = arrays.lookup(rows.labels, sources)
         return np.where(index < 0, rows.labels, targets[index])
     first = int(mapping == "one-based")
     index = rows.labels - first

@@ -15,7 +15,7 @@ from gridrank.digests import FileDigests, digest_array
 from gridrank.errors import InputError, PredictionSchemaError, count, log, some
 from gridrank.metric import Metric
 from gridrank.readers import coco_json
-from gridrank.tasks.coco import columns
+from gridrank.tasks.coco import arrays
 from gridrank.tasks.coco.conventions import standardize
 from gridrank.tasks.coco.ground_truth import GroundTruth
 from gridrank.tasks.coco.hints import Hints
@@ -26,15 +26,8 @@ from gridrank.tasks.coco.rows import MASKS, Rows, from_table, to_table
 from gridrank.tasks.family import Batch, RowError, TaskFamily
 from gridrank.tasks.threads import run_ahead
 from gridrank_kernels import Floats, Indices, Subsets
-from gridrank_kernels.coco import protocol
-from gridrank_kernels.coco.columns import (
-    CocoTally,
-    Detections,
-    Ints,
-    Similarity,
-    Truth,
-    area_ranges,
-)
+from gridrank_kernels.coco import columns, protocol
+from gridrank_kernels.coco.columns import CocoTally, Detections, Ints, Similarity, Truth
 
 if TYPE_CHECKING:
     from gridrank_kernels.coco.masks import Shapes
@@ -149,7 +142,7 @@ class Coco(TaskFamily):
 
     def _job(self, samples: Indices, table: pa.Table, hints: Hints) -> Callable[[], "_Matched"]:
         rows = from_table(table)
-        classes = columns.lookup(rows.labels, self.truth.category_ids).astype(np.int32)
+        classes = arrays.lookup(rows.labels, self.truth.category_ids).astype(np.int32)
         hints.watch(samples, rows, classes)
         return partial(self._match, np.array(samples, np.int64), rows, classes)
 
@@ -161,7 +154,7 @@ class Coco(TaskFamily):
         except RowError as error:
             ids = some([self.ids[samples[row]] for row in error.rows])
             raise PredictionSchemaError(f"in the predictions for image {ids}, {error}") from error
-        found = Detections(samples, rows.starts, classes, rows.scores, area_ranges(areas))
+        found = Detections(samples, rows.starts, classes, rows.scores, columns.area_ranges(areas))
         return match(self._objects, found, similarity, self.caps[-1]), quirks
 
     def warn_of_quirks(self) -> None:
@@ -209,11 +202,9 @@ class Coco(TaskFamily):
     def areas(self) -> Floats:
         """The objects' areas, with those that the file leaves to the mask."""
         stated = self.truth.areas
-        return (
-            stated
-            if self.truth.masks is None
-            else np.where(np.isnan(stated), self.shapes.areas, stated)
-        )
+        if self.truth.masks is None:
+            return stated
+        return np.where(np.isnan(stated), self.shapes.areas, stated)
 
     @cached_property
     def _objects(self) -> Truth:
@@ -221,8 +212,6 @@ class Coco(TaskFamily):
         ignored = truth.crowd
         if not self.strict:
             ignored = np.where(np.isnan(truth.ignore), ignored, truth.ignore != 0)
-        ranges = area_ranges(self.areas) * ~(ignored | truth.unlabelled)
+        ranges = columns.area_ranges(self.areas) * ~(ignored | truth.unlabelled)
         pooled = not self.options.use_cats
-        return Truth(
-            truth.starts, truth.classes, ranges, truth.crowd, len(truth.categories), pooled
-        )
+        return Truth(truth.starts, truth.classes, ranges, truth.crowd, len(self.classes), pooled)

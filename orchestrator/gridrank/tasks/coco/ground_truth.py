@@ -13,7 +13,7 @@ from gridrank.errors import InputError, count, log, some
 from gridrank.readers import coco_json, limits
 from gridrank.readers.coco_json import Annotation, MaskAnnotation, PoseAnnotation
 from gridrank.readers.ids import IdIndex, id_text, is_whole_number
-from gridrank.tasks.coco import columns, segmentations
+from gridrank.tasks.coco import arrays, segmentations
 from gridrank.tasks.family import RowError
 from gridrank_kernels import Floats, Indices
 from gridrank_kernels.coco.columns import Encoded, Polygons, starts_of
@@ -49,7 +49,7 @@ class GroundTruth:
                 self._read_points(objects)
             if np.isnan(self.areas).any():
                 self._settle_areas(_decode(data, path, MaskAnnotation).annotations)
-        if absent := columns.column(objects, "iscrowd").count(None):
+        if absent := arrays.column(objects, "iscrowd").count(None):
             log.warning(f"{path}: iscrowd is taken as 0 for {count(absent, 'annotation')} without.")
 
     def digest(self) -> str:
@@ -102,7 +102,7 @@ class GroundTruth:
         if all(map(is_whole_number, self.ids)):
             self.ids.sort(key=lambda text: Decimal(text.replace(",", ".")))
         ordered = [by_id[text] for text in self.ids]
-        names = columns.column(ordered, "file_name")
+        names = arrays.column(ordered, "file_name")
         self.file_names: list[str] | None = names if all(names) else None
         self.sizes = np.array([(i.height or 0, i.width or 0) for i in ordered], np.int64)
 
@@ -122,20 +122,18 @@ class GroundTruth:
 
     def _place(self, annotations: list[Any]) -> list[Any]:
         """Set each object's image and class, and return the objects in scoring order."""
-        image_ids = columns.column(annotations, "image_id")
-        category_ids = columns.column(annotations, "category_id")
-        images = columns.positions(image_ids, IdIndex(self.ids))
-        classes = columns.lookup(np.array(category_ids, np.int64), self.category_ids)
-        for kind, found, ids in (
-            ("images", images, image_ids),
-            ("categories", classes, category_ids),
-        ):
+        image_ids = arrays.column(annotations, "image_id")
+        category_ids = arrays.column(annotations, "category_id")
+        images = arrays.positions(image_ids, IdIndex(self.ids))
+        classes = arrays.lookup(np.array(category_ids, np.int64), self.category_ids)
+        joins = ("images", images, image_ids), ("categories", classes, category_ids)
+        for kind, found, ids in joins:
             if len(lost := np.flatnonzero(found < 0)):
                 log.warning(
                     f"{self.path}: left out {count(len(lost), 'annotation')} whose id is not "
                     f"among the {kind}: {some(dict.fromkeys(ids[i] for i in lost))}."
                 )
-        self._annotation_ids = columns.column(annotations, "id")
+        self._annotation_ids = arrays.column(annotations, "id")
         stated = [value for value in self._annotation_ids if value is not None]
         if repeats := len(stated) - len(set(stated)):
             log.warning(
@@ -150,23 +148,22 @@ class GroundTruth:
         return [annotations[i] for i in self._in_file.tolist()]
 
     def _finite(self, objects: list[Any], field: str) -> Floats:
-        values = columns.column(objects, field)
+        values = arrays.column(objects, field)
         if values.count(None) == len(values):
             return np.full(len(values), np.nan)
         found = np.array(values, np.float64)
-        if bad := [
-            i for i in np.flatnonzero(~np.isfinite(found)).tolist() if values[i] is not None
-        ]:
+        unusable = np.flatnonzero(~np.isfinite(found)).tolist()
+        if bad := [index for index in unusable if values[index] is not None]:
             raise RowError(f"{field} is {values[bad[0]]}. Give a finite number.", bad)
         return found
 
     def _read_boxes(self, objects: list[Any], needed: bool) -> Floats:
-        stated = columns.column(objects, "bbox")
-        lengths = columns.lengths(stated)
+        stated = arrays.column(objects, "bbox")
+        lengths = arrays.lengths(stated)
         if len(bad := np.flatnonzero((lengths != 4) & ((lengths > 0) | needed))):
             raise RowError(f"bbox is {some([stated[bad[0]]])}. Give [x, y, width, height].", bad)
         boxes = np.full((len(objects), 4), np.nan)
-        boxes[lengths == 4] = columns.flatten(list(filter(None, stated))).reshape(-1, 4)
+        boxes[lengths == 4] = arrays.flatten(list(filter(None, stated))).reshape(-1, 4)
         if len(bad := np.flatnonzero((lengths == 4) & ~np.isfinite(boxes).all(axis=1))):
             raise RowError(f"bbox is {stated[bad[0]]}. Give finite numbers.", bad)
         if needed and len(bad := np.flatnonzero((boxes[:, 2:] < 0).any(axis=1))):
@@ -177,7 +174,7 @@ class GroundTruth:
         return boxes
 
     def _read_masks(self, objects: list[Any], images: Indices) -> None:
-        masks = columns.column(objects, "segmentation")
+        masks = arrays.column(objects, "segmentation")
         if objects and not any(masks):
             raise InputError(f"{self.path}: no annotation has a segmentation. Score it as bbox.")
         self.need_sizes(images, "masks")
@@ -192,8 +189,8 @@ class GroundTruth:
             log.warning(f"{self.path}, {self.name(short)}: left out a polygon of under 3 points.")
 
     def _read_points(self, objects: list[Any]) -> None:
-        listed = columns.column(objects, "keypoints")
-        lengths = columns.lengths(listed)
+        listed = arrays.column(objects, "keypoints")
+        lengths = arrays.lengths(listed)
         if not objects:
             return
         if not lengths.any():
@@ -206,9 +203,8 @@ class GroundTruth:
                 bad,
             )
         self.points = np.zeros((len(objects), width // 3, 3))
-        self.points[lengths > 0] = columns.flatten(list(filter(None, listed))).reshape(
-            -1, width // 3, 3
-        )
+        values = arrays.flatten(list(filter(None, listed)))
+        self.points[lengths > 0] = values.reshape(-1, width // 3, 3)
         if len(bad := np.flatnonzero(~np.isfinite(self.points).all(axis=(1, 2)))):
             raise RowError("keypoints holds NaN. Give 0, 0, 0 for a point without a label.", bad)
         stated = self._finite(objects, "num_keypoints")

@@ -44,9 +44,8 @@ class Keypoints(Coco):
         from gridrank_kernels.coco.keypoints import Poses, extent_areas, keypoint_similarity
 
         truth, shape = self.truth, (-1, self.keypoints, 3)
-        points, objects = (
-            np.reshape(() if p is None else p, shape) for p in (rows.points, truth.points)
-        )
+        points = np.reshape(() if rows.points is None else rows.points, shape)
+        objects = np.reshape(() if truth.points is None else truth.points, shape)
         areas = rows.box_areas(extent_areas(points))
         if self.strict and not self.options.use_cats:
             return Candidates(areas, _nothing_matches)
@@ -63,10 +62,8 @@ class Keypoints(Coco):
 
     def _choose_sigmas(self) -> Floats:
         """One row per category. A category that the option leaves out has COCO's for people."""
-        option, categories = (
-            self.options.sigmas or list(protocol.PERSON_SIGMAS),
-            self.truth.categories,
-        )
+        option = self.options.sigmas or list(protocol.PERSON_SIGMAS)
+        categories = self.truth.categories
         by_category = option if isinstance(option, dict) else dict.fromkeys(categories, option)
         if unknown := sorted(by_category.keys() - categories.keys()):
             raise InputError(

@@ -15,13 +15,11 @@ from gridrank.tasks.family import RowError
 from gridrank_kernels import Floats, Indices
 from gridrank_kernels.coco.columns import starts_of
 
+_Output = Mapping[str, Any]
+
 
 def read_outputs(
-    outputs: Sequence[Mapping[str, Any]],
-    samples: Indices,
-    truth: GroundTruth,
-    keypoints: int,
-    masks: bool,
+    outputs: Sequence[_Output], samples: Indices, truth: GroundTruth, keypoints: int, masks: bool
 ) -> Rows:
     """Boxes beside masks or keypoints are not kept: those are sized by their own area."""
     shape_key = "masks" if masks else "keypoints" if keypoints else "boxes"
@@ -29,16 +27,14 @@ def read_outputs(
     shapes, counts = [np.empty((0, 3 * keypoints or 4))], []
     for row, (sample, output) in enumerate(zip(samples, outputs, strict=True)):
         try:
-            scored = _numbers(output, "scores", [()])
+            scored = _numbers(output, "scores", ())
             scores.append(scored)
             labels.append(_labels(output, len(scored), truth.category_ids))
             if masks:
                 found: Any = _masks(_get(output, "masks"), truth.sizes[sample])
                 counts += found
             else:
-                found = (
-                    _points(output, keypoints) if keypoints else _numbers(output, "boxes", [(4,)])
-                )
+                found = _points(output, keypoints) if keypoints else _numbers(output, "boxes", (4,))
                 shapes.append(found)
             if not len(found) == len(labels[-1]) == len(scored):
                 raise RowError(
@@ -58,7 +54,7 @@ def read_outputs(
     )
 
 
-def _get(output: Mapping[str, Any], key: str) -> Any:
+def _get(output: _Output, key: str) -> Any:
     if output.get(key) is None:
         raise RowError(
             f"the predictor returned no {key!r}, only {some(list(output), 8) or '{}'}. "
@@ -77,7 +73,7 @@ def _as_array(value: Any, key: str) -> np.ndarray[Any, Any]:
     return array
 
 
-def _numbers(output: Mapping[str, Any], key: str, shapes: list[tuple[int, ...]]) -> Floats:
+def _numbers(output: _Output, key: str, *shapes: tuple[int, ...]) -> Floats:
     """One entry per detection, each with one of `shapes`."""
     array = _as_array(_get(output, key), key).astype(np.float64)
     if array.size == 0:
@@ -88,17 +84,17 @@ def _numbers(output: Mapping[str, Any], key: str, shapes: list[tuple[int, ...]])
     return array
 
 
-def _labels(output: Mapping[str, Any], detections: int, category_ids: Indices) -> Indices:
+def _labels(output: _Output, detections: int, category_ids: Indices) -> Indices:
     if "labels" not in output and len(category_ids) == 1:
         return np.repeat(category_ids, detections)
-    labels = _numbers(output, "labels", [()])
+    labels = _numbers(output, "labels", ())
     if len(bad := labels[~((labels == np.rint(labels)) & (np.abs(labels) <= 2**53))]):
         raise RowError(f"labels holds {bad[0]}. Return category ids, which are whole numbers.")
     return labels.astype(np.int64)
 
 
-def _points(output: Mapping[str, Any], keypoints: int) -> Floats:
-    points = _numbers(output, "keypoints", [(keypoints, 3), (keypoints, 2), (3 * keypoints,)])
+def _points(output: _Output, keypoints: int) -> Floats:
+    points = _numbers(output, "keypoints", (keypoints, 3), (keypoints, 2), (3 * keypoints,))
     if points.shape[1:] == (keypoints, 2):
         points = np.dstack([points, np.ones(points.shape[:2])])
     return points.reshape(-1, 3 * keypoints)
@@ -107,9 +103,7 @@ def _points(output: Mapping[str, Any], keypoints: int) -> Floats:
 def _masks(masks: Any, size: Indices) -> list[str]:
     if not isinstance(masks, list | tuple) and np.ndim(masks) == 0:
         raise RowError(f"masks is {some([masks])}. Return one array or one RLE per detection.")
-    return [
-        _rle(mask, size) if isinstance(mask, Mapping) else _pixels(mask, size) for mask in masks
-    ]
+    return [(_rle if isinstance(mask, Mapping) else _pixels)(mask, size) for mask in masks]
 
 
 def _rle(mask: Mapping[str, Any], size: Indices) -> str:

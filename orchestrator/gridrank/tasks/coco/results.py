@@ -9,8 +9,9 @@ import numpy as np
 
 from gridrank.errors import PredictionSchemaError, count, log, some
 from gridrank.readers import coco_json, limits
+from gridrank.readers.coco_json import BoxResult, MaskResult, PoseResult
 from gridrank.readers.ids import IdIndex
-from gridrank.tasks.coco import columns, segmentations
+from gridrank.tasks.coco import arrays, segmentations
 from gridrank.tasks.coco.ground_truth import GroundTruth
 from gridrank.tasks.coco.rows import NO_BOXES, Rows, take_masks
 from gridrank.tasks.family import RowError
@@ -40,18 +41,16 @@ class Results:
         for start in range(0, len(samples), at_once):
             batch = samples[start : start + at_once]
             chosen = by_image[spans(first[batch], counts[batch])]
-            yield (
-                batch,
-                Rows(
-                    starts=starts_of(counts[batch]),
-                    labels=self.labels[chosen],
-                    scores=self.scores[chosen],
-                    boxed=np.full(len(batch), self.boxes is not None),
-                    boxes=NO_BOXES if self.boxes is None else self.boxes.take(chosen, axis=0),
-                    points=None if self.points is None else self.points.take(chosen, axis=0),
-                    masks=None if self.masks is None else take_masks(self.masks, chosen),
-                ),
+            rows = Rows(
+                starts=starts_of(counts[batch]),
+                labels=self.labels[chosen],
+                scores=self.scores[chosen],
+                boxed=np.full(len(batch), self.boxes is not None),
+                boxes=NO_BOXES if self.boxes is None else self.boxes.take(chosen, axis=0),
+                points=None if self.points is None else self.points.take(chosen, axis=0),
+                masks=None if self.masks is None else take_masks(self.masks, chosen),
             )
+            yield batch, rows
 
 
 def read_results(
@@ -60,11 +59,8 @@ def read_results(
     """Results with so many `keypoints`, or with `masks`, or else with boxes."""
     try:
         results = _read(path, truth, index, keypoints, masks)
-        for name, values in (
-            ("score", results.scores),
-            ("bbox", results.boxes),
-            ("keypoints", results.points),
-        ):
+        fields = {"score": results.scores, "bbox": results.boxes, "keypoints": results.points}
+        for name, values in fields.items():
             if values is not None and not np.isfinite(values).all():
                 bad = np.unique(np.nonzero(~np.isfinite(values))[0])
                 found = some([values[bad[0]].tolist()])
@@ -86,7 +82,7 @@ def _scanned(
     if found is None or (found.boxes is None and not keypoints and not masks):
         return None
     heads = np.flatnonzero(np.diff(found.image_ids, prepend=-1))
-    images = columns.positions(found.image_ids[heads].tolist(), index)
+    images = arrays.positions(found.image_ids[heads].tolist(), index)
     images = np.repeat(images, np.diff(heads, append=len(found.image_ids)))
     if (images < 0).any() or (masks and (found.mask_sizes != truth.sizes[images]).any()):
         return None
@@ -104,16 +100,14 @@ def _read(path: Path, truth: GroundTruth, index: IdIndex, keypoints: int, masks:
     data = coco_json.read_utf8(path)
     if len(data) >= SCAN_FROM_BYTES and (found := _scanned(data, truth, index, keypoints, masks)):
         return found
-    kind: Any = (
-        coco_json.MaskResult if masks else coco_json.PoseResult if keypoints else coco_json.Result
-    )
+    kind: Any = MaskResult if masks else PoseResult if keypoints else BoxResult
     results = coco_json.parse(data, path, list[kind], _unwrap, PredictionSchemaError)
     images = _images(results, truth, index)
     boxes = _boxes(results, needed=not (keypoints or masks))
     return Results(
         images,
-        np.array(columns.column(results, "category_id"), np.int64),
-        columns.numbers(results, "score"),
+        np.array(arrays.column(results, "category_id"), np.int64),
+        np.array(arrays.column(results, "score"), np.float64),
         boxes,
         _points(results, keypoints) if keypoints else None,
         _masks(results, truth.sizes[images], boxes is not None, path) if masks else None,
@@ -134,17 +128,16 @@ def _unwrap(document: Any, path: Path) -> Any:
         names = [name for name in lists if name.lower() in _WRAPPERS] or lists
         if len(names) == 1:
             return document[names[0]]
-    found = (
-        f"an object with {some(document, 8)}" if isinstance(document, dict) else some([document])
-    )
+    is_object = isinstance(document, dict)
+    found = f"an object with {some(document, 8)}" if is_object else some([document])
     raise PredictionSchemaError(
         f"{path}: found {found}. Give one list of results with image_id, category_id and score."
     )
 
 
 def _images(results: list[Any], truth: GroundTruth, index: IdIndex) -> Indices:
-    ids = columns.column(results, "image_id")
-    images = columns.positions(ids, index)
+    ids = arrays.column(results, "image_id")
+    images = arrays.positions(ids, index)
     if len(bad := np.flatnonzero(images < 0)):
         unknown = dict.fromkeys(ids[i] for i in bad)
         raise RowError(
@@ -157,29 +150,29 @@ def _images(results: list[Any], truth: GroundTruth, index: IdIndex) -> Indices:
 
 def _boxes(results: list[Any], needed: bool) -> Floats | None:
     """Beside masks or keypoints, boxes count only if every result has one."""
-    boxes = columns.column(results, "bbox")
+    boxes = arrays.column(results, "bbox")
     if not needed and not all(boxes):
         return None
-    if len(bad := np.flatnonzero(columns.lengths(boxes) != 4)):
+    if len(bad := np.flatnonzero(arrays.lengths(boxes) != 4)):
         found = "there is no bbox" if boxes[bad[0]] is None else f"bbox is {some([boxes[bad[0]]])}"
         raise RowError(f"{found}. Give each result four numbers, or choose another IoU type.", bad)
-    return columns.flatten(boxes).reshape(-1, 4)
+    return arrays.flatten(boxes).reshape(-1, 4)
 
 
 def _points(results: list[Any], keypoints: int) -> Floats:
-    points = columns.column(results, "keypoints")
-    lengths = columns.lengths(points)
+    points = arrays.column(results, "keypoints")
+    lengths = arrays.lengths(points)
     if len(bad := np.flatnonzero(lengths != 3 * keypoints)):
         raise RowError(
             f"keypoints has {count(lengths[bad[0]], 'number')}. Give {3 * keypoints}: x, y and a "
             f"confidence for each of the ground truth's {keypoints} keypoints.",
             bad,
         )
-    return columns.flatten(points).reshape(-1, 3 * keypoints)
+    return arrays.flatten(points).reshape(-1, 3 * keypoints)
 
 
 def _masks(results: list[Any], sizes: Indices, boxed: bool, path: Path) -> Encoded:
-    masks = columns.column(results, "segmentation")
+    masks = arrays.column(results, "segmentation")
     if not boxed and (bad := [i for i, mask in enumerate(masks) if mask is None]):
         raise RowError("there is no segmentation. Give each result one.", bad)
     counts, short = segmentations.to_counts(masks, sizes)

@@ -7,20 +7,11 @@ import numpy as np
 import pyarrow as pa
 
 from gridrank.readers import coco_json
+from gridrank.tasks.coco import rows as table_rows
 from gridrank.tasks.coco import segmentations
 from gridrank.tasks.coco.family import Candidates, Coco
 from gridrank.tasks.coco.options import BoundaryOptions
-from gridrank.tasks.coco.rows import (
-    BOXES,
-    LABELS,
-    MASK_SIZE,
-    MASKS,
-    SCORES,
-    Rows,
-    from_table,
-    mask_sizes,
-    mask_texts,
-)
+from gridrank.tasks.coco.rows import BOXES, LABELS, MASK_SIZE, MASKS, SCORES, Rows
 from gridrank.tasks.family import RowError
 from gridrank_kernels import Indices
 from gridrank_kernels.coco.columns import Encoded, area_ranges
@@ -44,12 +35,12 @@ class Segm(Coco):
 
     def check(self, samples: Indices, table: pa.Table) -> None:
         super().check(samples, table)
-        stated, sizes = mask_sizes(table), self.truth.sizes[samples]
+        stated, sizes = table_rows.mask_sizes(table), self.truth.sizes[samples]
         if stated is not None and len(bad := np.flatnonzero((stated != sizes).any(axis=1))):
             raise RowError(segmentations.size_problem(stated[bad[0]], sizes[bad[0]]), bad)
 
     def check_encoded(self, samples: Indices, table: pa.Table) -> None:
-        self._measured(samples, from_table(table))
+        self._measured(samples, table_rows.from_table(table))
 
     def compare(self, samples: Indices, rows: Rows) -> Candidates:
         from gridrank_kernels.coco.masks import boundary_iou, mask_iou
@@ -86,7 +77,7 @@ class Segm(Coco):
             filled, _ = segmentations.to_counts(outlines, sizes[absent])
         except RowError as error:
             raise rows.error(str(error), absent[error.rows]) from error
-        counts = mask_texts(masks)
+        counts = table_rows.mask_texts(masks)
         for index, mask in zip(absent.tolist(), filled, strict=True):
             counts[index] = mask
         return segmentations.join(counts)

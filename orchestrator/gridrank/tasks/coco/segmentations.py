@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gridrank.readers import coco_json, limits
-from gridrank.tasks.coco import columns
+from gridrank.tasks.coco import arrays
 from gridrank.tasks.family import RowError
 from gridrank_kernels import Indices
 from gridrank_kernels.coco.columns import Encoded, Polygons, starts_of
@@ -51,8 +51,8 @@ def split(
             else:
                 rings.append(ring)
                 owners.append(index)
-    starts = starts_of(columns.lengths(rings))
-    polygons = Polygons(starts, columns.flatten(rings), np.array(owners, np.int64))
+    starts = starts_of(arrays.lengths(rings))
+    polygons = Polygons(starts, arrays.flatten(rings), np.array(owners, np.int64))
     _check_extent(polygons)
     return counts, polygons, list(dict.fromkeys(short))
 
@@ -62,17 +62,14 @@ def to_counts(
 ) -> tuple[list[str], list[int]]:
     """As `split`, with the polygons filled. Only a mask that is None stays ""."""
     counts, polygons, short = split(masks, sizes)
-    rings: dict[int, list[Any]] = {
-        index: [] for index, mask in enumerate(masks) if isinstance(mask, list)
-    }
+    rings: dict[int, list[Any]] = {i: [] for i, mask in enumerate(masks) if isinstance(mask, list)}
     for ring, index in enumerate(polygons.owners.tolist()):
         rings[index].append(polygons.coordinates[polygons.starts[ring] : polygons.starts[ring + 1]])
     for index, outlines in rings.items():
         height, width = sizes[index].tolist()
         if outlines:
-            counts[index] = (
-                _codec().merge(_codec().frPyObjects(outlines, height, width))["counts"].decode()
-            )
+            filled = _codec().merge(_codec().frPyObjects(outlines, height, width))
+            counts[index] = filled["counts"].decode()
         else:
             counts[index] = _compress([height * width], [height, width])
     return counts, short
@@ -84,7 +81,7 @@ def encode_pixels(mask: np.ndarray[Any, np.dtype[np.bool_]]) -> str:
 
 def join(counts: Sequence[str]) -> Encoded:
     text = np.frombuffer("".join(counts).encode(), np.uint8)
-    return Encoded(starts_of(columns.lengths(counts)), text)
+    return Encoded(starts_of(arrays.lengths(counts)), text)
 
 
 def too_large(sizes: Indices) -> Indices:

@@ -23,6 +23,5 @@ def object_shapes(truth: GroundTruth, boundary_ratio: float) -> masks.Shapes:
     starts += run_starts
     heights = sizes[:, 0].copy()
     depths = np.rint(boundary_ratio * np.sqrt((sizes**2).sum(axis=1))).clip(1).astype(np.int64)
-    return masks.Shapes(
-        starts, edges, masks.edge_areas(starts, edges), truth.crowd, heights, depths
-    )
+    areas = masks.edge_areas(starts, edges)
+    return masks.Shapes(starts, edges, areas, truth.crowd, heights, depths)

@@ -16,11 +16,6 @@ def column(records: Sequence[Any], name: str) -> list[Any]:
     return list(map(attrgetter(name), records))
 
 
-def numbers(records: Sequence[Any], name: str) -> Floats:
-    """NaN stands for a field that is absent."""
-    return np.array(column(records, name), np.float64)
-
-
 def lengths(lists: Sequence[Any]) -> Indices:
     """None counts as empty."""
     return np.fromiter(map(length_hint, lists), np.int64, len(lists))
