@@ -1,4 +1,4 @@
-"""What is known about a metric before any score exists."""
+"""A metric's definition: its key, direction, range and unit."""
 
 from typing import Literal
 

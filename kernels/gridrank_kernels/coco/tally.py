@@ -28,7 +28,7 @@ class _Ladder(NamedTuple):
 
 
 def tally(truth: Truth, batches: Sequence[Matches]) -> CocoTally:
-    """There is at least one batch, and no image is in two. Their order leaves no trace."""
+    """Join batches, in any order. There is at least one, and no image is in two."""
     image_count = len(truth.starts) - 1
     class_count = 1 if truth.pooled else truth.class_count
     matches = map(np.concatenate, zip(*map(_matched, batches), strict=True))

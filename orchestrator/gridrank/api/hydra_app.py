@@ -34,7 +34,7 @@ _HYDRA: dict[str, Any] = {
 
 
 class SweepStart(Callback):
-    """Keeps a sweep's own config, because its jobs may run elsewhere."""
+    """Remembers a sweep's config in this process, since its jobs may run in others."""
 
     config: DictConfig | None = None
 
@@ -56,7 +56,7 @@ class Launched:
 
 
 def launch(path: Path, arguments: Sequence[str], run_each: bool) -> Launched:
-    """Without `run_each`, as for a dry run, every grid is gathered."""
+    """Compose the grid with Hydra. Without `run_each`, no launcher runs a setting by itself."""
     folder, launched = path.absolute().parent.resolve(), Launched()
     if not run_each:
         arguments = [a for a in arguments if not a.startswith(("hydra/launcher", "hydra.launcher"))]
@@ -107,13 +107,13 @@ def _run_setting(grid: Grid) -> float | None:
 
 
 def _sweeps(folder: Path, store: str) -> str:
-    """Made here, since Hydra would make it for its owner alone."""
+    """The store's folder for sweeps. We make it, as Hydra would shut the owner's group out."""
     return str(atomic.make_folder(Layout(folder / Path(store).expanduser()).sweeps))
 
 
 @contextmanager
 def _as_hydra_program(arguments: Sequence[str]) -> Iterator[None]:
-    """Hydra reads `sys.argv`, and without this variable prints errors and exits by itself."""
+    """Hand Hydra its arguments in `sys.argv`, and make it raise errors rather than exit."""
     argv, full_error = sys.argv, os.environ.get("HYDRA_FULL_ERROR")
     flags_last = sorted(arguments, key=lambda argument: argument in ("-m", "--multirun"))
     sys.argv, os.environ["HYDRA_FULL_ERROR"] = ["gridrank run GRID.yaml", *flags_last], "1"

@@ -124,7 +124,7 @@ def run_models(grids: Sequence[GridModels], mode: Mode = Mode()) -> RunResult:
 def _work(
     planner: Planner, todo: list[Cell], cell_count: int, executor: Executor, mode: Mode
 ) -> tuple[list[Run], list[Run]]:
-    """Do the cells that no queued run has. Returns our run, and those that have the rest."""
+    """Run the cells that are not queued already. Returns the new run, and the queued ones."""
     plan, store, config = planner.plan, planner.store, planner.executor
     plan.steps = missing_steps(todo, store, executor.parallelism(config))
     preflight.check_code(plan, same_environment=executor.shares_environment)

@@ -83,7 +83,7 @@ def _why_lost(run: Run | None) -> str:
 
 
 def _by_executor(runs: Sequence[Run]) -> dict[str, list[Run]]:
-    """The runs that have not been seen to end."""
+    """The runs that have not been seen to end, by the name of their executor."""
     grouped = defaultdict(list)
     for run in runs:
         if run.layout.plan.exists():
@@ -102,7 +102,7 @@ def _activity(runs: Sequence[Run]) -> Activity:
 
 
 def _logs(run: Run, key: str, *, with_jobs: bool) -> list[Path]:
-    """A cell's own logs. Those of the SLURM jobs that had it are about other cells too."""
+    """A cell's logs. `with_jobs` adds those of its SLURM jobs, which other cells share."""
     paths = run.layout.logs_of(key)
     jobs = run.jobs() if with_jobs else {}
     paths += [run.layout.job_log(job) for job, cells in jobs.items() if key in cells]

@@ -89,7 +89,7 @@ def _stamp(path: Path) -> tuple[str, int, int, int]:
 
 
 def is_whole(path: Path) -> bool:
-    """A writer may pause for longer than we wait, so ask the formats that can tell."""
+    """False if the file's format shows that it is still being written."""
     try:
         size = path.stat().st_size
         with path.open("rb") as file:
@@ -107,5 +107,5 @@ def is_whole(path: Path) -> bool:
 
 
 def _looks_whole(stamp: _Snapshot) -> bool:
-    """An empty file has not been written yet, unless it is one of a folder's."""
+    """True if every file is whole. An empty file is accepted only as part of a folder."""
     return all(is_whole(Path(name)) for name, size, *_ in stamp if size or len(stamp) == 1)

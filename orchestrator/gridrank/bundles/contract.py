@@ -49,7 +49,7 @@ def check_coverage(task: TaskFamily, found: Indices, needed: Indices, source: ob
 
 
 def check_same_columns(table: pa.Table, earlier: list[str]) -> None:
-    """An optional column is in all of a bundle's rows or in none."""
+    """Refuse rows whose optional columns differ from those of earlier rows."""
     if table.column_names != earlier:
         raise RowError(
             f"has the columns {some(table.column_names)}, and earlier rows have {some(earlier)}. "
@@ -133,7 +133,7 @@ def _expected_fields(task: TaskFamily, names: list[str]) -> list[pa.Field]:
 
 
 def _kind(data_type: pa.DataType) -> str:
-    """Arrow casts text to numbers and back, which would hide a wrong column."""
+    """The sort of value in a column. Arrow would cast text to numbers, hiding a wrong column."""
     while hasattr(data_type, "value_type"):
         data_type = data_type.value_type
     if is_number(data_type):

@@ -20,7 +20,7 @@ is_bundle = is_parquet
 
 
 def canonical_order(task: TaskFamily, samples: Iterable[int]) -> Indices:
-    """A bundle's rows are sorted by `scene_id`, as text."""
+    """The samples in the order of a bundle's rows: by `scene_id`, as text."""
     return np.array(sorted(map(int, samples), key=task.ids.__getitem__), dtype=np.int64)
 
 
@@ -53,7 +53,7 @@ def read_bundle(
 
 
 def write_bundle(path: Path, task: TaskFamily, batches: Iterable[Batch]) -> None:
-    """Write conformed rows that come in canonical order. Their batching leaves no trace."""
+    """Write checked rows that come in canonical order. The bytes do not depend on the batching."""
     with ExitStack() as stack:
         stream, writer = stack.enter_context(path.open("wb")), None
         for group in _regrouped(task, batches):

@@ -16,7 +16,7 @@ _COLUMN_OVERHEAD_BYTES = 1024
 
 
 class Spool:
-    """Each row's place is known in advance, so rows are filed on disk under their row group."""
+    """Files rows on disk under their row group, which is known in advance for each sample."""
 
     def __init__(self, scratch: BinaryIO, order: Indices, rows_per_group: int) -> None:
         """`order` lists every sample, as the bundle does. `scratch` is an empty, seekable file."""

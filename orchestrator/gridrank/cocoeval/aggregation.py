@@ -46,7 +46,7 @@ class Aggregate:
         return json_line({"aggregate_version": "1"} | asdict(self))
 
     def to_text(self) -> str:
-        """Of a column that goes by two names, only the short one is shown."""
+        """A table for a terminal. A column that has two names is shown under the short one."""
         short = [name for name in self.metrics if name.islower()]
         shown = short if len(short) > 1 and len(self.metrics) >= 2 * len(short) else self.metrics
         rows = [[r.axis, r.value, r.n_runs, *(r.metrics[k] for k in shown)] for r in self.rows]

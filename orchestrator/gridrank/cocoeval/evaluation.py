@@ -92,7 +92,7 @@ def evaluate(
 
 
 def _plain(value: Any) -> Any:
-    """Options may come as NumPy arrays."""
+    """An option's value with its NumPy arrays and numbers as plain Python ones."""
     if isinstance(value, Mapping):
         return {_plain(key): _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -121,7 +121,7 @@ def _tally(task: Coco, path: Path) -> CocoTally:
 def _scores(
     task: Coco, tally: CocoTally, slices: Sequence[Slice], per_class: bool
 ) -> list[ImageScores]:
-    """All images, then each slice."""
+    """The scores of all images, and then those of each slice."""
     subsets = np.zeros((1 + len(slices), len(task.ids)), np.bool_)
     subsets[0] = True
     for members, part in zip(subsets[1:], slices, strict=True):

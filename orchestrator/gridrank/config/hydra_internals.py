@@ -25,7 +25,7 @@ def read_config(path: Path) -> DictConfig | ListConfig:
 
 
 class FileConfigSource(file_config_source.FileConfigSource):
-    """Stands in for Hydra's own, whose name it must keep: sources are registered by name."""
+    """Reads config files with our reader. Hydra registers a source by its class's name."""
 
     def load_config(self, config_path: str) -> ConfigResult:
         path = Path(self.path, self._normalize_file_name(config_path))
@@ -33,7 +33,7 @@ class FileConfigSource(file_config_source.FileConfigSource):
         return ConfigResult(self.provider, f"file://{self.path}", read_config(path), header)
 
     def is_group(self, config_path: str) -> bool:
-        """Hydra takes any folder for a config group, and then refuses `checkpoints=...`."""
+        """These two folders are no config groups, or Hydra would refuse `checkpoints=...`."""
         return config_path not in ("checkpoints", "store") and super().is_group(config_path)
 
 
@@ -44,7 +44,7 @@ def is_basic(plugin: DictConfig) -> bool:
 
 @contextmanager
 def separate_hydra() -> Iterator[None]:
-    """Hydra allows one instance at a time, and the caller may be a Hydra application itself."""
+    """Set the caller's Hydra aside for a while, if it has one: only one may exist at a time."""
     Plugins.instance()
     sources = SourcesRegistry.instance().types
     their_source, sources["file"] = sources["file"], FileConfigSource

@@ -1,4 +1,4 @@
-"""What every executor does, with the answers for those whose driver stays alive."""
+"""The base class of executors. Its defaults suit one whose driver waits for the work."""
 
 import platform
 import time
@@ -49,7 +49,7 @@ class Executor(ABC):
         return found
 
     def claims(self, runs: Sequence[Run]) -> Activity:
-        """The cells that will be done without us, and so must not be started again."""
+        """The cells that these runs have queued, which a new run must not start again."""
         return {}
 
     def cancel(self, runs: Sequence[Run]) -> None:

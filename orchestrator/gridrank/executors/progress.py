@@ -46,7 +46,7 @@ class Progress:
         self._show()
 
     def observe(self, done: int, failed: int, cells: int) -> None:
-        """Take the state of work that is running elsewhere."""
+        """Set the counts for work that runs elsewhere."""
         self._done, self._failed, self._cells = done, failed, cells
         self._spent = (done + failed) / cells * self._total
         self._show()

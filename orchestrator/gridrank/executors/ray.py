@@ -78,7 +78,7 @@ def _connected(address: str | None) -> Iterator[tuple[Any, bool]]:
 
 
 def _await_nodes(ray: Any, wanted: int, grace: float) -> None:
-    """The number of workers follows from the nodes, so a cluster that is starting is waited for."""
+    """Wait for a starting cluster's nodes, since they decide the number of workers."""
     deadline = time.monotonic() + grace
     while (alive := sum(node["Alive"] for node in ray.nodes())) < wanted:
         if time.monotonic() > deadline:
@@ -120,7 +120,7 @@ class _Session:
         return _Needs(step.stage, asked.cpus or 1, gpus, _bytes(asked.memory))
 
     def _width(self, request: _Needs) -> int:
-        """Workers that do not fit yet wait, which is also how an autoscaler learns of them."""
+        """How many workers to start. One that does not fit waits, where an autoscaler sees it."""
         nodes = self._nodes().values()
         width = sum(map(request.fits, nodes))
         if request.gpus and request.stage == "predict":  # leave a core, so that scoring overlaps
@@ -128,7 +128,7 @@ class _Session:
         return self._workers or max(1, width)
 
     def _check_capacity(self) -> None:
-        """Ray lets a request that no node can meet wait for ever."""
+        """Stop if no node can meet a request, since Ray would let it wait for ever."""
         if time.monotonic() - self._checked < 2:
             return
         self._checked, nodes = time.monotonic(), self._nodes().values()
@@ -150,7 +150,7 @@ class _Session:
             )
 
     def _check_nodes(self) -> None:
-        """Before any work: can every node that may get some see the store?"""
+        """Check that every node that may get work can see the store."""
         ray = self._ray
         pin = ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy
         probes = {
@@ -217,7 +217,7 @@ class _Session:
 
 
 def _granted_worker(cpus: int) -> Worker:
-    """Ray leaves every GPU visible to a worker that asked for none."""
+    """A worker that sees only its granted GPUs. Ray shows all to one that asked for none."""
     gpus = ",".join(map(str, sys.modules["ray"].get_gpu_ids()))
     job = sys.modules["ray"].get_runtime_context().get_job_id()
     return Worker(cpus, {"CUDA_VISIBLE_DEVICES": gpus, "RAY_JOB_ID": job})
@@ -238,7 +238,7 @@ _scorers: dict[tuple[int, str], Worker] = {}
 
 
 def _score_step(cpus: int, folder: str, step: int, evaluation: str) -> Outcome:
-    """Ray reuses its processes, so the worker, with its ground truth, outlives the task."""
+    """Score in a worker that outlives the task, so that the next task finds its ground truth."""
     if (cpus, folder) not in _scorers:
         while _scorers:
             _scorers.popitem()[1].close()
@@ -256,7 +256,7 @@ def _last_line(error: Exception) -> str:
 
 
 def _bytes(memory: str | None) -> int:
-    """Memory as SLURM writes it, so that one profile serves both."""
+    """Read an amount of memory as SLURM spells it, so that one profile serves Ray too."""
     match = re.fullmatch(r"(\d+(?:\.\d+)?)\s*([KMGT]?)B?", (memory or "0").upper())
     if match is None:
         raise InputError(f"memory is {memory!r}. Give a size such as 16G.")

@@ -22,7 +22,7 @@ Lane = Hashable
 
 
 class Schedule:
-    """Shared by the threads that each feed one worker. A cell fails alone."""
+    """The queue from which each worker's thread takes steps. A failed cell stops no other."""
 
     def __init__(
         self,

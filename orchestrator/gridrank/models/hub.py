@@ -50,7 +50,7 @@ def _commit(hub: Any, repo: str, revision: str) -> str:
 
 
 def _patterns(hub: Any, repo: str, commit: str, path: str) -> dict[str, list[str]]:
-    """Repositories often hold the same weights in several formats. One is enough."""
+    """Which files to download. Of weights that come in several formats, one is enough."""
     if path:
         return {"allow_patterns": [glob.escape(path), f"{glob.escape(path)}/*"]}
     names = None if hub.is_offline_mode() else hub.list_repo_files(repo, revision=commit)

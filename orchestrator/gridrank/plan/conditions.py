@@ -86,7 +86,7 @@ def read_axes(grid: Grid, config: SuiteConfig, task: TaskFamily) -> tuple[Axes, 
 
 
 def read_splits(grid: Grid, config: SuiteConfig, pinned: bool) -> dict[str, list[str]]:
-    """With a pinned suite, a list that is absent or empty leaves its condition missing."""
+    """Each condition's sample names. With a pinned suite, an absent or empty list is skipped."""
     lists = {}
     for name, text in (config.splits or {}).items():
         path = grid.path(text)
@@ -174,7 +174,7 @@ def groups(axes: Axes, config: SuiteConfig, task: TaskFamily) -> list[str] | Non
 
 
 def _warn_of_strays(sizes: dict[str, int]) -> None:
-    """One mistyped cell makes a condition that weighs as much as any other."""
+    """Warn of tiny conditions: one mistyped cell makes one that weighs as much as any other."""
     usual = [name for name, size in sizes.items() if size >= 20]
     for name in [name for name, size in sizes.items() if size <= 2 and usual][:5]:
         guess = suggest(name, usual)

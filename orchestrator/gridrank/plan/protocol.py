@@ -1,4 +1,4 @@
-"""Write the protocol of an inline suite, or hold a grid against a pinned one."""
+"""Write the protocol of an inline suite, or check a grid against a pinned one."""
 
 import re
 from collections.abc import Mapping
@@ -85,7 +85,7 @@ def check_pinned(
 
 
 def evidence(protocol: Protocol, task: TaskFamily, labels: str, names: Names) -> Evidence:
-    """What is really scored. Without all of the conditions, their digest cannot be known."""
+    """The data and protocol that are really scored. The data's digest needs every condition."""
     whole = all(spec.name in names for spec in protocol.conditions)
     data = {"kind": "external", "manifestSha256": manifest_digest(names)}
     comparable = whole and msgspec.to_builtins(protocol.data)["kind"] == "external"

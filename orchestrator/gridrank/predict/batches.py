@@ -14,7 +14,7 @@ Outputs = list[dict[str, Any]]
 
 
 class Batcher:
-    """Remembers how large a batch the device can take."""
+    """Calls a predictor in batches, and halves their size when the device runs out of memory."""
 
     def __init__(self, predictor: Predictor, batch_size: int) -> None:
         self._predictor = predictor
@@ -78,7 +78,7 @@ def _is_out_of_memory(error: Exception) -> bool:
 
 
 def _plain(value: Any) -> Any:
-    """Tensors, on any device, as arrays."""
+    """The value with its tensors, from any device, as NumPy arrays."""
     if isinstance(value, list | tuple) and value and hasattr(value[0], "detach"):
         return [_plain(item) for item in value]
     if not hasattr(value, "detach"):

@@ -98,7 +98,7 @@ class Command:
 
 
 def _kill_tree(pid: int) -> None:
-    """The command shares the worker's process group, so that it ends when the worker does."""
+    """Kill a process and its children. Its process group is the worker's, so that must stay."""
     import psutil
 
     with suppress(psutil.NoSuchProcess):

@@ -20,7 +20,7 @@ class Relabelling:
         self._classes = len(classes)
 
     def detections(self, found: Mapping[str, Tensor]) -> dict[str, Any]:
-        """Detections of labels that the suite lacks are dropped."""
+        """The detections with the suite's class ids, without those of labels that it lacks."""
         numbers = found["labels"].tolist()
         kept = [i for i, number in enumerate(numbers) if number in self._matched]
         ids = np.array([int(self._matched[numbers[i]]) for i in kept], dtype=np.int64)
@@ -40,7 +40,7 @@ class Relabelling:
 
 
 def as_logits(scores: Tensor) -> Tensor:
-    """Classes are on the first axis. A module may end in a softmax, or in one logit for two."""
+    """Logits by class on the first axis, also from a softmax or from one logit for two classes."""
     import torch
 
     scores = scores.float()

@@ -127,7 +127,7 @@ def _load(folder: Path, auto_model: str) -> tuple[Any, Any]:
 
 
 def _config(transformers: Any, folder: Path) -> Any:
-    """Given only the name of a timm backbone, transformers would look that name up on the Hub."""
+    """The model's config, with any timm backbone spelt out so that it is not sought on the Hub."""
     saved = read_json(folder / "config.json", limits.CONFIG_BYTES)
     named = saved.get("use_timm_backbone") and saved.get("backbone_kwargs")
     if not named or saved.get("backbone_config"):

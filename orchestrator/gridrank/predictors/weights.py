@@ -77,14 +77,14 @@ def _read(checkpoint: Path) -> Any:
 
 
 def _plain_data() -> list[Any]:
-    """What scripts save beside the weights, such as their arguments and best score."""
+    """The harmless types that scripts save beside weights, such as arguments and best scores."""
     makers = [np.float64().__reduce__()[0], np.empty(0).__reduce__()[0]]
     types = [type(np.dtype(code)) for code in "?bBhHiIlLefd"]
     return [argparse.Namespace, np.ndarray, np.dtype, *makers, *types]
 
 
 def _flattened(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:
-    """Tensors by dotted path, so that nesting and prefixes are one thing."""
+    """Each tensor with its dotted path, so that nested and prefixed keys look the same."""
     if hasattr(value, "detach") or key.endswith("_extra_state"):
         yield _unwrapped(key), value
     elif isinstance(value, Mapping):

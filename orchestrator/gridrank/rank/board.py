@@ -35,7 +35,7 @@ class Entry:
     hardest: Hardest | None = None
     behind_peers: tuple[str, float] | None = None
     outdated: bool = False
-    """Whether a later attempt at this cell exists that cannot be ranked."""
+    """True if the model has a later evaluation on this suite that cannot be ranked."""
 
     @property
     def model(self) -> Model:

@@ -34,7 +34,7 @@ class Change:
     """Widened so that all of the comparison's intervals hold together."""
 
     def losses(self, metric: Metric) -> Interval | None:
-        """The least and the most that the candidate may lose. Without draws, what it did lose."""
+        """The least and the most that the candidate may lose. Without draws, both are equal."""
         if self.delta is None:
             return None
         least, most = sorted(-metric.sign * end for end in self.joint_interval or [self.delta] * 2)
@@ -163,7 +163,7 @@ def _rows(board: Board) -> list[BoardRow]:
 
 
 def _find(board: Board, name: str) -> BoardRow | None:
-    """By the label on the board, else by a label that the model could have, else by key."""
+    """Find a row by its label, else by a longer or shorter form of it, else by its key."""
     rows, keyed = _rows(board), len(name) >= _SHORTEST_KEY
     found = (
         [row for row in rows if row.label == name]
@@ -177,7 +177,7 @@ def _find(board: Board, name: str) -> BoardRow | None:
 
 
 def _scores(board: Board) -> list[str | None]:
-    """The overall score and each condition, but for a lone counted one, which is the overall."""
+    """What to compare: None for the overall score, and each condition that differs from it."""
     return [None, *(name for name in board.roles if [name] != board.counted)]
 
 

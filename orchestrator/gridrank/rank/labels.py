@@ -52,7 +52,7 @@ def flatten(nested: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
 
 
 def _settings(model: Model) -> dict[str, str]:
-    """With a target shown by its last name, as `predictor=Detector`."""
+    """The settings for a label. A target is shown by its last name, as `predictor=Detector`."""
     shown: dict[str, str] = {}
     for key, text in flatten(model.settings).items():
         owner, _, name = key.rpartition(".")

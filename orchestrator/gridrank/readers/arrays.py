@@ -1,4 +1,4 @@
-"""Questions about Arrow arrays that ground truth and bundles share."""
+"""Helpers for Arrow arrays, which ground truth and bundles share."""
 
 import unicodedata
 from collections.abc import Sequence

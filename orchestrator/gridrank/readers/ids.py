@@ -36,7 +36,7 @@ def _plain(text: str) -> str:
 
 
 def _extension(path: PurePosixPath) -> str:
-    """The `.1` of `frame.1` is part of the name: without it, other frames would join."""
+    """The extension. A number, as in `frame.1`, is none: it tells the frames apart."""
     return "" if path.suffix[1:].isdigit() else path.suffix
 
 

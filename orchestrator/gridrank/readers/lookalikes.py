@@ -1,4 +1,4 @@
-"""Names are taken as written, though `Fog` beside `fog` is most likely a slip."""
+"""Find names that are probably one name mistyped, such as `Fog` beside `fog`."""
 
 import unicodedata
 from collections.abc import Iterable

@@ -33,7 +33,7 @@ def pandas_indexes(schema: pa.Schema) -> list[Any]:
 
 
 def with_range_index(table: pa.Table, name: str) -> pa.Table:
-    """pandas saves an index of evenly spaced ids as a note alone. Make it a column again."""
+    """Restore an id column that pandas saved only as a range in the file's metadata."""
     for index in pandas_indexes(table.schema) if name not in table.column_names else ():
         with suppress(TypeError, KeyError, ValueError, OverflowError):
             if index["name"] == name:

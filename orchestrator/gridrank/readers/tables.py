@@ -26,12 +26,12 @@ _MISSING = {"", "na", "n/a", "#n/a", "null", "none", "-"}
 
 
 def column_key(name: str) -> str:
-    """What is left of a column's name when case and spacing are set aside."""
+    """A column's name in lower case, with `_` for any spaces and hyphens."""
     return re.sub(r"[\s_-]+", "_", name.strip()).casefold()
 
 
 def find_column(columns: Collection[str], name: str) -> str | None:
-    """The one of `columns` that means `name`."""
+    """The column that is `name`, apart from case and spacing."""
     if name in columns:
         return name
     return next((c for c in columns if column_key(c) == column_key(name)), None)

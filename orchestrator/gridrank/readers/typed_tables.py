@@ -82,7 +82,7 @@ class TypedTable:
         return self.error(row, f"{name} is {found}. {advice}")
 
     def _names(self, name: str) -> pa.Array:
-        """Ids and class names. A data frame that has held a gap writes 7 as 7.0."""
+        """Ids and class names. 7.0 is read as 7, since data frames write it so after a gap."""
         column = self.columns[name]
         if pa.types.is_integer(column.type):
             return column.cast(pa.string())

@@ -157,7 +157,7 @@ def rows(columns: Sequence[Column], escape: Callable[[str], str]) -> Iterator[li
 
 
 def _not_a_formula(value: Any) -> Any:
-    """A spreadsheet shows a cell that starts with an apostrophe as text."""
+    """Put an apostrophe before text that a spreadsheet would take for a formula."""
     if isinstance(value, str):
         return f"'{printable(value)}" if re.match(r"\s*[=+\-@]|[\t\r]", value) else printable(value)
     return value

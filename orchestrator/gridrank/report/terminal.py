@@ -32,7 +32,7 @@ def terminal(boards: Sequence[Board], *, colour: bool = False, most: int | None 
 
 
 def text(value: str, style: str = "") -> Text:
-    """Never markup, and never a control character."""
+    """Users' text for the terminal, safe from being read as markup or control characters."""
     return Text(printable(value).replace("\n", " ").replace("\t", " "), style)
 
 

@@ -38,7 +38,7 @@ class TrainingRun(NamedTuple):
 
 
 def step_of(entry: Entry) -> TrainingStep | None:
-    """Of `epoch=3-step=500`, the last. Settings that were added to a label do not count."""
+    """The step in a model's name. In `epoch=3-step=500` it is the last one."""
     names = entry.model.names
     shown = max((name for name in names if entry.label.startswith(name)), key=len, default="")
     for depth, part in enumerate(reversed(shown.split("/")), 1):

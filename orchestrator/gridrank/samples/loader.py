@@ -58,7 +58,7 @@ class Loader:
 
     @cached_property
     def _processes(self) -> Executor:
-        """Transforms seed global generators, which neither a thread nor the predictor may share."""
+        """Transforms run here, as they seed global generators that threads would share."""
         return ProcessPoolExecutor(self._workers, multiprocessing.get_context("spawn"))
 
 

@@ -20,7 +20,7 @@ Files = Sequence[PredictionFile]
 
 
 class NotPredictedError(GridrankError):
-    """A shard is missing, because its step failed or was lost. That is not a further failure."""
+    """A shard is missing. Its own step has failed or was lost, and is what gets reported."""
 
 
 def bundle_of(
@@ -73,7 +73,7 @@ def _import(
 
 
 def _merged(shards: Shards, task: TaskFamily, order: Indices) -> Iterator[Batch]:
-    """Each sample exactly once, even where runs with different shard sizes overlap."""
+    """The shards' rows in order, each sample once even where shards of two runs overlap."""
     done = 0
     for start, stop, path in shards.sound(0, len(order)):
         if start <= done < stop:

@@ -30,7 +30,7 @@ class _SubsetScores(msgspec.Struct):
 
 
 class Scorer:
-    """Holds what all of a suite's cells share, so that a worker prepares it once."""
+    """Scores cells on one suite. It keeps what they share, so that a worker prepares it once."""
 
     def __init__(
         self, task: TaskFamily, protocol: Protocol, scoring: Scoring, views: Iterable[View] = ()

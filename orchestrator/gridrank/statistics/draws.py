@@ -54,7 +54,7 @@ class Halves:
         self._prefix = self._strata.astype(np.uint64) << (64 - _STRATUM_BITS)
 
     def strata_within(self, units: Indices) -> int:
-        """How many means the halves hold fixed. Each costs a degree of freedom."""
+        """How many strata these units are in. Each costs a degree of freedom."""
         return max(1, int((self._sizes[np.unique(self._strata[units])] > 1).sum()))
 
     def draw(self, number: int) -> Subsets:

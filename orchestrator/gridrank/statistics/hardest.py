@@ -26,7 +26,7 @@ def by_shuffles(scores: Mapping[str, Floats], sign: int) -> Hardest | None:
 
 
 def by_halves(estimates: Mapping[str, Estimate], sign: int) -> Hardest | None:
-    """For conditions that cannot swap samples. Their values are already at one size."""
+    """The hardest of conditions that cannot swap samples, from scores at one common size."""
     from scipy.special import stdtr  # slow to import, and most suites never need it
 
     terms = [e for e in estimates.values() if e.deviations is not None]

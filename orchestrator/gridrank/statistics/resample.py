@@ -126,7 +126,7 @@ class Resampler:
         return Size(len(samples), len(units), effective, freedom)
 
     def _match_sizes(self) -> None:
-        """Conditions of one view can swap samples. Others are cut down to the smallest."""
+        """Choose how to compare conditions fairly: by shuffles, or at the smallest size."""
         if len(self._counted) > 1 and len({part.views for part in self._counted}) == 1:
             self._rivals = []
             shuffles = Shuffles(self._units, [part.samples for part in self._counted])

@@ -18,7 +18,7 @@ _LITTER_SECONDS = 7 * 86_400
 
 
 class Store:
-    """A damaged file reads as an absent one, so that "do what is missing" also repairs."""
+    """A store's records and bundles. A damaged one reads as absent, and so is made again."""
 
     def __init__(self, root: Path) -> None:
         """Nothing is written until `create`, and a folder that is not there reads as empty."""
@@ -74,7 +74,7 @@ class Store:
         return stored.opened() if stored else None
 
     def put_evaluation(self, key: str, evaluation: Evaluation) -> None:
-        """The first writer wins, unless its bundles were lost and came out differently."""
+        """Store an evaluation, unless one is there already whose bundles are all intact."""
         first = sealed.publish(self.layout.evaluation(key), evaluation.stored())
         if not all(map(self.holds, first.bundles.values())):
             atomic.write(self.layout.evaluation(key), sealed.seal(evaluation.stored()))

@@ -118,7 +118,7 @@ class Journal:
 
 
 def append(layout: Layout, entry: JournalEntry) -> None:
-    """Take the next number. If another writer takes it first, take the one after."""
+    """Write an entry under the next free number, even while others are writing."""
     with atomic.temporary_beside(atomic.make_folder(layout.journal) / "new") as temporary:
         temporary.write_bytes(sealed.seal(entry))
         number = max(_numbers(layout), default=0) + 1

@@ -91,7 +91,7 @@ class Model(Record, frozen=True):
 
 
 class StoredBundle(Record, frozen=True):
-    """What a prediction key points to."""
+    """The bundle that is stored under a prediction key."""
 
     sha256: str
     size: int
@@ -195,7 +195,7 @@ JournalEntry = BoardEntry | Failure
 
 
 class RunRecord(Record, frozen=True):
-    """Who is working on which cells. `cells` are evaluation keys."""
+    """A run's driver, and the evaluation keys of the cells that it works on."""
 
     id: str
     executor: str

@@ -23,7 +23,7 @@ class Shard(NamedTuple):
 
 
 class Shards:
-    """Shards are named by their range, so a run may go on from one with another shard size."""
+    """One bundle's shards. Each is named by its rows, so a rerun may use another shard size."""
 
     def __init__(self, layout: Layout, prediction_key: str) -> None:
         self._folder = layout.shards(prediction_key)

@@ -28,7 +28,7 @@ class Reason(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class Verdict(msgspec.Struct, frozen=True):
-    """Only an eligible verdict has `overall` scores."""
+    """Whether scores may be ranked, and if not, why. Only eligible ones have `overall` values."""
 
     state: State
     evidence: EvidenceLevel

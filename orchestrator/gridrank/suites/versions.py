@@ -7,7 +7,7 @@ _PRE_RELEASE = re.compile(r"[.\-_]?(a|b|c|rc|alpha|beta|pre|preview|dev)(?![a-z]
 
 
 def at_least(version: str, minimum: str) -> bool:
-    """False also when either is unreadable."""
+    """True if both can be read, and `version` is not below `minimum`."""
     found, wanted = _order(version), _order(minimum)
     return found is not None and wanted is not None and found >= wanted
 

@@ -96,7 +96,7 @@ class Classification(TableFamily):
         return pa.table(list(rows.T), schema=self.schema)
 
     def reshape(self, table: pa.Table) -> pa.Table:
-        """Columns may go by a class's name, and may be for more classes than the suite has."""
+        """Order the columns by class. They may go by its name, and be more than the suite has."""
         names = table.column_names
         if names == self._columns or not all(name.startswith(_PREFIX) for name in names):
             return table
@@ -119,7 +119,7 @@ class Classification(TableFamily):
         return "recall", kernel.class_recall(tally, subsets)
 
     def _read(self) -> TypedTable:
-        """A folder holds a folder per class, and a sample's id is its file's path in there."""
+        """Read a table, or a folder with a folder for each class, where a file's path is its id."""
         folder = self.ground_truth
         if not folder.is_dir():
             return super()._read()

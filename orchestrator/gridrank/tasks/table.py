@@ -111,7 +111,7 @@ class TableFamily(TaskFamily):
 
 
 def _sorted_rows(records: TypedTable, ids: pa.Array) -> pa.Array:
-    """The rows in the order of their ids, so that the file's own order leaves no trace."""
+    """The rows in the order of their ids, so that the file's order changes no result."""
     order = pc.sort_indices(ids)
     ordered = ids.take(order)
     if len(repeats := np.flatnonzero(pc.equal(ordered[1:], ordered[:-1]))):

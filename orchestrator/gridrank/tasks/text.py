@@ -25,5 +25,5 @@ class TextFamily(TableFamily):
 
     @staticmethod
     def texts(predictions: pa.Table) -> list[str]:
-        """With accents written as the ground truth's are."""
+        """The predicted texts, with accents written as the ground truth's are."""
         return list(composed(predictions["text"]).to_pylist())

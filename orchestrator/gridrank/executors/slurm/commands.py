@@ -28,12 +28,12 @@ class Queued(NamedTuple):
 
     @property
     def stuck(self) -> bool:
-        """Whether it will wait until somebody steps in."""
+        """True if the job will not start until somebody changes something."""
         return not self.running and bool(_NEVER_STARTS.search(self.reason))
 
 
 def queue() -> dict[str, Queued]:
-    """Asking for ids is an error once SLURM has forgotten one, so this asks by name."""
+    """Our jobs in the queue, by id. They are asked for by name: a forgotten id is an error."""
     names = ",".join(f"{JOB_NAME}-{stage}" for stage in ("predict", "score", "fan-in"))
     # --all: some sites hide partitions.
     output = _run("squeue", "-h", "--all", "--array", f"--name={names}", "--format=%i|%T|%r|%k")
@@ -42,7 +42,7 @@ def queue() -> dict[str, Queued]:
 
 
 def cancel(jobs: Collection[str]) -> None:
-    """The latest first, so that no job starts because the one that it waited for has gone."""
+    """Cancel jobs, the latest first, so that none starts because its dependency has gone."""
     if arrays := sorted({job.partition("_")[0] for job in jobs}, key=int, reverse=True):
         _run("scancel", "--quiet", *arrays)
 

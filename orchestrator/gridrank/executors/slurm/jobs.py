@@ -47,7 +47,7 @@ class _Job:
 
 
 def _requeue(run: Run, steps_ended: int) -> None:
-    """On the warning of a time limit or of pre-emption. The store knows what is left to do."""
+    """Put the job back in the queue, on SLURM's warning of a time limit or of pre-emption."""
     # For a task of an array, SLURM_JOB_ID may be the whole array's. This is the task's own.
     job = submitit.JobEnvironment().job_id
     with run.layout.job_progress(job).open("a+") as notes:

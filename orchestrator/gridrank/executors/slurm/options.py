@@ -17,7 +17,7 @@ OURS = (
     "no-requeue",
     "wait",
 )
-"""What makes our jobs findable and able to requeue, so that a user may not set it."""
+"""The options that gridrank sets to find and requeue its jobs. A user may not set them."""
 
 
 def sbatch_options(asked: Resources, after: Sequence[str]) -> dict[str, Any]:

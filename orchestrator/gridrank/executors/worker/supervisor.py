@@ -44,7 +44,7 @@ class Outcome(msgspec.Struct):
 
 
 class Worker:
-    """One process at a time, started again whenever the last one can no longer be trusted."""
+    """Runs steps in a child process, which it replaces after a crash or an exception."""
 
     def __init__(self, threads: int, environment: Mapping[str, str] = {}) -> None:
         pinned = dict.fromkeys(_THREAD_VARIABLES, str(threads))

@@ -95,7 +95,7 @@ def _suite(board: Board, records: _Records, share: float) -> dict[str, Any]:
 
 
 def _decimals(board: Board) -> int:
-    """As in the terminal, and more for a metric so small that it would show as 0.000."""
+    """How many decimals to show: as in the terminal, or more where all would be 0.000."""
     sizes = sorted(abs(entry.value) for entry in board.entries if entry.value)
     usual = sizes[len(sizes) // 2] if sizes else 1.0
     return 2 if usual >= 10 else min(12, max(3, 1 - math.floor(math.log10(usual))))

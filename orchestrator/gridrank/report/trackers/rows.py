@@ -14,7 +14,7 @@ _NAME_LENGTH = 100
 
 @dataclass(frozen=True)
 class ExportRow:
-    """It holds no rank: that changes with the other models, and a tracker can sort."""
+    """One ranked result. Its rank is left out, since that changes with the other models."""
 
     board: Board
     entry: Entry
@@ -46,7 +46,7 @@ class ExportRow:
         return {key: str(value) for key, value in known.items() if value is not None} | settings
 
     def metrics(self) -> dict[str, float]:
-        """An undefined score is left out."""
+        """The scores, by the tracker's names for them. An undefined one is left out."""
         entry, evaluation = self.entry, self.entry.evaluation
         low, high = entry.interval or (None, None)
         found = {"interval/low": low, "interval/high": high, "rPC": entry.rpc}

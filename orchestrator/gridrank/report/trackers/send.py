@@ -16,7 +16,7 @@ class Tracker(Protocol):
     destination: str
 
     def send(self, row: ExportRow) -> Delivery:
-        """Sending a row again must not make a second one."""
+        """Send one result. Sending it again must not make a second one."""
 
 
 def send_all(
@@ -47,6 +47,6 @@ def send_all(
 
 
 def without_credentials(text: str) -> str:
-    """An address may hold a password, before its host or in its query."""
+    """The text without any password that an address holds before its host or in its query."""
     text = re.sub(r"(?<=://)[^/\s]+@", "", text)
     return re.sub(r"(?i)(password|pwd|token|secret|api_?key)=[^&;\s]+", r"\1=(hidden)", text)

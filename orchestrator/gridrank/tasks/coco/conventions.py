@@ -15,7 +15,7 @@ from gridrank_kernels import Floats, Indices
 def standardize(
     rows: Rows, samples: Indices, truth: GroundTruth, options: CocoOptions, usual: BoxFormat
 ) -> Rows:
-    """`usual` is the box format of the source, unless the options declare another."""
+    """Convert the rows. `usual` is the source's box format, unless the options give another."""
     boxes, points = rows.boxes, rows.points
     # What is not finite, or becomes so, is named by the contract.
     with np.errstate(all="ignore"):

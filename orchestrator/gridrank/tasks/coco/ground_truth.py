@@ -65,7 +65,7 @@ class GroundTruth:
         return digest_value(self.ids, [digest_array(*column) for column in columns])
 
     def name(self, objects: Sequence[int] | Indices) -> str:
-        """Objects as a reader finds them in the file."""
+        """Name these objects for a message, by their place and id in the file."""
         first = int(self._in_file[objects[0]])
         more = f" and {len(objects) - 1} more" if len(objects) > 1 else ""
         return f"annotations[{first}] (id {self._annotation_ids[first]!r}){more}"

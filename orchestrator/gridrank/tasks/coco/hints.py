@@ -29,7 +29,7 @@ _LOOKS = {
 
 
 class Hints:
-    """Watches a bundle's batches go by. What it says does not depend on their order."""
+    """Looks for likely mistakes in a bundle's batches, whose order does not matter."""
 
     def __init__(self, truth: GroundTruth) -> None:
         self._truth = truth
@@ -123,7 +123,7 @@ def _point_looks(points: Floats) -> set[str]:
 
 
 def _fractions(values: Floats) -> bool:
-    """Predictions overshoot the image a little."""
+    """True if the values look like fractions of the image, allowing for some overshoot."""
     return bool(values.max() <= 1.5 and values.min() >= -0.5)
 
 

@@ -21,7 +21,7 @@ _Output = Mapping[str, Any]
 def read_outputs(
     outputs: Sequence[_Output], samples: Indices, truth: GroundTruth, keypoints: int, masks: bool
 ) -> Rows:
-    """Boxes beside masks or keypoints are not kept: those are sized by their own area."""
+    """The outputs as rows. Boxes beside masks or keypoints, which have an area, are dropped."""
     shape_key = "masks" if masks else "keypoints" if keypoints else "boxes"
     labels, scores = [np.empty(0, np.int64)], [np.empty(0)]
     shapes, counts = [np.empty((0, 3 * keypoints or 4))], []

@@ -75,7 +75,7 @@ def read_results(
 def _scanned(
     data: bytes, truth: GroundTruth, index: IdIndex, keypoints: int, masks: bool
 ) -> Results | None:
-    """The fast way, for files that are as usual and hold no mistake."""
+    """Read the results with the compiled scanner. None if the file is unusual or wrong."""
     from gridrank_kernels.coco.scanning import scan
 
     found = scan(data, keypoints, masks)
@@ -149,7 +149,7 @@ def _images(results: list[Any], truth: GroundTruth, index: IdIndex) -> Indices:
 
 
 def _boxes(results: list[Any], needed: bool) -> Floats | None:
-    """Beside masks or keypoints, boxes count only if every result has one."""
+    """The results' boxes. Beside masks or keypoints, they count only if every result has one."""
     boxes = arrays.column(results, "bbox")
     if not needed and not all(boxes):
         return None

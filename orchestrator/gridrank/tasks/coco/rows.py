@@ -134,7 +134,7 @@ def _whole(column: pa.ChunkedArray) -> pa.Array:
 
 
 def _view(buffer: pa.Buffer, kind: type[_Number], first: int, count: int) -> NDArray[_Number]:
-    """Always read-only, because numba would compile a loop again for a writable array."""
+    """A read-only array on the buffer. For a writable one, numba would compile loops again."""
     view = np.frombuffer(buffer if count else b"", kind, count, count and first * kind().itemsize)
     view.flags.writeable = False
     return view

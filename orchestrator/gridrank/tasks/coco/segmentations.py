@@ -113,7 +113,7 @@ def _compress(runs: list[int], size: list[int]) -> str:
 
 
 def _check_extent(polygons: Polygons) -> None:
-    """Filling takes time and memory in step with an outline's length."""
+    """Refuse polygons so long that filling them would take too much time and memory."""
     starts, points, owners = polygons
     if len(points) == 0:
         return
