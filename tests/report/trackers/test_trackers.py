@@ -11,7 +11,7 @@ import pytest
 from gridrank.report.trackers.rows import ExportRow
 from gridrank.report.trackers.send import without_credentials
 from report_support import boards_of, record, suite_document
-from support import need
+from support import ROOT, need
 
 LABELS = ["epoch_7 size=1", "epoch_7 size=2"]
 
@@ -189,3 +189,17 @@ def test_a_missing_client_prints_its_install_command(workplace, sweep, tracker):
     source = f"import sys; sys.modules[{tracker!r}] = None; from gridrank.cli import main; main()"
     done = workplace.run(sys.executable, "-c", source, "export", tracker, "--store", sweep, code=2)
     assert f"[{tracker}]" in done.stderr
+
+
+def test_visin_knows_a_released_result_by_the_same_uuid(workplace):
+    """With another, an export after an upgrade would list each result twice. From 8cd2fbb."""
+    need("visin")
+    store = ROOT / "tests/store/format-1-full/results"
+    for suite in ("bbox", "theirs"):
+        workplace.export("visin", store, suite, "--project", "demo", VISIN_MODE="offline")
+    assert sorted(body["uuid"][9:17] for body in spooled(workplace)) == [
+        "486dbc2a",
+        "9208d8fd",
+        "a0d264b2",
+        "e3b29cc4",
+    ]
