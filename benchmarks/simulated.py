@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from gridrank_kernels import classification, semantic
-from gridrank_kernels.coco import boxes, columns, matching, metrics, plan, tally
+from gridrank_kernels.coco import boxes, columns, matching, metrics, protocol, tally
 
 
 class Detection:
@@ -17,7 +17,7 @@ class Detection:
 
     CLASSES, CLUTTER = 80, 15
     PRIOR = 1 / np.arange(1, CLASSES + 1) / (1 / np.arange(1, CLASSES + 1)).sum()
-    HEADLINE = plan.detection_rows([1, 10, 100], 100)[:1]
+    HEADLINE = protocol.detection_rows([1, 10, 100], 100)[:1]
 
     def __init__(self, rng, size):
         counts = rng.geometric(1 / 7.4, size).clip(max=40)
