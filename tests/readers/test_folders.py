@@ -41,6 +41,12 @@ def test_names_leave_out_the_fixed_parts_of_a_glob(root, location, names):
     assert list(found.items()) == [(name, root / path) for name, path in names.items()]
 
 
+def test_brackets_are_a_set_even_beside_a_file_that_has_them_in_its_name(tmp_path):
+    for name in ("a1_x.png", "a2_x.png", "a[12]_y.png"):
+        (tmp_path / name).touch()
+    assert list(files_under(tmp_path / "a[12]_*.png")) == ["a1_x.png", "a2_x.png"]
+
+
 def test_a_location_without_files_is_an_error_unless_it_is_a_folder(root):
     for location in ("night", "*/depth", "day/labels/1.png/x"):
         with pytest.raises(InputError, match="no file matches"):

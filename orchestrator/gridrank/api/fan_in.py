@@ -1,6 +1,7 @@
 """The end of every run: rank the store, and write the boards and the report into it."""
 
 import sys
+from pathlib import Path
 
 from gridrank import atomic
 from gridrank.errors import count
@@ -12,7 +13,8 @@ from gridrank.report.terminal import ROWS_AFTER_A_RUN, terminal
 from gridrank.store.folder import Store
 
 
-def fan_in(store: Store) -> list[Board]:
+def fan_in(folder: Path) -> list[Board]:
+    store = Store.existing(folder)
     boards, layout = rank_store(store), store.layout
     atomic.make_folder(layout.leaderboards)
     for board in boards:
@@ -25,7 +27,7 @@ def fan_in(store: Store) -> list[Board]:
 def end_detached_run(run: Run) -> None:
     """The last job of a run on a cluster. Its output goes to that job's log."""
     store = Store(run.store.root)
-    print(terminal(fan_in(store), most=ROWS_AFTER_A_RUN))
+    print(terminal(fan_in(run.store.root), most=ROWS_AFTER_A_RUN))
     run.end()
     if missing := [key for key in run.record.cells if not store.is_done(key)]:
         sys.exit(f"No evaluation for {count(len(missing), 'cell')}. See `gridrank status`.")

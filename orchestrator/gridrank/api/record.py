@@ -51,7 +51,6 @@ def record_scores(
         entry.listings.append(Listing(model, key, evaluation_key, supersedes=supersedes))
         verdicts.append((report.label, verdict))
     journal.add(entry)
-    fan_in(store)
     return verdicts
 
 
@@ -74,5 +73,5 @@ def withdraw_model(folder: Path, label: str, suite: str | None) -> list[str]:
             suites.append(entry.reference)
     if not suites:
         raise InputError(f"The store has no model {label!r}. {suggest(label, known)}")
-    fan_in(store)
+    fan_in(folder)
     return suites

@@ -114,7 +114,7 @@ def run_models(grids: Sequence[GridModels], mode: Mode = Mode()) -> RunResult:
     left, lost = undone(runs)
     result = RunResult(plan, unfinished=len(left), lost=len(lost))
     if mode.share is None:
-        ranked = fan_in(store) if mode.write_boards else rank_store(store)
+        ranked = fan_in(store.layout.root) if mode.write_boards else rank_store(store)
         boards = {board.suite.reference: board for board in ranked}
         for suite in dict.fromkeys(suite.record.suite.reference for suite in plan.suites):
             result.boards += [boards[suite]] if suite in boards else rank_store(store, suite)

@@ -17,7 +17,7 @@ from gridrank.digests import digest_file
 from gridrank.errors import InputError, PredictionSchemaError, some, suggest, without_warnings
 from gridrank.models.sources import Source
 from gridrank.plan import keys
-from gridrank.plan.models import GridModels, find_models
+from gridrank.plan.models import GridModels, file_conditions, prediction_files
 from gridrank.plan.plan import FileCell, Plan
 from gridrank.plan.planner import Planner
 from gridrank.rank.board import Board
@@ -97,7 +97,7 @@ class Submission:
             by_suite.setdefault(self._suite_of(loaded, listed), []).append(listed)
         files = {suite: [self._source(suite, bundles)] for suite, bundles in by_suite.items()}
         # The grid's own models are left out, but their files still say what its conditions are.
-        conditions = find_models(loaded, required=False).file_conditions
+        conditions = {s: file_conditions(prediction_files(loaded, s, False)) for s in by_suite}
         models = GridModels(loaded, [], [], files, conditions)
         firsts = [bundles[0] for bundles in by_suite.values()]
         with without_warnings():  # the run gives them

@@ -18,12 +18,14 @@ from gridrank.errors import printable
 )
 def record(scores: Path, suite: str, store: Path, attest: bool, supersede: bool) -> None:
     """Take finished scores, as CSV or as JSON in Visin's shape."""
+    from gridrank.api.fan_in import fan_in
     from gridrank.api.record import record_scores
 
     for label, verdict in record_scores(scores, suite, store, attest=attest, supersede=supersede):
         warnings = [str(w) for w in verdict.warnings if not w.code.endswith("-evidence")]
         remark = f" (warning: {', '.join(warnings)})" if warnings else ""
         click.echo(printable(f"{label}: {verdict}{remark}"))
+    fan_in(store)
 
 
 @click.command()

@@ -47,7 +47,7 @@ def run(grid: Path, arguments: Sequence[str], multirun: bool, watch: bool, **fla
     arguments = [*arguments, *["--multirun"] * multirun]
     launched = hydra_app.launch(grid, arguments, run_each=mode == Mode() and not watch)
     if launched.store:
-        _print(fan_in.fan_in(Store.existing(launched.store)), launched.store)
+        _print(fan_in.fan_in(launched.store), launched.store)
     if launched.failure:
         raise launched.failure
     if watch and launched.grids:

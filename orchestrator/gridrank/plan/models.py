@@ -26,7 +26,7 @@ def find_models(grid: Grid, *, required: bool = True) -> GridModels:
     predicted = [name for name, suite in suites.items() if suite.predictions is None]
     files = {s: prediction_files(grid, s, required) for s in suites if s not in predicted}
     checkpoints = []
-    if predicted and wanted is not None:
+    if predicted and (wanted is not None if required else wanted):
         checkpoints = find_sources(wanted, grid.folder, "checkpoints", required)
     conditions = {name: file_conditions(sources) for name, sources in files.items()}
     return GridModels(grid, checkpoints, predicted, files, conditions)

@@ -65,7 +65,7 @@ class Planner:
         for name, sources in models.files.items():
             files = [path for s in sources for path in s.paths.values() if path.is_file()]
             with self._digests.reading_ahead(files):
-                suite = self._suite(grid, name, None, models.file_conditions.get(name, []))
+                suite = self._suite(grid, name, None, models.file_conditions[name])
             assert isinstance(suite, ScoredSuite)
             with _naming(name):
                 yield from (cells.file_cell(suite, s, layout, self._digests) for s in sources)

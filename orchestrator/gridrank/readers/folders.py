@@ -1,5 +1,6 @@
 """List the files that belong to a folder of data, or to a glob."""
 
+import fnmatch
 import glob
 import os
 import re
@@ -49,7 +50,10 @@ def files_under(location: Path) -> dict[str, Path]:
 def _named_files(
     base: Path, pattern: tuple[str, ...], kept: tuple[str, ...]
 ) -> Iterator[tuple[str, Path]]:
-    """Follow `pattern` a part at a time, to learn which parts vary. `kept` is the name so far."""
+    """The files that `pattern` selects below `base`. `kept` is their name so far.
+
+    `glob` cannot do this: it skips unreadable folders in silence, and follows links in circles.
+    """
     if not pattern:
         if base.is_dir():
             yield from (("/".join((*kept, name)), base / name) for name in list_files(base))
@@ -63,9 +67,8 @@ def _named_files(
         for parts, _ in _walk(base):
             yield from _named_files(base.joinpath(*parts), rest, (*kept, *parts))
     elif _WILDCARD.search(part) and base.is_dir():
-        os.scandir(base).close()  # `glob` would pass over an unreadable folder in silence
         ending = _WILDCARD.split(part)[-1]
-        for name in _content(matching(part, base)):
+        for name in fnmatch.filter(_content(os.listdir(base)), part):
             path = base / name
             if path.is_dir():
                 yield from _named_files(path, rest, (*kept, name))

@@ -25,7 +25,7 @@ def open_png(stream: BinaryIO) -> PngImageFile:
     try:
         image = PngImageFile(stream)
     except _DAMAGE as error:
-        advice = "Save label maps as PNG, which keeps every value."
+        advice = "Copy it again, or save it as PNG, which keeps every value."
         raise LabelMapError(f"is not a PNG, or a damaged one ({error}). {advice}") from error
     if image.width * image.height > limits.IMAGE_PIXELS:
         size = f"{image.width}x{image.height}"

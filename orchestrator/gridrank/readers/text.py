@@ -64,7 +64,7 @@ def decode(data: bytes, path: Path, *, allow_cp1252: bool = True) -> str:
         if "\0" not in (text := data.decode("cp1252", errors="replace")):
             log.warning(f"{path}: not UTF-8, so read as Windows-1252. Check accented names.")
     if "\0" in text:
-        raise InputError(f"{path}: holds binary data where text is expected. Save it as UTF-8.")
+        raise InputError(f"{path}: holds binary data. Is it complete, and is it text in UTF-8?")
     return text
 
 
