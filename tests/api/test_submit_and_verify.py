@@ -43,6 +43,11 @@ def manifest(contest, **first):
     return path
 
 
+def test_a_submission_does_not_depend_on_the_grids_own_checkpoints(contest):
+    rows = gridrank.Submission(manifest(contest)).score(contest / "grid.yaml", ["checkpoints=[]"])
+    assert [row.value for row in rows] == [4, 0.5]
+
+
 def test_a_submission_is_scored_with_its_audit_trail_and_twice_is_harmless(contest):
     sha256 = hashlib.sha256((contest / "team/aoa.parquet").read_bytes()).hexdigest()
     path = manifest(contest, prediction_bundle_hash=sha256)

@@ -32,7 +32,7 @@ class Mode:
     dry_run: bool = False
     detach: bool = False
     share: tuple[int, int] | None = None
-    fan_in: bool = False  # and nothing else
+    fan_in: bool = False  # run nothing, and only write the boards
     write_boards: bool = True
 
 
@@ -42,7 +42,7 @@ class RunResult:
     boards: list[Board] = field(default_factory=list)
     unfinished: int = 0
     lost: int = 0
-    """How many of the unfinished cells have not failed."""
+    """How many unfinished cells have no recorded failure, as when their job was killed."""
 
     @property
     def headline(self) -> float | None:
@@ -105,7 +105,7 @@ def run_models(grids: Sequence[GridModels], mode: Mode = Mode()) -> RunResult:
         runs, others = _work(planner, todo, len(cells), executor, mode)
         if mode.dry_run or (mode.detach and todo):
             return RunResult(plan)
-        # This counts as the rerun of whatever the runs that we waited for have lost.
+        # If the runs that we waited for lost any cells, run those once more.
         wanted = others and not any(run.layout.cancelled.exists() for run in others)
         if wanted and (lost := undone(runs + others)[1]):
             runs += _work(planner, lost, len(cells), executor, mode)[0]
@@ -124,13 +124,13 @@ def run_models(grids: Sequence[GridModels], mode: Mode = Mode()) -> RunResult:
 def _work(
     planner: Planner, todo: list[Cell], cell_count: int, executor: Executor, mode: Mode
 ) -> tuple[list[Run], list[Run]]:
-    """Run the cells that are not queued already. Returns the new run, and the queued ones."""
+    """Run the cells not yet queued. Returns our run, if any, and the runs that hold the rest."""
     plan, store, config = planner.plan, planner.store, planner.executor
     plan.steps = missing_steps(todo, store, executor.parallelism(config))
     preflight.check_code(plan, same_environment=executor.shares_environment)
     if not mode.dry_run:
         preflight.fetch_checkpoints(plan)
-    # Last of all, so that a second driver has little time to submit the same.
+    # Look at the queue just before submitting, so that two drivers rarely submit one cell.
     claims = _claims(planner, executor, config.name) if todo and executor.detaches else {}
     theirs = {cell: claims[cell.key] for cell in todo if cell.key in claims}
     others = list({run.record.id: run for run in theirs.values()}.values())

@@ -123,14 +123,13 @@ def evaluate(gt: Path, dt: Path, cross: Sequence[str], emits: list[Emit], **opti
 )
 @emit_option(_FORMATS)
 def aggregate(
-    results: tuple[str, ...], metric: Sequence[str], emits: list[Emit], **options: Any
+    results: list[str], more: list[str], metric: list[str], emits: list[Emit], **rest: Any
 ) -> None:
     """Average eval documents by the axes of a manifest."""
     from gridrank import coco
 
     metrics = [name.strip() for names in metric for name in names.split(",")]
-    results += options.pop("more")
-    _emit(coco.aggregate(results=results, metrics=metrics, **options), emits)
+    _emit(coco.aggregate(results=[*results, *more], metrics=metrics, **rest), emits)
 
 
 def _emit(result: "Summary | Aggregate", emits: Sequence[Emit]) -> None:

@@ -1,8 +1,6 @@
 """Average eval documents by the values of a manifest's axes."""
 
-import functools
 import math
-import operator
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from os import PathLike
@@ -18,6 +16,7 @@ from gridrank.readers.documents import read_json
 from gridrank.readers.folders import files_under
 from gridrank.readers.manifests import read_manifest
 from gridrank.readers.text import stem
+from gridrank.suites.scores import finite, weighted_mean
 from gridrank_kernels.coco.protocol import USUAL_CAP, detection_rows
 
 _RELATIVE = "__rpc"
@@ -174,9 +173,7 @@ def _columns(runs: Sequence[_Document], requested: Sequence[str]) -> list[str]:
 
 
 def _mean(runs: Sequence[Values], column: str) -> float | None:
-    values = [value for run in runs if (value := run.get(column)) is not None]
-    # Left to right: from Python 3.12 on, `sum` compensates, which changes the last bit.
-    return _ratio(functools.reduce(operator.add, values, 0.0), len(values))
+    return finite(weighted_mean((run.get(column), 1) for run in runs))
 
 
 def _with_ratios(means: Values, baseline: Values) -> dict[str, float | None]:
@@ -187,5 +184,4 @@ def _with_ratios(means: Values, baseline: Values) -> dict[str, float | None]:
 
 
 def _ratio(value: float | None, divisor: float | None) -> float | None:
-    ratio = value / divisor if value is not None and divisor else math.nan
-    return ratio if math.isfinite(ratio) else None
+    return finite(value / divisor) if value is not None and divisor else None

@@ -1,6 +1,5 @@
 """Score one file of predictions against COCO ground truth."""
 
-import math
 from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
@@ -13,6 +12,7 @@ from gridrank.bundles.parquet import is_bundle, read_bundle
 from gridrank.cocoeval.summary import ClassScore, ImageScores, SliceScores, Summary
 from gridrank.errors import InputError, PredictionSchemaError, log, suggest
 from gridrank.readers.manifests import Slice, all_slices, read_manifest
+from gridrank.suites.scores import finite
 from gridrank.tasks.coco.family import Coco
 from gridrank.tasks.registry import open_task
 from gridrank_kernels.coco.columns import CocoTally
@@ -130,13 +130,9 @@ def _scores(
     classes = task.by_class(tally, subsets) if per_class else None
     found = []
     for index, members in enumerate(subsets):
-        values = {key: _defined(by_subset[index]) for key, by_subset in metrics.items()}
+        values = {key: finite(by_subset[index]) for key, by_subset in metrics.items()}
         sizes = int(members.sum()), int(tally.detection_counts[members].sum())
         aps = zip(task.truth.categories.items(), classes[1][index], strict=True) if classes else ()
-        class_scores = [ClassScore(*category, _defined(ap)) for category, ap in aps]
+        class_scores = [ClassScore(*category, finite(ap)) for category, ap in aps]
         found.append(ImageScores(values, *sizes, class_scores or None))
     return found
-
-
-def _defined(value: float) -> float | None:
-    return None if math.isnan(value) else float(value)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from gridrank import atomic
-from gridrank.plan import prepared
+from gridrank.plan import pickled_truth
 from gridrank.plan.plan import Plan, ScoredSuite, SuitePlan
 from gridrank.store import sealed
 from gridrank.store.layout import Layout, RunLayout, names_in
@@ -53,7 +53,7 @@ def start_run(store: Layout, plan: Plan, tasks: Mapping[SuitePlan, object], exec
     atomic.write_private(run.layout.plan, plan.encode())
     for suite in {step.suite for step in plan.steps}:
         if isinstance(suite, ScoredSuite) and suite.ground_truth_digest:
-            prepared.save(run.layout.prepared_truth(plan.suites.index(suite)), tasks[suite])
+            pickled_truth.save(run.layout.pickled_truth(plan.suites.index(suite)), tasks[suite])
     run.layout.heartbeat.touch()
     sealed.publish(run.layout.record, run.record)
     return run

@@ -1,4 +1,4 @@
-"""Hand out a plan's steps in order of need, retry them, and record what fails."""
+"""Hand out a plan's steps as they become ready, retry them, and record what fails."""
 
 import re
 import threading
@@ -43,7 +43,7 @@ class Schedule:
         self.stopped: str | None = None
         """Why the run stopped early, if it did."""
         self.terminating = False
-        """Whether the next death is the scheduler's doing, and so no fault of its step."""
+        """Set when SLURM is ending the job, so that the worker's death does not cost a retry."""
         self.open: Counter[Lane] = Counter()
         """How many steps of each lane have yet to end."""
         steps = {number: plan.steps[number] for number in step_numbers}

@@ -10,7 +10,7 @@ from typing import Any
 from gridrank._version import __version__
 from gridrank.errors import InputError, changed_since_planned
 from gridrank.models.checkpoints import Checkpoint, LocalCheckpoint
-from gridrank.plan import prepared
+from gridrank.plan import pickled_truth
 from gridrank.plan.plan import Cell, CheckpointCell, EvaluatorCell, Plan, ScoredSuite, Setup
 from gridrank.process import visible_gpus
 from gridrank.store.digest_cache import DigestCache
@@ -68,7 +68,7 @@ class Context:
     def _task(self, suite: ScoredSuite) -> TaskFamily:
         path, scoring, task = Path(suite.ground_truth), suite.scoring, None
         if suite.ground_truth_digest and self._digests.content(path) == suite.ground_truth_digest:
-            task = prepared.load(self.run.prepared_truth(self.plan.suites.index(suite)))
+            task = pickled_truth.load(self.run.pickled_truth(self.plan.suites.index(suite)))
         task = task or open_task(scoring.task, path, scoring.options)
         if task.labels_digest(self._digests.files) != scoring.labels_digest:
             raise changed_since_planned(path)

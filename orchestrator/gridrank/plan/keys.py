@@ -87,7 +87,7 @@ def prediction_key(
 def files_prediction_key(
     files: Sequence[PredictionFile], view_key: str, conditions: Iterable[Condition]
 ) -> str:
-    """A bundle made from the user's files. Of several, it matters which serves which sample."""
+    """A bundle made from the user's files. Files by condition add each condition's samples."""
     served = [(c.name, c.samples) for c in conditions] if files[0].condition else None
     return digest_value(_contents(files), view_key, served)
 
@@ -106,17 +106,17 @@ def recorded_evaluation_key(suite_key: str, model_key: str, evaluation: Evaluati
     return digest_value(suite_key, model_key, evaluation.stored())
 
 
-# Which rows are comparable.
+# Which models are comparable.
 
 
 def images_key(files: Iterable[SampleFile], transformed_views: Iterable[View]) -> str:
-    """The pixels that a checkpoint saw. Rows rank together only if they share this key."""
+    """The pixels that a checkpoint saw. Models rank together only if they share this key."""
     transforms = sorted(filter(None, map(_transform_key, transformed_views)))
     return digest_value([file.sha256 for file in files], transforms)
 
 
 def rows_key(task: TaskFamily, views: Iterable[tuple[View, Iterable[int]]]) -> str:
-    """The rows and columns of a cell's bundles. While it stays, they can be scored again."""
+    """The samples and columns of a cell's bundles. If it is unchanged, they can be rescored."""
     rows = {v.name: (_ids_key(task, s), v.settings if v.transform else 0) for v, s in views}
     return digest_value(rows, _columns_key(task))
 

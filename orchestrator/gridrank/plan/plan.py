@@ -188,7 +188,7 @@ class Plan(msgspec.Struct):
         return [cell for cell in self.cells if cell in wanted]
 
     def encode(self) -> bytes:
-        """JSON in which a suite, setup or cell stands once, and elsewhere as its position."""
+        """JSON with each suite, setup and cell written once, and referred to by its position."""
         lists = self.suites, self.setups, self.cells
         position = {part: index for parts in lists for index, part in enumerate(parts)}
         cells = [

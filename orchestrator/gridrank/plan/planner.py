@@ -13,7 +13,7 @@ from gridrank.models.predictor import predictor_spec
 from gridrank.plan import cells
 from gridrank.plan.models import GridModels, file_conditions, prediction_files
 from gridrank.plan.plan import Cell, Plan, ScoredSuite, Setup, SuitePlan
-from gridrank.plan.rescoring import other_rows
+from gridrank.plan.rescoring import other_models
 from gridrank.plan.suite import SuitePlanner
 from gridrank.statistics.spread import MIN_RESAMPLES
 from gridrank.store.digest_cache import DigestCache
@@ -36,14 +36,14 @@ class Planner:
         """The ground truth of each suite that we score, as it was read."""
         self._digests = DigestCache(self.store.layout)
         self._suites: dict[bytes, SuitePlan] = {}
-        self._carried: dict[SuitePlan, list[Listing]] = {}
+        self._unranked: dict[SuitePlan, list[Listing]] = {}
         self.plan.cells = cells.without_twins([c for grid in grids for c in self._cells(grid)])
         for suite in self.plan.suites:
             self.journal.check(suite.entry)
             board = self.journal.boards.get((suite.entry.slug, suite.entry.version))
             if board and suite.entry.standard and isinstance(suite, ScoredSuite):
                 models = [cell.model for cell in self.plan.cells if cell.suite is suite]
-                rescored, self._carried[suite] = other_rows(suite, board, models, self.store)
+                rescored, self._unranked[suite] = other_models(suite, board, models, self.store)
                 self.plan.cells += rescored
 
     def save(self) -> None:
@@ -53,7 +53,7 @@ class Planner:
         for suite in self.plan.suites:
             self.store.put_suite(suite.entry.suite_key, suite.record)
             listings = [cell.listing for cell in self.plan.cells if cell.suite is suite]
-            listings += self._carried.get(suite, [])
+            listings += self._unranked.get(suite, [])
             self.journal.add(msgspec.structs.replace(suite.entry, listings=listings))
 
     def _cells(self, models: GridModels) -> Iterator[Cell]:
@@ -118,7 +118,8 @@ def suite_as_it_is(grid: Grid, name: str) -> Suite:
     with _naming(name):
         planner = SuitePlanner(grid, name, layout, DigestCache(layout))
         conditions = file_conditions(prediction_files(grid, name, required=False))
-        return planner.plan(predicts=False, file_conditions=conditions, afresh=True).record.suite
+        suite = planner.plan(predicts=False, file_conditions=conditions, ignore_pins=True)
+        return suite.record.suite
 
 
 @contextmanager

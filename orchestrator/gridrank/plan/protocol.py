@@ -85,7 +85,7 @@ def check_pinned(
 
 
 def evidence(protocol: Protocol, task: TaskFamily, labels: str, names: Names) -> Evidence:
-    """The data and protocol that are really scored. The data's digest needs every condition."""
+    """The data and protocol that are scored. With a condition absent, the data has no digest."""
     whole = all(spec.name in names for spec in protocol.conditions)
     data = {"kind": "external", "manifestSha256": manifest_digest(names)}
     comparable = whole and msgspec.to_builtins(protocol.data)["kind"] == "external"

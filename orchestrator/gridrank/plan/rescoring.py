@@ -1,4 +1,4 @@
-"""Rows rank together only if they were scored alike, so a change reaches other grids' rows too."""
+"""When a suite's scoring changes, rescore the models that other grids put on its board."""
 
 from collections.abc import Sequence
 
@@ -12,14 +12,14 @@ from gridrank.store.journal import History
 from gridrank.store.schema import Listing, Model
 
 
-def other_rows(
+def other_models(
     suite: ScoredSuite, board: History, planned: Sequence[Model], store: Store
 ) -> tuple[list[RescoredCell], list[Listing]]:
-    """Of the rows that this grid does not name: those to score again, and those left unranked."""
+    """Of the models that this grid does not name: those to score again, and those left unranked."""
     planned_keys = {model.key for model in planned}
     contents = board.content_by_origin | {o: m.content for m in planned for o in m.origins}
     new_protocol = board.latest.protocol_digest != suite.entry.protocol_digest
-    cells, carried, leaving = [], [], []
+    cells, unranked, leaving = [], [], []
     for *_, last in board.current():
         model = replace(last.model, origins=last.model.origins_left(contents))
         up_to_date = model.key in planned_keys or last.suite_key == suite.entry.suite_key
@@ -31,13 +31,15 @@ def other_rows(
             again = listing(suite, model, last.prediction_keys, last.images_key)
             cells.append(RescoredCell(again, suite))
         elif new_protocol:
-            carried.append(Listing(model, last.suite_key, last.evaluation_key, {}, last.images_key))
+            unranked.append(
+                Listing(model, last.suite_key, last.evaluation_key, {}, last.images_key)
+            )
     if leaving:
         log.warning(
             f"{suite.record.suite.reference} has changed, so {count(len(leaving), 'model')} "
             f"that this grid does not name will leave its board: {some(leaving)}."
         )
-    return cells, carried
+    return cells, unranked
 
 
 def _can_be_scored(last: Listing, suite: ScoredSuite, store: Store) -> bool:

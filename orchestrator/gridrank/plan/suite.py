@@ -51,18 +51,18 @@ class SuitePlanner:
         return open_task(name, path, options | config.options)
 
     def plan(
-        self, *, predicts: bool, file_conditions: Sequence[str] = (), afresh: bool = False
+        self, *, predicts: bool, file_conditions: Sequence[str] = (), ignore_pins: bool = False
     ) -> ScoredSuite:
         """`file_conditions` are those for which some model has a separate prediction file.
 
-        With `afresh`, a pinned suite gives only its metrics, and the data gives the rest.
+        With `ignore_pins`, a pinned suite gives only its metrics, and the data gives the rest.
         """
         task, config, limit = self.task, self._config, self._grid.config.limit
         axes, manifest_axes = conditions.read_axes(self._grid, config, task)
         subsets = conditions.subsets(self._grid, config, task, axes, self._pinned is not None)
         drafts = self._drafts(subsets, file_conditions)
         settings = self._settings(drafts)
-        if self._pinned and not afresh:
+        if self._pinned and not ignore_pins:
             protocol.check_pinned(self._pinned, config, task, settings)
             drafts = self._in_pinned_suite(self._pinned, drafts)
         for name, draft in drafts.items() if limit else ():
@@ -71,7 +71,7 @@ class SuitePlanner:
         names = {name: draft.names for name, draft in drafts.items() if name not in uncounted}
         if not names:
             raise InputError("No counted condition has any sample. Check its conditions.")
-        suite, planned = self._suite(settings, names, afresh), conditions.finished(drafts)
+        suite, planned = self._suite(settings, names, ignore_pins), conditions.finished(drafts)
         counted_views = {tuple(c.views) for c in planned if c.name in names}
         if suite.protocol.aggregation == "pooled" and len(counted_views) > 1:
             raise InputError(
@@ -186,9 +186,9 @@ class SuitePlanner:
             log.warning(f"{self._config.file} has no condition {some(extra)}, so it is left out.")
         return {name: drafts[name] for name in roles if name in drafts}
 
-    def _suite(self, settings: GridrankSettings, names: protocol.Names, afresh: bool) -> Suite:
+    def _suite(self, settings: GridrankSettings, names: protocol.Names, ignore_pins: bool) -> Suite:
         pinned, limit = self._pinned, self._grid.config.limit
-        if pinned and not limit and not afresh:
+        if pinned and not limit and not ignore_pins:
             return pinned
         config, slug = self._config, pinned.slug if pinned else protocol.slug_of(self._name)
         if pinned:
@@ -197,7 +197,7 @@ class SuitePlanner:
             config.aggregation = pinned.protocol.aggregation
         slug = f"{slug[:48]}-limit-{limit}" if limit else slug
         suite = protocol.inline_suite(slug, config, self.task, settings, names)
-        if pinned and afresh:
+        if pinned and ignore_pins:
             changed = protocol_digest(suite.protocol) != protocol_digest(pinned.protocol)
             version = pinned.version + changed
             return msgspec.structs.replace(pinned, protocol=suite.protocol, version=version)

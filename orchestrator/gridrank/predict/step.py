@@ -64,7 +64,7 @@ class PredictStage:
         files = zip((cell.suite.files[i] for i in samples), fields_of(task, samples), strict=True)
         ahead = _BATCHES_AHEAD * batcher.batch_size
         batches = batcher.predict(self._loader.load(files, view, ahead, batcher.prepare))
-        # A table costs by the column, and a classifier has one for each class.
+        # A table is slow to build per column, so wide outputs are joined into larger batches.
         for outputs in gathered(batches, 256) if len(task.schema) > 32 else batches:
             batch_samples, samples = samples[: len(outputs)], samples[len(outputs) :]
             yield batch_samples, rows_from_outputs(task, batch_samples, outputs, source)

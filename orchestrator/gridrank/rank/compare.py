@@ -177,7 +177,7 @@ def _find(board: Board, name: str) -> BoardRow | None:
 
 
 def _scores(board: Board) -> list[str | None]:
-    """What to compare: None for the overall score, and each condition that differs from it."""
+    """What to compare: None for the overall score, and each condition but a sole counted one."""
     return [None, *(name for name in board.roles if [name] != board.counted)]
 
 

@@ -1,4 +1,4 @@
-"""Choose the evaluation that stands for a row: the latest that is eligible and like the others."""
+"""Choose each model's latest evaluation that is eligible and matches the board's standard."""
 
 import functools
 import re

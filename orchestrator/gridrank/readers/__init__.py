@@ -1,1 +1,1 @@
-"""One reader for each kind of file that users bring."""
+"""One reader for each kind of file. A family in `tasks` calls those for its ground truth."""

@@ -35,7 +35,7 @@ class Transform(msgspec.Struct, frozen=True):
 
 
 class View(msgspec.Struct, frozen=True):
-    """Each view has a bundle of its own. Conditions that are subsets share the clean view."""
+    """Each view has its own bundle. Subsets share the clean one, unless their files overlap."""
 
     condition: str = CLEAN
     transform: Transform | None = None

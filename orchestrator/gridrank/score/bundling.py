@@ -54,7 +54,7 @@ def _import(
     """Write the user's files as one bundle. Returns its digest if that is known already."""
     order, first = canonical_order(task, samples_of(parts)), Path(files[0].path)
     if copied := files[0].condition is None and is_bundle(first):
-        # As it stands, so that its hash is the one that its owner knows.
+        # Copied unchanged, so that its SHA-256 is that of the user's file.
         shutil.copyfile(first, target)
         usual = task.Options()
         for name in task.conversions:

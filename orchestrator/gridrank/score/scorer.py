@@ -40,7 +40,7 @@ class Scorer:
         self._graded_views = [view for view in views if view.severity is not msgspec.UNSET]
         self._weights = condition_weights(self._protocol)
         self._pooled = self._protocol.aggregation == "pooled"
-        self._measure: str | None = None
+        self._class_measure: str | None = None
 
     def score(
         self, bundles: Mapping[str, tuple[Path, str]], missing: Collection[str]
@@ -91,7 +91,7 @@ class Scorer:
             verdict=judge(self._protocol, scores, computed_here=True),
             severities=severities,
             slices=slices,
-            class_measure=self._measure,
+            class_measure=self._class_measure,
             by_class={name: mean.by_class for name, mean in means.items() if mean.by_class},
             spread=self._resampler.spread(measured) if measured else None,
         )
@@ -129,7 +129,7 @@ class Scorer:
             scores = self._task.metrics(tally, subsets, keys)
             classes = np.empty((len(block), 0))
             if by_class and (found := self._task.by_class(tally, subsets)):
-                self._measure, classes = found
+                self._class_measure, classes = found
             for row, class_row in enumerate(classes.tolist()):
                 values = {key: finite(float(column[row])) for key, column in scores.items()}
                 results.append(_SubsetScores(values, list(map(finite, class_row))))

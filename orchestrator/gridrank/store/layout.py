@@ -37,7 +37,7 @@ class RunLayout:
         found = self.logs.glob(f"{self.cell_name(evaluation_key)}.*.log")
         return sorted(found, key=lambda path: int(path.suffixes[0][1:]))
 
-    def prepared_truth(self, suite: int) -> Path:
+    def pickled_truth(self, suite: int) -> Path:
         return self.folder / f"truth-{suite}.pkl"
 
     def job_log(self, job: str) -> Path:

@@ -70,7 +70,7 @@ class Model(Record, frozen=True):
 
     key: str
     names: list[str]
-    """Ever longer labels, of which the board shows the first that does not clash."""
+    """Possible labels, shortest first. The board shows the first that is unique."""
     origins: list[str] = field(name="claims")
     """The paths where it was found. It leaves the board once they all hold something else."""
     checkpoint_key: str | None = None

@@ -14,9 +14,10 @@ from gridrank.suites.versions import at_least
 State = Literal["eligible", "incomplete", "incompatible", "exploratory"]
 EvidenceLevel = Literal["none", "reported", "observed", "attested"]
 
-_MISMATCHES = ("data", "protocol", "evaluator", "class", "sample-count")
-_INCOMPATIBLE = {"evaluator-unsupported", "metric-out-of-range"}
-_INCOMPATIBLE |= {f"{subject}-mismatch" for subject in _MISMATCHES}
+_INCOMPATIBLE = {
+    *("data-mismatch", "protocol-mismatch", "evaluator-mismatch", "evaluator-unsupported"),
+    *("class-mismatch", "metric-out-of-range", "sample-count-mismatch"),
+}
 
 
 class Reason(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -57,7 +58,7 @@ def judge(
     reasons = [] if attested else list(evidence_mismatches(protocol, scores.evidence))
     warnings = [] if attested else list(_absent_evidence(scores.evidence))
     checks = _ScoreChecks(protocol, scores, computed_here)
-    reasons += [Reason("no-checkpoint")] * (not identified) + checks.reasons
+    reasons += checks.reasons if identified else [Reason("no-checkpoint"), *checks.reasons]
     reasons.sort(key=lambda reason: reason.code not in _INCOMPATIBLE)
     if not reasons:
         return Verdict("eligible", level, [], warnings + checks.warnings, checks.overall)

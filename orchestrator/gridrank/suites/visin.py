@@ -49,7 +49,8 @@ def judge_sent(
     if sent.status == "failed":
         reasons = [Reason("evaluation-failed")]
     elif not isinstance(sent.results, dict):
-        reasons = [Reason("no-checkpoint")] * (not identified) + [Reason("results-not-an-object")]
+        reasons = [] if identified else [Reason("no-checkpoint")]
+        reasons.append(Reason("results-not-an-object"))
     else:
         return judge(protocol, from_visin(sent), identified=identified, attested=attested)
     return Verdict("incomplete", evidence_level(sent.evidence, attested), reasons)

@@ -43,7 +43,10 @@ class Beam(TableFamily):
         self.refuse_truth(self._outside(best), f"beam is not in the codebook. {self._advice}")
 
     def from_outputs(self, samples: Indices, outputs: Sequence[Mapping[str, Any]]) -> pa.Table:
-        ranked = [{"beam_rank": [o[n] for n in p]} if (p := _places(o)) else o for o in outputs]
+        ranked = []
+        for output in outputs:
+            beams = [output[name] for name in _places(output)]
+            ranked.append({"beam_rank": beams} if beams else output)
         return super().from_outputs(samples, ranked)
 
     def reshape(self, table: pa.Table) -> pa.Table:

@@ -7,15 +7,8 @@ from gridrank.config.schema import Resources
 from gridrank.errors import InputError
 
 OURS = (
-    "array",
-    "dependency",
-    "job-name",
-    "comment",
-    "output",
-    "error",
-    "signal",
-    "no-requeue",
-    "wait",
+    *("array", "dependency", "job-name", "comment", "output", "error"),
+    *("signal", "no-requeue", "wait"),
 )
 """The options that gridrank sets to find and requeue its jobs. A user may not set them."""
 

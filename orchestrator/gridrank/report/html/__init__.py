@@ -6,16 +6,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 import msgspec
 
 from gridrank.rank.board import Board
 from gridrank.report import tables
 from gridrank.report.html.data import page_data, shown
-
-if TYPE_CHECKING:
-    from jinja2 import Template
 
 _FOLDER = Path(__file__).parent
 _VIEWS = ("board", "heat", "curves", "details")
@@ -34,7 +31,7 @@ def as_html(boards: Sequence[Board]) -> str:
         for board in boards
         for heading, columns, notes in tables.sections([_head(board)], shown)
     ]
-    return _template().render(
+    page: str = _template().render(
         title=", ".join(board.suite.reference for board in boards),
         policy=f"default-src 'none'; style-src {_hash(style)}; script-src {_hash(script)}; "
         "img-src data:; base-uri 'none'; form-action 'none'",
@@ -44,6 +41,7 @@ def as_html(boards: Sequence[Board]) -> str:
         plain=plain,
         cut=any(max(len(b.entries), len(b.unranked)) > _PLAIN_ROWS for b in boards) and _PLAIN_ROWS,
     )
+    return page
 
 
 def _head(board: Board) -> Board:
@@ -52,11 +50,10 @@ def _head(board: Board) -> Board:
 
 
 @cache
-def _template() -> "Template":
+def _template() -> Any:
     from jinja2 import Template
 
-    template: Template = Template(_read("report.html.j2"), autoescape=True, trim_blocks=True)
-    return template
+    return Template(_read("report.html.j2"), autoescape=True, trim_blocks=True)
 
 
 def _read(name: str) -> str:

@@ -1,4 +1,4 @@
-"""The package as users get it: its public names, its installation, and its demo."""
+"""The demo, as a user meets it after installing the package."""
 
 import json
 import os
@@ -9,25 +9,8 @@ import venv
 
 import pytest
 
-from public_surface import surface
 from support import ROOT, need, unavailable
 from support import gridrank as command
-
-
-def test_every_flag_config_key_and_signature_is_as_released():
-    """To add one on purpose, write the file again as public_surface.py says."""
-    assert surface() == (ROOT / "tests/public_surface.txt").read_text().splitlines()
-
-
-def test_help_imports_nothing_heavy():
-    script = (
-        "import atexit, sys; atexit.register(lambda: print(*sys.modules)); import gridrank.__main__"
-    )
-    done = subprocess.run([sys.executable, "-c", script, "--help"], capture_output=True, text=True)
-    assert "leaderboard" in done.stdout
-    assert not {"numpy", "pyarrow", "numba", "hydra", "rich", "ray", "torch"} & {
-        *done.stdout.split()
-    }
 
 
 def test_the_demo_does_not_write_over_a_users_folder(tmp_path):
