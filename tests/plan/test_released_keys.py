@@ -14,9 +14,9 @@ from gridrank.digests import digest_value
 from gridrank.models import hub
 from gridrank.plan.keys import hub_checkpoint_key
 from gridrank.rank.ranking import rank_store
-from gridrank.readers.arrays import type_name
 from gridrank.report.trackers.rows import ExportRow
 from gridrank.store.folder import Store
+from gridrank.tasks.family import type_name
 from predict_support import seen, spy_grid, take_calls
 from store.write_fixture import MODELS, OUTPUTS, SKILLS, STEPS, pixels
 from support import ROOT, need

@@ -11,18 +11,6 @@ from numpy.typing import NDArray
 
 from gridrank_kernels import Indices
 
-_TYPE_NAMES = {pa.float32(): "float", pa.float64(): "double", pa.string(): "string"}
-_TYPE_NAMES |= {pa.int32(): "int32", pa.int64(): "int64", pa.binary(): "binary"}
-
-
-def type_name(kind: pa.DataType) -> str:
-    """A column's type as keys spell it. Only another package's types are left to Arrow to spell."""
-    if not isinstance(kind, pa.ListType | pa.FixedSizeListType):
-        return _TYPE_NAMES.get(kind) or str(kind)
-    item = kind.value_field
-    text = f"list<{item.name}: {type_name(item.type)}{'' if item.nullable else ' not null'}>"
-    return text if isinstance(kind, pa.ListType) else f"fixed_size_{text}[{kind.list_size}]"
-
 
 def is_number(kind: pa.DataType) -> bool:
     return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind))

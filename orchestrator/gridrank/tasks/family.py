@@ -12,11 +12,12 @@ import pyarrow as pa
 from gridrank.digests import FileDigests
 from gridrank.errors import InputError
 from gridrank.metric import Metric
-from gridrank.readers.arrays import type_name
 from gridrank.readers.ids import IdIndex
 from gridrank_kernels import Floats, Indices, Subsets
 
 ID_COLUMN = "scene_id"
+_TYPE_NAMES = {pa.float32(): "float", pa.float64(): "double", pa.string(): "string"}
+_TYPE_NAMES |= {pa.int32(): "int32", pa.int64(): "int64", pa.binary(): "binary"}
 
 Batch = tuple[Indices, pa.Table]
 """Some rows of a bundle without `scene_id`, and each row's position in `TaskFamily.ids`."""
@@ -120,3 +121,12 @@ class TaskFamily(ABC):
     def by_class(self, tally: Any, subsets: Subsets) -> tuple[str, Floats] | None:
         """A per-class measure's name, and its values with shape (subsets, classes)."""
         return None
+
+
+def type_name(kind: pa.DataType) -> str:
+    """A column's type as keys spell it. Only another package's types are left to Arrow to spell."""
+    if not isinstance(kind, pa.ListType | pa.FixedSizeListType):
+        return _TYPE_NAMES.get(kind) or str(kind)
+    item = kind.value_field
+    text = f"list<{item.name}: {type_name(item.type)}{'' if item.nullable else ' not null'}>"
+    return text if isinstance(kind, pa.ListType) else f"fixed_size_{text}[{kind.list_size}]"
