@@ -1,4 +1,4 @@
-"""Measured gridrank and its peers side by side on the same cores, and check that they agree.
+"""Run gridrank and its peers side by side on the same cores, and check that they agree.
 
     python benchmarks/coco.py [grid] [warm] [resample] [memory] [cold]
 
@@ -61,7 +61,7 @@ def job(name, folder, *arguments):
 
 
 def best(repeats, measure):
-    return min((measure() for _ in range(repeats)), key=lambda own: own.seconds)
+    return min((measure() for _ in range(repeats)), key=lambda measured: measured.seconds)
 
 
 @functools.cache
@@ -78,8 +78,8 @@ def agree(ours, theirs, who):
         for key in ours.keys() | theirs.keys():
             agree(ours[key], theirs[key], who)
     elif isinstance(theirs, list):
-        for own, other in zip(ours, theirs, strict=True):
-            agree(own, other, who)
+        for our_value, other in zip(ours, theirs, strict=True):
+            agree(our_value, other, who)
     elif not abs(ours - theirs) <= 1e-9:
         sys.exit(f"{who} gives {theirs}, and gridrank {ours}")
 
@@ -154,12 +154,12 @@ def warm():
             entries.append((peer, "boxed.json" if boxed else "model_000.json"))
             entries += [(peer, "model_000.npy")] * (iou_type == "bbox")
         results = [job("warm", folder, tool, iou_type, file).result for tool, file in entries]
-        for (tool, file), own in zip(entries, results, strict=True):
-            agree(results[0]["stats"], own["stats"], f"{tool} on {iou_type}")
-            times = f"{own['read']:7.2f} s {own['kept']:7.2f} s"
+        for (tool, file), timing in zip(entries, results, strict=True):
+            agree(results[0]["stats"], timing["stats"], f"{tool} on {iou_type}")
+            times = f"{timing['read']:7.2f} s {timing['kept']:7.2f} s"
             show(f"{iou_type}: {tool} from {Path(file).suffix}", times)
         for truth in ("read", "kept"):
-            ratio = min(own[truth] for own in results[1:]) / results[0][truth]
+            ratio = min(timing[truth] for timing in results[1:]) / results[0][truth]
             target(f"{iou_type}: fastest peer / gridrank, truth {truth}", ratio, 1)
 
 
@@ -184,8 +184,11 @@ def memory():
     theirs = min(job("loop", small, "hotcoco", way, 1, 1).peak_mib for way in WAYS["hotcoco"])
     show("hotcoco", f"{theirs:7.0f} MiB")
     grids = [our_grid(folder, "json") for folder in (small, large)]
-    for label, own in zip(("5,000", "50,000"), grids, strict=True):
-        show(f"gridrank run, {label} images", f"{own.peak_mib:7.0f} MiB {own.seconds:7.2f} s")
+    for label, measured in zip(("5,000", "50,000"), grids, strict=True):
+        show(
+            f"gridrank run, {label} images",
+            f"{measured.peak_mib:7.0f} MiB {measured.seconds:7.2f} s",
+        )
     target("gridrank / hotcoco", grids[0].peak_mib / theirs, most=2)
     target("growth in memory", grids[1].peak_mib / grids[0].peak_mib, most=12)
     target("growth in time", grids[1].seconds / grids[0].seconds, most=12)
@@ -212,8 +215,10 @@ def cold():
         show(peer, f"{theirs.seconds:7.2f} s  (gridrank takes {ours[0] / theirs[0]:.2f} x that)")
     with tempfile.TemporaryDirectory() as cache:
         for iou_type in ("bbox", "segm", "boundary", "keypoints"):
-            own = workload("segm" if iou_type == "boundary" else iou_type)
-            first, again = (evaluate(own, iou_type, NUMBA_CACHE_DIR=cache) for _ in range(2))
+            type_folder = workload("segm" if iou_type == "boundary" else iou_type)
+            first, again = (
+                evaluate(type_folder, iou_type, NUMBA_CACHE_DIR=cache) for _ in range(2)
+            )
             label = "compiling, for bbox" if iou_type == "bbox" else f"and then for {iou_type}"
             show(label, f"{first.seconds - again.seconds:7.2f} s, once")
 

@@ -95,7 +95,9 @@ class Gridrank:
 
     def stats(self, tally):
         keys = [metric.key for metric in self.task.metric_list]
-        return [float(own[0]) for own in self.task.metrics(tally, self.everything, keys).values()]
+        return [
+            float(values[0]) for values in self.task.metrics(tally, self.everything, keys).values()
+        ]
 
 
 def _array(path):
@@ -141,8 +143,8 @@ def prepare(folder, kind, models):
 
 
 def once(folder, tool, iou_type, file):
-    own = _tool(tool, iou_type, folder)
-    return own.stats(own.load(folder / file))
+    evaluator = _tool(tool, iou_type, folder)
+    return evaluator.stats(evaluator.load(folder / file))
 
 
 def warm(folder, tool, iou_type, file, seconds=3):
@@ -153,10 +155,10 @@ def warm(folder, tool, iou_type, file, seconds=3):
         importlib.import_module(MODULES[tool])
     times, began = {"read": [], "kept": []}, time.perf_counter()
     while not times["read"] or time.perf_counter() - began < seconds:
-        own, start = None, time.perf_counter()
-        own = _tool(tool, iou_type, folder)
+        evaluator, start = None, time.perf_counter()
+        evaluator = _tool(tool, iou_type, folder)
         for own_times in times.values():
-            stats = own.stats(own.load(folder / file))
+            stats = evaluator.stats(evaluator.load(folder / file))
             own_times.append(time.perf_counter() - start)
             start = time.perf_counter()
     return {"stats": stats} | {name: min(own_times) for name, own_times in times.items()}
@@ -167,32 +169,36 @@ def loop(folder, tool, method, models, processes):
     if processes == 1:
         return _share(folder, tool, method, range(models))
     os.environ["RAYON_NUM_THREADS"] = "1"
-    shares = [(folder, tool, method, range(at, models, processes)) for at in range(processes)]
+    shares = [(folder, tool, method, range(first, models, processes)) for first in range(processes)]
     with multiprocessing.get_context("fork").Pool(processes) as pool:
         return {name: aps for share in pool.starmap(_share, shares) for name, aps in share.items()}
 
 
 def _share(folder, tool, method, models):
-    own, conditions = _tool(tool, "bbox", folder), {}
+    evaluator, conditions = _tool(tool, "bbox", folder), {}
     with (folder / "manifest.csv").open() as file:
         for row in csv.DictReader(file):
             conditions.setdefault(row["weather"], []).append(int(row["key"]))
     paths = [folder / f"model_{model:03}.json" for model in models]
-    return {path.stem: getattr(own, method)(own.load(path), conditions) for path in paths}
+    return {
+        path.stem: getattr(evaluator, method)(evaluator.load(path), conditions) for path in paths
+    }
 
 
 def resample(folder, tool, draws):
     """CPU seconds for one resample of one model, over all its images."""
     import numpy as np
 
-    own = _tool(tool, "bbox", folder)
+    evaluator = _tool(tool, "bbox", folder)
     if tool == "gridrank":
-        tally = own.load(folder / "model_000.parquet")
-        halves = np.random.default_rng(0).random((draws, len(own.task.ids))) < 0.5
-        return _cpu(lambda: own.task.metrics(tally, halves, ["ap"]), 3) / draws
-    pair = [own.evaluated(own.load(folder / f"model_00{model}.json")) for model in range(2)]
-    fixed = _cpu(lambda: own.module.compare(*pair), 1)
-    return (_cpu(lambda: own.module.compare(*pair, n_bootstrap=draws), 1) - fixed) / draws / 2
+        tally = evaluator.load(folder / "model_000.parquet")
+        halves = np.random.default_rng(0).random((draws, len(evaluator.task.ids))) < 0.5
+        return _cpu(lambda: evaluator.task.metrics(tally, halves, ["ap"]), 3) / draws
+    pair = [
+        evaluator.evaluated(evaluator.load(folder / f"model_00{model}.json")) for model in range(2)
+    ]
+    fixed = _cpu(lambda: evaluator.module.compare(*pair), 1)
+    return (_cpu(lambda: evaluator.module.compare(*pair, n_bootstrap=draws), 1) - fixed) / draws / 2
 
 
 def _cpu(work, repeats):

@@ -31,10 +31,12 @@ class Suite:
         samples = np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1])
         self.size, self.groups = sum(sizes), groups
         self.parts = [
-            Part(str(index), own, (str(index) if own_views else "clean",), 1)
-            for index, own in enumerate(samples)
+            Part(str(index), part_samples, (str(index) if own_views else "clean",), 1)
+            for index, part_samples in enumerate(samples)
         ]
-        self.members = np.array([np.isin(np.arange(self.size), own) for own in samples])
+        self.members = np.array(
+            [np.isin(np.arange(self.size), part_samples) for part_samples in samples]
+        )
         self.views = {part.views[0] for part in self.parts}
         self.resampler = Resampler(
             [str(index) for index in range(self.size)],

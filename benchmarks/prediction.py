@@ -160,9 +160,9 @@ def main(images):
             "gridrank, idle", number, run_gridrank(write_images(number), {"_target_": "idle.Idle"})
         )
     print("\nThroughput as a share of the bare loop's (the target is 90%):")
-    for name, at in (("wall", 0), ("CPU", 1)):
-        whole = bare[1][at] / ours[1][at]
-        steady = (bare[1][at] - bare[0][at]) / (ours[1][at] - ours[0][at])
+    for name, clock in (("wall", 0), ("CPU", 1)):
+        whole = bare[1][clock] / ours[1][clock]
+        steady = (bare[1][clock] - bare[0][clock]) / (ours[1][clock] - ours[0][clock])
         print(f"  by {name} time: {whole:.0%} for the whole process, {steady:.0%} in steady state")
 
 

@@ -75,8 +75,8 @@ def cell_by_hand(folder, checkpoint, suite):
             np.asarray(Image.open(folder / f"images/{image}.png"))
             found = model.detect(image)
             x, y, right, bottom = found["boxes"][0]
-            own = {"bbox": [x, y, right - x, bottom - y], "score": found["scores"][0]}
-            results.append({"image_id": image, "category_id": 1, **own})
+            detection = {"bbox": [x, y, right - x, bottom - y], "score": found["scores"][0]}
+            results.append({"image_id": image, "category_id": 1, **detection})
         for parity, condition in enumerate(CONDITIONS):
             evaluation = COCOeval(truth, truth.loadRes(results), "bbox")
             evaluation.params.imgIds = [i for i in truth.getImgIds() if i % 2 == parity]

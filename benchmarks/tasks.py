@@ -103,10 +103,13 @@ def write_rows(folder, rows):
     correct = 0
     with PredictionWriter(folder / "rows.parquet", "E-ID-AMC", folder / "truth.csv") as writer:
         for start in range(0, rows, 10_000):
-            own = labels[start : start + 10_000]
-            weights = rng.exponential(size=(len(own), ROW_CLASSES)) + 3 * np.eye(ROW_CLASSES)[own]
+            block_labels = labels[start : start + 10_000]
+            weights = (
+                rng.exponential(size=(len(block_labels), ROW_CLASSES))
+                + 3 * np.eye(ROW_CLASSES)[block_labels]
+            )
             shares = (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
-            correct += int((shares.argmax(axis=1) == own).sum())
+            correct += int((shares.argmax(axis=1) == block_labels).sum())
             columns = {f"p_{number}": column for number, column in enumerate(shares.T)}
             writer.write({"scene_id": ids[start : start + 10_000], **columns})
     return correct / rows

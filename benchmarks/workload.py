@@ -52,8 +52,8 @@ def write_workload(folder, kind="bbox", images=5000, models=1, seed=0):
     (folder / "gt.json").write_text(json.dumps(_ground_truth(rng, world)))
     weathers = list(WEATHERS)
     rows = [
-        f"{at + 1},{weathers[weather]},{'night' if night else 'day'}\n"
-        for at, (weather, night) in enumerate(zip(world.weather, world.night, strict=True))
+        f"{image_index + 1},{weathers[weather]},{'night' if night else 'day'}\n"
+        for image_index, (weather, night) in enumerate(zip(world.weather, world.night, strict=True))
     ]
     (folder / "manifest.csv").write_text("key,weather,time_of_day\n" + "".join(rows))
     planted = {}
@@ -105,12 +105,12 @@ def _keypoints(box, joints, visible):
 
 def _ground_truth(rng, world):
     annotations = []
-    for at, outline in enumerate(_outlines(world.box, world.radii).tolist()):
-        box, crowd = world.box[at], int(rng.random() < 0.012)
+    for object_index, outline in enumerate(_outlines(world.box, world.radii).tolist()):
+        box, crowd = world.box[object_index], int(rng.random() < 0.012)
         annotation = {
-            "id": at + 1,
-            "image_id": int(world.image[at]) + 1,
-            "category_id": int(world.label[at]) + 1,
+            "id": object_index + 1,
+            "image_id": int(world.image[object_index]) + 1,
+            "category_id": int(world.label[object_index]) + 1,
             "bbox": box.round(2).tolist(),
             "area": round(float(box[2] * box[3] * 0.57), 2),
             "iscrowd": crowd,
@@ -118,16 +118,18 @@ def _ground_truth(rng, world):
         }
         if world.kind == "keypoints":
             visible = 2 * (rng.random(17) < 0.7)
-            annotation["keypoints"] = _keypoints(box, world.joints[at], visible)
+            annotation["keypoints"] = _keypoints(box, world.joints[object_index], visible)
             annotation["num_keypoints"] = int((visible > 0).sum())
         annotations.append(annotation)
     return {
         "info": {},
         "images": [
-            {"id": at, "width": WIDTH, "height": HEIGHT, "file_name": f"{at:012}.jpg"}
-            for at in range(1, len(world.counts) + 1)
+            {"id": number, "width": WIDTH, "height": HEIGHT, "file_name": f"{number:012}.jpg"}
+            for number in range(1, len(world.counts) + 1)
         ],
-        "categories": [{"id": at, "name": f"class_{at}"} for at in range(1, len(world.prior) + 1)],
+        "categories": [
+            {"id": number, "name": f"class_{number}"} for number in range(1, len(world.prior) + 1)
+        ],
         "annotations": annotations,
     }
 
@@ -158,8 +160,13 @@ def _results(rng, world, noise):
         key, shapes = "bbox", box.round(2).tolist()
     columns = (image[order] + 1).tolist(), (label[order] + 1).tolist(), score[order].tolist()
     return [
-        {"image_id": image_id, "category_id": category_id, key: shape, "score": round(own, 4)}
-        for image_id, category_id, own, shape in zip(*columns, shapes, strict=True)
+        {
+            "image_id": image_id,
+            "category_id": category_id,
+            key: shape,
+            "score": round(confidence, 4),
+        }
+        for image_id, category_id, confidence, shape in zip(*columns, shapes, strict=True)
     ]
 
 

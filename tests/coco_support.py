@@ -94,10 +94,10 @@ def dataset(*annotations, images=(1,), categories=(1,), size=(100, 100)):
         "images": [{"id": i, "height": size[0], "width": size[1]} for i in images],
         "categories": [{"id": c, "name": f"class {c}"} for c in categories],
         "annotations": [
-            {"id": at + 1, "image_id": images[0], "category_id": categories[0], "iscrowd": 0}
-            | {"area": own["bbox"][2] * own["bbox"][3]}
-            | own
-            for at, own in enumerate(annotations)
+            {"id": index + 1, "image_id": images[0], "category_id": categories[0], "iscrowd": 0}
+            | {"area": fields["bbox"][2] * fields["bbox"][3]}
+            | fields
+            for index, fields in enumerate(annotations)
         ],
     }
 
@@ -120,17 +120,19 @@ def scene(seed, iou_type="bbox", boxed=False, keypoints=17, images=6):
         shapes = [_Shape(rng, keypoints) for _ in range(rng.choice([0, 1, 3, 6]))]
         shapes += shapes[: rng.integers(3)]
         for shape in shapes:
-            own = {"image_id": image["id"], "category_id": int(rng.choice(categories))}
-            truth["annotations"].append(own | shape.annotation(iou_type, size))
+            record = {"image_id": image["id"], "category_id": int(rng.choice(categories))}
+            truth["annotations"].append(record | shape.annotation(iou_type, size))
         for _ in range(rng.choice([0, 4, 15, 30]) if results else 5):
             near = shapes and rng.random() < 0.8
             shape = shapes[rng.integers(len(shapes))] if near else _Shape(rng, keypoints)
-            own = result(None, float(rng.choice(scores)), image["id"], int(rng.choice(categories)))
-            results.append(own | shape.guess(iou_type, size, boxed))
+            record = result(
+                None, float(rng.choice(scores)), image["id"], int(rng.choice(categories))
+            )
+            results.append(record | shape.guess(iou_type, size, boxed))
     rng.shuffle(results)
     rng.shuffle(truth["annotations"])
-    for at, annotation in enumerate(truth["annotations"]):
-        annotation["id"] = at + 1
+    for index, annotation in enumerate(truth["annotations"]):
+        annotation["id"] = index + 1
     return truth, results
 
 
@@ -150,31 +152,31 @@ class _Shape:
     def annotation(self, iou_type, size):
         rng, box = self.rng, self.box
         area = rng.choice([box[2] * box[3], box[2] * box[3], 32.0**2, 96.0**2])
-        own = {"bbox": box.tolist(), "area": float(area), "iscrowd": int(rng.random() < 0.15)}
+        fields = {"bbox": box.tolist(), "area": float(area), "iscrowd": int(rng.random() < 0.15)}
         if iou_type == "keypoints":
             seen = rng.integers(1, 3, len(self.joints)) * (rng.random(len(self.joints)) < 0.7)
             seen *= rng.random() < 0.85
-            own["keypoints"] = np.c_[box[:2] + self.joints * box[2:], seen].ravel().tolist()
-            own["num_keypoints"] = int((seen > 0).sum())
+            fields["keypoints"] = np.c_[box[:2] + self.joints * box[2:], seen].ravel().tolist()
+            fields["num_keypoints"] = int((seen > 0).sum())
         elif iou_type != "bbox":
             pixels = self._pixels(box, size)
             edges = np.flatnonzero(np.diff(pixels.ravel("F"), prepend=0))
             plain = {"size": size, "counts": np.diff(np.r_[0, edges, pixels.size]).tolist()}
             forms = [self._polygons(box), self._polygons(box), rle(pixels), plain]
-            own["segmentation"] = forms[rng.integers(4)]
-        return own
+            fields["segmentation"] = forms[rng.integers(4)]
+        return fields
 
     def guess(self, iou_type, size, boxed):
         rng = self.rng
         box = self.box * np.r_[1, 1, rng.choice([1, 1, 0.5, 0.75, 0.9, 0.95]), 1]
         box += rng.choice([0, 0, 0.3, 3]) * rng.random(4)
-        own = {"bbox": box.tolist()} if boxed or iou_type == "bbox" else {}
+        fields = {"bbox": box.tolist()} if boxed or iou_type == "bbox" else {}
         if iou_type == "keypoints":
             points = box[:2] + self.joints * box[2:]
-            own["keypoints"] = np.c_[points, rng.random(len(points))].ravel().tolist()
+            fields["keypoints"] = np.c_[points, rng.random(len(points))].ravel().tolist()
         elif iou_type != "bbox":
-            own["segmentation"] = rle(self._pixels(box, size))
-        return own
+            fields["segmentation"] = rle(self._pixels(box, size))
+        return fields
 
     def _polygons(self, box):
         return [(box[:2] + ring * box[2:]).ravel().tolist() for ring in self.rings]

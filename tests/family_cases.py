@@ -107,7 +107,7 @@ def scores(task, bundle, subsets=None):
     keys = [metric.key for metric in task.metric_list]
     chosen = np.ones((1, len(task.ids)), bool) if subsets is None else subsets
     values = task.metrics(tally_of(task, bundle), chosen, keys)
-    return {key: own[0] for key, own in values.items()} if subsets is None else values
+    return {key: by_subset[0] for key, by_subset in values.items()} if subsets is None else values
 
 
 def score_table(folder, name, truth, predictions, **options):

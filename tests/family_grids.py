@@ -57,7 +57,7 @@ def write_grids(folder: Path) -> list[Path]:
     (folder / "recall.py").write_text(PREDICTOR)
     for model, outputs in recalled.items():
         (folder / f"{model}.ckpt").write_text(json.dumps(outputs))
-    bundled = {name: own | {"predictions": f"{name}/*.parquet"} for name, own in suites.items()}
+    bundled = {name: suite | {"predictions": f"{name}/*.parquet"} for name, suite in suites.items()}
     predicted = {"checkpoints": "*.ckpt", "predictor": {"_target_": "recall.Recall"}}
     grids = {"from_bundles": {"suites": bundled}, "from_predictor": predicted | {"suites": suites}}
     for stem, grid in grids.items():
@@ -68,22 +68,22 @@ def write_grids(folder: Path) -> list[Path]:
 
 def _write_truth(folder, name, ids):
     """Returns the suite's keys that name the files."""
-    (own := folder / name).mkdir(exist_ok=True)
+    (suite_folder := folder / name).mkdir(exist_ok=True)
     if name not in ("semantic", *COCO):
         rows = [
             {"scene_id": i, "weather": weather, **_target(name, i)} for i, weather in ids.items()
         ]
-        save_records(own / "truth.jsonl", rows)
+        save_records(suite_folder / "truth.jsonl", rows)
         return {"ground_truth": f"{name}/truth.jsonl"}
-    (own / "weather.csv").write_text(
+    (suite_folder / "weather.csv").write_text(
         "key,weather\n" + "".join(f"{i},{w}\n" for i, w in ids.items())
     )
     keys = {"images": f"{name}/images", "manifest": f"{name}/weather.csv"}
     for i in ids:
-        save_png(own / "images" / f"{i}.png", np.full((SIDE, SIDE, 3), i % 100))
+        save_png(suite_folder / "images" / f"{i}.png", np.full((SIDE, SIDE, 3), i % 100))
     if name == "semantic":
         for i in ids:
-            save_png(own / "labels" / f"{i}.png", _halves())
+            save_png(suite_folder / "labels" / f"{i}.png", _halves())
         return keys | {"ground_truth": "semantic/labels"}
     thing = {
         "category_id": 1,
@@ -99,7 +99,7 @@ def _write_truth(folder, name, ids):
         "annotations": [{"id": i, "image_id": i, **thing} for i in ids],
         "categories": [{"id": 1, "name": "door", "keypoints": ["top", "bottom"]}],
     }
-    (own / "truth.json").write_text(json.dumps(document))
+    (suite_folder / "truth.json").write_text(json.dumps(document))
     return keys | {"ground_truth": f"{name}/truth.json"}
 
 

@@ -114,8 +114,14 @@ def large_board(models, conditions=5, classes=80, slug="large"):
     scores = rng.uniform(0.2, 0.6, (models, 1)) + rng.normal(0, 0.04, (models, conditions))
     bundle = StoredBundle("f" * 64, 1000, {"host": "node", "versions": {"numpy": "2"}})
     for rank, n in enumerate(np.argsort(-scores.mean(axis=1)).tolist(), 1):
-        own, value = dict(zip(names, scores[n].tolist(), strict=True)), float(scores[n].mean())
-        label, worst = f"run_{n // 10}/epoch_{n % 10}", min(own.items(), key=lambda pair: pair[1])
+        by_condition, value = (
+            dict(zip(names, scores[n].tolist(), strict=True)),
+            float(scores[n].mean()),
+        )
+        label, worst = (
+            f"run_{n // 10}/epoch_{n % 10}",
+            min(by_condition.items(), key=lambda pair: pair[1]),
+        )
         model = Model(f"{n:064x}", [label], [], f"sha256:{n:064x}", {"_target_": "my.Detector"})
         verdict = Verdict("eligible", "observed", [], overall={"ap": value})
         evaluation = Evaluation(
@@ -125,9 +131,9 @@ def large_board(models, conditions=5, classes=80, slug="large"):
             class_measure="ap",
             by_class=by_class,
         )
-        entry = Entry(label, Listing(model, "", ""), evaluation, value, own, worst, 0.0)
+        entry = Entry(label, Listing(model, "", ""), evaluation, value, by_condition, worst, 0.0)
         entry.rank, entry.gap, entry.interval = rank, value - worst[1], (value - 0.02, value + 0.02)
-        entry.condition_intervals = {name: (v - 0.05, v + 0.05) for name, v in own.items()}
+        entry.condition_intervals = {name: (v - 0.05, v + 0.05) for name, v in by_condition.items()}
         entry.rank_range = RankRange(max(1, rank - 3), min(models, rank + 3), rank <= 4)
         board.entries.append(entry)
     return board

@@ -37,9 +37,9 @@ def main(source, out):
         objects[annotation["image_id"]].append(annotation)
     rows = ["key,scene,people"]
     for image in truth["images"]:
-        own = objects[image["id"]]
-        people = "yes" if any(o["category_id"] == PERSON for o in own) else "no"
-        rows.append(f"{image['id']},{scene(own)},{people}")
+        image_objects = objects[image["id"]]
+        people = "yes" if any(o["category_id"] == PERSON for o in image_objects) else "no"
+        rows.append(f"{image['id']},{scene(image_objects)},{people}")
     (out / "scenes.csv").write_text("\n".join(rows) + "\n")
 
     rng = random.Random(0)

@@ -119,9 +119,9 @@ def test_harmless_differences_pass_and_score_the_same(tmp_path, truth, make):
     assert bundle == PredictionBundle("E-ID-FP", "HOLDOUT", path, digest)
     assert scores(task, path) == scores(task, save_rows(tmp_path / "clean.parquet", GOOD))
     hashes = set()
-    for given in (make(), GOOD):
+    for outputs in (make(), GOOD):
         with PredictionWriter(tmp_path / "ours.parquet", "E-ID-FP", truth) as writer:
-            writer.write(given)
+            writer.write(outputs)
         hashes.add(writer.bundle.prediction_bundle_hash)
     assert len(hashes) == 1
 

@@ -45,9 +45,9 @@ def test_order_and_batching_leave_no_trace(written, order, cuts, held_bytes):
     with pytest.MonkeyPatch.context() as patch, case.writer(path.with_name("w.parquet")) as writer:
         patch.setattr(spool, "HELD_BYTES", held_bytes)
         for number, rows in enumerate(np.split(np.arange(23), cuts)):
-            own = [ids[order[row]] for row in rows]
+            batch_ids = [ids[order[row]] for row in rows]
             if number % 2:
-                writer.write_outputs(own, [case.outputs[i] for i in own])
+                writer.write_outputs(batch_ids, [case.outputs[i] for i in batch_ids])
             else:
                 writer.write(table.slice(rows[0], len(rows)))
     assert writer.bundle.rows.read_bytes() == path.read_bytes()
@@ -60,7 +60,9 @@ def through_shards(task, path, shards):
         shard = path.with_name(f"shard{number}.parquet")
         write_bundle(shard, task, batches)
         files.append((shard, np.concatenate([samples for samples, _ in batches])))
-    write_bundle(path, task, (b for shard, own in files for b in read_bundle(shard, task, own)))
+    write_bundle(
+        path, task, (b for shard, shard_ids in files for b in read_bundle(shard, task, shard_ids))
+    )
     return path.read_bytes()
 
 

@@ -37,7 +37,7 @@ def pixels_of(edges, size):
 )
 def test_the_order_is_that_of_a_stable_sort(items):
     groups, scores = (np.array([i[k] for i in items], t) for k, t in enumerate((int, float)))
-    expected = sorted(range(len(items)), key=lambda at: (items[at][0], -items[at][1]))
+    expected = sorted(range(len(items)), key=lambda index: (items[index][0], -items[index][1]))
     assert by_group_and_score(groups, scores).tolist() == expected
 
 
@@ -55,20 +55,20 @@ def test_polygons_are_filled_as_pycocotools_fills_them(seed, decimals, reach):
     ]
     shapes = [[ring.ravel().tolist() for ring in rings] for rings in shapes]
     starts, edges = polygons.fill(segmentations.split(shapes, sizes)[1], sizes)
-    for at, (rings, size) in enumerate(zip(shapes, sizes.tolist(), strict=True)):
+    for index, (rings, size) in enumerate(zip(shapes, sizes.tolist(), strict=True)):
         expected = decode(codec.merge(codec.frPyObjects(rings, *size)))
-        assert (pixels_of(edges[starts[at] : starts[at + 1]], size) == expected).all()
+        assert (pixels_of(edges[starts[index] : starts[index + 1]], size) == expected).all()
 
 
 def test_every_real_polygon(shared):
     truth = json.loads((shared / "data/coco-val2014-100/instances_val2014_100.json").read_text())
     by_id = {image["id"]: (image["height"], image["width"]) for image in truth["images"]}
-    objects = [own for own in truth["annotations"] if not own["iscrowd"]]
-    sizes = np.array([by_id[own["image_id"]] for own in objects])
-    shapes = [own["segmentation"] for own in objects]
+    objects = [annotation for annotation in truth["annotations"] if not annotation["iscrowd"]]
+    sizes = np.array([by_id[annotation["image_id"]] for annotation in objects])
+    shapes = [annotation["segmentation"] for annotation in objects]
     starts, edges = polygons.fill(segmentations.split(shapes, sizes)[1], sizes)
-    for at, (rings, size) in enumerate(zip(shapes, sizes.tolist(), strict=True)):
-        ours = rle(pixels_of(edges[starts[at] : starts[at + 1]], size))["counts"]
+    for index, (rings, size) in enumerate(zip(shapes, sizes.tolist(), strict=True)):
+        ours = rle(pixels_of(edges[starts[index] : starts[index + 1]], size))["counts"]
         assert ours == codec.merge(codec.frPyObjects(rings, *size))["counts"].decode()
 
 
@@ -90,7 +90,9 @@ def test_boundary_iou_is_that_of_eroded_pixels(seed, depth):
     first = rng.random(size) < rng.choice([0.9, 0.99, 1])
     second = first ^ (rng.random(size) < rng.choice([0.001, 0.02]))
     square = np.ones((3, 3), bool)
-    a, b = (own & ~binary_erosion(own, square, iterations=depth) for own in (first, second))
+    a, b = (
+        pixels & ~binary_erosion(pixels, square, iterations=depth) for pixels in (first, second)
+    )
     plain = (first & second).sum() / max((first | second).sum(), 1)
     expected = min(plain, (a & b).sum() / max((a | b).sum(), 1))
 

@@ -55,7 +55,7 @@ def test_version_2(tmp_path):
     truth = dataset({"bbox": BOX}, {"bbox": BOX, "image_id": 2}, images=(1, 2, 3, 4))
     results = [result(BOX, n / 10) for n in range(5)] + [result(BOX, 0.9, 3), result(BOX, 1, 1, 50)]
     cells = [(1, "quai", "é"), (2, "quai", "dim"), (3, "yard", "dim")]
-    rows = [dict(zip(("key", "site", "light"), own, strict=True)) for own in cells]
+    rows = [dict(zip(("key", "site", "light"), row_cells, strict=True)) for row_cells in cells]
     manifest = {"manifest_version": "1", "key_kind": "image_id", "rows": rows}
     validate(manifest, "manifest-1")
     options = "--manifest", save(tmp_path, "m.json", manifest), "--cross", "site,light"

@@ -97,8 +97,10 @@ def pixels_given(folder, **suite):
 def test_a_corruption_gives_the_released_pixels(tmp_path):
     need("imagecorruptions")
     # One draws from NumPy's global generator, and the other from the one that it is handed.
-    given = pixels_given(tmp_path, corruptions=["gaussian_noise", "impulse_noise"], severities=[2])
-    assert given == ["bb4cf049c65a0489", "d3d52756f1bf00cd", "d646f5209250e4e6"]
+    pixel_digests = pixels_given(
+        tmp_path, corruptions=["gaussian_noise", "impulse_noise"], severities=[2]
+    )
+    assert pixel_digests == ["bb4cf049c65a0489", "d3d52756f1bf00cd", "d646f5209250e4e6"]
 
 
 def test_a_users_transform_gives_the_released_pixels(tmp_path):

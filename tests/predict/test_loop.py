@@ -104,7 +104,7 @@ def test_provenance_says_what_ran_and_holds_no_secret(tmp_path, sweep):
     store = tmp_path / "results"
     evaluations = [json.loads(path.read_text()) for path in store.glob("evaluations/*/*.json")]
     records = [find(e, "bundles")["clean"]["provenance"] for e in evaluations]
-    record = min(records, key=lambda own: own["config"]["predictor"]["most"])
+    record = min(records, key=lambda stored: stored["config"]["predictor"]["most"])
     assert record["versions"]["numpy"] == np.__version__
     assert record["versions"]["python"] == platform.python_version()
     assert (record["device"], record["job"]) == ("cpu", "4711")

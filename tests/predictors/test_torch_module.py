@@ -70,8 +70,8 @@ def shade_grid(folder, **settings):
 
 def test_a_module_and_a_state_dict_run_through_a_grid(tmp_path):
     # The first output grows with the mean, and the third falls. The preprocessing swaps them.
-    own = {"_target_": "networks.inverted", "top": 255}
-    grid = shade_grid(tmp_path, labels={0: "dark", 2: "light"}, preprocess=own)
+    preprocess = {"_target_": "networks.inverted", "top": 255}
+    grid = shade_grid(tmp_path, labels={0: "dark", 2: "light"}, preprocess=preprocess)
     assert gridrank.run(grid) == 1
     assert board(tmp_path / "results")["entries"][0]["label"] == "best"
 
@@ -102,9 +102,9 @@ def test_preprocessing_is_torchvisions(predictor):
         transforms.ToTensor(),
         transforms.Normalize([0.485, 0.456, 0.406], [0.229, 0.224, 0.225]),
     ]
-    own = predictor(lambda x: x, "vector", size=32, crop=28, normalize="imagenet")
+    predict = predictor(lambda x: x, "vector", size=32, crop=28, normalize="imagenet")
     expected = transforms.Compose(theirs)(pixels).flatten()
-    torch.testing.assert_close(own([sample_of(pixels)])[0]["vector"], expected)
+    torch.testing.assert_close(predict([sample_of(pixels)])[0]["vector"], expected)
 
 
 @pytest.mark.parametrize(
@@ -119,8 +119,10 @@ def test_preprocessing_is_torchvisions(predictor):
     ],
 )
 def test_a_classifiers_output_becomes_the_suites_probabilities(predictor, output, labels, expected):
-    own = predictor(lambda _: output, "classification", {"cat": "cat", "dog": "dog"}, labels=labels)
-    (found,) = own([sample_of(np.zeros((4, 4, 3)))])
+    predict = predictor(
+        lambda _: output, "classification", {"cat": "cat", "dog": "dog"}, labels=labels
+    )
+    (found,) = predict([sample_of(np.zeros((4, 4, 3)))])
     assert found["probabilities"].tolist() == pytest.approx(expected)
 
 
@@ -135,9 +137,9 @@ def test_a_classifiers_output_becomes_the_suites_probabilities(predictor, output
     ],
 )
 def test_an_output_of_the_wrong_shape_is_explained(predictor, task, output, said):
-    own = predictor(lambda _: output, task, {"0": "a", "1": "b"})
+    predict = predictor(lambda _: output, task, {"0": "a", "1": "b"})
     with pytest.raises(InputError, match=said):
-        own([sample_of(np.zeros((4, 4, 3)))])
+        predict([sample_of(np.zeros((4, 4, 3)))])
 
 
 def test_a_segmenters_logits_become_class_ids_at_the_images_size(predictor):
@@ -150,8 +152,8 @@ def test_a_segmenters_logits_become_class_ids_at_the_images_size(predictor):
 
     (found,) = predictor(segmenter, "semantic", classes, size=4)([sample_of(pixels)])
     assert found["labels"].tolist() == [[3] * 4 + [7] * 8] * 8
-    own = predictor(segmenter, "semantic", classes, probabilities=True)
-    planes = own([sample_of(pixels)])[0]["probabilities"]
+    predict = predictor(segmenter, "semantic", classes, probabilities=True)
+    planes = predict([sample_of(pixels)])[0]["probabilities"]
     np.testing.assert_allclose(planes, pixels.transpose(2, 0, 1) / 255, atol=1e-6)
 
 
@@ -164,8 +166,8 @@ def test_detections_return_to_the_images_pixels_and_the_suites_ids(predictor):
         "keypoints": torch.ones(2, 1, 3),
     }
     names = ["background", "cow", "cat"]
-    own = predictor(lambda _: [found], "segm", {"17": "cat"}, size=[2, 5], labels=names)
-    (kept,) = own([sample_of(np.zeros((6, 10, 3)))])
+    predict = predictor(lambda _: [found], "segm", {"17": "cat"}, size=[2, 5], labels=names)
+    (kept,) = predict([sample_of(np.zeros((6, 10, 3)))])
     assert (kept["labels"].tolist(), kept["scores"].tolist()) == ([17], [0.5])
     assert kept["boxes"].tolist() == [[0, 0, 10, 6]]
     assert kept["keypoints"].tolist() == [[[2, 3, 1]]]
@@ -181,7 +183,7 @@ def test_only_images_of_one_shape_share_a_batch_and_their_order_is_kept(predicto
 
     samples = [sample_of(np.full((2, width, 3), n)) for n, width in enumerate([4, 5, 4])]
     found = predictor(mean, "vector")(samples)
-    assert [own["vector"].item() for own in found] == pytest.approx([0, 1, 2])
+    assert [output["vector"].item() for output in found] == pytest.approx([0, 1, 2])
     assert batches == [(2, 3, 2, 4), (1, 3, 2, 5)]
 
 
@@ -193,9 +195,9 @@ def test_a_torchvision_detector_gives_what_a_plain_call_gives(tmp_path):
     model = torchvision.models.get_model(name, **settings).eval()
     torch.save({"model": model.state_dict()}, tmp_path / "best.pt")
     module = {"_target_": f"torchvision.models.detection.{name}"} | settings
-    own = TorchModule(tmp_path / "best.pt", "cpu", SuiteInfo("bbox", {}), module)
+    predict = TorchModule(tmp_path / "best.pt", "cpu", SuiteInfo("bbox", {}), module)
     images = [torch.randint(256, (40, width, 3), dtype=torch.uint8) for width in (40, 60)]
-    for image, found in zip(images, own([sample_of(i) for i in images]), strict=True):
+    for image, found in zip(images, predict([sample_of(i) for i in images]), strict=True):
         with torch.inference_mode():
             (expected,) = model([image.permute(2, 0, 1) / 255])
         assert len(expected["boxes"])

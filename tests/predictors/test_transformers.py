@@ -131,8 +131,8 @@ def write_crops(coco, folder):
     truth = COCO(coco / "instances.json")
     for name in IMAGENET:
         (folder / name).mkdir(parents=True)
-        own = truth.loadAnns(truth.getAnnIds(catIds=truth.getCatIds([name]), iscrowd=False))
-        for found in sorted(own, key=lambda annotation: -annotation["area"])[:2]:
+        annotations = truth.loadAnns(truth.getAnnIds(catIds=truth.getCatIds([name]), iscrowd=False))
+        for found in sorted(annotations, key=lambda annotation: -annotation["area"])[:2]:
             x, y, width, height = found["bbox"]
             image = Image.open(coco / "images" / truth.imgs[found["image_id"]]["file_name"])
             image.convert("RGB").crop((x, y, x + width, y + height)).save(
@@ -166,7 +166,7 @@ def test_real_classifiers_run_through_a_grid_as_they_do_in_a_plain_call(coco, tm
     truth = [list(IMAGENET).index(crop.parent.name) for crop in crops]
     for entry in board(tmp_path / "results")["entries"]:
         probabilities = expected.pop(entry["label"])
-        assert any(np.allclose(own, probabilities, atol=1e-4) for own in stored)
+        assert any(np.allclose(stored_row, probabilities, atol=1e-4) for stored_row in stored)
         accuracy = np.mean(probabilities.argmax(1) == truth)
         assert entry["summary"]["headline"]["value"] == pytest.approx(accuracy)
         assert accuracy >= 0.7

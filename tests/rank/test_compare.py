@@ -140,7 +140,7 @@ def test_a_loss_that_may_be_noise_passes_and_says_what_is_not_ruled_out(grid):
 
 def test_without_a_suite_each_is_compared_and_a_missing_one_fails_the_gate(grid):
     found = document(grid, "old", "unlucky")
-    assert [own["overall"] is None for own in found["comparisons"]] == [True, False]
+    assert [comparison["overall"] is None for comparison in found["comparisons"]] == [True, False]
     assert found["gate"] is None
     assert objections(grid, "old", "unlucky") == [("angles@1", "absent", "candidate")]
 

@@ -23,7 +23,7 @@ def test_a_whole_number_joins_however_it_is_spelt(number, spelling):
 @given(st.lists(st.text("07./\\ ae\N{COMBINING ACUTE ACCENT}"), unique=True), st.text())
 def test_every_id_finds_itself_and_any_text_can_be_looked_up(ids, text):
     index = IdIndex(ids)
-    assert [index.find_id_or_file(own) for own in ids] == list(range(len(ids)))
+    assert [index.find_id_or_file(sample_id) for sample_id in ids] == list(range(len(ids)))
     assert index.find_id_or_file(text) in (None, *range(len(ids)))
 
 

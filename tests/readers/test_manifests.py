@@ -27,7 +27,7 @@ def axes(tmp_path):
 
 
 def cut(axes, *crosses):
-    return [(own.axis, own.value, own.samples) for own in all_slices(axes, crosses)]
+    return [(piece.axis, piece.value, piece.samples) for piece in all_slices(axes, crosses)]
 
 
 CSV = "key,site,light\n1,dock,dim\n2,dock,sun\n7,yard,dim\n"

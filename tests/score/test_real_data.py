@@ -55,12 +55,14 @@ def test_detr_outranks_its_degraded_copies_with_pycocotools_bits(detr):
 
 def test_a_crossed_axis_and_pooling(detr):
     folder, rows, truth = detr
-    own = [
+    overrides = [
         "predictions=data/predictions/detr.json",
         "condition_axis='scene::people'",
         "aggregation=pooled",
     ]
-    value = gridrank.run(folder / "grid.yaml", [f"suites.scenes.{override}" for override in own])
+    value = gridrank.run(
+        folder / "grid.yaml", [f"suites.scenes.{override}" for override in overrides]
+    )
     results = json.loads((folder / "data/predictions/detr.json").read_text())
     (entry,) = gridrank.leaderboard(folder / "results").to_dict()["entries"]
     assert value == 0.4659056121801338  # expected.json
@@ -75,8 +77,8 @@ def test_one_file_for_each_condition(detr):
     for model in ("whole", "partial"):
         (folder / "by" / model).mkdir(parents=True)
         for scene in ("close_up", "crowded", "distant")[model == "partial" :]:
-            own = [d for d in results if d["image_id"] in ids(rows, scene=scene)]
-            (folder / "by" / model / f"{scene}.json").write_text(json.dumps(own))
+            scene_results = [d for d in results if d["image_id"] in ids(rows, scene=scene)]
+            (folder / "by" / model / f"{scene}.json").write_text(json.dumps(scene_results))
     template = "suites.scenes.predictions='by/{model}/{condition}.json'"
     done = command("run", folder / "grid.yaml", template)
     assert "partial/close_up.json: absent" in done.stderr
@@ -90,7 +92,7 @@ def test_one_file_for_each_condition(detr):
         "run", folder / "grid.yaml", template, "suites.scenes.condition_axis=null", "store=other"
     )
     (entry,) = gridrank.leaderboard(folder / "other").to_dict()["entries"]
-    assert entry["conditions"]["distant"] == reference(truth, own)[0]
+    assert entry["conditions"]["distant"] == reference(truth, scene_results)[0]
 
 
 def test_a_condition_may_be_called_clean(tmp_path):

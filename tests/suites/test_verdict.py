@@ -16,8 +16,8 @@ EVIDENCE = {
 
 
 def verdict(document, options=None, **protocol):
-    own = parse_suite(suite(**protocol), "suite").protocol
-    return judge_sent(own, msgspec.convert(document, VisinScores), **options or {})
+    parsed = parse_suite(suite(**protocol), "suite").protocol
+    return judge_sent(parsed, msgspec.convert(document, VisinScores), **options or {})
 
 
 def sent(**evidence):

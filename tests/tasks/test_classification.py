@@ -26,20 +26,20 @@ def row_for(task, output):
 def test_metrics_agree_with_scikit_learn_on_subsets(tmp_path, classes, tied):
     rng = np.random.default_rng(classes)
     labels = rng.choice(classes, 400, p=rng.dirichlet([8] * classes))
-    given = rng.dirichlet([0.7] * classes, 400) + 0.3 * np.eye(classes)[labels]
-    given /= 1.3
+    predicted = rng.dirichlet([0.7] * classes, 400) + 0.3 * np.eye(classes)[labels]
+    predicted /= 1.3
     if tied:
-        given = np.array([rng.multinomial(8, row) / 8 for row in given])
-    given = given.astype(np.float32)
+        predicted = np.array([rng.multinomial(8, row) / 8 for row in predicted])
+    predicted = predicted.astype(np.float32)
     task = open_labels(tmp_path, labels)
-    columns = {f"p_{c}": given[:, c] for c in range(classes)}
+    columns = {f"p_{c}": predicted[:, c] for c in range(classes)}
     bundle = save_rows(tmp_path / "b.parquet", {"scene_id": task.ids, **columns})
     subsets, every = some_subsets(400), list(range(classes))
     found = scores(task, bundle, subsets)
     name, recalls = task.by_class(tally_of(task, bundle), subsets)
     assert name == "recall"
     for row, subset in enumerate(subsets):
-        y, p = labels[subset], given[subset].astype(np.float64)
+        y, p = labels[subset], predicted[subset].astype(np.float64)
         best, ranked = p.argmax(axis=1), p[:, 1] if classes == 2 else p
         expected = {
             "accuracy": reference.accuracy_score(y, best),
@@ -112,11 +112,11 @@ def test_a_wrong_output_is_named(tmp_path, output, message):
 
 def test_a_model_with_more_classes_can_be_scored_on_the_suites_alone(tmp_path):
     task = open_labels(tmp_path, [*"ab"], other_classes="drop")
-    given = {"c": 0.5, "b": 0.125, "a": 0.375}
-    logits = {key: math.log(value) for key, value in given.items()}
-    assert row_for(task, {"probabilities": given}) == {"p_a": 0.75, "p_b": 0.25}
+    predicted = {"c": 0.5, "b": 0.125, "a": 0.375}
+    logits = {key: math.log(value) for key, value in predicted.items()}
+    assert row_for(task, {"probabilities": predicted}) == {"p_a": 0.75, "p_b": 0.25}
     assert row_for(task, {"logits": logits}) == {"p_a": 0.75, "p_b": 0.25}
-    columns = {f"p_{key}": [value] * 2 for key, value in given.items()}
+    columns = {f"p_{key}": [value] * 2 for key, value in predicted.items()}
     bundle = save_rows(tmp_path / "b.parquet", {"scene_id": task.ids, **columns})
     assert scores(task, bundle)["log_loss"] == near(-math.log(0.75 * 0.25) / 2)
 

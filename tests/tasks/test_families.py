@@ -24,7 +24,7 @@ def scored(request, tmp_path_factory):
 
 
 def bits(values):
-    return {key: own.tobytes() for key, own in values.items()}
+    return {key: by_subset.tobytes() for key, by_subset in values.items()}
 
 
 def test_a_subsets_score_ignores_the_other_subsets_and_the_threads(scored):
@@ -34,7 +34,9 @@ def test_a_subsets_score_ignores_the_other_subsets_and_the_threads(scored):
     with threadpool_limits(1):
         for rows in (slice(0, 1), slice(33, 34), slice(5, 8), slice(None, None, -1)):
             alone = task.metrics(tally, subsets[rows], keys)
-            assert bits(alone) == bits({key: own[rows] for key, own in together.items()})
+            assert bits(alone) == bits(
+                {key: by_subset[rows] for key, by_subset in together.items()}
+            )
 
 
 def test_batch_order_and_omitted_samples_change_no_bit(scored):
@@ -42,7 +44,11 @@ def test_batch_order_and_omitted_samples_change_no_bit(scored):
     subsets = some_subsets(41)
     subsets[:, 7] = False
     batches = read_bundle(bundle, task, np.arange(41))
-    rows = [(own[i : i + 1], table.slice(i, 1)) for own, table in batches for i in range(len(own))]
+    rows = [
+        (samples[i : i + 1], table.slice(i, 1))
+        for samples, table in batches
+        for i in range(len(samples))
+    ]
     partial = task.tally(row for row in reversed(rows) if row[0][0] != 7)
     whole = tally_of(task, bundle)
     assert bits(task.metrics(partial, subsets, keys)) == bits(task.metrics(whole, subsets, keys))

@@ -24,7 +24,7 @@ def tally_folder(task, folder):
     samples, size = np.arange(len(task.ids)), task.rows_per_group
     groups = [samples[start : start + size] for start in range(0, len(samples), size)]
     pairs = zip(groups, task.from_file(folder, samples), strict=True)
-    return task.tally((own, conform(task, own, table, folder)) for own, table in pairs)
+    return task.tally((group, conform(task, group, table, folder)) for group, table in pairs)
 
 
 def score_folders(folder, **options):
@@ -32,7 +32,7 @@ def score_folders(folder, **options):
     values = task.metrics(
         tally_folder(task, folder / "model"), some_subsets(len(task.ids), 1), KEYS
     )
-    return {key: own[0] for key, own in values.items()}
+    return {key: by_subset[0] for key, by_subset in values.items()}
 
 
 def score_frame(folder, truth, predicted, dtype=np.uint8, **options):

@@ -13,8 +13,8 @@ from gridrank.errors import InputError, PredictionSchemaError
 
 
 def test_angles_wrap_around(tmp_path):
-    truth, given = {"azimuth_deg": [359, -170, 0, 10]}, {"azimuth_deg": [1.0, 170, 180, 730]}
-    assert score_table(tmp_path, "angular", truth, given) == near(
+    truth, predicted = {"azimuth_deg": [359, -170, 0, 10]}, {"azimuth_deg": [1.0, 170, 180, 730]}
+    assert score_table(tmp_path, "angular", truth, predicted) == near(
         {
             "mean_error_deg": (2 + 20 + 180 + 0) / 4,
             "median_error_deg": 11,
@@ -26,15 +26,15 @@ def test_angles_wrap_around(tmp_path):
 def test_great_circle_error_by_hand(tmp_path):
     # Over the pole, at the pole, along the equator, and an exact hit.
     truth = {"azimuth_deg": [0, 0, 350, 33], "elevation_deg": [80, 90, 0, 12]}
-    given = {"azimuth_deg": [180.0, 123, 20, 33], "elevation_deg": [80.0, 90, 0, 12]}
-    found = score_table(tmp_path, "angular", truth, given)
+    predicted = {"azimuth_deg": [180.0, 123, 20, 33], "elevation_deg": [80.0, 90, 0, 12]}
+    found = score_table(tmp_path, "angular", truth, predicted)
     assert found["great_circle_error_deg"] == near((20 + 0 + 30 + 0) / 4)
 
 
 def test_great_circle_error_needs_elevation_on_both_sides(tmp_path):
     flat, raised = {"azimuth_deg": [40.0]}, {"azimuth_deg": [50.0], "elevation_deg": [5.0]}
-    for truth, given in ((flat, raised), (raised, flat)):
-        found = score_table(tmp_path, "angular", truth, given)
+    for truth, predicted in ((flat, raised), (raised, flat)):
+        found = score_table(tmp_path, "angular", truth, predicted)
         assert found == {"mean_error_deg": 10, "median_error_deg": 10, "rmse_deg": 10}
 
 
@@ -43,10 +43,12 @@ def test_angular_subsets_agree_with_independent_formulas(tmp_path):
     task, subsets = case.open(), some_subsets(23)
     found = scores(task, case.write(tmp_path / "b.parquet"), subsets)
     true = np.radians([task.truth["elevation_deg"], task.truth["azimuth_deg"]]).T
-    given = [[case.outputs[i]["elevation_deg"], case.outputs[i]["azimuth_deg"]] for i in task.ids]
-    given = np.radians(np.float32(given).astype(float))
-    turn = np.degrees(np.abs(np.angle(np.exp(1j * (given - true)[:, 1]))))
-    arc = np.degrees(reference.pairwise.haversine_distances(true, given).diagonal())
+    predicted = [
+        [case.outputs[i]["elevation_deg"], case.outputs[i]["azimuth_deg"]] for i in task.ids
+    ]
+    predicted = np.radians(np.float32(predicted).astype(float))
+    turn = np.degrees(np.abs(np.angle(np.exp(1j * (predicted - true)[:, 1]))))
+    arc = np.degrees(reference.pairwise.haversine_distances(true, predicted).diagonal())
     assert found["mean_error_deg"] == near([turn[s].mean() for s in subsets])
     assert found["median_error_deg"] == near([np.median(turn[s]) for s in subsets])
     assert found["rmse_deg"] == near([np.sqrt(np.mean(turn[s] ** 2)) for s in subsets])
@@ -130,16 +132,16 @@ def test_a_true_beam_must_be_in_the_codebook(tmp_path):
 
 
 def test_real_vectors_by_hand(tmp_path):
-    truth, given = {"vector": [[3, 4], [1, 0], [2, 0]]}, {"vector": [[6.0, 8], [1, 1], [0, 0]]}
-    found = score_table(tmp_path, "vector", truth, given)
+    truth, predicted = {"vector": [[3, 4], [1, 0], [2, 0]]}, {"vector": [[6.0, 8], [1, 1], [0, 0]]}
+    found = score_table(tmp_path, "vector", truth, predicted)
     assert found == near({"nmse_db": 0, "squared_cosine_similarity": (1 + 0.5 + 0) / 3})
 
 
 def test_a_turn_of_phase_keeps_complex_vectors_similar(tmp_path):
-    truth, given = {"csi": [[[1, 0], [0, 2]]]}, {"csi": [[0.0, 1, -2, 0]]}  # the truth times i
-    found = score_table(tmp_path, "vector", truth, given, complex=True, shape=[2])
+    truth, predicted = {"csi": [[[1, 0], [0, 2]]]}, {"csi": [[0.0, 1, -2, 0]]}  # the truth times i
+    found = score_table(tmp_path, "vector", truth, predicted, complex=True, shape=[2])
     assert found == near({"nmse_db": 10 * math.log10(2), "squared_cosine_similarity": 1})
-    assert score_table(tmp_path, "vector", truth, given)["squared_cosine_similarity"] == 0
+    assert score_table(tmp_path, "vector", truth, predicted)["squared_cosine_similarity"] == 0
 
 
 def test_a_perfect_vector_has_a_finite_score(tmp_path):
@@ -151,13 +153,18 @@ def test_complex_subsets_agree_with_complex_arithmetic(tmp_path):
     case = make_case("vector", tmp_path)
     task, subsets = case.open(), some_subsets(23)
     true = np.array(task.truth["vector"].to_pylist()).view(complex)
-    given = np.array([case.outputs[i]["vector"] for i in task.ids], np.float32).view(np.complex64)
-    case.outputs.update({i: {"vector": row} for i, row in zip(task.ids, given, strict=True)})
-    found, given = scores(task, case.write(tmp_path / "b.parquet"), subsets), given.astype(complex)
+    predicted = np.array([case.outputs[i]["vector"] for i in task.ids], np.float32).view(
+        np.complex64
+    )
+    case.outputs.update({i: {"vector": row} for i, row in zip(task.ids, predicted, strict=True)})
+    found, predicted = (
+        scores(task, case.write(tmp_path / "b.parquet"), subsets),
+        predicted.astype(complex),
+    )
     norm = np.linalg.norm
-    nmse = (norm(given - true, axis=1) / norm(true, axis=1)) ** 2
+    nmse = (norm(predicted - true, axis=1) / norm(true, axis=1)) ** 2
     cosine = np.array(
-        [abs(np.vdot(t, g)) / norm(t) / norm(g) for t, g in zip(true, given, strict=True)]
+        [abs(np.vdot(t, g)) / norm(t) / norm(g) for t, g in zip(true, predicted, strict=True)]
     )
     assert found["nmse_db"] == near([10 * np.log10(nmse[s].mean()) for s in subsets])
     assert found["squared_cosine_similarity"] == near([np.mean(cosine[s] ** 2) for s in subsets])

@@ -145,8 +145,8 @@ def test_a_predictors_keys_are_the_bundles_columns(tmp_path):
     def rows(*outputs):
         return rows_from_outputs(task, np.arange(2), outputs, "the predictor").to_pydict()
 
-    given = {"azimuth_deg": np.array([1.5]), "debug": object()}, {"azimuth_deg": np.float16(2)}
-    assert rows(*given) == {"azimuth_deg": [1.5, 2]}
+    mixed = {"azimuth_deg": np.array([1.5]), "debug": object()}, {"azimuth_deg": np.float16(2)}
+    assert rows(*mixed) == {"azimuth_deg": [1.5, 2]}
     with pytest.raises(PredictionSchemaError, match=r"'7': .*no 'azimuth_deg'; its keys are 'az'"):
         rows({"azimuth_deg": 1}, {"az": 1})
     with pytest.raises(PredictionSchemaError, match=r"'10': .*no 'elevation_deg'"):

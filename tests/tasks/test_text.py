@@ -46,10 +46,13 @@ def test_captions_agree_with_sacrebleu_and_rouge_score_on_subsets(tmp_path):
     found = scores(task, case.write(tmp_path / "b.parquet"), subsets)
     rouge = RougeScorer(["rougeL"])
     for row, subset in enumerate(subsets):
-        own = list(itertools.compress(references, subset))
+        subset_references = list(itertools.compress(references, subset))
         captions = [case.outputs[i]["text"] for i in itertools.compress(task.ids, subset)]
-        streams = list(itertools.zip_longest(*own))
-        best = [rouge.score_multi(*pair)["rougeL"] for pair in zip(own, captions, strict=True)]
+        streams = list(itertools.zip_longest(*subset_references))
+        best = [
+            rouge.score_multi(*pair)["rougeL"]
+            for pair in zip(subset_references, captions, strict=True)
+        ]
         assert {key: values[row] for key, values in found.items()} == near(
             {
                 "chrf": sacrebleu.corpus_chrf(captions, streams).score,

@@ -45,8 +45,8 @@ def test_an_embedded_ray(isolated, toy, undisturbed):
 
 def test_every_family_gives_the_local_bytes(cluster, every_family):
     for grid, expected in every_family.items():
-        own = "shard_size=5", "executor.workers=2", "device=cpu", "store=" + grid.stem
-        gridrank("run", grid, *cluster.arguments, *own)
+        overrides = "shard_size=5", "executor.workers=2", "device=cpu", "store=" + grid.stem
+        gridrank("run", grid, *cluster.arguments, *overrides)
         assert results_of(grid.parent / grid.stem) == expected
 
 

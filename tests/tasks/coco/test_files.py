@@ -31,10 +31,10 @@ EITHER = {
     "float ids": lambda d: json.dumps(with_ids(d, float)).encode(),
 }
 RESULTS = {
-    "lines": lambda d: "".join(json.dumps(own) + "\n" for own in d).encode(),
+    "lines": lambda d: "".join(json.dumps(record) + "\n" for record in d).encode(),
     "wrapped": lambda d: json.dumps({"model": "x", "boxes": d}).encode(),
     "as a dataset": lambda d: json.dumps({"images": [], "annotations": d}).encode(),
-    "unused NaN": lambda d: json.dumps([own | {"loss": float("nan")} for own in d]).encode(),
+    "unused NaN": lambda d: json.dumps([record | {"loss": float("nan")} for record in d]).encode(),
 }
 
 
@@ -73,8 +73,10 @@ def test_one_line_of_json_lines():
 def test_the_labels_digest_follows_what_can_change_a_score(tmp_path, iou_type, change, matters):
     usual = {"bbox": BOX, "segmentation": [[0, 0, 5, 5, 0, 5]], "keypoints": [1, 1, 2] * 17}
     before, after = (
-        open_task(iou_type, save(tmp_path, "gt", dataset(own, images=(1, 2), categories=(1, 2))))
-        for own in (usual, usual | change)
+        open_task(
+            iou_type, save(tmp_path, "gt", dataset(annotation, images=(1, 2), categories=(1, 2)))
+        )
+        for annotation in (usual, usual | change)
     )
     assert (before.labels_digest(None) != after.labels_digest(None)) == matters
 

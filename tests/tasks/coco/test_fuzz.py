@@ -59,23 +59,27 @@ def test_what_the_scanner_accepts_is_what_json_says(seed, iou_type):
     settings = 2 * (iou_type == "keypoints"), iou_type == "segm"
     assert scan(text, *settings) is not None
     for _ in range(150):
-        at = rng.integers(len(text))
+        position = rng.integers(len(text))
         patch = bytes(rng.choice(list(b'{}[],:"\\ -+.e019\0n'), rng.integers(3)).tolist())
-        damaged = text[:at] + patch + text[at + rng.choice([0, 1, 2, len(text)]) :]
+        damaged = text[:position] + patch + text[position + rng.choice([0, 1, 2, len(text)]) :]
         if (found := scan(damaged, *settings)) is None:
             continue
         records = json.loads(damaged)
-        assert found.image_ids.tolist() == [own["image_id"] for own in records]
-        assert found.category_ids.tolist() == [own["category_id"] for own in records]
-        assert found.scores.tolist() == [float(own["score"]) for own in records]
+        assert found.image_ids.tolist() == [record["image_id"] for record in records]
+        assert found.category_ids.tolist() == [record["category_id"] for record in records]
+        assert found.scores.tolist() == [float(record["score"]) for record in records]
         if found.boxes is not None:
-            assert found.boxes.tolist() == [list(map(float, own["bbox"])) for own in records]
+            assert found.boxes.tolist() == [list(map(float, record["bbox"])) for record in records]
         if iou_type == "keypoints":
-            assert found.points.tolist() == [list(map(float, own["keypoints"])) for own in records]
+            assert found.points.tolist() == [
+                list(map(float, record["keypoints"])) for record in records
+            ]
         if iou_type == "segm":
-            expected = segmentations.join([own["segmentation"]["counts"] for own in records])
+            expected = segmentations.join([record["segmentation"]["counts"] for record in records])
             assert all(map(np.array_equal, found.masks, expected))
-            assert found.mask_sizes.tolist() == [own["segmentation"]["size"] for own in records]
+            assert found.mask_sizes.tolist() == [
+                record["segmentation"]["size"] for record in records
+            ]
 
 
 def test_the_scanner_passes_over_other_fields():
@@ -122,8 +126,10 @@ def damage(document, rng):
     if rng.random() < 0.2:
         del document[key]
     elif isinstance(document[key], str) and rng.random() < 0.5:
-        at = rng.integers(len(document[key]) + 1)
-        document[key] = document[key][:at] + chr(rng.integers(40, 120)) + document[key][at + 1 :]
+        position = rng.integers(len(document[key]) + 1)
+        document[key] = (
+            document[key][:position] + chr(rng.integers(40, 120)) + document[key][position + 1 :]
+        )
     else:
         document[key] = json.loads(json.dumps(ODD[rng.integers(len(ODD))]))
 

@@ -117,7 +117,7 @@ WRITTEN = {
 @pytest.mark.parametrize("listing", WRITTEN)
 def test_other_box_conventions_get_a_hint_and_never_a_guess(listing, caplog):
     truth = dataset(*({"bbox": box} for box in SPREAD), size=(110, 100))
-    results = [result(WRITTEN[listing](*box), at / 20) for at, box in enumerate(SPREAD)]
+    results = [result(WRITTEN[listing](*box), index / 20) for index, box in enumerate(SPREAD)]
     assert ap(truth, results) < 0.1
     assert f"declare {listing}" in caplog.text
     caplog.clear()
@@ -237,7 +237,7 @@ def test_equal_scores_keep_one_order_and_get_a_warning(caplog):
     truth = dataset({"bbox": BOX, "image_id": 10}, images=(9, 10))
     task, table = task_and_rows(truth, [result(BOX, 1, 10), result(BOX, 1, 9)])
     for order in ([0, 1], [1, 0]):
-        tally = task.tally(([at], table.slice(at, 1)) for at in order)
+        tally = task.tally(([index], table.slice(index, 1)) for index in order)
         # Image 9's false alarm comes first, though "10" sorts before "9" in a bundle.
         assert task.metrics(tally, np.ones((1, 2), bool), ["ap"])["ap"][0] == 0.5
     assert "all 2 scores are equal" in caplog.text

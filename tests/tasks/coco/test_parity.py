@@ -54,9 +54,9 @@ def test_real_data_whole_and_in_slices(shared, tmp_path, name, number):
     assert summary.stats == list(pair["stats"].values())
     with SCAN_EVERYTHING:
         assert evaluate(gt, dt, iou_type=pair["iou_type"]).stats == summary.stats
-    for own in summary.slices[:-1]:
-        chosen = [i for i in ids if str(i % 3) == own.value]
-        assert own.stats == reference(truth, results, pair["iou_type"], imgIds=chosen)
+    for piece in summary.slices[:-1]:
+        chosen = [i for i in ids if str(i % 3) == piece.value]
+        assert piece.stats == reference(truth, results, pair["iou_type"], imgIds=chosen)
 
 
 @pytest.mark.parametrize("number", [0, 1])
@@ -94,9 +94,9 @@ def test_random_scenes_and_their_subsets(iou_type, seed, boxed):
     rng = np.random.default_rng(seed)
     subsets = np.array([np.ones(len(table), bool), rng.random(len(table)) < 0.5])
     batches = np.array_split(rng.permutation(len(table)), 3)
-    tally = task.tally((own, table.take(own)) for own in batches)
+    tally = task.tally((batch, table.take(batch)) for batch in batches)
     for members, ours in zip(subsets, stats_of(task, tally, subsets), strict=True):
-        ids = [int(task.ids[at]) for at in np.flatnonzero(members)]
+        ids = [int(task.ids[index]) for index in np.flatnonzero(members)]
         assert ours == reference(truth, results, iou_type, imgIds=ids)
 
 
@@ -118,7 +118,7 @@ def test_other_caps_and_pooled_categories(iou_type, seed, caps, use_cats):
 def test_images_over_the_usual_cap_with_scores_of_any_size(caps, scale):
     truth, results = scene(5, images=8)
     rng = np.random.default_rng(0)
-    results = [own | {"score": scale * rng.uniform(-1, 1)} for own in results * 25]
+    results = [record | {"score": scale * rng.uniform(-1, 1)} for record in results * 25]
     assert score(truth, results, max_dets=caps).stats == reference(truth, results, maxDets=caps)
 
 
@@ -166,8 +166,8 @@ def test_the_corrected_mode_equals_vernier(seed):
 @given(seed=SEEDS)
 def test_a_box_stands_in_for_a_missing_mask(seed):
     truth, results = scene(seed, "segm", boxed=True)
-    for own in results[::2]:
-        del own["segmentation"]
+    for record in results[::2]:
+        del record["segmentation"]
     assert score(truth, results, "segm").stats == reference(truth, results, "segm")
 
 
@@ -177,9 +177,12 @@ def test_ap_by_class(seed):
     truth, results = scene(seed)
     precision = pycocotools(truth, results).eval["precision"][..., 0, -1]
     expected = [
-        None if own.max() < 0 else own.ravel().mean() for own in np.moveaxis(precision, 2, 0)
+        None if class_precision.max() < 0 else class_precision.ravel().mean()
+        for class_precision in np.moveaxis(precision, 2, 0)
     ]
-    assert [own.ap for own in score(truth, results, per_class=True).per_class] == expected
+    assert [
+        class_row.ap for class_row in score(truth, results, per_class=True).per_class
+    ] == expected
 
 
 @pytest.mark.parametrize("iou_type", KINDS)
@@ -201,4 +204,4 @@ def test_a_condition_needs_only_its_own_rows(tmp_path):
     (table,) = task.from_file(save(tmp_path, "dt.json", results), samples)
     members = np.isin(np.arange(len(task.ids)), samples)[np.newaxis]
     ours = stats_of(task, task.tally([(samples, table)]), members)
-    assert ours == [reference(truth, results, imgIds=[int(task.ids[at]) for at in samples])]
+    assert ours == [reference(truth, results, imgIds=[int(task.ids[index]) for index in samples])]

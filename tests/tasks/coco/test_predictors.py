@@ -35,14 +35,17 @@ def test_outputs_score_as_the_same_results_do(tmp_path, iou_type, seed):
     truth, results = scene(seed, iou_type, images=15)
     outputs = []
     for image in truth["images"]:
-        own = [r for r in results if r["image_id"] == image["id"]]
-        output = {"scores": [r["score"] for r in own], "labels": [r["category_id"] for r in own]}
+        image_results = [r for r in results if r["image_id"] == image["id"]]
+        output = {
+            "scores": [r["score"] for r in image_results],
+            "labels": [r["category_id"] for r in image_results],
+        }
         if iou_type == "segm":
-            output["masks"] = np.array([decode(r["segmentation"]) for r in own])
+            output["masks"] = np.array([decode(r["segmentation"]) for r in image_results])
         elif iou_type == "keypoints":
-            output["keypoints"] = np.reshape([r["keypoints"] for r in own], (-1, 17, 3))
+            output["keypoints"] = np.reshape([r["keypoints"] for r in image_results], (-1, 17, 3))
         else:
-            output["boxes"] = [r["bbox"] for r in own]
+            output["boxes"] = [r["bbox"] for r in image_results]
         outputs.append(output)
     files = bundle(tmp_path, truth, outputs, iou_type, box_format="xywh")
     assert evaluate(*files, iou_type=iou_type).stats == reference(truth, results, iou_type)
