@@ -1,14 +1,29 @@
 """SHA-256 of bytes, files and plain values. `plan.keys` builds the keys from these."""
 
 import hashlib
+import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
 FileDigests = Callable[[Sequence[Path]], list[str]]
 """Gives the digests of files, perhaps from a cache."""
+
+
+class Stamp(NamedTuple):
+    """What changes whenever a file does. `cp -p` keeps `modified`, but nothing keeps `changed`."""
+
+    size: int
+    modified: int
+    changed: int
+    inode: int
+
+
+def stamp_of(path: Path | str) -> Stamp:
+    status = os.stat(path)
+    return Stamp(status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
 
 
 def digest_bytes(data: bytes) -> str:

@@ -1,6 +1,7 @@
 """The end of every run: rank the store, and write the boards and the report into it."""
 
 import sys
+import uuid
 from pathlib import Path
 
 from gridrank import atomic
@@ -15,12 +16,23 @@ from gridrank.store.folder import Store
 
 def fan_in(folder: Path) -> list[Board]:
     store = Store.existing(folder)
+    layout, latest = store.layout, uuid.uuid4().bytes
+    for parent in (layout.leaderboards, layout.latest_fan_in.parent):
+        atomic.make_folder(parent)
+    atomic.write(layout.latest_fan_in, latest)
+    while True:
+        boards = _write_boards(store)
+        # One that started after us may have finished first, and we have then written over it.
+        if latest == (latest := layout.latest_fan_in.read_bytes()):
+            store.remove_litter()
+            return boards
+
+
+def _write_boards(store: Store) -> list[Board]:
     boards, layout = rank_store(store), store.layout
-    atomic.make_folder(layout.leaderboards)
     for board in boards:
         atomic.write(layout.leaderboard(board.suite.reference), Leaderboard([board]).render("json"))
     atomic.write(layout.report, Leaderboard(boards).render("html"))
-    store.remove_litter()
     return boards
 
 

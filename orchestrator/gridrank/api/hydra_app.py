@@ -96,12 +96,12 @@ def _job(
 
 
 def _run_setting(grid: Grid) -> float | None:
-    from gridrank.api.run import Mode, run_grids
+    from gridrank.api.run import run_grids
 
     if not log.handlers:
         log.addHandler(logging.StreamHandler())
         log.setLevel(logging.INFO)
-    result = run_grids([grid], Mode(write_boards=False))
+    result = run_grids([grid])
     result.check()
     return result.headline
 

@@ -18,7 +18,7 @@ from gridrank.executors.registry import executor_named
 from gridrank.executors.runs import Run, read_runs, start_run
 from gridrank.plan import preflight
 from gridrank.plan.models import GridModels, find_models
-from gridrank.plan.plan import Cell, Plan, RescoredCell
+from gridrank.plan.plan import Cell, Plan, RescoredCell, SuitePlan
 from gridrank.plan.planner import Planner
 from gridrank.plan.steps import missing_steps
 from gridrank.rank.board import Board
@@ -33,12 +33,12 @@ class Mode:
     detach: bool = False
     share: tuple[int, int] | None = None
     fan_in: bool = False  # run nothing, and only write the boards
-    write_boards: bool = True
 
 
 @dataclass
 class RunResult:
     plan: Plan
+    first_suite: SuitePlan | None = None
     boards: list[Board] = field(default_factory=list)
     unfinished: int = 0
     lost: int = 0
@@ -48,7 +48,7 @@ class RunResult:
     def headline(self) -> float | None:
         """The best overall score among this grid's models, on its first suite."""
         named = (cell for cell in self.plan.cells if not isinstance(cell, RescoredCell))
-        keys = {cell.key for cell in named if cell.suite is self.plan.suites[0]}
+        keys = {cell.key for cell in named if cell.suite is self.first_suite}
         entries = (entry for board in self.boards for entry in board.entries)
         return next((e.value for e in entries if e.listing.evaluation_key in keys), None)
 
@@ -112,10 +112,9 @@ def run_models(grids: Sequence[GridModels], mode: Mode = Mode()) -> RunResult:
         runs += others
 
     left, lost = undone(runs)
-    result = RunResult(plan, unfinished=len(left), lost=len(lost))
+    result = RunResult(plan, planner.first_suite, unfinished=len(left), lost=len(lost))
     if mode.share is None:
-        ranked = fan_in(store.layout.root) if mode.write_boards else rank_store(store)
-        boards = {board.suite.reference: board for board in ranked}
+        boards = {board.suite.reference: board for board in fan_in(store.layout.root)}
         for suite in dict.fromkeys(suite.record.suite.reference for suite in plan.suites):
             result.boards += [boards[suite]] if suite in boards else rank_store(store, suite)
     return result

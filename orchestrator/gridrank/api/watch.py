@@ -9,27 +9,30 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from gridrank.api.run import RunResult, run_models
+from gridrank.api.run import RunResult, compatible_groups, run_models
 from gridrank.config.schema import Grid
+from gridrank.digests import Stamp, stamp_of
 from gridrank.errors import GridrankError, log
 from gridrank.models.sources import Source
 from gridrank.plan.models import GridModels, find_models
 from gridrank.plan.planner import suite_as_it_is
 from gridrank.readers.folders import files_under
 
-_Snapshot = tuple[tuple[str, int, int, int], ...]
+_Snapshot = tuple[tuple[str, Stamp], ...]
 _RETRIES = 3
 
 
 def watch(grids: Sequence[Grid]) -> Iterator[RunResult]:
     """Run the grids whenever a file has appeared or changed, and has then kept still."""
-    settle = grids[0].config.settle_seconds
+    settle = max(grid.config.settle_seconds for grid in grids)
     seen: dict[str, tuple[_Snapshot, float]] = {}
     taken: dict[str, _Snapshot] = {}
     mishaps = 0
-    for name, suite in grids[0].config.suites.items():
-        if suite.ground_truth and not suite.file:  # say now what is wrong, not hours from now
-            suite_as_it_is(grids[0], name)
+    groups = compatible_groups(grids)
+    for grid, *_ in groups:
+        for name, suite in grid.config.suites.items():
+            if suite.ground_truth and not suite.file:  # say now what is wrong, not hours from now
+                suite_as_it_is(grid, name)
     log.info("Watching for new checkpoints and predictions. Ctrl-C ends it.")
     while True:
         now, stamps = time.monotonic(), _stamps(grids)
@@ -42,7 +45,7 @@ def watch(grids: Sequence[Grid]) -> Iterator[RunResult]:
         }
         if ready:
             try:
-                result = run_models([_ready_models(grid, ready) for grid in grids])
+                results = [run_models([_ready_models(g, ready) for g in group]) for group in groups]
             except (GridrankError, OSError) as error:
                 # Training may just have replaced a file, or SLURM may be busy.
                 if (mishaps := mishaps + 1) > _RETRIES or not (taken or _changed(grids, ready)):
@@ -50,8 +53,9 @@ def watch(grids: Sequence[Grid]) -> Iterator[RunResult]:
                 log.warning(f"{error} Will try again.")
                 time.sleep(settle * mishaps)
             else:
-                yield result
-                mishaps = mishaps + 1 if result.lost and mishaps < _RETRIES else 0
+                yield from results
+                lost = any(result.lost for result in results)
+                mishaps = mishaps + 1 if lost and mishaps < _RETRIES else 0
                 taken |= {} if mishaps else ready
         time.sleep(min(max(settle / 4, 0.05), 5.0))
 
@@ -65,7 +69,8 @@ def _stamps(grids: Sequence[Grid]) -> dict[str, _Snapshot]:
     for models in (find_models(grid, required=False) for grid in grids):
         for source in itertools.chain(models.checkpoints, *models.files.values()):
             with suppress(FileNotFoundError):
-                stamps[source.location] = tuple(map(_stamp, _files(source.paths.values())))
+                files = _files(source.paths.values())
+                stamps[source.location] = tuple((str(path), stamp_of(path)) for path in files)
     return stamps
 
 
@@ -81,11 +86,6 @@ def _ready_models(grid: Grid, ready: Collection[str]) -> GridModels:
 def _files(locations: Iterable[Path]) -> Iterator[Path]:
     for location in locations:
         yield from [location] if location.is_file() else files_under(location).values()
-
-
-def _stamp(path: Path) -> tuple[str, int, int, int]:
-    status = path.stat()
-    return str(path), status.st_size, status.st_mtime_ns, status.st_ino
 
 
 def is_whole(path: Path) -> bool:
@@ -106,6 +106,6 @@ def is_whole(path: Path) -> bool:
     return bool(size >= 8 + length + max(ends, default=0))
 
 
-def _looks_whole(stamp: _Snapshot) -> bool:
+def _looks_whole(files: _Snapshot) -> bool:
     """True if every file is whole. An empty file is accepted only as part of a folder."""
-    return all(is_whole(Path(name)) for name, size, *_ in stamp if size or len(stamp) == 1)
+    return all(is_whole(Path(name)) for name, stamp in files if stamp.size or len(files) == 1)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import yaml
 from hydra._internal.core_plugins import file_config_source
 from hydra._internal.sources_registry import SourcesRegistry
 from hydra.core.global_hydra import GlobalHydra
@@ -15,13 +16,22 @@ from omegaconf import DictConfig, ListConfig, OmegaConf
 from gridrank.readers.documents import read_yaml
 from gridrank.readers.text import read_text
 
-_CLOCK_TIME = re.compile(r"(\btime:[ \t]+)(\d+(?::\d\d){1,2})(?=[ \t]*(?:[,}#\r\n]|$))")
+_BASE_60 = re.compile(r"[-+]?\d[\d_]*(:[0-5]?\d)+(\.[\d_]*)?")
 
 
 def read_config(path: Path) -> DictConfig | ListConfig:
     read_yaml(path)  # for its limits and messages
-    # YAML reads 2:00:00 as the number 7200, which SLURM would take for minutes.
-    return OmegaConf.create(_CLOCK_TIME.sub(r'\1"\2"', read_text(path)))
+    return OmegaConf.create(_with_times_quoted(read_text(path)))
+
+
+def _with_times_quoted(text: str) -> str:
+    """YAML reads a bare 2:00:00 as the number 7200, and 16:9 as 969. Nobody means that."""
+    tokens = yaml.scan(text, yaml.SafeLoader) if _BASE_60.search(text) else ()
+    bare = [token for token in tokens if isinstance(token, yaml.ScalarToken) and token.plain]
+    for token in reversed(bare):
+        if _BASE_60.fullmatch(token.value):
+            text = f'{text[: token.start_mark.index]}"{token.value}"{text[token.end_mark.index :]}'
+    return text
 
 
 class FileConfigSource(file_config_source.FileConfigSource):

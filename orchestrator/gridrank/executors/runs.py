@@ -50,7 +50,7 @@ def start_run(store: Layout, plan: Plan, tasks: Mapping[SuitePlan, object], exec
     for folder in (run.layout.logs, run.layout.running):
         atomic.make_folder(folder)
     # A predictor's settings may hold a secret, so only its owner may read the plan.
-    atomic.write_private(run.layout.plan, plan.encode())
+    plan.write(run.layout.plan)
     for suite in {step.suite for step in plan.steps}:
         if isinstance(suite, ScoredSuite) and suite.ground_truth_digest:
             pickled_truth.save(run.layout.pickled_truth(plan.suites.index(suite)), tasks[suite])

@@ -3,12 +3,12 @@
 import msgspec
 
 
-class LocalCheckpoint(msgspec.Struct, frozen=True, tag=True):
+class LocalCheckpoint(msgspec.Struct, frozen=True):
     path: str
     sha256: str
 
 
-class HubCheckpoint(msgspec.Struct, frozen=True, tag=True):
+class HubCheckpoint(msgspec.Struct, frozen=True):
     """`reference` is as the user wrote it. `file` is empty for a whole repository."""
 
     reference: str

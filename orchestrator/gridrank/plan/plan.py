@@ -1,11 +1,12 @@
 """The plan: suites, cells and steps, which are all that a worker needs to know."""
 
+import pickle
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
 import msgspec
-from msgspec.structs import replace
 
+from gridrank import atomic
 from gridrank.config.schema import Resources, Stage
 from gridrank.models.checkpoints import Checkpoint
 from gridrank.models.predictor import PredictorSpec
@@ -14,7 +15,7 @@ from gridrank.samples.views import View
 from gridrank.store.schema import BoardEntry, Condition, Listing, Model, Scoring, SuiteRecord
 
 
-class _Linked(msgspec.Struct, eq=False, tag=True):
+class _Linked(msgspec.Struct, eq=False):
     """A part of the plan is equal only to itself, so that it can be in a set or a key of a dict."""
 
 
@@ -187,29 +188,11 @@ class Plan(msgspec.Struct):
         wanted = {cell for step in self.steps for cell in step.cells}
         return [cell for cell in self.cells if cell in wanted]
 
-    def encode(self) -> bytes:
-        """JSON with each suite, setup and cell written once, and referred to by its position."""
-        lists = self.suites, self.setups, self.cells
-        position = {part: index for parts in lists for index, part in enumerate(parts)}
-        cells = [
-            replace(cell, **{f: position[getattr(cell, f)] for f in _LINKS if hasattr(cell, f)})
-            for cell in self.cells
-        ]
-        steps = [replace(step, cells=[position[c] for c in step.cells]) for step in self.steps]
-        return msgspec.json.encode(replace(self, cells=cells, steps=steps))
+    def write(self, path: Path) -> None:
+        """As a pickle, since JSON would change settings such as `{0: 1}` and `.inf`."""
+        atomic.write_private(path, pickle.dumps(self, pickle.HIGHEST_PROTOCOL))
 
     @staticmethod
     def read(path: Path) -> "Plan":
-        """Turn the positions back into parts. `convert` keeps a part that is already built."""
-        plain = msgspec.json.decode(path.read_bytes())
-        plain["suites"] = msgspec.convert(plain["suites"], list[SuitePlan], str_keys=True)
-        plain["setups"] = msgspec.convert(plain["setups"], list[Setup])
-        for cell in plain["cells"]:
-            cell |= {name: plain[f"{name}s"][cell[name]] for name in _LINKS if name in cell}
-        plain["cells"] = msgspec.convert(plain["cells"], list[Cell])
-        for step in plain["steps"]:
-            step["cells"] = [plain["cells"][index] for index in step["cells"]]
-        return msgspec.convert(plain, Plan)
-
-
-_LINKS = ("suite", "setup")
+        plan: Plan = pickle.loads(path.read_bytes())
+        return plan

@@ -35,6 +35,9 @@ class Planner:
         self.tasks: dict[SuitePlan, TaskFamily] = {}
         """The ground truth of each suite that we score, as it was read."""
         self._digests = DigestCache(self.store.layout)
+        self.first_suite: SuitePlan | None = None
+        """The one that the first grid names first. In `plan.suites`, those with files lead."""
+        self._first_name = next(iter(grids[0].grid.config.suites))
         self._suites: dict[bytes, SuitePlan] = {}
         self._unranked: dict[SuitePlan, list[Listing]] = {}
         self.plan.cells = cells.without_twins([c for grid in grids for c in self._cells(grid)])
@@ -101,6 +104,8 @@ class Planner:
                 self._refuse_rival(suite.entry)
             self._suites[identity] = suite
             self.plan.suites.append(suite)
+            if name == self._first_name and self.first_suite is None:
+                self.first_suite = suite
         return self._suites[identity]
 
     def _refuse_rival(self, entry: BoardEntry) -> None:

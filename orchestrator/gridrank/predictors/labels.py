@@ -4,10 +4,12 @@ import importlib.util
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
+from typing import Any
 
 from gridrank.errors import InputError, count, log, some, suggest
 
-Labels = list[str] | dict[str, str | int | None] | None
+_Table = dict[Any, str | int | None]
+Labels = list[str] | _Table | None
 """The `labels` setting: the model's names in its own order, or a table from label to class."""
 
 _ADVICE = "Map them in `predictor.labels`, as {model's label: suite's class}."
@@ -110,7 +112,7 @@ def _comparable(names: Mapping[int, str], classes: Mapping[str, str]) -> Mapping
 
 
 def _read_table(
-    table: Mapping[str, str | int | None], names: Mapping[int, str], classes: Mapping[str, str]
+    table: _Table, names: Mapping[int, str], classes: Mapping[str, str]
 ) -> dict[int, str | None]:
     indexes = [(reading, _index(names, reading)) for reading in _READINGS] if table else []
     ids = {_plain(name): key for key, name in classes.items()} | {key: key for key in classes}

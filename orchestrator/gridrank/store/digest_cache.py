@@ -8,14 +8,13 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from gridrank import atomic
-from gridrank.digests import digest_file, digest_value
+from gridrank.digests import Stamp, digest_file, digest_value, stamp_of
 from gridrank.errors import InputError
 from gridrank.readers.folders import files_under
 from gridrank.store import sealed
 from gridrank.store.layout import Layout
 
-_Stamp = tuple[int, int, int, int]
-_Known = dict[str, tuple[_Stamp, str]]
+_Known = dict[str, tuple[Stamp, str]]
 _READERS = 8
 
 
@@ -62,23 +61,17 @@ class DigestCache:
 
     def _recall(self, path: Path) -> str | None:
         stamp, digest = self._known.get(_name(path), (None, None))
-        return digest if stamp == _stamp(path) else None
+        return digest if stamp == stamp_of(path) else None
 
     def _read(self, path: Path) -> str:
-        stamp, started = _stamp(path), time.time_ns()
+        stamp, started = stamp_of(path), time.time_ns()
         digest = digest_file(path)
         # A write within the same tick of the file system's clock would leave the stamp as it is.
-        changed = stamp[2]
-        tick = 20_000_000 if changed % 1_000_000_000 else 2_000_000_000
-        if started - changed > tick and stamp == _stamp(path):
+        tick = 20_000_000 if stamp.changed % 1_000_000_000 else 2_000_000_000
+        if started - stamp.changed > tick and stamp == stamp_of(path):
             self._known[_name(path)] = self._learnt[_name(path)] = stamp, digest
         return digest
 
 
 def _name(path: Path) -> str:
     return os.fsencode(path).decode(errors="backslashreplace")
-
-
-def _stamp(path: Path) -> _Stamp:
-    status = path.stat()
-    return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino

@@ -13,7 +13,7 @@ class RunLayout:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.record = folder / "run.json"
-        self.plan = folder / "plan.json"
+        self.plan = folder / "plan.pkl"
         self.logs = folder / "logs"
         self.jobs = folder / "jobs"  # which SLURM job has which cells
         self.slurm = folder / "slurm"  # submitit's scripts and logs
@@ -68,6 +68,7 @@ class Layout:
         self.runs = root / "runs"
         self.sweeps = root / "sweeps"
         self.digest_cache = root / "cache" / "digests.json"
+        self.latest_fan_in = root / "cache" / "fan-in"  # a random id of the last one to start
         self.leaderboards = root / "leaderboards"
         self.report = self.leaderboards / "report.html"
 

@@ -4,6 +4,7 @@ The check runs as a process of its own, so that these imports never slow or cras
 """
 
 import inspect
+import pickle
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
@@ -31,7 +32,7 @@ class Call(msgspec.Struct, frozen=True):
 def check_calls(calls: Sequence[Call], *, same_environment: bool) -> None:
     """Without `same_environment`, a missing package is only a warning: workers may have it."""
     command = [sys.executable, "-P", "-m", __name__]
-    done = subprocess.run(command, input=msgspec.json.encode(calls), capture_output=True)
+    done = subprocess.run(command, input=pickle.dumps(calls), capture_output=True)
     if done.returncode:
         _, said, problem = done.stdout.decode(errors="replace").rpartition("\0")
         problem = problem.strip() if said else f"Importing {calls[0].target} ended its process."
@@ -73,7 +74,7 @@ def _check_types(settings: Mapping[str, Any], types: Mapping[str, Any]) -> None:
 
 def _main() -> int:
     report, sys.stdout = sys.stdout, sys.stderr
-    for call in msgspec.json.decode(sys.stdin.buffer.read(), type=list[Call]):
+    for call in pickle.load(sys.stdin.buffer):
         try:
             _check(call)
         except Exception as error:
