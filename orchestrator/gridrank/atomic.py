@@ -17,8 +17,15 @@ def temporary_beside(path: Path) -> Iterator[Path]:
     temporary = path.with_name(f"{path.name[:100]}{TEMPORARY_MARK}{uuid.uuid4().hex}")
     try:
         yield temporary
+    except OSError as error:
+        # A failed write names no file, and the temporary name would mean nothing to the user.
+        unnamed = error.filename is None and error.errno in (errno.ENOSPC, errno.EDQUOT)
+        if unnamed or str(temporary) in (str(error.filename), str(error.filename2)):
+            error.filename = str(path.parent)
+        raise
     finally:
-        temporary.unlink(missing_ok=True)
+        with suppress(OSError):  # it is gone, or could never be made
+            temporary.unlink()
 
 
 def replace(temporary: Path, path: Path) -> None:

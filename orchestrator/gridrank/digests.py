@@ -1,6 +1,7 @@
 """SHA-256 of bytes, files and plain values. `plan.keys` builds the keys from these."""
 
 import hashlib
+import json
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -26,6 +27,13 @@ def stamp_of(path: Path | str) -> Stamp:
     return Stamp(status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
 
 
+def stamp_if_file(path: str) -> Stamp | None:
+    try:
+        return stamp_of(path) if os.path.isfile(path) else None
+    except OSError:
+        return None
+
+
 def digest_bytes(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
 
@@ -42,7 +50,11 @@ def digest_array(values: Any, dtype: str) -> str:
 
 def canonical_json(*values: object) -> bytes:
     """Equal for equal JSON-like values, whatever the order of a mapping's keys."""
-    return msgspec.json.encode(msgspec.to_builtins(values, str_keys=True), order="sorted")
+    try:
+        plain = msgspec.to_builtins(values, str_keys=True)
+    except TypeError:  # msgspec cannot spell the key of `{true: 1}`
+        plain = json.loads(json.dumps(msgspec.to_builtins(values)))
+    return msgspec.json.encode(plain, order="sorted")
 
 
 def digest_value(*values: object) -> str:

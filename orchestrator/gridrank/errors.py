@@ -1,14 +1,25 @@
 """The errors that users see, and the helpers that word them."""
 
 import difflib
+import errno
 import importlib.util
 import itertools
 import logging
+import os
+import re
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from types import ModuleType
 
 log = logging.getLogger("gridrank")
+
+_FULL = "Free some space and run it again: finished work is kept."
+_ADVICE = {
+    errno.ENOSPC: _FULL,
+    errno.EDQUOT: _FULL,
+    errno.EROFS: "If it is in the store, work on a copy: only reading results needs no writing.",
+    errno.EACCES: "Check its permissions. A store must be writable, except for reading results.",
+}
 
 
 class GridrankError(Exception):
@@ -29,6 +40,19 @@ class CellsFailedError(GridrankError):
 
 def changed_since_planned(path: object) -> InputError:
     return InputError(f"{path} has changed since the run was planned. Run it again.")
+
+
+def file_problem(error: OSError) -> str:
+    """A sentence for what the system says of a full disk or a closed folder, or nothing."""
+    advice = _ADVICE.get(error.errno or 0)
+    return f"{error.filename}: {error.strerror}. {advice}" if error.filename and advice else ""
+
+
+def check_utf8(paths: Iterable[object]) -> None:
+    """A name that goes into the store must be text. Python gives odd bytes as surrogates."""
+    for path in filter(re.compile("[\udc80-\udcff]").search, map(str, paths)):
+        spelt = os.fsencode(path).decode(errors="backslashreplace")
+        raise InputError(f"{spelt}: this name is not UTF-8. Rename it.")
 
 
 @contextmanager

@@ -4,14 +4,19 @@ import sys
 import uuid
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from gridrank import atomic
-from gridrank.errors import count
+from gridrank.errors import count, log
 from gridrank.executors.runs import Run
+from gridrank.plan.outdated import changed_while_running
+from gridrank.plan.plan import Plan
 from gridrank.rank.board import Board
 from gridrank.rank.ranking import rank_store
 from gridrank.report.leaderboard import Leaderboard
 from gridrank.report.terminal import ROWS_AFTER_A_RUN, terminal
 from gridrank.store.folder import Store
+from gridrank.store.journal import Journal
 
 
 def fan_in(folder: Path) -> list[Board]:
@@ -36,10 +41,26 @@ def _write_boards(store: Store) -> list[Board]:
     return boards
 
 
+def mark_what_changed(plan: Plan, store: Store) -> None:
+    """After a run, mark the rows that read a file which was edited while the run went on."""
+    if marks := changed_while_running(plan, store):
+        journal = Journal(store.layout)
+        board = journal.boards[plan.suites[0].entry.slug, plan.suites[0].entry.version]
+        journal.add(replace(board.latest.without_news(), outdated=marks))
+    for reason in list(dict.fromkeys(marks.values()))[:5]:
+        log.warning(
+            f"Some rows are outdated already: {reason}. Run the grid again. If no result "
+            'depends on that file, give it in `predictor.depends` as "!PATH".'
+        )
+
+
 def end_detached_run(run: Run) -> None:
     """The last job of a run on a cluster. Its output goes to that job's log."""
     store = Store(run.store.root)
-    print(terminal(fan_in(run.store.root), most=ROWS_AFTER_A_RUN))
-    run.end()
+    try:
+        mark_what_changed(Plan.read(run.layout.plan), store)
+        print(terminal(fan_in(run.store.root), most=ROWS_AFTER_A_RUN))
+    finally:
+        run.end()
     if missing := [key for key in run.record.cells if not store.is_done(key)]:
         sys.exit(f"No evaluation for {count(len(missing), 'cell')}. See `gridrank status`.")

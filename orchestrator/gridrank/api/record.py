@@ -1,16 +1,12 @@
-"""Put finished scores on a board, or take a model off one."""
+"""Put finished scores on a board."""
 
 from pathlib import Path
 
-from msgspec.structs import replace
-
-from gridrank.api.fan_in import fan_in
-from gridrank.errors import InputError, suggest
+from gridrank.errors import InputError
 from gridrank.plan import keys
-from gridrank.rank.labels import distinct_labels
 from gridrank.rank.ranking import select
 from gridrank.store.folder import Store
-from gridrank.store.journal import Journal, append
+from gridrank.store.journal import Journal
 from gridrank.store.schema import BoardEntry, Evaluation, Listing, Model, SuiteRecord
 from gridrank.suites.digests import protocol_digest
 from gridrank.suites.format import read_suite
@@ -58,20 +54,3 @@ def _checkpoint_key(checkpoint: LocalWeights | HubWeights | None) -> str | None:
     if isinstance(checkpoint, HubWeights):
         return keys.hub_checkpoint_key(checkpoint.repo, checkpoint.commit, checkpoint.path)
     return keys.local_checkpoint_key(checkpoint.sha256) if checkpoint else None
-
-
-def withdraw_model(folder: Path, label: str, suite: str | None) -> list[str]:
-    """Take the rows with this label off their boards, and name those."""
-    store, suites = Store.existing(folder), []
-    known: dict[str, Model] = {}
-    for history in select(Journal(store.layout), suite):
-        models = [listings[-1].model for listings in history.current()]
-        known |= (labelled := dict(zip(distinct_labels(models), models, strict=True)))
-        if label in labelled:
-            entry = replace(history.latest, listings=[], withdrawn=[labelled[label].key])
-            append(store.layout, entry)
-            suites.append(entry.reference)
-    if not suites:
-        raise InputError(f"The store has no model {label!r}. {suggest(label, known)}")
-    fan_in(folder)
-    return suites

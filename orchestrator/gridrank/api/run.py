@@ -1,13 +1,14 @@
 """Plan, run and rank."""
 
+import math
 import os
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from gridrank.api.fan_in import end_detached_run, fan_in
+from gridrank.api.cleanup import end_dead_runs
+from gridrank.api.fan_in import end_detached_run, fan_in, mark_what_changed
 from gridrank.config.compose import load_grid
 from gridrank.config.schema import Grid
 from gridrank.digests import canonical_json
@@ -15,11 +16,12 @@ from gridrank.errors import CellsFailedError, InputError, count, log
 from gridrank.executors.base import Executor
 from gridrank.executors.progress import Progress
 from gridrank.executors.registry import executor_named
-from gridrank.executors.runs import Run, read_runs, start_run
-from gridrank.plan import preflight
+from gridrank.executors.runs import Run, read_runs, started_run
+from gridrank.plan import faults, preflight
 from gridrank.plan.models import GridModels, find_models
 from gridrank.plan.plan import Cell, Plan, RescoredCell, SuitePlan
 from gridrank.plan.planner import Planner
+from gridrank.plan.reasons import why_again
 from gridrank.plan.steps import missing_steps
 from gridrank.rank.board import Board
 from gridrank.rank.ranking import rank_store
@@ -27,12 +29,13 @@ from gridrank.rank.ranking import rank_store
 
 @dataclass(frozen=True)
 class Mode:
-    """`share` is (i, n): only every nth cell, from the ith. Such a run leaves the fan-in out."""
+    """`share` is (i, n): only the ith of n parts of the cells. Such a run prints no boards."""
 
     dry_run: bool = False
     detach: bool = False
     share: tuple[int, int] | None = None
     fan_in: bool = False  # run nothing, and only write the boards
+    watching: bool = False
 
 
 @dataclass
@@ -43,6 +46,8 @@ class RunResult:
     unfinished: int = 0
     lost: int = 0
     """How many unfinished cells have no recorded failure, as when their job was killed."""
+    reasons: dict[Cell, str] = field(default_factory=dict)
+    """For a dry run: why cells that have run before will run again."""
 
     @property
     def headline(self) -> float | None:
@@ -85,8 +90,9 @@ def run_models(grids: Sequence[GridModels], mode: Mode = Mode()) -> RunResult:
         raise InputError(f"--detach needs executor=slurm. With {name}, the driver must stay.")
     planner = Planner(grids)
     plan, store, journal = planner.plan, planner.store, planner.journal
-    index, shares = mode.share or (0, 1)
-    cells = plan.cells[index::shares]
+    if not mode.dry_run:
+        end_dead_runs(store.layout)
+    cells = _share_of(planner, *mode.share) if mode.share else plan.cells
     todo = [cell for cell in cells if not store.is_done(cell.key)]
     # What failed before goes last, so that it cannot stop the run early again.
     todo.sort(key=lambda cell: cell.key in journal.failures)
@@ -103,13 +109,20 @@ def run_models(grids: Sequence[GridModels], mode: Mode = Mode()) -> RunResult:
         planner.save()
     else:
         runs, others = _work(planner, todo, len(cells), executor, mode)
-        if mode.dry_run or (mode.detach and todo):
+        if mode.dry_run:
+            predicted = {c for step in plan.steps if step.stage == "predict" for c in step.cells}
+            reasons = {cell: why_again(planner, cell, cell in predicted) for cell in todo}
+            return RunResult(plan, reasons=reasons)
+        if mode.detach and todo:
             return RunResult(plan)
         # If the runs that we waited for lost any cells, run those once more.
         wanted = others and not any(run.layout.cancelled.exists() for run in others)
         if wanted and (lost := undone(runs + others)[1]):
             runs += _work(planner, lost, len(cells), executor, mode)[0]
         runs += others
+        if runs:
+            mark_what_changed(plan, store)
+            end_dead_runs(store.layout)  # our jobs may have been cancelled behind our back
 
     left, lost = undone(runs)
     result = RunResult(plan, planner.first_suite, unfinished=len(left), lost=len(lost))
@@ -120,6 +133,20 @@ def run_models(grids: Sequence[GridModels], mode: Mode = Mode()) -> RunResult:
     return result
 
 
+def _share_of(planner: Planner, index: int, shares: int) -> list[Cell]:
+    """Cells are dealt out as the journal first listed them, which later checkpoints leave alone."""
+    _save(planner)
+    arrivals = planner.journal.arrivals
+    return [cell for cell in planner.plan.cells if arrivals[cell.key] % shares == index]
+
+
+def _save(planner: Planner) -> None:
+    """List the cells before working on them. The written boards may then have outdated rows."""
+    layout = planner.store.layout
+    if planner.save() and layout.report.exists():
+        fan_in(layout.root)
+
+
 def _work(
     planner: Planner, todo: list[Cell], cell_count: int, executor: Executor, mode: Mode
 ) -> tuple[list[Run], list[Run]]:
@@ -127,6 +154,10 @@ def _work(
     plan, store, config = planner.plan, planner.store, planner.executor
     plan.steps = missing_steps(todo, store, executor.parallelism(config))
     preflight.check_code(plan, same_environment=executor.shares_environment)
+    # One bad file is a failed cell. Many, and nothing else, are one mistake in the grid.
+    refuse_from = math.inf if mode.watching else 1 if mode.dry_run else 2
+    thorough = mode.dry_run or executor.detaches
+    faults.check_files(plan, planner.tasks, thorough=thorough, refuse_from=refuse_from)
     if not mode.dry_run:
         preflight.fetch_checkpoints(plan)
     # Look at the queue just before submitting, so that two drivers rarely submit one cell.
@@ -141,16 +172,19 @@ def _work(
     log.info(f"{count(cell_count, 'cell')}: {stored:,} stored{queued}, {len(free):,} to run.")
     if mode.dry_run:
         return [], []
-    planner.save()
-    runs = [start_run(store.layout, plan, planner.tasks, config.name)] if free else []
+    if todo:
+        _save(planner)
+    else:
+        planner.save()
+    runs = []
     with Progress(plan) as progress:
-        for run in runs:
-            try:
+        if free:
+            starting = started_run(
+                store.layout, plan, planner.tasks, config.name, executor.detaches
+            )
+            with starting as run:
+                runs.append(run)
                 executor.execute(plan, run, config, progress)
-            finally:
-                if not executor.detaches:
-                    with suppress(OSError):
-                        run.end()
         if executor.detaches and not mode.detach and (runs or others):
             try:
                 executor.wait(runs + others, config, progress)

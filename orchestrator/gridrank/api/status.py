@@ -1,10 +1,12 @@
 """What is done, running, queued, failed or lost, and why."""
 
-import os
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
+from msgspec import UNSET
+
+from gridrank.api.cleanup import end_dead_runs
 from gridrank.api.fan_in import end_detached_run
 from gridrank.errors import GridrankError, InputError, log, suggest
 from gridrank.executors.base import Activity
@@ -19,6 +21,7 @@ from gridrank.store.journal import Journal
 
 def cell_statuses(folder: Path, suite: str | None = None) -> list[CellStatus]:
     store = Store.existing(folder)
+    end_dead_runs(store.layout)
     runs = read_runs(store.layout)
     # The scheduler first: a cell that ends in between is then done, and not lost.
     activity, journal = _activity(runs), Journal(store.layout)
@@ -33,6 +36,7 @@ def cell_statuses(folder: Path, suite: str | None = None) -> list[CellStatus]:
             failure, run = journal.failures.get(key), last_run.get(key)
             if store.is_done(key):
                 status.state = "done"
+                status.outdated = journal.why_outdated(listing.predictions_id) or UNSET
             elif failure and (run is None or failure.run == run.record.id):
                 status.state, status.error = "failed", failure.error
                 status.log = str(store.layout.absolute(failure.log)) if failure.log else None
@@ -64,13 +68,14 @@ def cell_logs(folder: Path, model: str, suite: str | None) -> list[Path]:
 
 def cancel_runs(folder: Path) -> int:
     """Cancel the caller's runs that are still going, and say how many there were."""
-    runs = read_runs(Store.existing(folder).layout)
-    runs = [run for run in runs if run.layout.record.stat().st_uid == os.getuid()]
+    layout = Store.existing(folder).layout
+    runs = [run for run in read_runs(layout) if run.is_ours()]
     active = {run.record.id for _, run in _activity(runs).values()}
     for name, group in _by_executor(runs).items():
         executor = executor_named(name, end_detached_run)
         # A detached run may have only its fan-in left, which has no cells.
         executor.cancel([r for r in group if r.record.id in active or executor.detaches])
+    end_dead_runs(layout)
     return len(active)
 
 

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from gridrank.api.run import RunResult, compatible_groups, run_models
+from gridrank.api.run import Mode, RunResult, compatible_groups, run_models
 from gridrank.config.schema import Grid
 from gridrank.digests import Stamp, stamp_of
 from gridrank.errors import GridrankError, log
@@ -45,7 +45,8 @@ def watch(grids: Sequence[Grid]) -> Iterator[RunResult]:
         }
         if ready:
             try:
-                results = [run_models([_ready_models(g, ready) for g in group]) for group in groups]
+                found = ([_ready_models(grid, ready) for grid in group] for group in groups)
+                results = [run_models(models, Mode(watching=True)) for models in found]
             except (GridrankError, OSError) as error:
                 # Training may just have replaced a file, or SLURM may be busy.
                 if (mishaps := mishaps + 1) > _RETRIES or not (taken or _changed(grids, ready)):

@@ -11,7 +11,7 @@ import sys
 import click
 
 from gridrank._version import __version__
-from gridrank.errors import GridrankError, InputError, log, printable
+from gridrank.errors import GridrankError, InputError, file_problem, log, printable
 from gridrank.process import collect_rarely
 
 _COMMANDS = {
@@ -79,5 +79,6 @@ def main() -> None:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (GridrankError, OSError) as error:
-        print(f"error: {printable(str(error))}", file=sys.stderr)
+        said = isinstance(error, OSError) and file_problem(error)
+        print(f"error: {printable(said or str(error))}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from gridrank.cli.options import PATH, store_option, suite_argument
-from gridrank.errors import printable
+from gridrank.errors import InputError, printable
 
 
 @click.command()
@@ -29,12 +29,24 @@ def record(scores: Path, suite: str, store: Path, attest: bool, supersede: bool)
 
 
 @click.command()
-@click.argument("model")
+@click.argument("model", required=False)
 @suite_argument
 @store_option
-def withdraw(model: str, suite: str | None, store: Path) -> None:
-    """Take a model off the boards, until a grid or record names it again. Nothing is deleted."""
-    from gridrank.api.record import withdraw_model
+@click.option("--failed", is_flag=True, help="Only the rows whose latest attempt failed.")
+def withdraw(model: str | None, suite: str | None, store: Path, failed: bool) -> None:
+    """Take models off the boards, until a grid or record names them again. Nothing is deleted.
 
-    suites = withdraw_model(store, model, suite)
-    click.echo(printable(f"Withdrew {model} from {', '.join(suites)}."))
+    MODEL is a label or a glob, such as 'run_a/*'. With --failed it may be left out.
+    """
+    from gridrank.api.withdraw import withdraw_models
+    from gridrank.causes import names_text
+
+    if model is None and not failed:
+        raise InputError("Name a model or a glob, or give --failed.")
+    suites_by_models: dict[str, list[str]] = {}
+    for reference, labels in withdraw_models(store, model, suite, failed=failed).items():
+        suites_by_models.setdefault(names_text(labels), []).append(reference)
+    for models, suites in suites_by_models.items():
+        click.echo(printable(f"Withdrew {models} from {', '.join(suites)}."))
+    if not suites_by_models:
+        click.echo("No such row has failed, so none was withdrawn.")

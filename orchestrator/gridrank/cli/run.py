@@ -59,7 +59,9 @@ def run(grid: Path, arguments: Sequence[str], multirun: bool, watch: bool, **fla
     for result in results:
         store = Store(Path(result.plan.store))
         if mode.dry_run:
-            sys.stdout.write(status.dry_run_text(result.plan, store.is_done, use_colour()))
+            sys.stdout.write(
+                status.dry_run_text(result.plan, store.is_done, result.reasons, use_colour())
+            )
         elif result.boards:
             _print(result.boards, store.layout.root)
         elif mode.detach:

@@ -17,13 +17,15 @@ from yaml import YAMLError
 from gridrank.config import schema
 from gridrank.config.hydra_internals import read_config, separate_hydra
 from gridrank.config.schema import Grid, GridConfig
-from gridrank.errors import InputError, some, suggest
+from gridrank.errors import InputError, check_utf8, some, suggest
 from gridrank.readers.documents import read_yaml
+from gridrank.usercode.named import strings_in
 
 PRIMARY = "gridrank_grid"
 _Plain = dict[str, Any]
 _SCHEMA = "gridrank_schema"
 _SECRET_KEY = re.compile(r"(^|_)(token|secret|password|passwd|api_?key|credentials?)$", re.I)
+_HIDDEN, _FROM_ENVIRONMENT = "(hidden)", "{env "
 _LEAST = {"resamples": 0, "limit": 1, "batch_size": 1, "shard_size": 1, "retries": 0, "gpus": 0}
 _LEAST |= dict.fromkeys(["workers", "cpus", "array_parallelism", "samples_per_task"], 1)
 
@@ -78,7 +80,9 @@ def resolve(composed: DictConfig, folder: Path) -> Grid:
     _check(config, "")
     if not config.suites:
         raise InputError("The grid has no `suites`. Add one with its task and ground truth.")
-    return Grid(config, folder, _without_secrets(raw))
+    grid = Grid(config, folder, _without_secrets(raw))
+    check_utf8([folder, grid.store, *strings_in(raw)])
+    return grid
 
 
 @contextmanager
@@ -135,20 +139,28 @@ def _check(value: Any, where: str) -> None:
             _check(item, f"{where}{key}.")
 
 
+def has_hidden_values(shown: object) -> bool:
+    return any(mark in str(shown) for mark in (_HIDDEN, _FROM_ENVIRONMENT))
+
+
 def _without_secrets(raw: Any) -> dict[str, Any]:
     """Resolve everything but what comes from the environment or is named like a credential."""
 
     def hide(value: Any, key: object = "") -> Any:
         if isinstance(value, dict):
-            return {name: hide(item, name) for name, item in value.items()}
+            return {_json_key(name): hide(item, name) for name, item in value.items()}
         if isinstance(value, list):
             return [hide(item) for item in value]
         if isinstance(value, str) and "oc.env" in value:
-            return re.sub(r"\$?\{oc\.env:\s*", "{env ", value).replace("${", "{")
-        return "(hidden)" if isinstance(value, str) and _SECRET_KEY.search(str(key)) else value
+            return re.sub(r"\$?\{oc\.env:\s*", _FROM_ENVIRONMENT, value).replace("${", "{")
+        return _HIDDEN if isinstance(value, str) and _SECRET_KEY.search(str(key)) else value
 
     hidden = hide(raw)
     try:
         return cast(_Plain, OmegaConf.to_container(OmegaConf.create(hidden), resolve=True))
     except OmegaConfBaseException:  # a resolver choked on a hidden value
         return cast(_Plain, hidden)
+
+
+def _json_key(key: object) -> object:
+    return str(key).lower() if isinstance(key, bool) else key

@@ -18,6 +18,8 @@ FanIn = Callable[[Run], None]
 """Ends a run whose driver has gone, by writing its leaderboards. It is pickled by its name."""
 
 _SILENT_SECONDS = 180
+_DEAD_SECONDS = 3600
+"""Longer, since ending a run that lives does harm, and two hosts' clocks may differ."""
 
 
 class Executor(ABC):
@@ -52,15 +54,19 @@ class Executor(ABC):
         """The cells that these runs have queued, which a new run must not start again."""
         return {}
 
+    def dead(self, runs: Sequence[Run]) -> list[Run]:
+        """Those of these unended runs that nothing works on any more."""
+        return [run for run in runs if not _driver_is_alive(run, _DEAD_SECONDS)]
+
     def cancel(self, runs: Sequence[Run]) -> None:
         for run in runs:
             run.layout.cancelled.touch()
 
 
-def _driver_is_alive(run: Run) -> bool:
+def _driver_is_alive(run: Run, silence: float = _SILENT_SECONDS) -> bool:
     try:
         if run.record.host != platform.node():
-            return time.time() - run.layout.heartbeat.stat().st_mtime < _SILENT_SECONDS
+            return time.time() - run.layout.heartbeat.stat().st_mtime < silence
         driver = psutil.Process(run.record.pid)
         return bool(driver.create_time() <= run.record.started + 1 and driver.status() != "zombie")
     except (FileNotFoundError, psutil.NoSuchProcess):

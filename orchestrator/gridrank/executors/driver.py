@@ -37,3 +37,4 @@ def drive(
         finally:
             schedule.stop("The run has ended.")
             abandon()
+            schedule.sum_up()

@@ -4,9 +4,12 @@ import os
 import platform
 import time
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import cached_property
+from subprocess import DEVNULL, PIPE, Popen
+from typing import Any
 
 from gridrank import atomic
 from gridrank.plan import pickled_truth
@@ -27,8 +30,11 @@ class Run:
 
     def jobs(self) -> dict[str, list[str]]:
         """Its SLURM jobs, each with its cells."""
+        return {job: cells for record in self.submissions() for job, cells in record.jobs.items()}
+
+    def submissions(self) -> list[JobRecord]:
         records = (sealed.read(self.layout.jobs / n, JobRecord) for n in names_in(self.layout.jobs))
-        return {job: cells for record in records if record for job, cells in record.jobs.items()}
+        return list(filter(None, records))
 
     def busy_cells(self) -> set[str]:
         """The cells that have a step in progress, or had when their worker was killed."""
@@ -36,27 +42,50 @@ class Run:
         return {key for key in self.record.cells if self.layout.cell_name(key) in names}
 
     def end(self) -> None:
-        """Remove what only running steps need."""
-        pickles = [*self.layout.folder.glob("*.pkl"), *self.layout.slurm.glob("*.pkl")]
-        for path in (*pickles, self.layout.heartbeat, self.layout.plan):
+        """Remove what only running steps need. A plan may be half written, or an older kind."""
+        folder = self.layout.folder
+        pickles = [*self.layout.slurm.glob("*.pkl"), *folder.glob("truth-*")]
+        for path in (*pickles, self.layout.heartbeat, *folder.glob("plan.*")):
             path.unlink(missing_ok=True)
 
+    def is_ours(self) -> bool:
+        return self.layout.record.stat().st_uid == os.getuid()
 
-def start_run(store: Layout, plan: Plan, tasks: Mapping[SuitePlan, object], executor: str) -> Run:
+    @contextmanager
+    def ending_with_us(self) -> Iterator[None]:
+        """End the run after the block, or if this process is killed, when its pipe closes."""
+        script = 'read -r _; rm -f -- "$0"/plan.* "$0"/truth-*'
+        command = ["/bin/sh", "-c", script, str(self.layout.folder)]
+        pipes: dict[str, Any] = {"stdin": PIPE, "stdout": DEVNULL, "stderr": DEVNULL}
+        with Popen(command, start_new_session=True, **pipes) as janitor:
+            try:
+                yield
+            finally:
+                with suppress(OSError):
+                    self.end()
+                janitor.kill()
+
+
+@contextmanager
+def started_run(
+    store: Layout, plan: Plan, tasks: Mapping[SuitePlan, object], executor: str, detaches: bool
+) -> Iterator[Run]:
+    """A run that workers can join. Unless it `detaches`, it ends with the block."""
     now = time.time()
     run_id = f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime(now))}-{uuid.uuid4().hex[:6]}"
     cells = [cell.key for cell in plan.pending()]
     run = Run(store, RunRecord(run_id, executor, platform.node(), os.getpid(), now, cells))
     for folder in (run.layout.logs, run.layout.running):
         atomic.make_folder(folder)
-    # A predictor's settings may hold a secret, so only its owner may read the plan.
-    plan.write(run.layout.plan)
-    for suite in {step.suite for step in plan.steps}:
-        if isinstance(suite, ScoredSuite) and suite.ground_truth_digest:
-            pickled_truth.save(run.layout.pickled_truth(plan.suites.index(suite)), tasks[suite])
     run.layout.heartbeat.touch()
     sealed.publish(run.layout.record, run.record)
-    return run
+    with nullcontext() if detaches else run.ending_with_us():
+        # A predictor's settings may hold a secret, so only its owner may read the plan.
+        plan.write(run.layout.plan)
+        for suite in {step.suite for step in plan.steps}:
+            if isinstance(suite, ScoredSuite) and suite.ground_truth_digest:
+                pickled_truth.save(run.layout.pickled_truth(plan.suites.index(suite)), tasks[suite])
+        yield run
 
 
 def read_run(store: Layout, run_id: str) -> Run | None:

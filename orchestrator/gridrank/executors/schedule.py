@@ -1,5 +1,6 @@
 """Hand out a plan's steps as they become ready, retry them, and record what fails."""
 
+import logging
 import re
 import threading
 from collections import Counter, defaultdict, deque
@@ -8,7 +9,7 @@ from contextlib import suppress
 from functools import cached_property
 
 from gridrank import atomic
-from gridrank.errors import log
+from gridrank.causes import Repeats
 from gridrank.executors.progress import Progress
 from gridrank.executors.runs import Run
 from gridrank.executors.worker.supervisor import Outcome
@@ -38,7 +39,7 @@ class Schedule:
         self._held: Counter[str] = Counter()
         self._tries: Counter[int] = Counter()
         self._failed: set[Cell] = set()
-        self._warned: set[str] = set()
+        self._warnings, self._errors = Repeats(logging.WARNING), Repeats(logging.INFO, "failed: ")
         self._failures: list[Failure] = []
         self.stopped: str | None = None
         """Why the run stopped early, if it did."""
@@ -74,6 +75,12 @@ class Schedule:
         with self._changed:
             self.stopped = self.stopped or reason
             self._changed.notify_all()
+
+    def sum_up(self) -> None:
+        """Name the cells whose warning or error was not said, as another's was the same."""
+        with self._changed:
+            self._warnings.finish()
+            self._errors.finish()
 
     def stop_if_all_fail_alike(self, failures: Iterable[Failure]) -> None:
         """It takes several models to stop a run, since one bad checkpoint fails on every suite."""
@@ -148,9 +155,7 @@ class Schedule:
         with suppress(OSError):
             atomic.touch(self.run.layout.succeeded)
         for warning in outcome.warnings:
-            if warning not in self._warned:
-                self._warned.add(warning)
-                log.warning(f"{self._name(step.cell)}: {warning}")
+            self._warnings.add(self._name(step.cell), warning)
         if not isinstance(step, PredictStep):
             self._progress.cell_ended(failed=False)
 
@@ -161,7 +166,7 @@ class Schedule:
             self._failed.add(cell)
             self._progress.cell_ended(failed=True)
             if outcome.kind != "lost":
-                log.info(f"failed: {self._name(cell)}: {outcome.error}")
+                self._errors.add(self._name(cell), outcome.error)
                 failure = Failure(cell.key, run.record.id, step.stage, outcome.error, step_log)
                 self._failures.append(failure)
                 with suppress(OSError):  # the disk may be full, which the line above has said

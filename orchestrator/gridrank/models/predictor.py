@@ -1,16 +1,21 @@
 """A predictor: the code and settings that run a checkpoint."""
 
+import fnmatch
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from gridrank.errors import InputError, suggest
+from gridrank.models.declarations import OUR_KEYS, find_depends, idle_files, texts_of, without
 from gridrank.usercode.check import Call
-from gridrank.usercode.modules import TARGET, Code, find_code
+from gridrank.usercode.finder import TARGET
+from gridrank.usercode.modules import Code, find_code
+from gridrank.usercode.scripts import command_paths
 
 BUILT_IN = "gridrank.predictors."
 COMMAND = f"{BUILT_IN}Command"
@@ -42,6 +47,21 @@ class PredictorSpec(msgspec.Struct, frozen=True):
     code: Code
     revision: Any
     folder: str
+    no_effect: list[str]
+    depends: list[str]
+    """The files that `depends` matches."""
+    ignored: list[str]
+    """Patterns for the files that are declared not to matter."""
+
+    @property
+    def effective_settings(self) -> dict[str, Any]:
+        """Those that may change a result, which a command's timeout cannot."""
+        settings = without(self.settings, self.no_effect)
+        return {k: v for k, v in settings.items() if not (self.is_command and k == "timeout")}
+
+    def ignores(self, path: str) -> bool:
+        """A pattern for a folder covers all that is in it."""
+        return any(fnmatch.fnmatchcase(f"{path}/", f"{pattern}/*") for pattern in self.ignored)
 
     @property
     def built_in(self) -> bool:
@@ -66,9 +86,12 @@ class PredictorSpec(msgspec.Struct, frozen=True):
         return self.code.load(self.target)(**supplied, **self.settings)
 
 
-def predictor_spec(config: Mapping[str, Any], folder: Path) -> PredictorSpec:
-    settings = dict(config)
-    target, revision = settings.pop(TARGET, None), settings.pop("revision", None)
+def predictor_spec(
+    config: Mapping[str, Any], folder: Path, transforms: Collection[str] = ()
+) -> PredictorSpec:
+    """`transforms` are the targets of the grid's transforms."""
+    settings = {name: value for name, value in config.items() if name not in (TARGET, *OUR_KEYS)}
+    target = config.get(TARGET)
     if not isinstance(target, str):
         raise InputError(f"predictor needs a {TARGET}, such as my_project.Detector.")
     if target.startswith(BUILT_IN) and target not in BUILT_IN_VERSIONS:
@@ -78,9 +101,17 @@ def predictor_spec(config: Mapping[str, Any], folder: Path) -> PredictorSpec:
             raise InputError(f"predictor.{key}: move `{key}` to the top level of the grid.")
     if "checkpoint" in settings:
         raise InputError("predictor.checkpoint: list it under `checkpoints` in the grid instead.")
-    scripts = command_files(settings.get("command"), folder) if target == COMMAND else {}
-    code = find_code(config, folder, list(scripts.values()))
-    return PredictorSpec(target, settings, code, revision, str(folder))
+    no_effect = texts_of(config, "no_effect")
+    effective = without(settings, no_effect)
+    command = settings.get("command") if target == COMMAND else None
+    scripts = list(command_files(effective.get("command") if command else None, folder).values())
+    code = find_code({TARGET: target, **settings}, folder, scripts, transforms)
+    if isinstance(command, list):
+        code = replace(code, named=command_paths(list(map(str, command)), folder))
+    depends, ignored = find_depends(texts_of(config, "depends"), folder)
+    ignored += idle_files(settings, no_effect, [code.working_folder, str(folder)])
+    revision = config.get("revision")
+    return PredictorSpec(target, settings, code, revision, str(folder), no_effect, depends, ignored)
 
 
 def command_files(command: object, folder: Path) -> dict[str, Path]:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from gridrank.errors import InputError, some
+from gridrank.errors import InputError, check_utf8, some
 from gridrank.models import hub
 from gridrank.readers.folders import matching
 from gridrank.readers.text import stem
@@ -38,6 +38,7 @@ def find_sources(
         if label is not None and len(found) > 1:
             raise InputError(f"{key}.{label}: {pattern!r} matches several models. Name one.")
         for source in found:
+            check_utf8(source.paths.values())
             source.names = source.names if label is None else [label]
             sources[source.location] = source
     return list(sources.values())

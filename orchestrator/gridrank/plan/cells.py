@@ -5,6 +5,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from gridrank.digests import digest_file
 from gridrank.errors import InputError, log, some
 from gridrank.models import hub
 from gridrank.models.checkpoints import Checkpoint, LocalCheckpoint
@@ -19,11 +20,13 @@ from gridrank.plan.plan import (
     ScoredSuite,
     Setup,
     SuitePlan,
+    place_of,
 )
+from gridrank.plan.reuse import Reuse
 from gridrank.samples.views import CLEAN
 from gridrank.store.digest_cache import DigestCache
 from gridrank.store.layout import Layout
-from gridrank.store.schema import Listing, Model, samples_of
+from gridrank.store.schema import ListedPredictor, Listing, Model, samples_of
 
 
 def checkpoint_cells(
@@ -32,9 +35,13 @@ def checkpoint_cells(
     setup: Setup,
     layout: Layout,
     digests: DigestCache,
+    reuse: Reuse,
 ) -> Iterator[Cell]:
     digests.files([path for source in sources for path in source.paths.values() if path.is_file()])
-    settings = {name: value for name, value in setup.shown.items() if name != "revision"}
+    folder = layout.relative(Path(setup.predictor.folder))
+    predictor = ListedPredictor(
+        folder, setup.predictor.code.digest, keys.revision_key(setup.predictor)
+    )
     for source in sources:
         checkpoint: Checkpoint
         if source.location.startswith(hub.SCHEME):
@@ -47,20 +54,16 @@ def checkpoint_cells(
             names, origin = source.names, layout.relative(path)
         else:
             raise InputError(f"checkpoints: {CONDITION} has a meaning only in `predictions`.")
-        model = Model(keys.model_key(key, setup.predictor), names, [origin], key, settings)
-        yield from (_checkpoint_cell(suite, model, setup, checkpoint) for suite in suites)
-
-
-def _checkpoint_cell(suite: SuitePlan, model: Model, setup: Setup, checkpoint: Checkpoint) -> Cell:
-    prediction_keys = {
-        name: keys.prediction_key(model.key, setup.predictor, view.key, suite.classes_key)
-        for name, view in suite.views.items()
-    }
-    listed = listing(suite, model, prediction_keys, suite.entry.images_key)
-    if isinstance(suite, ScoredSuite):
-        return CheckpointCell(listed, suite, setup, checkpoint)
-    # An evaluator leaves no bundle, so its prediction key only goes into the evaluation's.
-    return EvaluatorCell(replace(listed, prediction_keys={}), suite, setup, checkpoint)
+        model = Model(reuse.model_key(key, setup), names, [origin], key, setup.settings)
+        for suite in suites:
+            by_view = reuse.prediction_keys(model.key, setup, suite, place_of(setup, checkpoint))
+            listed = listing(suite, model, by_view, suite.entry.images_key)
+            if isinstance(suite, ScoredSuite):
+                yield CheckpointCell(replace(listed, predictor=predictor), setup, checkpoint, suite)
+            else:  # an evaluator leaves no bundle
+                evaluator = replace(predictor, evaluator_key=by_view[CLEAN])
+                listed = replace(listed, prediction_keys={}, predictor=evaluator)
+                yield EvaluatorCell(listed, setup, checkpoint, suite)
 
 
 def file_cell(suite: ScoredSuite, source: Source, layout: Layout, digests: DigestCache) -> FileCell:
@@ -98,12 +101,25 @@ def without_twins(cells: Sequence[Cell]) -> list[Cell]:
     for cell in cells:
         first = kept.setdefault((cell.suite, cell.model.key), cell)
         if new := [origin for origin in cell.model.origins if origin not in first.model.origins]:
-            twins[f"{cell.model.label} has the same bytes as {first.model.label}"] = None
+            twins[_said_of_twins(cell, first)] = None
             joined = replace(first.model, origins=first.model.origins + new)
             first.listing = replace(first.listing, model=joined)
     for message in twins:
-        log.warning(f"{message}, so they are one row.")
+        log.warning(message)
     return list(kept.values())
+
+
+def _said_of_twins(cell: Cell, first: Cell) -> str:
+    said = f"{cell.model.label} has the same bytes as {first.model.label}, so they are one row."
+    places = [
+        twin.place for twin in (cell, first) if isinstance(twin, CheckpointCell | EvaluatorCell)
+    ]
+    if len({tuple(digest_file(Path(name)) for name in p.hidden_files()) for p in places}) < 2:
+        return said
+    return (
+        f"{said} Their hidden files differ, and only those of {first.model.label} are used. To "
+        "tell them apart, put a file that is not hidden into one of the folders."
+    )
 
 
 def _files_by_view(

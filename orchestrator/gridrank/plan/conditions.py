@@ -12,11 +12,17 @@ from gridrank.readers.ids import id_text
 from gridrank.readers.manifests import JOIN, Axes, axis_slices, find_axis, read_manifest
 from gridrank.readers.splits import read_split
 from gridrank.readers.tables import column_key
-from gridrank.samples.corruptions import BENCHMARK_CORRUPTIONS, CORRUPT, HELD_OUT_CORRUPTIONS
+from gridrank.samples.corruptions import (
+    BENCHMARK_CORRUPTIONS,
+    CORRUPT,
+    HELD_OUT_CORRUPTIONS,
+    library_version,
+)
 from gridrank.samples.views import CLEAN, Transform, View
 from gridrank.store.schema import Condition
 from gridrank.tasks.family import TaskFamily
-from gridrank.usercode.modules import TARGET, find_code
+from gridrank.usercode.finder import TARGET
+from gridrank.usercode.modules import find_code
 
 WHOLE = "all"
 """The one condition of a suite that names none."""
@@ -149,6 +155,11 @@ def transformed(grid: Grid, suite: str) -> dict[str, TransformedCondition]:
     return found
 
 
+def transform_targets(grid: Grid) -> list[str]:
+    configs = (c for suite in grid.config.suites.values() for c in suite.transforms.values())
+    return [str(config.get(TARGET)) for config in configs if isinstance(config, dict)]
+
+
 def slices(
     axes: Axes, names: Sequence[str], config: SuiteConfig, scored: Sequence[int]
 ) -> dict[str, dict[str, list[int]]]:
@@ -204,7 +215,9 @@ def _views(grid: Grid, name: str, config: dict[str, Any]) -> list[View]:
     """One view for each of the transform's severities, or a single one if it has none."""
     settings = dict(config)
     target, severities = settings.pop(TARGET), settings.pop("severities", None)
-    transform = Transform(target, settings, find_code(config, grid.folder))
+    others = [other for other in transform_targets(grid) if other != target]
+    library = library_version() if target == CORRUPT else None
+    transform = Transform(target, settings, find_code(config, grid.folder, (), others), library)
     if severities is None:
         return [View(name, transform)]
     if not isinstance(severities, list) or not severities:

@@ -4,10 +4,13 @@ import functools
 import os
 import platform
 import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from gridrank._version import __version__
+from gridrank.digests import Stamp, stamp_if_file
 from gridrank.errors import InputError, changed_since_planned
 from gridrank.models.checkpoints import Checkpoint, LocalCheckpoint
 from gridrank.plan import pickled_truth
@@ -20,6 +23,7 @@ from gridrank.tasks.family import TaskFamily
 from gridrank.tasks.registry import open_task
 
 SUITES_KEPT = 8
+_Stamps = dict[str, Stamp | None]
 _LIBRARIES = ("numpy", "pyarrow", "numba", "torch", "torchvision", "timm", "transformers")
 
 
@@ -29,11 +33,12 @@ class Context:
         self.plan = Plan.read(run.plan)
         self.store = Store(Path(self.plan.store))
         self.task = functools.lru_cache(SUITES_KEPT)(self._task)
-        self._digests = DigestCache(self.store.layout)
+        self.digests = DigestCache(self.store.layout)
+        self._label_stamps: dict[ScoredSuite, _Stamps] = {}
 
     def verify(self, path: str, digest: str) -> None:
         """Refuse a file that was overwritten while the job was in the queue."""
-        if self._digests.content(Path(path)) != digest:
+        if self.digests.content(Path(path)) != digest:
             raise changed_since_planned(path)
 
     def verify_checkpoint(self, checkpoint: Checkpoint) -> Path:
@@ -65,16 +70,39 @@ class Context:
                 record["gpu_name"] = loaded["torch"].cuda.get_device_name()
         return {key: value for key, value in record.items() if value} | {"config": config}
 
+    @contextmanager
+    def steady_labels(self, suite: ScoredSuite) -> Iterator[None]:
+        """Refuse work during which a label file changed. A family may read them for each cell."""
+        if _touched(self._label_stamps.get(suite, {})):
+            self._verify_labels(suite, self.task(suite))
+        yield
+        for path in _touched(self._label_stamps.get(suite, {})):
+            raise changed_since_planned(path)
+
     def _task(self, suite: ScoredSuite) -> TaskFamily:
         path, scoring, task = Path(suite.ground_truth), suite.scoring, None
-        if suite.ground_truth_digest and self._digests.content(path) == suite.ground_truth_digest:
+        if suite.ground_truth_digest and self.digests.content(path) == suite.ground_truth_digest:
             task = pickled_truth.load(self.run.pickled_truth(self.plan.suites.index(suite)))
         task = task or open_task(scoring.task, path, scoring.options)
-        if task.labels_digest(self._digests.files) != scoring.labels_digest:
-            raise changed_since_planned(path)
+        self._verify_labels(suite, task)
         if task.version != scoring.kernel_version:
             raise InputError("This worker's gridrank scores differently. Install the driver's.")
         return task
+
+    def _verify_labels(self, suite: ScoredSuite, task: TaskFamily) -> None:
+        stamps: _Stamps = {}
+
+        def file_digests(paths: Sequence[Path]) -> list[str]:
+            stamps.update((path, stamp_if_file(path)) for path in map(str, paths))
+            return self.digests.files(paths)
+
+        if task.labels_digest(file_digests) != suite.scoring.labels_digest:
+            raise changed_since_planned(suite.ground_truth)
+        self._label_stamps[suite] = stamps
+
+
+def _touched(stamps: _Stamps) -> list[str]:
+    return [path for path, stamp in stamps.items() if stamp_if_file(path) != stamp]
 
 
 def device_for(setup: Setup) -> str:

@@ -4,12 +4,14 @@ Work is done only if the store has nothing under its key, so a change to a formu
 results. No key holds a path, a time or a machine. `tests/plan/test_released_keys.py` guards them.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+import functools
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from gridrank.digests import digest_value
 from gridrank.models.predictor import BUILT_IN_VERSIONS, PredictorSpec
-from gridrank.plan.plan import PredictionFile
+from gridrank.plan.plan import PredictionFile, Setup, SuitePlan
 from gridrank.samples.files import SampleFile
 from gridrank.samples.views import View
 from gridrank.store.schema import Condition, Evaluation, Listing, Scoring, SuiteRecord
@@ -28,10 +30,9 @@ def hub_checkpoint_key(repo: str, commit: str, file: str) -> str:
 
 
 def model_key(checkpoint_key: str, predictor: PredictorSpec) -> str:
-    """The checkpoint, and the predictor's target and settings. A timeout changes no result."""
-    ignored = "timeout" if predictor.is_command else None
-    settings = {name: value for name, value in predictor.settings.items() if name != ignored}
-    return digest_value(checkpoint_key, predictor.target, settings)
+    """The checkpoint, and the predictor's target and those settings that may change a result."""
+    settings = predictor.effective_settings
+    return digest_value(checkpoint_key, predictor.target, settings, *_odd_values(settings))
 
 
 def files_model_key(files_by_view: Mapping[str, Sequence[PredictionFile]]) -> str:
@@ -54,9 +55,15 @@ def inputs_key(files: Iterable[SampleFile] | None, fields: Sequence[Mapping[str,
     return digest_value({"files": digests, "fields": fields if any(fields) else None})
 
 
-def view_key(task: TaskFamily, samples: Iterable[int], view: View, inputs_key: str) -> str:
+def values_key(column: Sequence[Any]) -> str:
+    return digest_value(column)
+
+
+def view_key(
+    task: TaskFamily, samples: Iterable[int], view: View, inputs_key: str, core: bool = False
+) -> str:
     """The view's samples and their inputs, its transform, and the bundle's columns."""
-    transform = _transform_key(view)
+    transform = _transform_key(view, core)
     return digest_value(_ids_key(task, samples), inputs_key, transform, _columns_key(task))
 
 
@@ -75,13 +82,39 @@ def classes_key(task: TaskFamily) -> str:
 # The work.
 
 
-def prediction_key(
-    model_key: str, predictor: PredictorSpec, view_key: str, classes_key: str
-) -> str:
-    """A checkpoint's bundle for one view. A version number stands for a built-in's code."""
-    built_in_version = BUILT_IN_VERSIONS.get(predictor.target)
-    code = digest_value(predictor.code.digest, built_in_version, predictor.revision)
-    return digest_value(model_key, code, view_key, classes_key if predictor.built_in else None)
+def revision_key(predictor: PredictorSpec) -> str:
+    """What stands for code that we do not digest. It only serves to say why a row is outdated."""
+    return digest_value(BUILT_IN_VERSIONS.get(predictor.target), predictor.revision)[:16]
+
+
+def prediction_keys(model_key: str, setup: Setup, suite: SuitePlan, view: str) -> tuple[str, str]:
+    """The key of a checkpoint's bundle for one view, and its core key.
+
+    The core key leaves out other transforms' functions and the suite's axis columns. Nothing is
+    stored under it, but a bundle with the same one can serve if it read none of those columns.
+    """
+    planned, classes = suite.views[view], suite.classes_key if setup.predictor.built_in else None
+    whole_code, core_code, odd_keys = _code_keys(setup)
+    return (
+        digest_value(model_key, whole_code, planned.key, classes, *odd_keys),
+        digest_value(model_key, core_code, planned.core_key, classes, *odd_keys, "core"),
+    )
+
+
+@functools.lru_cache(1)
+def _code_keys(setup: Setup) -> tuple[str, str, list[str]]:
+    predictor = setup.predictor
+    # A built-in's table of labels means the same with numbers and with text.
+    settings = predictor.effective_settings | ({"labels": None} if predictor.built_in else {})
+    # A version number stands for a built-in's code.
+    code, unseen = predictor.code, (BUILT_IN_VERSIONS.get(predictor.target), predictor.revision)
+    whole, core = digest_value(code.digest, *unseen), digest_value(code.core_digest, *unseen)
+    return whole, core, list(_odd_keys(settings))
+
+
+def key_after(prediction_key: str, changes: Iterable[tuple[str, str]]) -> str:
+    """For predicting again, now that these named dependencies have these digests."""
+    return digest_value(prediction_key, sorted(set(changes)))
 
 
 def files_prediction_key(
@@ -138,9 +171,17 @@ def data_release_key(scoring: Scoring) -> str:
     return digest_value(scoring.labels_digest, scoring.evidence.data)
 
 
-def export_key(suite_reference: str, protocol_digest: str, listing: Listing) -> str:
-    """How a tracker knows a result again, from any store and under any label."""
-    result = listing.model.key, listing.evaluation_key
+def export_key(
+    suite_reference: str, protocol_digest: str, listing: Listing, evaluation: Evaluation
+) -> str:
+    """How a tracker knows a result again, from any store and under any label.
+
+    Two stores may have one key for predictions that read different files, so those add bundles.
+    """
+    bases = [bundle.basis for bundle in evaluation.bundles.values() if bundle.basis]
+    read = any(b.lists or any(found.kind != "code" for found in b.inline) for b in bases)
+    bundles = sorted(bundle.sha256 for bundle in evaluation.bundles.values()) if read else []
+    result = listing.model.key, listing.evaluation_key, *bundles
     return digest_value(suite_reference, protocol_digest, *result)[:32]
 
 
@@ -152,10 +193,35 @@ def _columns_key(task: TaskFamily) -> str:
     return digest_value(task.layout(), task.rows_per_group)
 
 
-def _transform_key(view: View) -> str | None:
+def _transform_key(view: View, core: bool = False) -> str | None:
     if view.transform is None:
         return None
-    return digest_value(view.transform.target, view.settings, view.transform.code.digest)
+    code, settings = view.transform.code, view.settings
+    source = code.core_digest if core else code.digest
+    odd = *_odd_values(settings), *_odd_keys(settings)
+    return digest_value(view.transform.target, settings, source, *odd)
+
+
+def _odd_values(value: Any) -> Iterator[str]:
+    """JSON writes infinity and NaN as null, and bytes as text. These tell them apart."""
+    for path, item in _walk(value):
+        if isinstance(item, bytes) or (isinstance(item, float) and not math.isfinite(item)):
+            yield repr((path, item))
+
+
+def _odd_keys(value: Any) -> Iterator[str]:
+    """JSON writes `{0: 1}` as it does `{"0": 1}`."""
+    for path, item in _walk(value):
+        if isinstance(item, dict) and (odd := [repr(k) for k in item if not isinstance(k, str)]):
+            yield repr((path, sorted(odd)))
+
+
+def _walk(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
+    yield path, value
+    if isinstance(value, dict | list):
+        items = value.items() if isinstance(value, dict) else enumerate(value)
+        for key, item in sorted(items, key=lambda pair: str(pair[0])):
+            yield from _walk(item, f"{path}/{key}")
 
 
 def _contents(files: Iterable[PredictionFile]) -> list[tuple[str | None, str]]:

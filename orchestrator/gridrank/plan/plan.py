@@ -8,8 +8,9 @@ import msgspec
 
 from gridrank import atomic
 from gridrank.config.schema import Resources, Stage
-from gridrank.models.checkpoints import Checkpoint
+from gridrank.models.checkpoints import Checkpoint, LocalCheckpoint
 from gridrank.models.predictor import PredictorSpec
+from gridrank.plan.places import Place
 from gridrank.samples.files import SampleFile
 from gridrank.samples.views import View
 from gridrank.store.schema import BoardEntry, Condition, Listing, Model, Scoring, SuiteRecord
@@ -22,6 +23,7 @@ class _Linked(msgspec.Struct, eq=False):
 class ViewPlan(msgspec.Struct, frozen=True):
     view: View
     key: str
+    core_key: str
     sample_count: int
 
 
@@ -39,6 +41,8 @@ class _SuiteBase(_Linked, kw_only=True):
     """Its config without secrets, for provenance."""
     classes_key: str = ""
     rows_key: str | None = None
+    axis_columns: dict[str, str] = {}
+    """The digest of each column of the ground truth that serves as an axis."""
 
 
 class ScoredSuite(_SuiteBase):
@@ -72,6 +76,8 @@ class Setup(_Linked):
     shard_size: int | None
     shown: dict[str, Any]
     """The predictor's config without secrets."""
+    settings: dict[str, Any]
+    """The part of `shown` that tells one row from another."""
 
 
 class PredictionFile(msgspec.Struct, frozen=True):
@@ -96,20 +102,30 @@ class _CellBase(_Linked):
         return self.listing.model
 
 
-class CheckpointCell(_CellBase):
+class _RunCell(_CellBase):
+    setup: Setup
+    checkpoint: Checkpoint
+
+    @property
+    def place(self) -> Place:
+        return place_of(self.setup, self.checkpoint)
+
+
+def place_of(setup: Setup, checkpoint: Checkpoint) -> Place:
+    is_local = isinstance(checkpoint, LocalCheckpoint)
+    return Place(setup.predictor.folder, checkpoint.path if is_local else None)
+
+
+class CheckpointCell(_RunCell):
     """A checkpoint that is predicted, and then scored."""
 
     suite: ScoredSuite
-    setup: Setup
-    checkpoint: Checkpoint
 
 
-class EvaluatorCell(_CellBase):
+class EvaluatorCell(_RunCell):
     """A checkpoint whose scores come from the user's own evaluator."""
 
     suite: EvaluatorSuite
-    setup: Setup
-    checkpoint: Checkpoint
 
 
 class FileCell(_CellBase):

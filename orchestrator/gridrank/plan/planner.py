@@ -1,19 +1,25 @@
 """Plan one grid, or the grids of a sweep together."""
 
+import json
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
+from typing import Any
 
 import msgspec
 
 from gridrank.config.schema import Grid
 from gridrank.digests import canonical_json
 from gridrank.errors import InputError
+from gridrank.models.declarations import OUR_KEYS, without
 from gridrank.models.predictor import predictor_spec
 from gridrank.plan import cells
+from gridrank.plan.conditions import transform_targets
 from gridrank.plan.models import GridModels, file_conditions, prediction_files
+from gridrank.plan.outdated import outdated_rows
 from gridrank.plan.plan import Cell, Plan, ScoredSuite, Setup, SuitePlan
-from gridrank.plan.rescoring import other_models
+from gridrank.plan.rescoring import OtherRows
+from gridrank.plan.reuse import Reuse
 from gridrank.plan.suite import SuitePlanner
 from gridrank.statistics.spread import MIN_RESAMPLES
 from gridrank.store.digest_cache import DigestCache
@@ -35,29 +41,36 @@ class Planner:
         self.tasks: dict[SuitePlan, TaskFamily] = {}
         """The ground truth of each suite that we score, as it was read."""
         self._digests = DigestCache(self.store.layout)
+        self.reuse = Reuse(self.store, self.journal, self._digests, self.tasks)
         self.first_suite: SuitePlan | None = None
         """The one that the first grid names first. In `plan.suites`, those with files lead."""
         self._first_name = next(iter(grids[0].grid.config.suites))
         self._suites: dict[bytes, SuitePlan] = {}
         self._unranked: dict[SuitePlan, list[Listing]] = {}
         self.plan.cells = cells.without_twins([c for grid in grids for c in self._cells(grid)])
+        self._marks = outdated_rows(self.plan, self.store, self.journal, self.reuse)
         for suite in self.plan.suites:
             self.journal.check(suite.entry)
-            board = self.journal.boards.get((suite.entry.slug, suite.entry.version))
-            if board and suite.entry.standard and isinstance(suite, ScoredSuite):
+            if suite.entry.standard and isinstance(suite, ScoredSuite):
                 models = [cell.model for cell in self.plan.cells if cell.suite is suite]
-                rescored, self._unranked[suite] = other_models(suite, board, models, self.store)
-                self.plan.cells += rescored
+                others = OtherRows(suite, self.tasks[suite], models, self.store, self.journal)
+                self.plan.cells += others.rescored
+                self._unranked[suite] = others.unranked
+                self._marks = others.marks | self._marks
 
-    def save(self) -> None:
-        """Store the suites, and list every cell in the journal."""
+    def save(self) -> bool:
+        """Store the suites, and list every cell in the journal. True if that was news to it."""
         self.store.create()
         self._digests.save()
+        self.reuse.save()
+        news = False
         for suite in self.plan.suites:
             self.store.put_suite(suite.entry.suite_key, suite.record)
             listings = [cell.listing for cell in self.plan.cells if cell.suite is suite]
             listings += self._unranked.get(suite, [])
-            self.journal.add(msgspec.structs.replace(suite.entry, listings=listings))
+            entry = msgspec.structs.replace(suite.entry, listings=listings, outdated=self._marks)
+            news |= self.journal.add(entry)
+        return news
 
     def _cells(self, models: GridModels) -> Iterator[Cell]:
         grid, config, layout = models.grid, models.grid.config, self.store.layout
@@ -79,11 +92,11 @@ class Planner:
                 f"suites.{models.predicted_suites[0]} has nothing to score. Give it `predictions`, "
                 "or give the grid both `checkpoints` and a `predictor`."
             )
-        predictor, shown = predictor_spec(config.predictor, grid.folder), grid.shown["predictor"]
-        setup = Setup(predictor, config.batch_size, config.device, config.shard_size, shown)
-        self.plan.setups.append(setup)
+        self.plan.setups.append(setup := _setup(grid))
         suites = [self._suite(grid, name, setup, []) for name in models.predicted_suites]
-        yield from cells.checkpoint_cells(suites, models.checkpoints, setup, layout, self._digests)
+        yield from cells.checkpoint_cells(
+            suites, models.checkpoints, setup, layout, self._digests, self.reuse
+        )
 
     def _suite(
         self, grid: Grid, name: str, setup: Setup | None, conditions: list[str]
@@ -115,6 +128,22 @@ class Planner:
                     f"Two different suites are both {entry.reference}, and cannot share "
                     "a board. Name them apart; in a sweep, give each setting its own `store`."
                 )
+
+
+def _setup(grid: Grid) -> Setup:
+    config = grid.config
+    predictor = predictor_spec(config.predictor or {}, grid.folder, transform_targets(grid))
+    shown = _as_json(grid.shown["predictor"])
+    settings = {name: value for name, value in shown.items() if name not in OUR_KEYS}
+    with suppress(InputError):  # the setting is part of a value that is hidden as a whole
+        settings = without(settings, predictor.no_effect)
+    return Setup(predictor, config.batch_size, config.device, config.shard_size, shown, settings)
+
+
+def _as_json(value: Any) -> Any:
+    """Settings as the journal will give them back, with infinity as text and not as null."""
+    spelt = json.dumps(msgspec.to_builtins(value, str_keys=True))
+    return json.loads(spelt, parse_constant=lambda name: str(float(name)))
 
 
 def suite_as_it_is(grid: Grid, name: str) -> Suite:

@@ -8,7 +8,7 @@ from gridrank.errors import require_extra
 from gridrank.models import hub
 from gridrank.models.checkpoints import HubCheckpoint
 from gridrank.plan.plan import CheckpointCell, EvaluatorCell, Plan, ScoreStep
-from gridrank.samples.corruptions import CORRUPT
+from gridrank.samples.corruptions import CORRUPT, LIBRARY
 from gridrank.usercode.check import Call, check_calls
 
 
@@ -22,7 +22,7 @@ def check_code(plan: Plan, *, same_environment: bool) -> None:
                 code, target = view.transform.code, view.transform.target
                 calls.append(Call(code, target, view.settings, ["image", "rng"]))
             elif view.transform and same_environment:
-                require_extra("corruptions", "imagecorruptions")
+                require_extra("corruptions", LIBRARY)
     if calls:
         check_calls(calls, same_environment=same_environment)
 

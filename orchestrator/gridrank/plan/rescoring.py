@@ -1,53 +1,138 @@
 """When a suite's scoring changes, rescore the models that other grids put on its board."""
 
+import copy
+import functools
+from collections import defaultdict
 from collections.abc import Sequence
 
+import msgspec
 from msgspec.structs import replace
 
+from gridrank.digests import canonical_json
 from gridrank.errors import count, log, some
-from gridrank.plan.cells import listing
+from gridrank.plan import keys
 from gridrank.plan.plan import RescoredCell, ScoredSuite
 from gridrank.store.folder import Store
-from gridrank.store.journal import History
-from gridrank.store.schema import Listing, Model
+from gridrank.store.journal import Journal
+from gridrank.store.schema import Listing, Model, Scoring, samples_of
+from gridrank.tasks.family import TaskFamily
 
 
-def other_models(
-    suite: ScoredSuite, board: History, planned: Sequence[Model], store: Store
-) -> tuple[list[RescoredCell], list[Listing]]:
-    """Of the models that this grid does not name: those to score again, and those left unranked."""
-    planned_keys = {model.key for model in planned}
-    contents = board.content_by_origin | {o: m.content for m in planned for o in m.origins}
-    new_protocol = board.latest.protocol_digest != suite.entry.protocol_digest
-    cells, unranked, leaving = [], [], []
-    for *_, last in board.current():
-        model = replace(last.model, origins=last.model.origins_left(contents))
-        up_to_date = model.key in planned_keys or last.suite_key == suite.entry.suite_key
-        if up_to_date or not model.origins:
-            continue
-        if last.rows_key != suite.rows_key:
-            leaving += [model.label] * new_protocol
-        elif _can_be_scored(last, suite, store):
-            again = listing(suite, model, last.prediction_keys, last.images_key)
-            cells.append(RescoredCell(again, suite))
-        elif new_protocol:
-            unranked.append(
-                Listing(model, last.suite_key, last.evaluation_key, {}, last.images_key)
+class OtherRows:
+    """What becomes of the models on a suite's board that this grid does not name."""
+
+    def __init__(
+        self,
+        suite: ScoredSuite,
+        task: TaskFamily,
+        planned: Sequence[Model],
+        store: Store,
+        journal: Journal,
+    ) -> None:
+        self._suite, self._task, self._store, self._journal = suite, task, store, journal
+        self._record = functools.cache(store.suite)
+        self._rows_key = functools.cache(self._rows_key_as_in)
+        self.rescored: list[RescoredCell] = []
+        self.unranked: list[Listing] = []
+        self.marks: dict[str, str] = {}
+        """Why a rescored model is outdated, by `Listing.predictions_id`."""
+        entry = suite.entry
+        if (board := journal.boards.get((entry.slug, entry.version))) is None:
+            return
+        self._listings: dict[str, list[Listing]] = defaultdict(list)
+        """Each model's listings under every protocol that the suite has had, the latest last."""
+        for history in journal.histories():
+            for key, listings in history.listings.items():
+                self._listings[key] += listings * (history.latest.reference == entry.reference)
+
+        planned_keys = {model.key for model in planned}
+        contents = board.content_by_origin | {o: m.content for m in planned for o in m.origins}
+        new_protocol, leaving = board.latest.protocol_digest != entry.protocol_digest, []
+        for *_, last in board.current():
+            model = replace(last.model, origins=last.model.origins_left(contents))
+            if model.key in planned_keys or not model.origins or self._is_up_to_date(last):
+                continue
+            if self._rescore(model, last) or not new_protocol:
+                continue
+            if last.suite_key == entry.suite_key or self._has_our_rows(last):
+                self.unranked.append(replace(last, model=model))
+            else:
+                leaving.append(model.label)
+        if leaving:
+            log.warning(
+                f"{entry.reference} has changed, so {count(len(leaving), 'model')} "
+                f"that this grid does not name will leave its board: {some(leaving)}."
             )
-    if leaving:
-        log.warning(
-            f"{suite.record.suite.reference} has changed, so {count(len(leaving), 'model')} "
-            f"that this grid does not name will leave its board: {some(leaving)}."
+
+    def _is_up_to_date(self, last: Listing) -> bool:
+        """A listing without its evaluation is not: the run that was to score it may have died."""
+        board = self._journal.boards[self._suite.entry.slug, self._suite.entry.version]
+        record = self._record(last.suite_key)
+        return (
+            board.latest.protocol_digest == self._suite.entry.protocol_digest
+            and record is not None
+            and record.suite.protocol == self._suite.record.suite.protocol
+            and self._without_conversions(record.scoring) == self._our_scoring
+            and self._store.is_done(last.evaluation_key)
         )
-    return cells, unranked
 
+    @functools.cached_property
+    def _our_scoring(self) -> bytes:
+        return self._without_conversions(self._suite.scoring)
 
-def _can_be_scored(last: Listing, suite: ScoredSuite, store: Store) -> bool:
-    earlier = store.evaluation(last.evaluation_key)
-    return (
-        (last.images_key is None or suite.entry.images_key in (None, last.images_key))
-        and earlier is not None
-        and earlier.verdict.state == "eligible"
-        and bool(last.prediction_keys)
-        and all(store.bundle(key) for key in last.prediction_keys.values())
-    )
+    def _without_conversions(self, scoring: Scoring | None) -> bytes:
+        if scoring is None:
+            return b""
+        options = {k: v for k, v in scoring.options.items() if k not in self._task.conversions}
+        return canonical_json(replace(scoring, options=options))
+
+    def _rescore(self, model: Model, last: Listing) -> bool:
+        """Score the model's latest predictions that are whole, if it has any."""
+        candidates = self._listings[model.key] if model.checkpoint_key else [last]
+        found = next(filter(self._can_be_scored, reversed(candidates)), None)
+        if found is None:
+            return False
+        suite_key = self._suite.entry.suite_key
+        evaluation_key = keys.evaluation_key(suite_key, found.prediction_keys)
+        if found.prediction_keys != last.prediction_keys and last.prediction_keys:
+            can_go_on = any(self._store.layout.absolute(name).exists() for name in model.origins)
+            if last.suite_key == suite_key and can_go_on:  # its own run may still be at work
+                return False
+            self.marks[found.predictions_id] = "its latest attempt cannot be ranked"
+        again = replace(found, model=model, suite_key=suite_key, evaluation_key=evaluation_key)
+        self.rescored.append(RescoredCell(again, self._suite))
+        return True
+
+    def _can_be_scored(self, listing: Listing) -> bool:
+        images_key, by_view = listing.images_key, listing.prediction_keys
+        if not by_view or (images_key and self._suite.entry.images_key not in (None, images_key)):
+            return False
+        if not self._has_our_rows(listing) or not all(map(self._store.bundle, by_view.values())):
+            return False
+        alike = [
+            item for item in self._listings[listing.model.key] if item.prediction_keys == by_view
+        ]
+        evaluations = [self._store.evaluation(item.evaluation_key) for item in reversed(alike)]
+        if any(evaluation and evaluation.verdict.state == "eligible" for evaluation in evaluations):
+            return True
+        # Files may lack a condition, and what failed for its own grid must not fail this one.
+        failed = any(item.evaluation_key in self._journal.failures for item in alike)
+        return listing.model.checkpoint_key is not None and not failed and not any(evaluations)
+
+    def _has_our_rows(self, listing: Listing) -> bool:
+        """How a model's outputs were read on their way into its bundles makes no difference."""
+        suite_keys = {other.suite_key for other in self._listings[listing.model.key]}
+        ours = listing.rows_key == self._suite.rows_key
+        return ours or any(listing.rows_key == (self._rows_key(key) or "") for key in suite_keys)
+
+    def _rows_key_as_in(self, suite_key: str) -> str | None:
+        """Our suite's rows key, were the outputs read as that other suite's options say."""
+        record, task = self._record(suite_key), copy.copy(self._task)
+        if record is None or record.scoring is None or record.scoring.task != task.name:
+            return None
+        theirs = {k: v for k, v in record.scoring.options.items() if k in task.conversions}
+        options = self._suite.scoring.options | theirs
+        task.options = msgspec.convert(options, task.Options, str_keys=True)
+        views = self._suite.scoring.views().items()
+        rows = [(self._suite.views[name].view, samples_of(c).tolist()) for name, c in views]
+        return keys.rows_key(task, rows)

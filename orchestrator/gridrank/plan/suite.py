@@ -13,6 +13,8 @@ from gridrank.errors import InputError, log, some, suggest
 from gridrank.plan import conditions, keys, protocol
 from gridrank.plan.conditions import DraftCondition, Drafts, draft_of
 from gridrank.plan.plan import EvaluatorSuite, ScoredSuite, ViewPlan
+from gridrank.readers.manifests import JOIN
+from gridrank.readers.tables import column_key
 from gridrank.samples.corruptions import HELD_OUT_CORRUPTIONS
 from gridrank.samples.files import SampleFile, find_sample_files
 from gridrank.samples.views import CLEAN, View
@@ -113,6 +115,7 @@ class SuitePlanner:
                 conditions=inline.scoring.conditions,
                 classes_key=inline.classes_key,
                 rows_key=inline.rows_key,
+                axis_columns=inline.axis_columns,
             )
         labels_digest = None
         if self._config.ground_truth:
@@ -129,7 +132,7 @@ class SuitePlanner:
             planned = [Condition(c, [position[n] for n in lists[c]], len(lists[c])) for c in lists]
             files = self._files(self._images, planned, ids, None)
         key = keys.evaluator_view_key(files.values(), planned, labels_digest)
-        views = {CLEAN: ViewPlan(View(), key, len(files) or 1)}
+        views = {CLEAN: ViewPlan(View(), key, key, len(files) or 1)}
         common = self._common(SuiteRecord(self._pinned))
         return EvaluatorSuite(**common, views=views, files=files, conditions=planned)
 
@@ -233,6 +236,9 @@ class SuitePlanner:
             transformed = (view for c in self._transformed.values() for view in c.views)
             images_key = keys.images_key(files.values(), transformed)
         inputs_key = keys.inputs_key(files.values() if predicts else None, fields)
+        axis_columns = self._axis_columns(fields)
+        others = [{k: v for k, v in row.items() if k not in axis_columns} for row in fields]
+        core_key = keys.inputs_key(files.values(), others) if axis_columns else inputs_key
         rows = [(views[name], samples_of(c).tolist()) for name, c in scoring.views().items()]
         ground_truth = self._layout.relative(task.ground_truth)
         entry = {"standard": standard, "images_key": images_key, "ground_truth": ground_truth}
@@ -240,16 +246,26 @@ class SuitePlanner:
             **self._common(SuiteRecord(suite, scoring), **entry),
             views={
                 view.name: ViewPlan(
-                    view, keys.view_key(task, samples, view, inputs_key), len(samples)
+                    view,
+                    keys.view_key(task, samples, view, inputs_key),
+                    keys.view_key(task, samples, view, core_key, core=True),
+                    len(samples),
                 )
                 for view, samples in rows
             },
             files=files,
             classes_key=keys.classes_key(task),
             rows_key=keys.rows_key(task, rows),
+            axis_columns=axis_columns,
             ground_truth=str(task.ground_truth),
             ground_truth_digest=self._ground_truth_digest,
         )
+
+    def _axis_columns(self, fields: Sequence[dict[str, Any]]) -> dict[str, str]:
+        axes = JOIN.join(filter(None, [self._config.condition_axis, self._config.group_axis]))
+        wanted = set(map(column_key, axes.split(JOIN))) if axes else set()
+        names = [name for name in fields[0] if column_key(name) in wanted] if fields else []
+        return {name: keys.values_key([row[name] for row in fields]) for name in names}
 
     def _files(
         self, images: Path | None, planned: list[Condition], ids: list[str], names: list[str] | None

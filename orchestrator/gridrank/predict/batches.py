@@ -8,6 +8,7 @@ from typing import Any
 
 from gridrank.errors import InputError, log, some
 from gridrank.samples.sample import Sample
+from gridrank.usercode.audit import users_code
 
 Predictor = Callable[[list[Sample]], Sequence[Mapping[str, Any]]]
 Outputs = list[dict[str, Any]]
@@ -37,13 +38,14 @@ class Batcher:
 
     def _attempt(self, batch: list[Sample]) -> Outputs | None:
         try:
-            returned = self._predictor(list(batch))
-            if isinstance(returned, Mapping) or not isinstance(returned, Iterable):
-                raise InputError(
-                    f"The predictor returned a {type(returned).__name__}. "
-                    "Return a list with one mapping for each sample."
-                )
-            outputs = list(returned)
+            with users_code():
+                returned = self._predictor(list(batch))
+                if isinstance(returned, Mapping) or not isinstance(returned, Iterable):
+                    raise InputError(
+                        f"The predictor returned a {type(returned).__name__}. "
+                        "Return a list with one mapping for each sample."
+                    )
+                outputs = list(returned)
         except Exception as error:
             if len(batch) == 1 or not _is_out_of_memory(error):
                 raise

@@ -11,13 +11,16 @@ from gridrank.bundles.predictions import read_predictions
 from gridrank.models.predictor import SuiteInfo
 from gridrank.plan.context import Context, device_for
 from gridrank.plan.plan import CheckpointCell, EvaluatorCell, PredictStep
+from gridrank.predict.witness import ShardWitness, Witness
 from gridrank.predictors.command import Command, ListedSample
 from gridrank.samples.files import SampleFile
 from gridrank.samples.loader import Loader, fields_of
+from gridrank.samples.views import CLEAN
 from gridrank.store.schema import Condition, Evaluation
 from gridrank.suites.reported import read_evaluator_output
 from gridrank.suites.visin import judge_sent
 from gridrank.tasks.family import Batch
+from gridrank.usercode.audit import Seen
 from gridrank_kernels import Indices
 
 
@@ -41,21 +44,26 @@ def command_rows(
             Image.fromarray(sample.image).save(line.path, compress_level=1)
     else:
         _verify(files.values())
-    yield from read_predictions(_run(context, cell, folder, listed), task, samples)
+    output = _run(context, cell, folder, listed)
+    _verify_again(context, () if view.transform else files.values())
+    yield from read_predictions(output, task, samples)
 
 
-def run_evaluator(context: Context, cell: EvaluatorCell, folder: Path) -> None:
+def run_evaluator(witness: Witness, cell: EvaluatorCell, folder: Path) -> None:
     """The step of a command that returns scores. They are judged, and stored as they come."""
+    context, suite = witness.context, cell.suite
     if context.store.is_done(cell.key):
         return
-    suite = cell.suite
+    watching = ShardWitness(witness, cell, CLEAN, [])
     _verify(suite.files.values())
     _empty(folder)
     output = _run(context, cell, folder, _sample_list(suite.files, suite.conditions))
+    _verify_again(context, suite.files.values())
     sent = read_evaluator_output(output)
     verdict = judge_sent(suite.record.suite.protocol, sent)
     provenance = context.provenance(cell, device_for(cell.setup))
     evaluation = Evaluation.of_sent(sent, verdict=verdict, provenance=provenance)
+    watching.note(Seen(), ())
     context.store.put_evaluation(cell.key, evaluation)
 
 
@@ -85,6 +93,13 @@ def _verify(files: Iterable[SampleFile]) -> None:
     for file in files:
         if file.path is not None:
             file.read()
+
+
+def _verify_again(context: Context, files: Iterable[SampleFile]) -> None:
+    """The command has read them by now. Only those that were touched are hashed."""
+    for file in files:
+        if file.path and file.sha256:
+            context.verify(file.path, file.sha256)
 
 
 def _empty(folder: Path) -> None:

@@ -13,11 +13,14 @@ from gridrank.plan.context import Context, device_for
 from gridrank.plan.plan import CheckpointCell, EvaluatorStep, PredictStep
 from gridrank.predict.batches import Batcher, gathered
 from gridrank.predict.command import command_rows, run_evaluator
+from gridrank.predict.witness import Samples, ShardWitness, Witness
 from gridrank.samples.loader import Loader, fields_of
+from gridrank.samples.sample import ALL_COLUMNS, WatchedFields
 from gridrank.samples.views import View
 from gridrank.store.schema import samples_of
 from gridrank.store.shards import Shards
 from gridrank.tasks.family import Batch
+from gridrank.usercode.audit import users_code
 from gridrank_kernels import Indices
 
 _BATCHES_AHEAD = 2
@@ -29,6 +32,7 @@ class PredictStage:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._loader = Loader(int(os.environ.get("OMP_NUM_THREADS", "1")))
+        self._witness = Witness(context)
         self._loaded: tuple[object, Batcher] | None = None
 
     def run(self, step: PredictStep | EvaluatorStep, number: int) -> None:
@@ -36,7 +40,7 @@ class PredictStage:
         if isinstance(step, PredictStep):
             self._predict_shard(step, folder)
         else:
-            run_evaluator(self._context, step.cell, folder)
+            run_evaluator(self._witness, step.cell, folder)
         shutil.rmtree(folder, ignore_errors=True)
 
     def _predict_shard(self, step: PredictStep, folder: Path) -> None:
@@ -48,20 +52,27 @@ class PredictStage:
                 break
             task, conditions = context.task(cell.suite), cell.suite.scoring.views()[view.name]
             samples = canonical_order(task, samples_of(conditions))[start:stop]
+            files = [cell.suite.files[sample] for sample in samples]
+            given = list(zip(files, fields_of(task, samples), strict=True))
+            witness, columns = ShardWitness(self._witness, cell, view.name, given), set[str]()
             if cell.setup.predictor.is_command:
+                columns.add(ALL_COLUMNS)
                 batches = command_rows(context, step, samples, self._loader, folder)
             else:
-                batches = self._predictor_rows(cell, view, samples)
+                batcher = self._batcher(cell)
+                witness.loaded()
+                watched = [(file, WatchedFields(fields, columns)) for file, fields in given]
+                batches = self._predictor_rows(cell, view, batcher, samples, watched)
             with shards.writing(start, stop) as path:
                 write_bundle(path, task, batches)
+                witness.note(self._loader.take_seen(), columns)
                 shards.note(context.provenance(cell, device_for(cell.setup)))
 
     def _predictor_rows(
-        self, cell: CheckpointCell, view: View, samples: Indices
+        self, cell: CheckpointCell, view: View, batcher: Batcher, samples: Indices, files: Samples
     ) -> Iterator[Batch]:
-        task, batcher = self._context.task(cell.suite), self._batcher(cell)
+        task = self._context.task(cell.suite)
         source = f"The output of {cell.setup.predictor.target}"
-        files = zip((cell.suite.files[i] for i in samples), fields_of(task, samples), strict=True)
         ahead = _BATCHES_AHEAD * batcher.batch_size
         batches = batcher.predict(self._loader.load(files, view, ahead, batcher.prepare))
         # A table is slow to build per column, so wide outputs are joined into larger batches.
@@ -78,7 +89,8 @@ class PredictStage:
                 gc.collect()
             task, path = context.task(cell.suite), context.verify_checkpoint(cell.checkpoint)
             suite = SuiteInfo(task.name, task.classes)
-            predictor = setup.predictor.build(path, device_for(setup), suite)
+            with users_code():
+                predictor = setup.predictor.build(path, device_for(setup), suite)
             context.verify_checkpoint(cell.checkpoint)
             self._loaded = identity, Batcher(predictor, setup.batch_size)
         return self._loaded[1]

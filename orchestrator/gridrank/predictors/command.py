@@ -15,6 +15,8 @@ from gridrank.errors import InputError, some
 from gridrank.models.predictor import command_files
 
 _PLACEHOLDER = re.compile(r"\{(checkpoint|suite|samples|output|device)\}")
+_NO_INPUT_PATH = re.compile(r"name$|-cn$|(?<![a-z])(out|save|log\b|log_)")
+"""Hydra's --config-name takes no path, and output belongs in the command's own folder."""
 _SUITE, _SAMPLES, _OUTPUT = "suite.json", "samples.jsonl", "output.json"
 
 
@@ -74,7 +76,7 @@ class Command:
         beside = command_files(self._command, grid_folder)
         # One pass, so that a placeholder inside a file's name stays text.
         arguments = [
-            str(beside.get(argument) or _PLACEHOLDER.sub(lambda m: values[m[1]], argument))
+            str(beside.get(argument) or _filled(argument, values, grid_folder))
             for argument in self._command
         ]
         program = shlex.quote(arguments[0])
@@ -95,6 +97,22 @@ class Command:
         if not Path(values["output"]).exists():
             raise InputError(f"{program} ended without writing its output, {values['output']}.")
         return Path(values["output"])
+
+
+def _filled(argument: str, values: dict[str, str], grid_folder: Path) -> str:
+    """With its placeholders filled in, or a path such as `--config=model.cfg` made absolute."""
+    if _PLACEHOLDER.search(argument):
+        return _PLACEHOLDER.sub(lambda match: values[match[1]], argument)
+    option, equals, value = argument.rpartition("=")
+    if _NO_INPUT_PATH.search(option):
+        return argument
+    path = grid_folder / value
+    # A bare word may be a subcommand that only happens to be a folder's name too.
+    if not value.startswith("/") and (
+        os.path.isfile(path) or ("/" in value and os.path.isdir(path))
+    ):
+        return f"{option}{equals}{os.path.join(grid_folder, value)}"
+    return argument
 
 
 def _kill_tree(pid: int) -> None:

@@ -19,7 +19,7 @@ from gridrank.predictors.outputs import Relabelling, Tensor
 from gridrank.predictors.weights import load_weights
 from gridrank.samples.sample import Sample
 from gridrank.usercode.check import check_arguments
-from gridrank.usercode.modules import TARGET
+from gridrank.usercode.finder import TARGET
 
 _EXTRA = "torch"
 _DETECTION = ("bbox", "segm", "boundary", "keypoints")

@@ -34,8 +34,8 @@ class Entry:
     rank_range: RankRange | None = None
     hardest: Hardest | None = None
     behind_peers: tuple[str, float] | None = None
-    outdated: bool = False
-    """True if the model has a later evaluation on this suite that cannot be ranked."""
+    outdated: str = ""
+    """Why a run would not give these scores now, if that is known."""
 
     @property
     def model(self) -> Model:
@@ -86,3 +86,5 @@ class OverviewRow:
 
     label: str
     ranks: dict[str, int | None]
+    outdated: list[str]
+    """The suites on which its rank is that of an outdated result."""

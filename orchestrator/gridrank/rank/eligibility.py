@@ -5,12 +5,15 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from gridrank.rank.board import Unranked
 from gridrank.store.folder import Store
 from gridrank.store.journal import History, Journal
-from gridrank.store.schema import Evaluation, Listing, Scoring
+from gridrank.store.schema import Evaluation, Listing, Scoring, SuiteRecord
 from gridrank.suites.digests import protocol_digest
 from gridrank.suites.verdict import Reason
+from gridrank.tasks.coco.options import CONVERSIONS
 
 _ASPECTS: dict[str, Callable[[Scoring], object]] = {
     "labels-differ": lambda scoring: scoring.labels_digest,
@@ -18,13 +21,15 @@ _ASPECTS: dict[str, Callable[[Scoring], object]] = {
     "kernel-differs": lambda scoring: (scoring.task, scoring.kernel_version, scoring.options),
     "resampling-differs": lambda s: (s.resamples, s.resampling_scheme, s.groups),
 }
+_EARLIER_ATTEMPT = "shown from an earlier attempt, as the latest cannot be ranked"
 
 
 @dataclass
 class Chosen:
     listing: Listing
     evaluation: Evaluation
-    outdated: bool
+    outdated: str
+    """Why it is, or nothing."""
 
 
 class Eligibility:
@@ -40,7 +45,9 @@ class Eligibility:
             usable = evaluation and evaluation.verdict.state == "eligible" and key not in superseded
             if evaluation and usable and not self._unlike(history, listing):
                 if not to_supersede:
-                    return Chosen(listing, evaluation, outdated=listing is not listings[-1])
+                    marked = self._journal.why_outdated(listing.predictions_id)
+                    earlier = "" if listing is listings[-1] else _EARLIER_ATTEMPT
+                    return Chosen(listing, evaluation, earlier or marked)
                 to_supersede -= 1
                 superseded.add(key)
             to_supersede += listing.supersedes
@@ -67,10 +74,21 @@ class Eligibility:
             reasons.append(Reason("images-differ"))
         if history.standard and listing.suite_key != history.standard.suite_key:
             records = self.suite(listing.suite_key), self.suite(history.standard.suite_key)
-            scoring, standard = (record.scoring if record else None for record in records)
+            scoring, standard = map(_comparable, records)
             if scoring and standard:
                 reasons += [Reason(c) for c, of in _ASPECTS.items() if of(scoring) != of(standard)]
             digest = records[0] and protocol_digest(records[0].suite.protocol)
             if not reasons and digest not in (None, history.latest.protocol_digest):
                 reasons.append(Reason("protocol-mismatch"))
         return reasons
+
+
+def _comparable(record: SuiteRecord | None) -> Scoring | None:
+    """With only the options that decide a score. Those that read outputs belong to the model."""
+    if record is None or record.scoring is None:
+        return None
+    # The protocol has them with every default spelt out, unless it is pinned without them.
+    options = record.suite.protocol.gridrank.options or record.scoring.options
+    return replace(
+        record.scoring, options={k: v for k, v in options.items() if k not in CONVERSIONS}
+    )

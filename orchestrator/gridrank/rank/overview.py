@@ -14,6 +14,7 @@ class _Joined:
     model: Model
     label: str
     ranks: dict[str, int | None] = field(default_factory=dict)
+    outdated: list[str] = field(default_factory=list)
 
 
 def overview(boards: Sequence[Board]) -> list[OverviewRow]:
@@ -23,9 +24,9 @@ def overview(boards: Sequence[Board]) -> list[OverviewRow]:
     by_label: dict[str, list[_Joined]] = defaultdict(list)
     for board in boards:
         suite = board.suite.reference
-        ranked = [(e.model, e.label, e.rank) for e in board.entries]
-        unranked = [(row.model, row.label, None) for row in board.unranked]
-        for model, label, rank in [*ranked, *unranked]:
+        ranked = [(e.model, e.label, e.rank, e.outdated) for e in board.entries]
+        unranked = [(row.model, row.label, None, "") for row in board.unranked]
+        for model, label, rank, outdated in [*ranked, *unranked]:
             unplaced = (row for row in by_label[label] if suite not in row.ranks)
             namesakes = (row for row in unplaced if _may_be(row.model, model))
             row = by_key.get(model.key) or next(namesakes, None)
@@ -35,11 +36,12 @@ def overview(boards: Sequence[Board]) -> list[OverviewRow]:
             if model.checkpoint_key:
                 by_key[model.key] = row
             row.ranks[suite] = rank
+            row.outdated += [suite] * bool(outdated)
 
     labels = distinct_labels([row.model for row in rows])
     suites = [board.suite.reference for board in boards]
     joined = [
-        OverviewRow(label, {suite: row.ranks.get(suite) for suite in suites})
+        OverviewRow(label, {suite: row.ranks.get(suite) for suite in suites}, row.outdated)
         for row, label in zip(rows, labels, strict=True)
     ]
     return sorted(joined, key=_reading_order)

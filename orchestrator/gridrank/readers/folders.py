@@ -99,5 +99,9 @@ def _natural_order(text: str) -> list[str | int]:
     return [int(part) if n % 2 else part for n, part in enumerate(re.split(r"(\d{1,18})", text))]
 
 
+def is_content(name: str) -> bool:
+    return not name.startswith(".") and name not in _LITTER
+
+
 def _content(names: Iterable[str]) -> list[str]:
-    return [name for name in names if not name.startswith(".") and name not in _LITTER]
+    return list(filter(is_content, names))

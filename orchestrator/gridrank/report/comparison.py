@@ -23,7 +23,7 @@ _OBJECTIONS = {
     "undefined": "{detail} is undefined for one of the two models.",
     "absent": "the {detail} was not run on it. Run it, or choose a suite with --suite.",
     "unranked": "the {detail} is not ranked. `gridrank leaderboard` says what to do.",
-    "outdated": "the {detail}'s latest attempt cannot be ranked, so its scores may be stale.",
+    "outdated": "the {detail} is outdated. Run its grid again.",
     "trial": "this is a trial on a few samples. Run the grid without `limit`.",
 }
 
@@ -68,7 +68,7 @@ def _standing(row: BoardRow | None) -> str:
         return "not run on this suite"
     if isinstance(row, Unranked):
         return f"{row.label}, not ranked ({wording.reasons_text(row)})"
-    return f"{row.label}{', from an earlier attempt' if row.outdated else ''}"
+    return f"{row.label}, outdated: {row.outdated}" if row.outdated else row.label
 
 
 def _score_columns(changes: Sequence[Change | ClassChange]) -> list[Column]:
@@ -130,7 +130,12 @@ def _suite_json(comparison: Comparison) -> dict[str, Any]:
 
 def _row_json(row: BoardRow) -> dict[str, Any]:
     state, reasons = ("eligible", []) if isinstance(row, Entry) else (row.state, row.reasons)
-    return {"label": row.label, "modelKey": row.model.key, "state": state, "reasons": reasons}
+    found = {"label": row.label, "modelKey": row.model.key, "state": state, "reasons": reasons}
+    return (
+        found | {"outdatedBecause": row.outdated}
+        if isinstance(row, Entry) and row.outdated
+        else found
+    )
 
 
 def _change_json(change: Change, metric: Metric) -> dict[str, Any]:

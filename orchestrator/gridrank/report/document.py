@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from gridrank.rank.board import Board, Entry, Unranked
+from gridrank.rank.board import Board, Entry, OverviewRow, Unranked
 from gridrank.rank.overview import overview
 
 LEADERBOARD_VERSION = "1"
@@ -17,7 +17,7 @@ def document(boards: Sequence[Board]) -> dict[str, Any]:
     return {
         "leaderboard_version": LEADERBOARD_VERSION,
         "boards": [_board(board) for board in boards],
-        "overview": [{"label": row.label, "ranks": row.ranks} for row in overview(boards)],
+        "overview": [_overview_row(row) for row in overview(boards)],
     }
 
 
@@ -68,7 +68,8 @@ def _entry(board: Board, entry: Entry) -> dict[str, Any]:
         "modelKey": entry.model.key,
         "checkpointKey": entry.model.checkpoint_key,
         "evidenceLevel": evaluation.verdict.evidence,
-        "outdated": entry.outdated,
+        "outdated": bool(entry.outdated),
+        **({"outdatedBecause": entry.outdated} if entry.outdated else {}),
         "summary": summary,
         "conditions": entry.conditions,
         "conditionIntervals": intervals,
@@ -84,6 +85,11 @@ def _entry(board: Board, entry: Entry) -> dict[str, Any]:
                 for outer, parts in table.items()
             }
     return row
+
+
+def _overview_row(row: OverviewRow) -> dict[str, Any]:
+    outdated = {"outdatedOn": row.outdated} if row.outdated else {}
+    return {"label": row.label, "ranks": row.ranks, **outdated}
 
 
 def _unranked(row: Unranked) -> dict[str, Any]:

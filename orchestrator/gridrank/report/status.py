@@ -1,12 +1,13 @@
 """The state of a grid's cells: after the fact, and before it in a dry run."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Literal, get_args
 
 import msgspec
 from rich.console import RenderableType
 
+from gridrank.causes import by_cause, names_text
 from gridrank.errors import count
 from gridrank.plan.plan import Cell, Plan
 from gridrank.rank.labels import labels_by_key
@@ -25,6 +26,8 @@ class CellStatus(msgspec.Struct):
     state: CellState
     error: str | None = None
     log: str | None = None
+    outdated: str | msgspec.UnsetType = msgspec.UNSET
+    """Why a cell that is done would give other scores now."""
 
 
 def status_json(statuses: Sequence[CellStatus]) -> str:
@@ -34,24 +37,32 @@ def status_json(statuses: Sequence[CellStatus]) -> str:
 def status_text(statuses: Sequence[CellStatus], colour: bool) -> str:
     summary = ", ".join(f"{n:,} {state}" for state, n in _counts(statuses).items() if n)
     parts: list[RenderableType] = [
-        *_grid([(s.model, s.suite, s.state) for s in statuses]),
+        *_grid([(s.model, s.suite, _state(s)) for s in statuses]),
         "",
         text(f"{count(len(statuses), 'cell')}: {summary}."),
     ]
-    causes: dict[tuple[str, str], list[CellStatus]] = defaultdict(list)
-    for status in statuses:
-        if status.error:
-            causes[status.state, status.error].append(status)
-    for (state, error), (first, *others) in sorted(causes.items())[:_MOST_CAUSES]:
+    troubled = sorted((s for s in statuses if s.error or s.outdated), key=_state)
+    causes = by_cause(
+        troubled, lambda status: f"{_state(status)} {status.error or status.outdated}"
+    )
+    for first, *others in causes[:_MOST_CAUSES]:
         more = f", and {len(others):,} more" if others else ""
-        parts += ["", text(f"{state}: {first.model} on {first.suite}{more}", "bold")]
-        parts += [unwrapped(f"  {error}"), *[unwrapped(f"  log: {first.log}")] * bool(first.log)]
+        parts += ["", text(f"{_state(first)}: {first.model} on {first.suite}{more}", "bold")]
+        parts += [unwrapped(f"  {first.error or first.outdated}")]
+        parts += [unwrapped(f"  log: {first.log}")] * bool(first.log)
     if len(causes) > _MOST_CAUSES:
         parts += ["", text(f"`--emit json` has the other {len(causes) - _MOST_CAUSES:,} causes.")]
     return render(parts, colour)
 
 
-def dry_run_text(plan: Plan, is_stored: Callable[[str], bool], colour: bool) -> str:
+def _state(status: CellStatus) -> str:
+    return "outdated" if status.outdated else status.state
+
+
+def dry_run_text(
+    plan: Plan, is_stored: Callable[[str], bool], reasons: Mapping[Cell, str], colour: bool
+) -> str:
+    """`reasons` says why cells that have run before will run again."""
     to_predict: Counter[Cell] = Counter()
     for step in plan.steps:
         to_predict.update(dict.fromkeys(step.cells, step.sample_count * (step.stage == "predict")))
@@ -62,7 +73,11 @@ def dry_run_text(plan: Plan, is_stored: Callable[[str], bool], colour: bool) -> 
         work = f"predict {count(samples, 'sample')}, score" if samples else "score"
         state = "stored" if is_stored(cell.key) else work if cell in to_predict else "queued"
         cells.append((labels[cell.model.key], cell.suite.record.suite.reference, state))
-    return render(_grid(cells), colour)
+    hit: dict[str, list[str]] = defaultdict(list)
+    for cell, reason in reasons.items():
+        hit[reason].append(labels[cell.model.key])
+    lines = [f"Again, as {why}: {names_text(models)}." for why, models in hit.items() if why]
+    return render([*_grid(cells), *[""] * bool(lines), *map(unwrapped, lines)], colour)
 
 
 def _counts(statuses: Sequence[CellStatus]) -> dict[str, int]:

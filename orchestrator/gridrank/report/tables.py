@@ -31,7 +31,7 @@ _RANKED: dict[str, tuple[type, Callable[[Entry], Any]]] = {
     "rpc": (float, lambda e: e.rpc),
     "state": (str, lambda e: "eligible"),
     "reasons": (str, lambda e: None),
-    "outdated": (bool, lambda e: e.outdated),
+    "outdated": (bool, lambda e: bool(e.outdated)),
     "evidence": (str, lambda e: e.evaluation.verdict.evidence),
 }
 """The middle columns of CSV and Parquet: each one's type, and its value for a ranked model."""

@@ -10,9 +10,10 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from gridrank.errors import count, printable, some
+from gridrank.causes import by_cause, cause_of, names_text
+from gridrank.errors import count, printable
 from gridrank.rank.board import Board, Unranked
-from gridrank.rank.fixes import FIXES, fixes_for
+from gridrank.rank.fixes import fixes_for
 from gridrank.rank.overview import overview
 from gridrank.report import wording
 from gridrank.report.wording import Column
@@ -24,7 +25,8 @@ _LABEL_WIDTH = 26
 
 def terminal(boards: Sequence[Board], *, colour: bool = False, most: int | None = None) -> str:
     """`most` caps the rows of each table."""
-    parts = [part for board in boards for part in (*_board(board, most, _page_width(colour)), "")]
+    width, causes_said = _page_width(colour), dict[str, str]()
+    parts = [part for board in boards for part in (*_board(board, most, width, causes_said), "")]
     if len(boards) > 1:
         ranks = wording.overview_columns(overview(boards))
         parts += [text("Rank on each suite", "bold"), *matrix(ranks, most), ""]
@@ -108,7 +110,9 @@ def render(parts: Iterable[RenderableType], colour: bool) -> str:
     return "".join(line.rstrip() + "\n" for line in buffer.getvalue().splitlines())
 
 
-def _board(board: Board, most: int | None, width: int) -> Iterable[RenderableType]:
+def _board(
+    board: Board, most: int | None, width: int, causes_said: dict[str, str]
+) -> Iterable[RenderableType]:
     yield text(wording.title(board), "bold")
     columns, dropped = _fitted(wording.columns(board), width)
     yield table(columns, most) if board.entries else text("No model is ranked.")
@@ -118,24 +122,31 @@ def _board(board: Board, most: int | None, width: int) -> Iterable[RenderableTyp
     if board.unranked:
         yield ""
         yield text(f"Not ranked: {count(len(board.unranked), 'model')}", "bold yellow")
-        waiting = [row.label for row in board.unranked if row.reasons[0].code == "not-evaluated"]
-        if waiting:
-            yield text(f"not-evaluated: {some(waiting, 8)}")
-            yield Padding(text(f"fix: {FIXES['not-evaluated']}"), (0, 0, 0, 2))
-        rest = [row for row in board.unranked if row.reasons[0].code != "not-evaluated"]
-        for row in rest[:most]:
-            yield from _unranked(row)
-        if most is not None and len(rest) > most:
-            yield text(f"and {len(rest) - most:,} more: see `gridrank leaderboard`")
+        groups = by_cause(board.unranked, _cause)
+        for rows in groups[:most]:
+            first_said = causes_said.setdefault(cause_of(_cause(rows[0])), board.suite.reference)
+            yield from _unranked(rows, None if first_said == board.suite.reference else first_said)
+        if most is not None and len(groups) > most:
+            yield text(f"and {len(groups) - most:,} more causes: see `gridrank leaderboard`")
 
 
-def _unranked(row: Unranked) -> Iterable[RenderableType]:
-    yield Text.assemble(text(row.label, "bold"), "  ", text(wording.reasons_text(row)))
-    if row.error:
-        yield unwrapped(f"  cause: {row.error[:1000]}")
-    if row.log:
-        yield unwrapped(f"  log: {row.log}")
-    yield Padding(text(f"fix: {fixes_for(row.reasons)}"), (0, 0, 0, 2))
+def _cause(row: Unranked) -> str:
+    return row.error or wording.reasons_text(row)
+
+
+def _unranked(rows: Sequence[Unranked], said_for: str | None) -> Iterable[RenderableType]:
+    """Models with one cause. `said_for` is the suite above that has given it in full."""
+    first, labels = rows[0], names_text(row.label for row in rows)
+    yield Text.assemble(text(labels, "bold"), "  ", text(wording.reasons_text(first)))
+    if said_for:
+        yield text(f"  cause and fix: as on {said_for}")
+        return
+    example = f" (of {first.label})" if len(rows) > 1 else ""
+    if first.error:
+        yield unwrapped(f"  cause: {first.error[:1000]}")
+    if first.log:
+        yield unwrapped(f"  log: {first.log}{example}")
+    yield Padding(text(f"fix: {fixes_for(first.reasons)}"), (0, 0, 0, 2))
 
 
 def unwrapped(line: str) -> Text:

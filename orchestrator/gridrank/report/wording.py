@@ -1,8 +1,9 @@
 """The words and figures that every report for people shares."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from gridrank.causes import names_text
 from gridrank.errors import count
 from gridrank.rank.board import Board, Entry, OverviewRow, Unranked
 from gridrank.statistics.inference import ALPHA
@@ -10,6 +11,7 @@ from gridrank.statistics.spread import MIN_UNITS
 
 WEAKEST, INTERVAL, RANKS, REMARK = "weakest", "95% interval", "ranks", "on the weakest"
 
+_MOST_REASONS = 8
 _AGGREGATIONS = {
     "equal-mean-of-conditions": "mean of",
     "sample-weighted-mean": "sample-weighted mean of",
@@ -86,7 +88,7 @@ def columns(board: Board) -> list[Column]:
     width = max((len(number(entry.worst[1])) for entry in entries), default=0)
     found = [
         Column("rank", [f"{'~' * (id(e) in ties)}{e.rank}" for e in entries]),
-        Column("model", [e.label for e in entries], numeric=False),
+        Column("model", [_marked(e.label, e.outdated) for e in entries], numeric=False),
         Column("mPC" if board.baseline else board.metric.key, [number(e.value) for e in entries]),
         Column(WEAKEST, [f"{e.worst[0]} {number(e.worst[1]):>{width}}" for e in entries]),
         Column("gap", [number(e.gap) for e in entries]),
@@ -104,7 +106,12 @@ def columns(board: Board) -> list[Column]:
 
 def overview_columns(rows: Sequence[OverviewRow]) -> list[Column]:
     suites = rows[0].ranks if rows else {}
-    ranks = [Column(suite, [str(row.ranks[suite] or "-") for row in rows]) for suite in suites]
+    ranks = [
+        Column(
+            suite, [_marked(str(row.ranks[suite] or "-"), suite in row.outdated) for row in rows]
+        )
+        for suite in suites
+    ]
     return [Column("model", [row.label for row in rows], numeric=False), *ranks]
 
 
@@ -120,6 +127,17 @@ def legend(board: Board) -> list[str]:
         entry.evaluation.spread and entry.condition_intervals and not entry.interval
         for entry in board.entries
     )
-    stale = [entry.label for entry in board.entries if entry.outdated]
-    note = f"Shown from an earlier attempt, as the latest cannot be ranked: {', '.join(stale[:8])}."
-    return [line for line, shown in (lines | {note: bool(stale)}).items() if shown]
+    return [line for line, shown in lines.items() if shown] + list(_outdated_notes(board))
+
+
+def _marked(text: str, outdated: object) -> str:
+    return f"{text} (outdated)" if outdated else text
+
+
+def _outdated_notes(board: Board) -> Iterator[str]:
+    reasons = list(dict.fromkeys(entry.outdated for entry in board.entries if entry.outdated))
+    for reason in reasons[:_MOST_REASONS]:
+        labels = names_text(entry.label for entry in board.entries if entry.outdated == reason)
+        yield f"outdated: {labels}: {reason}."
+    if reasons:
+        yield "To mend an outdated row, run its grid again, or `gridrank withdraw` it."

@@ -18,6 +18,8 @@ from gridrank.samples.files import IMAGE_SUFFIXES, SampleFile
 from gridrank.samples.sample import Image, Sample
 from gridrank.samples.views import View
 from gridrank.tasks.family import TaskFamily
+from gridrank.usercode import audit
+from gridrank.usercode.audit import Seen
 from gridrank_kernels import Indices
 
 
@@ -26,6 +28,7 @@ class Loader:
 
     def __init__(self, workers: int) -> None:
         self._workers = workers
+        self._seen: list[Seen] = []
 
     def load(
         self,
@@ -38,9 +41,14 @@ class Loader:
         pool = view.transform and self._processes
 
         def load(file: SampleFile, fields: Mapping[str, Any]) -> Sample:
-            arguments = file, fields, view
-            sample = pool.submit(_load, *arguments).result() if pool else _load(*arguments)
-            return replace(sample, prepared=prepare(sample)) if prepare else sample
+            if pool:
+                image, seen = pool.submit(_transformed, file, view).result()
+                self._seen.append(seen)
+            else:
+                image = _image(file, decode=Path(file.path or "").suffix.lower() in IMAGE_SUFFIXES)
+            sample = Sample(file.id, Path(file.path) if file.path else None, image, fields)
+            with audit.users_code():
+                return replace(sample, prepared=prepare(sample)) if prepare else sample
 
         futures = (self._threads.submit(load, file, fields) for file, fields in files)
         pending = deque(itertools.islice(futures, max(ahead, self._workers)))
@@ -51,6 +59,13 @@ class Loader:
         finally:
             for future in pending:
                 future.cancel()
+
+    def take_seen(self) -> Seen:
+        """The files that transforms have used since the last call."""
+        seen = Seen()
+        while self._seen:
+            seen.add(self._seen.pop())
+        return seen
 
     @cached_property
     def _threads(self) -> Executor:
@@ -69,13 +84,20 @@ def fields_of(task: TaskFamily, samples: Indices) -> list[dict[str, Any]]:
     return list(task.fields.take(samples).to_pylist())
 
 
-def _load(file: SampleFile, fields: Mapping[str, Any], view: View) -> Sample:
-    path, image = None, None
-    if file.path is not None:
-        path, data = Path(file.path), file.read()
-        if view.transform or path.suffix.lower() in IMAGE_SUFFIXES:
-            image = view.apply(_decode(data, str(file)), file.id)
-    return Sample(file.id, path, image, fields)
+def _image(file: SampleFile, decode: bool) -> Image | None:
+    """The file is read even if it is no image, to check that it is the planned one."""
+    data = file.read() if file.path else None
+    return _decode(data, str(file)) if decode and data is not None else None
+
+
+def _transformed(file: SampleFile, view: View) -> tuple[Image | None, Seen]:
+    """Runs in a process of the pool."""
+    assert view.transform is not None
+    image, code = _image(file, decode=True), view.transform.code
+    code.enter()
+    audit.start(code.folders[0])
+    with audit.users_code():
+        return None if image is None else view.apply(image, file.id), audit.take()
 
 
 def _decode(data: bytes, name: str) -> Image:

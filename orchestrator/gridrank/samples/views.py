@@ -26,6 +26,8 @@ class Transform(msgspec.Struct, frozen=True):
     target: str
     settings: dict[str, Any]
     code: Code
+    library: str | None = None
+    """For a corruption, the version of its library that the driver has."""
 
     def function(self) -> Any:
         key = (self.target, self.code.digest)

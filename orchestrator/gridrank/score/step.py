@@ -28,7 +28,9 @@ class ScoreStage:
             bundles[view] = bundle_of(context, cell, view, files.get(view, []), missing)
             path = store.layout.bundle(bundles[view].sha256)
             paths[view] = path, files[view][0].path if view in files else str(path)
-        scored = self._scorer(cell.suite).score(paths, missing)
+        scorer = self._scorer(cell.suite)
+        with context.steady_labels(cell.suite):
+            scored = scorer.score(paths, missing)
         origin = {"bundles": bundles, "provenance": context.provenance(cell)}
         store.put_evaluation(cell.key, replace(scored, warnings=list(warnings), **origin))
 

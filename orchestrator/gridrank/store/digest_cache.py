@@ -9,7 +9,7 @@ from pathlib import Path
 
 from gridrank import atomic
 from gridrank.digests import Stamp, digest_file, digest_value, stamp_of
-from gridrank.errors import InputError
+from gridrank.errors import InputError, check_utf8
 from gridrank.readers.folders import files_under
 from gridrank.store import sealed
 from gridrank.store.layout import Layout
@@ -34,6 +34,9 @@ class DigestCache:
         except OSError as error:
             raise InputError(f"{error.filename}: {error.strerror}. Check the path.") from error
 
+    def file(self, path: Path) -> str:
+        return self._recall(path) or self._read(path)
+
     @contextmanager
     def reading_ahead(self, paths: Sequence[Path]) -> Iterator[None]:
         """Digest these files on other cores while the block runs."""
@@ -48,6 +51,7 @@ class DigestCache:
         files = files_under(location)
         if not files:
             raise InputError(f"{location}: no file there. Check the path.")
+        check_utf8(files.values())
         return digest_value(dict(zip(files, self.files(list(files.values())), strict=True)))
 
     def save(self) -> None:

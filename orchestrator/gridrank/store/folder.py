@@ -11,8 +11,10 @@ from gridrank import atomic
 from gridrank.digests import digest_file
 from gridrank.errors import InputError
 from gridrank.store import sealed
+from gridrank.store.dependencies import Dependencies, joined
 from gridrank.store.layout import FORMAT, FORMAT_PREFIX, Layout, names_in
-from gridrank.store.schema import Evaluation, StoredBundle, StoredEvaluation, SuiteRecord
+from gridrank.store.schema import Basis, Evaluation, StoredBundle, StoredEvaluation, SuiteRecord
+from gridrank.store.written import Written
 
 _LITTER_SECONDS = 7 * 86_400
 
@@ -23,6 +25,7 @@ class Store:
     def __init__(self, root: Path) -> None:
         """Nothing is written until `create`, and a folder that is not there reads as empty."""
         self.layout = Layout(root.resolve())
+        self.dependencies, self.written = Dependencies(self.layout), Written(self.layout)
         if root.exists() and not root.is_dir():
             raise InputError(f"{root}: a store is a folder, and this is a file. Name a folder.")
         for name in names_in(root):
@@ -91,9 +94,20 @@ class Store:
         except FileNotFoundError:
             return False
 
+    def pointer(self, prediction_key: str) -> StoredBundle | None:
+        """The key's bundle, whether or not its file is still there."""
+        pointer = sealed.read(self.layout.pointer(prediction_key), StoredBundle)
+        return cast(StoredBundle | None, pointer)
+
     def bundle(self, prediction_key: str) -> StoredBundle | None:
-        bundle = sealed.read(self.layout.pointer(prediction_key), StoredBundle)
+        bundle = self.pointer(prediction_key)
         return bundle if bundle and self.holds(bundle) else None
+
+    def basis(self, prediction_key: str) -> Basis | None:
+        """What the key's bundle and shards were made from, if that was recorded."""
+        # Notes are deleted after the pointer is written, so in this order one of them is found.
+        notes, pointer = self.dependencies.noted(prediction_key), self.pointer(prediction_key)
+        return joined([*notes, pointer.basis] if pointer and pointer.basis else notes)
 
     def put_bundle(
         self, key: str, write: Callable[[Path], str | None], provenance: dict[str, object]
@@ -104,7 +118,9 @@ class Store:
         """
         with atomic.temporary_beside(atomic.make_folder(self.layout.bundles) / "new") as temporary:
             sha256 = write(temporary) or digest_file(temporary)
-            bundle = StoredBundle(sha256, temporary.stat().st_size, provenance)
+            basis = self.basis(key)
+            basis = basis and self.dependencies.compact(basis)
+            bundle = StoredBundle(sha256, temporary.stat().st_size, provenance, basis)
             path = self.layout.bundle(bundle.sha256)
             atomic.make_folder(path.parent)
             # The name is the digest, so replacing can only ever mend.
@@ -114,4 +130,6 @@ class Store:
         if not self.holds(first):
             atomic.write(pointer, sealed.seal(first := bundle))
         shutil.rmtree(self.layout.shards(key), ignore_errors=True)
+        if first.basis:
+            self.dependencies.forget_notes(key)
         return first

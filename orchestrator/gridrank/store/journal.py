@@ -53,6 +53,10 @@ class Journal:
         """The latest failure, by evaluation key."""
         self.ground_truths: dict[str, Path] = {}
         """Where the ground truth was last seen, by suite key."""
+        self.outdated: dict[str, str] = {}
+        """Why predictions are outdated, by `Listing.predictions_id`."""
+        self.arrivals: dict[str, int] = {}
+        """Evaluation keys, numbered in the order in which they were first listed."""
         self.refresh()
 
     def refresh(self) -> None:
@@ -64,9 +68,14 @@ class Journal:
                 else:
                     log.warning(f"{path}: damaged, so skipped. Run its grid again, then delete it.")
 
+    def histories(self) -> list[History]:
+        """Of every protocol that any suite has had, with the current ones last."""
+        current = {id(history) for history in self.boards.values()}
+        return sorted(self._histories.values(), key=lambda history: id(history) in current)
+
     def listings(self) -> Iterator[Listing]:
         """Every listing ever made, on any protocol."""
-        for history in self._histories.values():
+        for history in self.histories():
             for listings in history.listings.values():
                 yield from listings
 
@@ -84,18 +93,23 @@ class Journal:
                 "Use the pinned suite file, or give the changed suite a new version."
             )
 
-    def add(self, entry: BoardEntry) -> None:
-        """Append what is new in the entry, or nothing if the journal already says all of it."""
+    def add(self, entry: BoardEntry) -> bool:
+        """Append what is new in the entry. False if the journal already says all of it."""
         self.refresh()
         self.check(entry)
         history = self._histories.get((entry.slug, entry.version, entry.protocol_digest))
         new = [item for item in entry.listings if not (history and history.is_current(item))]
+        marks = {key: why for key, why in entry.outdated.items() if why != self.why_outdated(key)}
         if history and history is self.boards[entry.slug, entry.version]:
             entry = replace(entry, pinned=entry.pinned or history.latest.pinned)
-            if not new and replace(history.latest, listings=entry.listings, withdrawn=[]) == entry:
-                return
-        append(self._layout, replace(entry, listings=new))
+            if not new and not marks and history.latest.without_news() == entry.without_news():
+                return False
+        append(self._layout, replace(entry, listings=new, outdated=marks))
         self.refresh()
+        return True
+
+    def why_outdated(self, predictions_id: str) -> str:
+        return self.outdated.get(predictions_id, "")
 
     def _apply(self, entry: JournalEntry) -> None:
         if isinstance(entry, Failure):
@@ -103,6 +117,11 @@ class Journal:
             return
         board = (entry.slug, entry.version)
         history = self._histories.setdefault((*board, entry.protocol_digest), History(entry))
+        # A model that was replaced or withdrawn stays so, also if an earlier protocol comes back.
+        if previous := self.boards.get(board):
+            history.content_by_origin = previous.content_by_origin
+            history.withdrawn = previous.withdrawn
+        self.outdated |= entry.outdated
         self.boards[board] = history
         history.latest = entry
         if entry.standard:
@@ -114,6 +133,7 @@ class Journal:
             history.listings.setdefault(model.key, []).append(listing)
             history.content_by_origin.update(dict.fromkeys(model.origins, model.content))
             history.withdrawn.discard(model.key)
+            self.arrivals.setdefault(listing.evaluation_key, len(self.arrivals))
         history.withdrawn.update(entry.withdrawn)
 
 

@@ -64,6 +64,9 @@ class Layout:
         self.evaluations = root / "evaluations"
         self.pointers = root / "predictions"
         self.all_shards = root / "shards"
+        self.dependency_lists = root / "dependencies" / "lists"
+        self.written = root / "dependencies" / "written"
+        self.suspects = root / "cache" / "changing"  # inputs that may turn out to be outputs
         self.suites = root / "suites"
         self.runs = root / "runs"
         self.sweeps = root / "sweeps"
@@ -92,6 +95,12 @@ class Layout:
 
     def shards(self, prediction_key: str) -> Path:
         return self.all_shards / prediction_key
+
+    def dependency_list(self, digest: str) -> Path:
+        return self.dependency_lists / f"{digest}.json"
+
+    def notes(self, prediction_key: str) -> Path:
+        return self.root / "dependencies" / "notes" / prediction_key
 
     def run(self, run_id: str) -> RunLayout:
         return RunLayout(self.runs / run_id)

@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 from msgspec import field
 
+from gridrank.digests import digest_value
 from gridrank.samples.views import CLEAN
 from gridrank.statistics.spread import Spread
 from gridrank.suites.format import Suite
@@ -90,12 +91,38 @@ class Model(Record, frozen=True):
         return [name for name in self.origins if content_by_origin.get(name) == self.content]
 
 
+DependencyKind = Literal["code", "file", "sample", "checkpoint", "column", "library"]
+# In place of a digest: a file was not there, changed while in use, or is the predictor's output.
+ABSENT, UNSTEADY, WRITTEN = "", "unsteady", "written"
+
+
+class Dependency(msgspec.Struct, frozen=True, array_like=True, order=True):
+    """Something that a predictor read. `plan.places` says how files are named."""
+
+    kind: DependencyKind
+    name: str
+    digest: str
+    absolute: str = ""
+    """The whole path, for a file outside the grid's folder."""
+
+
+class Basis(Record, frozen=True):
+    """What some predictions were made from. They hold for as long as none of it changes."""
+
+    keys: list[str]
+    """The prediction key that they were planned with, and its core key."""
+    inline: list[Dependency] = []
+    lists: list[str] = []
+    """The digests of further dependencies, which are stored as lists of one kind each."""
+
+
 class StoredBundle(Record, frozen=True):
     """The bundle that is stored under a prediction key."""
 
     sha256: str
     size: int
     provenance: dict[str, Any] = {}
+    basis: Basis | None = None
 
 
 class _Findings(Record, frozen=True, kw_only=True):
@@ -144,6 +171,17 @@ def _findings(evaluation: _Findings) -> dict[str, Any]:
     return {name: getattr(evaluation, name) for name in _Findings.__struct_fields__}
 
 
+class ListedPredictor(Record, frozen=True):
+    """The predictor for which a listing's predictions were last found to be current."""
+
+    folder: str
+    """The grid's, relative to the store."""
+    code_digest: str
+    revision_key: str
+    evaluator_key: str | None = None
+    """An evaluator's prediction key, which has a basis and no bundle."""
+
+
 class Listing(Record, frozen=True):
     """Puts a model on a suite's board, with the key of an evaluation that may not exist yet."""
 
@@ -156,6 +194,18 @@ class Listing(Record, frozen=True):
     rows_key: str | None = field(default=None, name="samples")
     supersedes: bool = False
     """Whether it takes the model's last ranked evaluation off the board."""
+    predictor: ListedPredictor | None = None
+
+    @property
+    def predicted_under(self) -> dict[str, str]:
+        """By view, the keys that have a basis."""
+        evaluator_key = self.predictor and self.predictor.evaluator_key
+        return {CLEAN: evaluator_key} if evaluator_key else self.prediction_keys
+
+    @property
+    def predictions_id(self) -> str:
+        """The same for all listings of these predictions, however they are scored."""
+        return digest_value(self.prediction_keys) if self.prediction_keys else self.evaluation_key
 
 
 class BoardEntry(Record, frozen=True, tag="board"):
@@ -175,10 +225,16 @@ class BoardEntry(Record, frozen=True, tag="board"):
     """Relative to the store."""
     withdrawn: list[str] = []
     """The keys of models that leave the board until they are listed again."""
+    outdated: dict[str, str] = {}
+    """By `predictions_id`, for every board: why they are outdated, or "" if they are no more."""
 
     @property
     def reference(self) -> str:
         return f"{self.slug}@{self.version}"
+
+    def without_news(self) -> "BoardEntry":
+        """What it says of the board itself, to which another entry can add."""
+        return msgspec.structs.replace(self, listings=[], withdrawn=[], outdated={})
 
 
 class Failure(Record, frozen=True, tag="failure"):
@@ -209,3 +265,4 @@ class JobRecord(Record, frozen=True):
     """One submission to SLURM: each job id with the cells that it works on."""
 
     jobs: dict[str, list[str]]
+    cluster: str | None = None

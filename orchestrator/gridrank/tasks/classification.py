@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from gridrank.errors import InputError, count, log, some
+from gridrank.errors import InputError, check_utf8, count, log, some
 from gridrank.metric import Metric
 from gridrank.readers import limits
 from gridrank.readers.arrays import is_number
@@ -127,6 +127,7 @@ class Classification(TableFamily):
         names = [n for n in list_files(folder) if "/" in n and not n.lower().endswith(_NOTES)]
         if not names:
             raise InputError(f"{folder}: holds no folder with files. Give each class a folder.")
+        check_utf8(folder / name for name in names if not name.isascii())
         files = pa.array(names)
         labels = pa.array([PurePosixPath(name).parts[0] for name in names])
         columns = {ID_COLUMN: files, "label": labels, "file_name": files}

@@ -91,6 +91,13 @@ class TaskFamily(ABC):
         """Rows for `samples`, in that order, from predictions in the field's own format."""
         raise InputError(f"{path}: {self.name} predictions are a Parquet bundle. Write one.")
 
+    def check_start(self, path: Path, samples: Indices) -> None:
+        """Raise what `from_file` would for a file of the wrong shape. It should be quick."""
+        next(self.from_file(path, samples), None)
+
+    def check_labels(self, samples: Indices) -> None:  # noqa: B027
+        """Before work starts, raise for a fault in the labels that only `tally` would meet."""
+
     def reshape(self, table: pa.Table) -> pa.Table:
         """Bring other accepted column layouts to the columns of `schema`."""
         return table

@@ -1,6 +1,7 @@
 """Semantic segmentation: a folder of label maps, scored a frame at a time."""
 
 import io
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -12,7 +13,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from gridrank.digests import FileDigests, digest_value
-from gridrank.errors import InputError, PredictionSchemaError, count, some
+from gridrank.errors import InputError, PredictionSchemaError, check_utf8, count, some
 from gridrank.metric import Metric
 from gridrank.readers.folders import files_under
 from gridrank.readers.label_maps import LabelMapError, decode_png, encode_png, open_png
@@ -23,6 +24,8 @@ from gridrank.tasks.threads import run_ahead
 from gridrank_kernels import Floats, Indices, Subsets
 from gridrank_kernels import semantic as kernel
 from gridrank_kernels.subsets import Tally, gather
+
+_FRAMES_CHECKED = 8
 
 
 class Semantic(TaskFamily):
@@ -75,6 +78,12 @@ class Semantic(TaskFamily):
                 with _naming_file(files[sample], PredictionSchemaError):
                     self._check_size(maps[-1], sample)
             yield pa.table({"labels": pa.array(maps, pa.binary())})
+
+    def check_labels(self, samples: Indices) -> None:
+        """A few frames show how all of them were saved."""
+        for sample in samples[:: math.ceil(len(samples) / _FRAMES_CHECKED)]:
+            with _naming_file(file := self._files[sample]):
+                self._legend.true_classes(decode_png(read_bytes(file)))
 
     def check(self, samples: Indices, table: pa.Table) -> None:
         for row, (labels, planes) in enumerate(_frames(table)):
@@ -183,6 +192,7 @@ def _label_files(location: Path) -> dict[str, Path]:
     for name, file in found.items():
         if name.lower().endswith(".png") and files.setdefault(name[:-4], file) != file:
             raise InputError(f"{files[name[:-4]]} and {file} are one frame. Keep one.")
+    check_utf8(files.values())
     if not files:
         seen = f"only {some(found, 3)}" if found else "no file at all"
         raise InputError(f"{location}: holds no PNG label maps, {seen}. Check the path.")

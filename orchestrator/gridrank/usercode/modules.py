@@ -1,12 +1,13 @@
 """Find, digest and import the user's code behind a `_target_`."""
 
 import ast
-import importlib.util
+import glob
+import os
 import pkgutil
+import re
 import sys
-import sysconfig
-from collections.abc import Iterator, Mapping, Sequence
-from importlib.machinery import ModuleSpec, PathFinder
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,17 +15,22 @@ import msgspec
 
 from gridrank.digests import digest_file, digest_value
 from gridrank.errors import InputError, changed_since_planned
-
-TARGET = "_target_"
-_INSTALLED = {"site-packages", "dist-packages"}
+from gridrank.usercode.finder import TARGET, Finder
+from gridrank.usercode.named import paths_named, strings_in, working_folder
 
 
 class Code(msgspec.Struct, frozen=True):
     """Source files with their digests, and the folders from which they are imported."""
 
     digest: str
+    core_digest: str
+    """Of the same files without the functions that serve only as other transforms."""
     files: dict[str, str]
     folders: list[str]
+    """The grid's comes first."""
+    working_folder: str
+    named: list[str]
+    """The paths that its settings name."""
 
     def activate(self) -> None:
         """Make the code importable, having checked that it is still what was planned."""
@@ -32,25 +38,42 @@ class Code(msgspec.Struct, frozen=True):
             if not Path(name).is_file() or digest_file(Path(name)) != digest:
                 raise changed_since_planned(name)
         sys.path[:0] = [folder for folder in self.folders if folder not in sys.path]
+        self.enter()
+
+    def enter(self) -> None:
+        with suppress(OSError):  # a node may lack the folder in which the driver was started
+            os.chdir(self.working_folder)
 
     def load(self, target: str) -> Any:
         self.activate()
         for name in self.files:
-            # Bytecode is trusted by size and whole seconds, which a quick edit leaves as they are.
-            try:
-                Path(importlib.util.cache_from_source(name)).unlink(missing_ok=True)
-            except OSError:
-                continue
+            drop_old_bytecode(name)
         return pkgutil.resolve_name(target)
 
 
-def find_code(settings: Mapping[str, Any], folder: Path, extra: Sequence[Path] = ()) -> Code:
+def drop_old_bytecode(source: str) -> None:
+    """Python trusts bytecode by size and whole seconds, which a quick edit leaves as they are."""
+    path = Path(source)
+    pattern = f"__pycache__/{glob.escape(path.stem)}.*.pyc"
+    for compiled in path.parent.glob(pattern) if path.suffix == ".py" else ():
+        with suppress(OSError):
+            if compiled.stat().st_mtime_ns <= path.stat().st_ctime_ns:
+                compiled.unlink()
+
+
+def find_code(
+    settings: Mapping[str, Any],
+    folder: Path,
+    extra: Sequence[Path] = (),
+    transforms: Collection[str] = (),
+) -> Code:
     """The user's own modules that the `_target_`s in `settings` import, found without running them.
 
     Installed libraries are not the user's own, except the package of the outermost target.
+    `transforms` are the targets of all the grid's transforms.
     """
-    finder = _Finder(folder)
-    for target in _targets(settings):
+    finder = Finder(folder)
+    for target in targets_in(settings):
         package = target.partition(".")[0]
         if "." not in target or finder.top_level(package) is None:
             raise InputError(
@@ -60,87 +83,59 @@ def find_code(settings: Mapping[str, Any], folder: Path, extra: Sequence[Path] =
         if target is settings.get(TARGET):
             finder.wanted = package
         finder.visit(target)
-    named = dict(finder.modules)
+    modules = dict(finder.modules)
     for number, path in enumerate(extra):
-        script = _Finder(path.parent)
+        script = Finder(path.parent)
         if path.suffix == ".py":
             script.read(path.stem, path)
-        named |= {f"{number}:{name}": file for name, file in {**script.modules, "": path}.items()}
-    digests = {path: digest_file(path) for path in named.values()}
+        modules |= {f"{number}:{name}": file for name, file in {**script.modules, "": path}.items()}
+    digests = {name: digest_file(path) for name, path in modules.items()}
+    start = working_folder(settings, folder)
     return Code(
-        digest_value({name: digests[path] for name, path in named.items()}),
-        {str(path): digest for path, digest in digests.items()},
+        digest_value(digests),
+        digest_value(digests | _without_transforms(finder.modules, transforms, settings)),
+        {str(modules[name]): digest for name, digest in digests.items()},
         list(dict.fromkeys(map(str, [folder, *finder.folders]))),
+        start,
+        paths_named(strings_in(settings), [start]),
     )
 
 
-def _targets(value: Any) -> Iterator[str]:
+def targets_in(value: Any) -> Iterator[str]:
     if isinstance(value, Mapping):
         if isinstance(value.get(TARGET), str):
             yield value[TARGET]
         value = list(value.values())
     if isinstance(value, list):
         for item in value:
-            yield from _targets(item)
+            yield from targets_in(item)
 
 
-class _Finder:
-    def __init__(self, folder: Path) -> None:
-        self.modules: dict[str, Path] = {}
-        self.folders: list[Path] = []
-        self.wanted = ""
-        self._folder = folder
-        importlib.invalidate_caches()
+def _without_transforms(
+    modules: Mapping[str, Path], transforms: Collection[str], settings: object
+) -> dict[str, str]:
+    """A digest for each module that has transforms, without those that nothing else mentions."""
+    unused = {target for target in transforms if target.rpartition(".")[0] in modules}
+    if not unused:
+        return {}
+    sources = {name: path.read_bytes() for name, path in modules.items()}
+    while True:
+        cut = {name: _cut(name, source, unused) for name, source in sources.items()}
+        words = set(re.findall(r"\w+", b"\n".join(cut.values()).decode("latin-1") + f" {settings}"))
+        mentioned = {target for target in unused if target.rpartition(".")[2] in words}
+        if not mentioned:
+            return {n: digest_value(cut[n]) for n in sources if cut[n] != sources[n]}
+        unused -= mentioned
 
-    def top_level(self, name: str) -> ModuleSpec | None:
-        beside = PathFinder.find_spec(name, [str(self._folder)])
-        if beside and beside.origin:
-            return beside
-        try:
-            # As in an import, a mere folder of that name yields to a real package.
-            return importlib.util.find_spec(name) or beside
-        except (ImportError, ValueError):
-            return beside
 
-    def visit(self, dotted: str) -> None:
-        """Take in each module along a dotted name, which may end in an attribute."""
-        package, *rest = dotted.split(".")
-        spec = None if package == "gridrank" else self.top_level(package)
-        places = list(spec.submodule_search_locations or [spec.origin or ""]) if spec else []
-        if spec is None or not places or not self._is_own(package, Path(places[0])):
-            return
-        if _INSTALLED.isdisjoint(Path(places[0]).parts):
-            self.folders.append(Path(places[0]).parent)
-        name, path = package, Path(places[0])
-        while True:
-            self.read(name, path / "__init__.py" if path.is_dir() else path)
-            if not rest or not path.is_dir():
-                return
-            part = rest.pop(0)
-            module = path / f"{part}.py"
-            name, path = f"{name}.{part}", module if module.is_file() else path / part
-
-    def _is_own(self, package: str, place: Path) -> bool:
-        if not place.is_absolute() or package == "gridrank_kernels":
-            return False
-        installed = not _INSTALLED.isdisjoint(place.parts)
-        standard = place.is_relative_to(sysconfig.get_path("stdlib"))
-        return package == self.wanted if installed else not standard
-
-    def read(self, name: str, path: Path) -> None:
-        if name in self.modules or not path.is_file():
-            return
-        self.modules[name] = path
-        try:
-            tree = ast.parse(path.read_bytes())
-        except (SyntaxError, ValueError):  # importing it will say so, if it is ever imported
-            return
-        package = name.split(".") if path.name == "__init__.py" else name.split(".")[:-1]
-        for node in ast.walk(tree):
-            if isinstance(node, ast.Import):
-                for alias in node.names:
-                    self.visit(alias.name)
-            elif isinstance(node, ast.ImportFrom):
-                base = package[: len(package) - node.level + 1] if node.level else []
-                for alias in node.names:
-                    self.visit(".".join(filter(None, [*base, node.module, alias.name])))
+def _cut(module: str, source: bytes, targets: Collection[str]) -> bytes:
+    """The source without these functions, and without the blank lines before each."""
+    lines = source.splitlines(keepends=True)
+    with suppress(SyntaxError, ValueError):  # importing it will say so
+        for node in reversed(ast.parse(source).body):
+            if isinstance(node, ast.FunctionDef) and f"{module}.{node.name}" in targets:
+                first = (node.decorator_list[0] if node.decorator_list else node).lineno - 1
+                while first and not lines[first - 1].strip():
+                    first -= 1
+                del lines[first : node.end_lineno]
+    return b"".join(lines)

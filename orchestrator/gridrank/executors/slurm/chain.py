@@ -35,11 +35,12 @@ class Chain:
     def __init__(self, plan: Plan, run: Run, config: SlurmConfig) -> None:
         self._plan, self._run, self._config = plan, run, config
         self._job = plan.store, run.record.id
-        self._stage = "predict"
+        self._stage, self._cluster = "predict", ""
         self.jobs: list[str] = []
 
     def submit(self, fan_in: FanIn) -> None:
         plan, size = self._plan, commands.max_array_size()
+        self._cluster = commands.cluster_name()
         atomic.make_folder(self._run.layout.slurm)
         predicting: dict[Cell, set[str]] = defaultdict(set)  # the arrays that predict each cell
         for stage in get_args(Stage):
@@ -124,7 +125,10 @@ class Chain:
             except FailedJobError as error:
                 raise InputError(self._refusal(error)) from error
         self.jobs += jobs
-        array, record = jobs[0].partition("_")[0], JobRecord(dict(zip(jobs, cells, strict=True)))
+        array, record = (
+            jobs[0].partition("_")[0],
+            JobRecord(dict(zip(jobs, cells, strict=True)), self._cluster),
+        )
         sealed.publish(self._run.layout.jobs / f"{array}.json", record)
         return array
 

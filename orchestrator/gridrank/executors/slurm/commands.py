@@ -51,6 +51,11 @@ def requeue(job: str) -> None:
     _run("scontrol", "requeue", job)
 
 
+def cluster_name() -> str:
+    found = re.search(r"^ClusterName\s*=\s*(\S+)", _run("scontrol", "show", "config"), re.MULTILINE)
+    return found[1] if found else "?"
+
+
 def max_array_size() -> int:
     """How many tasks an array may have. With 0, arrays are turned off."""
     config = _run("scontrol", "show", "config")

@@ -1,5 +1,6 @@
 """The SLURM executor: submit, wait, look and cancel."""
 
+import platform
 import time
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -37,6 +38,7 @@ class Slurm(Executor):
 
     def execute(self, plan: Plan, run: Run, config: SlurmConfig, progress: Progress) -> None:
         if "%" in plan.store or "\\" in plan.store or not plan.store.isprintable():
+            run.end()
             raise InputError(
                 f"{plan.store!r}: SLURM rewrites % and \\ in log paths. Move the store."
             )
@@ -84,7 +86,25 @@ class Slurm(Executor):
 
     def cancel(self, runs: Sequence[Run]) -> None:
         super().cancel(runs)  # submitit ignores SIGTERM, so a task would work on until SIGKILL
-        commands.cancel([job.id for job in self._jobs(runs) if job.queued])
+        jobs = self._jobs(runs)
+        commands.cancel([job.id for job in jobs if job.queued])
+        for run in {job.run.record.id: job.run for job in jobs if job.queued}.values():
+            run.end()
+
+    def dead(self, runs: Sequence[Run]) -> list[Run]:
+        """A store may serve several clusters, and we see the queue of only one."""
+        driverless = super().dead(runs)
+        # With its fan-in submitted, a run no longer needs its driver.
+        whole = [run for run in runs if run in driverless or [] in run.jobs().values()]
+        if not any(run.jobs() for run in whole):
+            return whole
+        cluster, queue = commands.cluster_name(), commands.queue()
+
+        def is_here(run: Run) -> bool:
+            clusters = {record.cluster for record in run.submissions()}
+            return cluster in clusters or (not any(clusters) and run.record.host == platform.node())
+
+        return [run for run in whole if is_here(run) and not run.jobs().keys() & queue.keys()]
 
     def _jobs(self, runs: Iterable[Run]) -> list[_Submitted]:
         unended = [run for run in runs if run.layout.plan.exists()]

@@ -4,6 +4,7 @@ import logging
 import sys
 import traceback
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property
 
 from gridrank.errors import InputError, log, without_warnings
@@ -47,10 +48,11 @@ class StepRunner:
         except NotPredictedError as error:
             return Outcome("lost", str(error))
         except InputError as error:
-            return Outcome("refused", str(error))
+            return Outcome.of(error)
         except BaseException as error:  # a predictor may even call sys.exit
-            traceback.print_exc()
-            return Outcome("raised", f"{type(error).__name__}: {error}".removesuffix(": "))
+            with suppress(OSError):  # the log's disk may be the one that is full
+                traceback.print_exc()
+            return Outcome.of(error)
         return Outcome("done", warnings=list(self._warnings.messages))
 
     @cached_property

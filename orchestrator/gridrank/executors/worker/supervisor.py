@@ -12,6 +12,7 @@ from typing import Literal
 import msgspec
 
 from gridrank import atomic
+from gridrank.errors import InputError, file_problem
 from gridrank.store.layout import RunLayout
 
 _THREAD_VARIABLES = (
@@ -42,6 +43,16 @@ class Outcome(msgspec.Struct):
     error: str = ""
     warnings: list[str] = []
 
+    @classmethod
+    def of(cls, error: BaseException) -> "Outcome":
+        if isinstance(error, InputError):
+            kind: Literal["refused", "raised"] = "refused"
+            text = str(error)
+        else:
+            kind, text = "raised", file_problem(error) if isinstance(error, OSError) else ""
+            text = text or f"{type(error).__name__}: {error}".removesuffix(": ")
+        return cls(kind, text.encode(errors="backslashreplace").decode())
+
 
 class Worker:
     """Runs steps in a child process, which it replaces after a crash or an exception."""
@@ -67,7 +78,7 @@ class Worker:
             elif outcome.kind in ("refused", "died"):
                 _append(log, outcome.error)
         except OSError as error:
-            outcome = Outcome("raised", f"{type(error).__name__}: {error}")
+            outcome = Outcome.of(error)
         if outcome.kind in ("raised", "died"):
             self._discard()  # after a CUDA error, for one, a process stays broken
         return outcome

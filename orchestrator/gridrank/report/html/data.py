@@ -36,7 +36,10 @@ def page_data(boards: Sequence[Board]) -> dict[str, Any]:
         "version": __version__,
         "suites": suites,
         "records": records.flat,
-        "overview": [{"label": shown(r.label), "ranks": list(r.ranks.values())} for r in rows],
+        "overview": [
+            {"label": shown(row.label), "ranks": list(row.ranks.values()), "outdated": row.outdated}
+            for row in rows
+        ],
     }
 
 
@@ -128,7 +131,7 @@ def _entry(board: Board, entry: Entry, decimals: int) -> dict[str, Any]:
         "hardest": hardest and (shown(hardest.condition), round(hardest.p, 3)),
         "behind": behind and (names.index(behind[0]), round(behind[1], fine)),
         "rpc": entry.rpc and round(entry.rpc, 6),
-        "outdated": entry.outdated,
+        "outdated": bool(entry.outdated),
     }
 
 

@@ -109,6 +109,6 @@ const modelColumn = (suite) => ({
   key: (model) => model.label,
   cell: (model) => [
     html("button", { onclick: () => openModel(suite, model) }, breakable(model.label)),
-    model.outdated && small("from an earlier attempt"),
+    model.outdated && small("outdated"),
   ],
 });

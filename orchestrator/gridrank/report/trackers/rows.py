@@ -21,7 +21,8 @@ class ExportRow:
 
     @property
     def id(self) -> str:
-        return export_key(self.board.suite.reference, self.board.digest, self.entry.listing)
+        board, entry = self.board, self.entry
+        return export_key(board.suite.reference, board.digest, entry.listing, entry.evaluation)
 
     @property
     def step(self) -> int | None:

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Literal, Protocol
 
+from gridrank.causes import names_text
 from gridrank.errors import GridrankError, count, log
 from gridrank.rank.board import Board
 from gridrank.report.trackers.rows import ExportRow
@@ -24,8 +25,13 @@ def send_all(
 ) -> str:
     """Send the ranked models, and say what happened."""
     rows = [ExportRow(board, entry) for board in boards for entry in board.entries]
-    if not rows:
-        raise GridrankError("No model is ranked, so none is exported. See `gridrank leaderboard`.")
+    # A tracker keeps a result for good, and would show it as current.
+    if outdated := [row.entry.label for row in rows if row.entry.outdated]:
+        log.warning(f"Left out, as outdated: {names_text(outdated)}.")
+    if not (rows := [row for row in rows if not row.entry.outdated]):
+        raise GridrankError(
+            "No model is ranked and current, so none is exported. See `gridrank leaderboard`."
+        )
     if unranked := sum(len(board.unranked) for board in boards):
         log.warning(f"Left out, as not ranked: {count(unranked, 'result')}.")
     outcomes: Counter[Delivery] = Counter()

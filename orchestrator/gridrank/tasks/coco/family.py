@@ -19,9 +19,9 @@ from gridrank.tasks.coco import arrays
 from gridrank.tasks.coco.conventions import standardize
 from gridrank.tasks.coco.ground_truth import GroundTruth
 from gridrank.tasks.coco.hints import Hints
-from gridrank.tasks.coco.options import BoxFormat, CocoOptions
+from gridrank.tasks.coco.options import CONVERSIONS, BoxFormat, CocoOptions
 from gridrank.tasks.coco.outputs import read_outputs
-from gridrank.tasks.coco.results import read_results
+from gridrank.tasks.coco.results import SCAN_FROM_BYTES, first_result, read_results
 from gridrank.tasks.coco.rows import MASKS, Rows, from_table, to_table
 from gridrank.tasks.family import Batch, RowError, TaskFamily
 from gridrank.tasks.threads import run_ahead
@@ -46,7 +46,7 @@ class Candidates(NamedTuple):
 
 class Coco(TaskFamily):
     Options = CocoOptions
-    conversions = ("box_format", "box_units", "category_map")
+    conversions = CONVERSIONS
     rows_per_group = 512
     iou_type: ClassVar[str]
     annotation: ClassVar[type[coco_json.Annotation]] = coco_json.Annotation
@@ -110,6 +110,14 @@ class Coco(TaskFamily):
         results = read_results(path, self.truth, self.index, self.keypoints, masks)
         for batch_samples, rows in results.rows(samples, self.rows_per_group):
             yield self._table(batch_samples, rows, "xywh")
+
+    def check_start(self, path: Path, samples: Indices) -> None:
+        if not path.is_file() or path.stat().st_size < SCAN_FROM_BYTES:
+            super().check_start(path, samples)
+        elif first := first_result(path):
+            read_results(
+                path, self.truth, self.index, self.keypoints, MASKS.name in self.schema.names, first
+            )
 
     def _table(self, samples: Indices, rows: Rows, usual: BoxFormat) -> pa.Table:
         rows = standardize(rows, samples, self.truth, self.options, usual)

@@ -8,6 +8,7 @@ from gridrank.readers.coco_json import CategoryId
 from gridrank.tasks.family import TaskOptions
 
 BoxFormat = Literal["xywh", "xyxy", "cxcywh"]
+CONVERSIONS = ("box_format", "box_units", "category_map")
 _Caps = Annotated[list[Annotated[int, Meta(ge=0, lt=2**31)]], Meta(min_length=1)]
 _Positive = Annotated[float, Meta(gt=0, le=1e6)]
 _Sigmas = Annotated[list[_Positive], Meta(min_length=1)]

@@ -1,6 +1,8 @@
 """Read a COCO results file into rows."""
 
+import json
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -54,11 +56,14 @@ class Results:
 
 
 def read_results(
-    path: Path, truth: GroundTruth, index: IdIndex, keypoints: int, masks: bool
+    path: Path, truth: GroundTruth, index: IdIndex, keypoints: int, masks: bool, data: bytes = b""
 ) -> Results:
-    """Results with so many `keypoints`, or with `masks`, or else with boxes."""
+    """Results with so many `keypoints`, or with `masks`, or else with boxes.
+
+    `data` is read in place of the file, if it is given.
+    """
     try:
-        results = _read(path, truth, index, keypoints, masks)
+        results = _read(data or coco_json.read_utf8(path), path, truth, index, keypoints, masks)
         fields = {"score": results.scores, "bbox": results.boxes, "keypoints": results.points}
         for name, values in fields.items():
             if values is not None and not np.isfinite(values).all():
@@ -70,6 +75,15 @@ def read_results(
     except RowError as error:
         raise PredictionSchemaError(f"{path}, {_name(error.rows)}: {error}") from error
     return results
+
+
+def first_result(path: Path) -> bytes | None:
+    """A list of only the first result, if the file is a plain list. The rest is not read."""
+    with suppress(OSError, ValueError, RecursionError), path.open("rb") as file:
+        opening, rest = file.read(limits.MIB).decode(errors="replace").split("[", 1)
+        if not opening.strip():
+            return json.dumps([json.JSONDecoder().raw_decode(rest.lstrip())[0]]).encode()
+    return None
 
 
 def _scanned(
@@ -96,8 +110,9 @@ def _scanned(
     )
 
 
-def _read(path: Path, truth: GroundTruth, index: IdIndex, keypoints: int, masks: bool) -> Results:
-    data = coco_json.read_utf8(path)
+def _read(
+    data: bytes, path: Path, truth: GroundTruth, index: IdIndex, keypoints: int, masks: bool
+) -> Results:
     if len(data) >= SCAN_FROM_BYTES and (found := _scanned(data, truth, index, keypoints, masks)):
         return found
     kind: Any = MaskResult if masks else PoseResult if keypoints else BoxResult

@@ -39,6 +39,11 @@ class Segm(Coco):
         if stated is not None and len(bad := np.flatnonzero((stated != sizes).any(axis=1))):
             raise RowError(segmentations.size_problem(stated[bad[0]], sizes[bad[0]]), bad)
 
+    def check_labels(self, samples: Indices) -> None:
+        from gridrank.tasks.coco.shapes import check_masks
+
+        check_masks(self.truth)
+
     def check_encoded(self, samples: Indices, table: pa.Table) -> None:
         self._measured(samples, table_rows.from_table(table))
 

@@ -186,7 +186,10 @@ function overviewView({ matches, memory }) {
       sub: `of ${suite.models.length}`,
       class: "heat",
       key: (row) => row.ranks[at],
-      cell: (row) => row.ranks[at] ?? UNDEFINED,
+      cell: (row) => [
+        row.ranks[at] ?? UNDEFINED,
+        row.outdated.includes(suite.reference) && small("outdated"),
+      ],
       attributes: ({ ranks }) =>
         ranks[at] ? { style: shade(1 - (0.85 * (ranks[at] - 1)) / last) } : { title: "not ranked" },
     };

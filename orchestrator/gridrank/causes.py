@@ -1,0 +1,52 @@
+"""Say each cause once, however many models it hits."""
+
+import re
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
+from gridrank.errors import log
+
+_Item = TypeVar("_Item")
+_MOST_NAMES = 12
+_PATH = r"(?<![\w.])/[^\n:,'\"]*?(?=[:,'\"\n]|\.?$|\. | is | has | holds | and )"
+_SAMPLES = r"\b(scene_id|samples?|image) '[^']*'(, '[^']*')*"
+_PARTICULARS = re.compile(rf"{_PATH}|{_SAMPLES}|( and [\d,]+ more)|(?<![\w'])\d[\d,.]*")
+
+
+def cause_of(message: str) -> str:
+    """The message without the paths, samples and numbers that differ from model to model."""
+    return _PARTICULARS.sub("", message)
+
+
+def by_cause(items: Iterable[_Item], message: Callable[[_Item], str]) -> list[list[_Item]]:
+    groups: dict[str, list[_Item]] = {}
+    for item in items:
+        groups.setdefault(cause_of(message(item)), []).append(item)
+    return list(groups.values())
+
+
+def names_text(names: Iterable[str]) -> str:
+    """`a, b and 7 more`."""
+    unique = list(dict.fromkeys(names))
+    more = f" and {len(unique) - _MOST_NAMES:,} more" if len(unique) > _MOST_NAMES else ""
+    return ", ".join(unique[:_MOST_NAMES]) + more
+
+
+class Repeats:
+    """Logs a message when its cause is new, and at the end names the others that it hit."""
+
+    def __init__(self, level: int, prefix: str = "") -> None:
+        self._level, self._prefix = level, prefix
+        self._hit: dict[str, dict[str, None]] = {}
+
+    def add(self, name: str, message: str) -> None:
+        hit = self._hit.setdefault(cause_of(message), {})
+        if not hit:
+            log.log(self._level, f"{self._prefix}{name}: {message}")
+        hit[name] = None
+
+    def finish(self) -> None:
+        for first, *others in self._hit.values():
+            if others:
+                log.log(self._level, f"{self._prefix}as for {first}, so for {names_text(others)}.")
+        self._hit = {}

@@ -1,0 +1,164 @@
+"""Choose the key under which a view's predictions are, or will be.
+
+A prediction key holds only what is known before predicting. If the predictions under it have
+read a file that has changed since, a further key is made from that key and the change, and so on.
+Going back to the earlier file finds the earlier predictions again.
+"""
+
+import functools
+from collections import defaultdict
+from collections.abc import Mapping
+from contextlib import suppress
+
+from gridrank.config.compose import has_hidden_values
+from gridrank.errors import InputError, log
+from gridrank.models.declarations import without
+from gridrank.plan import keys, named
+from gridrank.plan.changes import Change, Changes
+from gridrank.plan.contents import digest_now
+from gridrank.plan.places import Place
+from gridrank.plan.plan import Setup, SuitePlan
+from gridrank.store.digest_cache import DigestCache
+from gridrank.store.folder import Store
+from gridrank.store.journal import Journal
+from gridrank.store.layout import names_in
+from gridrank.store.schema import ABSENT, Basis, DependencyKind, Listing, Model
+from gridrank.tasks.family import TaskFamily
+
+
+class Reuse:
+    def __init__(
+        self,
+        store: Store,
+        journal: Journal,
+        digests: DigestCache,
+        tasks: Mapping[SuitePlan, TaskFamily],
+    ) -> None:
+        self._store, self._digests, self._tasks = store, digests, tasks
+        self.changes = functools.cache(self._changes)
+        self.earlier: dict[str, list[Listing]] = {}
+        """Each model's listings on any suite, oldest first."""
+        self._models: dict[str | None, list[Model]] = defaultdict(list)
+        arrivals = journal.arrivals
+        for listing in sorted(journal.listings(), key=lambda item: arrivals[item.evaluation_key]):
+            self.earlier.setdefault(listing.model.key, []).append(listing)
+            self._models[listing.model.checkpoint_key].append(listing.model)
+        self._assumed: dict[str, Basis] = {}
+        self._sample_files = functools.cache(self._named_by_columns)
+        self._modules = functools.cache(named.by_source)
+        self._named = functools.cache(named.by_settings)
+
+    def model_key(self, checkpoint_key: str, setup: Setup) -> str:
+        """A row keeps its key when one of its settings is declared to have no effect."""
+        key, idle = keys.model_key(checkpoint_key, setup.predictor), setup.predictor.no_effect
+        # What is hidden in one row's settings cannot be compared with another's.
+        if not idle or key in self.earlier or has_hidden_values(setup.settings):
+            return key
+        for model in reversed(self._models[checkpoint_key]):
+            theirs = model.settings
+            with suppress(InputError):  # it was listed without that setting
+                theirs = without(theirs, idle)
+            if theirs == setup.settings:
+                return model.key
+        return key
+
+    def prediction_keys(
+        self, model_key: str, setup: Setup, suite: SuitePlan, place: Place
+    ) -> dict[str, str]:
+        chosen = {view: self._choose(model_key, setup, suite, view, place) for view in suite.views}
+        # An evaluation repeats its pointers, and so stands in for one that is damaged.
+        unknown = [view for view, (_, known) in chosen.items() if not known]
+        by_view = {view: key for view, (key, _) in chosen.items()}
+        evaluation_key = keys.evaluation_key(suite.entry.suite_key, by_view)
+        if unknown and (evaluation := self._store.evaluation(evaluation_key)):
+            for view in unknown:
+                key, bundle = by_view[view], evaluation.bundles.get(view)
+                basis = bundle and bundle.basis
+                self._assumed[key] = basis or self._as_now(key, setup, suite, view, place)
+            return self.prediction_keys(model_key, setup, suite, place)
+        return by_view
+
+    def since(
+        self, basis: Basis, setup: Setup, suite: SuitePlan, view: str, place: Place
+    ) -> list[Change]:
+        """What has changed since predictions were made on this basis."""
+        changes, transform = self.changes(setup), suite.views[view].view.transform
+        files = [self._named(setup), named.by_transform(transform), named.by_command(setup, place)]
+        new = [change for paths in files for change in changes.new_files(basis, place, paths)]
+        return changes.of(basis, place, suite.axis_columns) + new
+
+    def save(self) -> None:
+        """Keep what was assumed of predictions without a basis, so that a later change shows."""
+        dependencies, layout = self._store.dependencies, self._store.layout
+        for key, basis in self._assumed.items():
+            if basis.inline or layout.shards(key).exists():
+                dependencies.note(key, dependencies.compact(basis))
+        if any(found.kind != "library" for b in self._assumed.values() for found in b.inline):
+            log.info(
+                "Some predictions were stored without a record of the files that they read, and "
+                "are taken to fit those files as they are now. If not, set `predictor.revision`."
+            )
+        self._assumed = {}
+
+    def _changes(self, setup: Setup) -> Changes:
+        return Changes(self._store, self._digests, setup.predictor)
+
+    def _choose(
+        self, model_key: str, setup: Setup, suite: SuitePlan, view: str, place: Place
+    ) -> tuple[str, bool]:
+        """The key, and whether anything is stored under it."""
+        key, core_key = keys.prediction_keys(model_key, setup, suite, view)
+        # A file that only the workers can see is gone for us every time, and counts once.
+        gone: set[str] = set()
+        while basis := self._basis(key, setup, suite, view, place):
+            changes = self.since(basis, setup, suite, view, place)
+            if all(c.digest == ABSENT and c.subject in gone for c in changes):
+                break
+            gone |= {change.subject for change in changes if change.digest == ABSENT}
+            key = keys.key_after(key, [(c.dependency.name, c.digest) for c in changes])
+        earlier = (listing.prediction_keys.get(view) for listing in self.earlier.get(model_key, ()))
+        others = [other for other in dict.fromkeys(earlier) if other and other != key]
+        for other in reversed(others) if others and not self._store.bundle(key) else ():
+            bundle = self._store.bundle(other)
+            if bundle is None or bundle.basis is None or core_key not in bundle.basis.keys:
+                continue
+            if not self.since(bundle.basis, setup, suite, view, place):
+                return other, True
+        return key, basis is not None
+
+    def _basis(
+        self, key: str, setup: Setup, suite: SuitePlan, view: str, place: Place
+    ) -> Basis | None:
+        if basis := self._assumed.get(key) or self._store.basis(key):
+            return basis
+        layout = self._store.layout
+        if self._store.pointer(key) or names_in(layout.shards(key)):
+            return self._assumed.setdefault(key, self._as_now(key, setup, suite, view, place))
+        return None
+
+    def _as_now(self, key: str, setup: Setup, suite: SuitePlan, view: str, place: Place) -> Basis:
+        """A basis for predictions that have none: all that is named, as it is now.
+
+        `depends` is left out, as it is what a user adds on finding predictions stale.
+        """
+        transform = suite.views[view].view.transform
+        files = [*setup.predictor.code.named, *named.by_transform(transform), *self._modules(setup)]
+        by_kind: dict[DependencyKind, list[str]] = {
+            "file": files,
+            "sample": self._sample_files(suite, setup),
+            "checkpoint": [*place.hidden_files(), *named.by_command(setup, place)],
+        }
+        found = [
+            place.dependency(kind, path, digest)
+            for kind, paths in by_kind.items()
+            for path in dict.fromkeys(paths)
+            if (digest := digest_now(self._store, self._digests, path)) != ABSENT
+        ]
+        return Basis([key], sorted(found + named.library_of(transform)))
+
+    def _named_by_columns(self, suite: SuitePlan, setup: Setup) -> list[str]:
+        task = self._tasks.get(suite)
+        if task is None or task.fields is None:
+            return []
+        rows = task.fields.take(list(suite.files)).to_pylist()
+        return named.by_samples(setup, suite, zip(suite.files.values(), rows, strict=True))
