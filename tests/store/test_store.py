@@ -110,3 +110,22 @@ def test_a_groups_store_is_open_to_the_group_whatever_the_umask(toy):
         for path in closed
         if path.parent.parent.name != "sweeps" and path.parent.name != "sweeps"
     ] == []
+
+
+@pytest.mark.parametrize("store", ["unrecorded", "recorded"])
+def test_stored_predictions_are_kept_and_then_follow_their_files(tmp_path, monkeypatch, store):
+    """`unrecorded` was written by commit 8cd2fbb, which kept no record of a predictor's files."""
+    monkeypatch.chdir(shutil.copytree(FORMAT_1.with_name("format-1-files"), tmp_path / "project"))
+    assert " 0 to run" in command("run", "grid.yaml", f"store={store}").stderr
+    for name in ("model.cfg", "checkpoints/run/.hydra/config.yaml", "extra.txt"):
+        copy = shutil.copytree(Path.cwd(), tmp_path / Path(name).name)
+        (copy / name).write_text("3")
+        assert gridrank.run(copy / "grid.yaml", [f"store={store}"]) == 6 / 8
+    assert gridrank.run("grid.yaml", [f"store={store}"]) == 4 / 8
+
+
+def test_stored_rows_without_a_record_are_marked_when_their_code_changes(old):
+    (old / "toy_helper.py").write_text("CERTAINTY = 0.9\n")
+    gridrank.run(old / "grid.yaml", ["checkpoints=checkpoints/weak.json"])
+    entries = gridrank.leaderboard(old / "results", "toy").to_dict()["entries"]
+    assert [entry["outdated"] for entry in entries] == [True, True, False]

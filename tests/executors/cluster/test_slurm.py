@@ -194,6 +194,34 @@ def test_cancelled_cells_are_lost_until_a_rerun(toy, undisturbed, how):
     assert_nothing_lost_or_repeated(toy, undisturbed)
 
 
+@pytest.mark.parametrize("how", ["scancel", "gridrank cancel"])
+def test_a_plan_lasts_while_its_jobs_are_queued_and_no_longer(toy, how):
+    toy.run(*SLURM, "+executor.predict.sbatch.hold=true", "--detach")
+    assert set(toy.states().values()) == {"queued"}
+    assert list(toy.store.glob("runs/*/plan.*"))
+    if how == "scancel":
+        ask("scancel", *queue("fan-in"), *queue("score"), *queue("predict"))
+        until(lambda: not queue())
+    toy.command("status" if how == "scancel" else "cancel")
+    assert not list(toy.store.glob("runs/*/plan.*"))
+
+
+def test_a_detached_run_follows_the_files_that_its_jobs_read(toy):
+    model = toy.folder / "toy_model.py"
+    model.write_text(model.read_text().replace('"], handicap', '"], int(open(handicap).read())'))
+    (toy.folder / "model.cfg").write_text("0")
+    steady = *SLURM, "predictor.handicap=model.cfg", "checkpoints=checkpoints/steady.json"
+    hold = toy.switch("hold-steady-night_2")
+    toy.run(*steady, "--detach")
+    toy.held()
+    (toy.folder / "model.cfg").write_text("2")
+    hold.unlink()
+    until(lambda: not queue())
+    assert '"outdated": true' in (toy.store / "leaderboards/toy@1.json").read_text()
+    toy.run(*steady)
+    assert toy.scores() == {"steady": 0.5}
+
+
 @pytest.mark.parametrize(
     ("overrides", "said"),
     [

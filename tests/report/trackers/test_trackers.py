@@ -203,3 +203,12 @@ def test_visin_knows_a_released_result_by_the_same_uuid(workplace):
         "a0d264b2",
         "e3b29cc4",
     ]
+
+
+def test_an_outdated_row_is_not_exported(workplace, toy):
+    need("mlflow")
+    toy.run()
+    toy.run("+predictor.revision=2", "checkpoints=checkpoints/weak.json")
+    done = workplace.export("mlflow", toy.store)
+    assert "Left out, as outdated: steady, diurnal." in done.stderr
+    assert "1 result for" in done.stdout + done.stderr
