@@ -1,7 +1,7 @@
 """Say each cause once, however many models it hits."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from typing import TypeVar
 
 from gridrank.errors import log
@@ -10,7 +10,8 @@ _Item = TypeVar("_Item")
 _MOST_NAMES = 12
 _PATH = r"(?<![\w.])/[^\n:,'\"]*?(?=[:,'\"\n]|\.?$|\. | is | has | holds | and )"
 _SAMPLES = r"\b(scene_id|samples?|image) '[^']*'(, '[^']*')*"
-_PARTICULARS = re.compile(rf"{_PATH}|{_SAMPLES}|( and [\d,]+ more)|(?<![\w'])\d[\d,.]*")
+_NUMBER = r"(?<![\w'])(?<!exited with )\d[\d,.]*"
+_PARTICULARS = re.compile(rf"{_PATH}|{_SAMPLES}|( and [\d,]+ more)|{_NUMBER}")
 
 
 def cause_of(message: str) -> str:
@@ -18,10 +19,10 @@ def cause_of(message: str) -> str:
     return _PARTICULARS.sub("", message)
 
 
-def by_cause(items: Iterable[_Item], message: Callable[[_Item], str]) -> list[list[_Item]]:
-    groups: dict[str, list[_Item]] = {}
+def grouped(items: Iterable[_Item], key: Callable[[_Item], Hashable]) -> list[list[_Item]]:
+    groups: dict[Hashable, list[_Item]] = {}
     for item in items:
-        groups.setdefault(cause_of(message(item)), []).append(item)
+        groups.setdefault(key(item), []).append(item)
     return list(groups.values())
 
 
@@ -48,5 +49,5 @@ class Repeats:
     def finish(self) -> None:
         for first, *others in self._hit.values():
             if others:
-                log.log(self._level, f"{self._prefix}as for {first}, so for {names_text(others)}.")
+                log.log(self._level, f"{self._prefix}{names_text(others)}: as for {first}.")
         self._hit = {}

@@ -73,6 +73,20 @@ def test_one_faulty_file_is_named_by_a_dry_run_and_fails_alone(boxes):
     assert "1.000" in gridrank("run", boxes, code=1).stdout
 
 
+def test_a_condition_that_many_models_lack_is_said_once(toy):
+    rows = ["scene_id,label", *(f"day_{n},a" for n in range(8))]
+    for number in range(4):
+        (toy.folder / f"found/m{number}").mkdir(parents=True)
+        rows[number + 1] = f"day_{number},b"
+        (toy.folder / f"found/m{number}/day.csv").write_text("\n".join(rows))
+    toy.suite["predictions"] = "found/*/{condition}.csv"
+    toy.config = {"store": "results"}
+    toy.configure(suites={"toy": toy.suite})
+    said = toy.run("--dry-run").stderr
+    assert said.count("absent, so") == 1
+    assert all(f"m{number}/night.csv" in said for number in range(4))
+
+
 SEGMENTER = """\
 import time
 import numpy as np

@@ -1,10 +1,12 @@
 """Make the cells of a grid, each with the keys that say whether its work exists."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
 
+from gridrank.causes import Repeats
 from gridrank.digests import digest_file
 from gridrank.errors import InputError, log, some
 from gridrank.models import hub
@@ -66,7 +68,28 @@ def checkpoint_cells(
                 yield EvaluatorCell(listed, setup, checkpoint, suite)
 
 
-def file_cell(suite: ScoredSuite, source: Source, layout: Layout, digests: DigestCache) -> FileCell:
+def file_cells(
+    suite: ScoredSuite, sources: Sequence[Source], layout: Layout, digests: DigestCache
+) -> Iterator[FileCell]:
+    warnings = Repeats(logging.WARNING)
+    for source in sources:
+        files, missing = _files_by_view(suite, _checked(source), digests)
+        for condition, name in missing.items():
+            where = source.location.replace(CONDITION, name)
+            warnings.add(where, f"absent, so {condition!r} is not scored.")
+        whole = source.paths.get(None)
+        key = digests.content(whole) if whole else keys.files_model_key(files)
+        model = Model(key, source.names, [source.origin or layout.relative(Path(source.location))])
+        present = [c for c in suite.scoring.conditions if c.name not in missing]
+        prediction_keys = {
+            view: keys.files_prediction_key(files[view], suite.views[view].key, present)
+            for view in files
+        }
+        yield FileCell(listing(suite, model, prediction_keys, None), suite, files, list(missing))
+    warnings.finish()
+
+
+def _checked(source: Source) -> Source:
     if not source.paths:
         raise InputError(f"predictions: {source.location} is not a file. Download it first.")
     if (whole := source.paths.get(None)) and whole.is_dir():
@@ -75,15 +98,7 @@ def file_cell(suite: ScoredSuite, source: Source, layout: Layout, digests: Diges
             raise InputError(
                 f"predictions: {whole} is a folder. Did you mean {whole.name}/*{kind}?"
             )
-    files, missing = _files_by_view(suite, source, digests)
-    key = digests.content(whole) if whole else keys.files_model_key(files)
-    model = Model(key, source.names, [source.origin or layout.relative(Path(source.location))])
-    present = [c for c in suite.scoring.conditions if c.name not in missing]
-    prediction_keys = {
-        view: keys.files_prediction_key(files[view], suite.views[view].key, present)
-        for view in files
-    }
-    return FileCell(listing(suite, model, prediction_keys, None), suite, files, missing)
+    return source
 
 
 def listing(
@@ -124,8 +139,8 @@ def _said_of_twins(cell: Cell, first: Cell) -> str:
 
 def _files_by_view(
     suite: ScoredSuite, source: Source, digests: DigestCache
-) -> tuple[dict[str, list[PredictionFile]], list[str]]:
-    """The model's files for each view, and the conditions for which it has none."""
+) -> tuple[dict[str, list[PredictionFile]], dict[str, str]]:
+    """The model's files for each view, and the first absent file of each condition it lacks."""
 
     def file(name: str | None, condition: str | None = None) -> PredictionFile:
         path = source.paths[name]
@@ -137,9 +152,9 @@ def _files_by_view(
                 f"{source.location}: this suite needs one file for each of {some(suite.views)}. "
                 f"Put {CONDITION} in `predictions`."
             )
-        return {view: [file(None)] for view in suite.views}, []
+        return {view: [file(None)] for view in suite.views}, {}
     files: dict[str, list[PredictionFile]] = {}
-    missing = []
+    missing = {}
     clean = [c for c in suite.scoring.conditions if c.views == [CLEAN]]
     if len(samples_of(clean)) < sum(len(c.samples) for c in clean):
         raise InputError(f"{source.location}: the conditions overlap, so give one file for all.")
@@ -147,9 +162,7 @@ def _files_by_view(
         shared = len(clean) > 1 and condition.views == [CLEAN]
         names = [condition.name] if condition.views == [CLEAN] else condition.views
         if absent := [name for name in names if name not in source.paths]:
-            missing.append(condition.name)
-            where = source.location.replace(CONDITION, absent[0])
-            log.warning(f"{where}: absent, so {condition.name!r} is not scored.")
+            missing[condition.name] = absent[0]
             continue
         for view, name in zip(condition.views, names, strict=True):
             files.setdefault(view, []).append(file(name, condition.name if shared else None))

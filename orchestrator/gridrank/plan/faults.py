@@ -6,7 +6,7 @@ from pathlib import Path
 
 from gridrank.bundles.contract import naming_rows
 from gridrank.bundles.parquet import canonical_order, is_bundle, read_bundle
-from gridrank.causes import Repeats, by_cause, names_text
+from gridrank.causes import Repeats, cause_of, grouped, names_text
 from gridrank.errors import InputError, without_warnings
 from gridrank.plan.plan import FileCell, Plan, ScoredSuite, SuitePlan
 from gridrank.store.schema import samples_of
@@ -33,7 +33,7 @@ def check_files(
             faults = list(_faults(cells, tasks[suite], thorough))
         total = sum(isinstance(cell, FileCell) and cell.suite is suite for cell in plan.cells)
         if len(faults) == total >= refuse_from:
-            groups = by_cause(faults, lambda fault: fault[1])
+            groups = grouped(faults, lambda fault: cause_of(fault[1]))
             raise InputError("\n".join(map(_said, groups[:_MOST_CAUSES])))
         warnings = Repeats(logging.WARNING, "will fail: ")
         for label, problem in faults if thorough else ():

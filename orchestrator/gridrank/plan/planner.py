@@ -84,7 +84,7 @@ class Planner:
                 suite = self._suite(grid, name, None, models.file_conditions[name])
             assert isinstance(suite, ScoredSuite)
             with _naming(name):
-                yield from (cells.file_cell(suite, s, layout, self._digests) for s in sources)
+                yield from cells.file_cells(suite, sources, layout, self._digests)
         if not models.predicted_suites:
             return
         if config.checkpoints is None or not config.predictor:

@@ -7,7 +7,7 @@ from typing import Literal, get_args
 import msgspec
 from rich.console import RenderableType
 
-from gridrank.causes import by_cause, names_text
+from gridrank.causes import cause_of, grouped, names_text
 from gridrank.errors import count
 from gridrank.plan.plan import Cell, Plan
 from gridrank.rank.labels import labels_by_key
@@ -42,9 +42,7 @@ def status_text(statuses: Sequence[CellStatus], colour: bool) -> str:
         text(f"{count(len(statuses), 'cell')}: {summary}."),
     ]
     troubled = sorted((s for s in statuses if s.error or s.outdated), key=_state)
-    causes = by_cause(
-        troubled, lambda status: f"{_state(status)} {status.error or status.outdated}"
-    )
+    causes = grouped(troubled, lambda s: (s.state, s.outdated, cause_of(s.error or "")))
     for first, *others in causes[:_MOST_CAUSES]:
         more = f", and {len(others):,} more" if others else ""
         parts += ["", text(f"{_state(first)}: {first.model} on {first.suite}{more}", "bold")]

@@ -10,7 +10,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from gridrank.causes import by_cause, cause_of, names_text
+from gridrank.causes import cause_of, grouped, names_text
 from gridrank.errors import count, printable
 from gridrank.rank.board import Board, Unranked
 from gridrank.rank.fixes import fixes_for
@@ -122,16 +122,17 @@ def _board(
     if board.unranked:
         yield ""
         yield text(f"Not ranked: {count(len(board.unranked), 'model')}", "bold yellow")
-        groups = by_cause(board.unranked, _cause)
+        groups = grouped(board.unranked, _cause)
         for rows in groups[:most]:
-            first_said = causes_said.setdefault(cause_of(_cause(rows[0])), board.suite.reference)
-            yield from _unranked(rows, None if first_said == board.suite.reference else first_said)
+            here = board.suite.reference
+            first_said = causes_said.setdefault(_cause(rows[0]), here) if rows[0].error else here
+            yield from _unranked(rows, None if first_said == here else first_said)
         if most is not None and len(groups) > most:
             yield text(f"and {len(groups) - most:,} more causes: see `gridrank leaderboard`")
 
 
 def _cause(row: Unranked) -> str:
-    return row.error or wording.reasons_text(row)
+    return cause_of(row.error) if row.error else wording.reasons_text(row)
 
 
 def _unranked(rows: Sequence[Unranked], said_for: str | None) -> Iterable[RenderableType]:

@@ -142,7 +142,8 @@ def _users(name: Any) -> str | None:
 
 
 def _note_command(command: list[Any], folder: Any) -> None:
-    for path in command_paths(list(map(os.fsdecode, command)), Path(_absolute(folder or "."))):
+    arguments, start = list(map(os.fsdecode, command)), Path(_absolute(folder or "."))
+    for path in command_paths(arguments, start, known=_seen.named):
         if path not in _seen.named and _users(path):
             drop_old_bytecode(path)
             _seen.named[path] = Snapshot.of(path)

@@ -5,7 +5,7 @@ import itertools
 import os
 import re
 import shutil
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from gridrank.usercode.finder import Finder
@@ -23,8 +23,11 @@ _NAMED_IN_PYTHON = (*_CONFIGS, ".json", ".txt", ".names", ".npy", ".npz", ".py",
 _SCRIPT_BYTES = 1 << 20
 
 
-def command_paths(arguments: Sequence[str], folder: Path) -> list[str]:
-    """The files that a command names, and those that its scripts and modules name in turn."""
+def command_paths(arguments: Sequence[str], folder: Path, known: Container[str] = ()) -> list[str]:
+    """The files that a command names, and those that its scripts and modules name in turn.
+
+    The `known` ones have been searched before, and are not searched again.
+    """
     line = " ".join(arguments)
     whole = [text for argument in arguments for text in (argument, argument.partition("=")[2])]
     found = dict.fromkeys(_config_files(arguments, folder))
@@ -39,7 +42,7 @@ def command_paths(arguments: Sequence[str], folder: Path) -> list[str]:
         paths = paths_named(words, folders) + _module_files(modules, import_folders)
         for path in (path for path in paths if path not in found):
             found[path] = None
-            waiting += _scanned(Path(path))
+            waiting += [] if path in known else _scanned(Path(path))
     return list(found)
 
 
