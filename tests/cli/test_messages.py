@@ -73,18 +73,19 @@ def test_one_faulty_file_is_named_by_a_dry_run_and_fails_alone(boxes):
     assert "1.000" in gridrank("run", boxes, code=1).stdout
 
 
-def test_a_condition_that_many_models_lack_is_said_once(toy):
-    rows = ["scene_id,label", *(f"day_{n},a" for n in range(8))]
+def test_a_condition_that_many_models_lack_is_said_once(boxes):
+    truth = json.loads((boxes.parent / "truth.json").read_text())
+    truth["images"] = [{"id": 1}, {"id": 2}]
+    (boxes.parent / "manifest.csv").write_text("key,weather\n1,day\n2,night\n")
+    (boxes.parent / "truth.json").write_text(json.dumps(truth))
     for number in range(4):
-        (toy.folder / f"found/m{number}").mkdir(parents=True)
-        rows[number + 1] = f"day_{number},b"
-        (toy.folder / f"found/m{number}/day.csv").write_text("\n".join(rows))
-    toy.suite["predictions"] = "found/*/{condition}.csv"
-    toy.config = {"store": "results"}
-    toy.configure(suites={"toy": toy.suite})
-    said = toy.run("--dry-run").stderr
+        save_results(boxes, number, score="score")
+        (boxes.parent / f"found/m{number}.json").rename(boxes.parent / f"found/m{number}-day.json")
+    by_condition = "suites.doors.predictions='found/*-{condition}.json'"
+    axis = "+suites.doors.manifest=manifest.csv", "+suites.doors.condition_axis=weather"
+    said = gridrank("run", boxes, by_condition, *axis, "--dry-run").stderr
     assert said.count("absent, so") == 1
-    assert all(f"m{number}/night.csv" in said for number in range(4))
+    assert all(f"m{number}-night.json" in said for number in range(4))
 
 
 SEGMENTER = """\
