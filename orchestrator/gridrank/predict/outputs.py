@@ -16,6 +16,8 @@ _MOST_EDITS = 2
 """A file that changes more often than this in a row is not being edited by hand."""
 _MOST_MARKS = 100
 """Of the files that nothing reads. A predictor may save a picture of every sample."""
+_TICK = 20_000_000
+"""In ns. A file system's clock lags by up to this."""
 
 
 class Outputs:
@@ -59,7 +61,7 @@ class Outputs:
         A file may be written only when a model is built, so only a `new_model` can clear it.
         """
         changes = {path: stamp_of(path).changed for path in digests if os.path.exists(path)}
-        fresh = [path for path in changes if changes[path] >= since]
+        fresh = [path for path in changes if changes[path] >= since - _TICK]
         for path in fresh[:_MOST_MARKS]:
             if self._written.suspect(path, digests[path], changes[path], since) > _MOST_EDITS:
                 self._warn(path)

@@ -30,8 +30,6 @@ from gridrank.usercode.ownership import is_within
 
 Samples = Sequence[tuple[SampleFile, Mapping[str, Any]]]
 _MOST_SOURCES = 50
-_TICK = 20_000_000
-"""In ns. A file system's clock lags by up to this."""
 
 
 class Witness:
@@ -60,11 +58,7 @@ class ShardWitness:
         self, witness: Witness, cell: CheckpointCell | EvaluatorCell, view: str, samples: Samples
     ) -> None:
         self._witness, self._cell, self._view, self._samples = witness, cell, view, samples
-        self._context, self._place, self._began = (
-            witness.context,
-            cell.place,
-            time.time_ns() - _TICK,
-        )
+        self._context, self._place, self._began = witness.context, cell.place, time.time_ns()
         self._predictor, setup = cell.setup.predictor, cell.setup
         self._transform = transform = cell.suite.views[view].view.transform
         if transform and transform.library not in (None, found := library_version()):

@@ -47,7 +47,8 @@ class Written:
         """Count a change that happened during a step, unless another worker has counted it."""
         record = atomic.make_folder(self._layout.suspects) / self.name(path)
         times, last_changed, last_digest = sealed.read(record, _Suspicion) or (0, 0, UNSTEADY)
-        if last_changed < step_began and (digest != last_digest or digest == UNSTEADY):
+        is_new = last_changed < min(step_began, changed)
+        if is_new and (digest != last_digest or digest == UNSTEADY):
             times += 1
             atomic.write(record, sealed.seal((times, changed, digest)))
         return int(times)
