@@ -24,6 +24,7 @@ lint: $(VENV)/.has-lint
 
 # Every extra, so that no test has to skip.
 everything: $(VENV)/.has-test,lint,browser,ray,launcher,transformers,corruptions,mlflow,wandb,visin
+	cd $(VENV) && touch .has-core .has-test .has-test,ray,launcher .has-lint
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
