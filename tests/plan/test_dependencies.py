@@ -375,11 +375,27 @@ def test_an_evaluators_files_and_a_relative_option(tmp_path):
         assert gridrank.run(toy.grid) == value
 
 
-def test_a_condition_column_that_the_predictor_reads_is_predicted_again(tmp_path):
-    code = """
+@pytest.mark.parametrize(
+    "read",
+    [
+        "sample.fields['weather']",
+        "msgspec.json.encode(sample.fields).decode()",
+        "vars(sample)['fields']['weather']",
+        "pickle.loads(pickle.dumps(sample)).fields['weather']",
+        "dataclasses.replace(sample, image=None).fields['weather']",
+        "sample.prepared",
+    ],
+)
+def test_a_condition_column_that_the_predictor_reads_is_predicted_again(tmp_path, read):
+    code = f"""
+    import dataclasses, msgspec, pickle
     class Mine(Model):
+        if {read == "sample.prepared"}:
+            def prepare_sample(self, sample):
+                return sample.fields["weather"]
+
         def answer(self, sample):
-            self.handicap = 8 * (dict(sample.fields)["weather"] == "night")
+            self.handicap = 8 * ("night" in {read})
             return super().answer(sample)
     """
     toy = project(tmp_path, code)
@@ -498,13 +514,14 @@ def test_a_tool_on_the_path_with_a_folder_of_configs(tmp_path, monkeypatch):
 
 def test_a_predictor_may_treat_its_fields_as_a_dict(tmp_path):
     code = """
-    import copy, dataclasses, json, pickle
+    import copy, dataclasses, gridrank, omegaconf, yaml
     class Mine(Model):
         def answer(self, sample):
             plain, fields = {"weather": sample.id.split("_")[0]}, sample.fields
-            assert dataclasses.asdict(sample)["fields"] == fields.copy() == {**fields} == plain
-            assert pickle.loads(pickle.dumps(fields)) == copy.deepcopy(fields) == plain
-            assert json.loads(json.dumps(fields)) == plain and isinstance(fields, dict)
+            assert dataclasses.asdict(sample)["fields"] == copy.deepcopy(sample).fields == plain
+            assert yaml.safe_load(yaml.safe_dump(fields)) == plain
+            assert omegaconf.OmegaConf.create(fields) == plain
+            assert gridrank.Sample(**vars(sample)).fields == plain
             return super().answer(sample)
     """
     assert gridrank.run(project(tmp_path, code).grid) == 0.75

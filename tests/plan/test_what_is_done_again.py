@@ -125,7 +125,7 @@ CHANGES = {
     "A file that a transform's settings name": edit("curve.txt", "1", "2"),
     "The version of the corruption library": upgrade_the_library,
     "The labels, within the same classes": edit("truth.csv", "0,a", "0,b"),
-    "The column of the conditions, if the predictor does not read it": edit(
+    "The column of the conditions, if the predictor does not use `sample.fields`": edit(
         "truth.csv", "1,b,day", "1,b,night"
     ),
     "Metrics or error bars": override("suites.s.headline=brier", "resamples=20"),

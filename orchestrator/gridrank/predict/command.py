@@ -63,7 +63,7 @@ def run_evaluator(witness: Witness, cell: EvaluatorCell, folder: Path) -> None:
     verdict = judge_sent(suite.record.suite.protocol, sent)
     provenance = context.provenance(cell, device_for(cell.setup))
     evaluation = Evaluation.of_sent(sent, verdict=verdict, provenance=provenance)
-    watching.note(Seen(), ())
+    watching.note(Seen(), fields_read=False)
     context.store.put_evaluation(cell.key, evaluation)
 
 

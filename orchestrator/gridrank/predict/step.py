@@ -15,7 +15,6 @@ from gridrank.predict.batches import Batcher, gathered
 from gridrank.predict.command import command_rows, run_evaluator
 from gridrank.predict.witness import Samples, ShardWitness, Witness
 from gridrank.samples.loader import Loader, fields_of
-from gridrank.samples.sample import ALL_COLUMNS, WatchedFields
 from gridrank.samples.views import View
 from gridrank.store.schema import samples_of
 from gridrank.store.shards import Shards
@@ -54,18 +53,17 @@ class PredictStage:
             samples = canonical_order(task, samples_of(conditions))[start:stop]
             files = [cell.suite.files[sample] for sample in samples]
             given = list(zip(files, fields_of(task, samples), strict=True))
-            witness, columns = ShardWitness(self._witness, cell, view.name, given), set[str]()
+            witness = ShardWitness(self._witness, cell, view.name, given)
             if cell.setup.predictor.is_command:
-                columns.add(ALL_COLUMNS)
                 batches = command_rows(context, step, samples, self._loader, folder)
             else:
                 batcher = self._batcher(cell)
                 witness.loaded()
-                watched = [(file, WatchedFields(fields, columns)) for file, fields in given]
-                batches = self._predictor_rows(cell, view, batcher, samples, watched)
+                batches = self._predictor_rows(cell, view, batcher, samples, given)
             with shards.writing(start, stop) as path:
                 write_bundle(path, task, batches)
-                witness.note(self._loader.take_seen(), columns)
+                fields_read = self._loader.take_fields_read() or cell.setup.predictor.is_command
+                witness.note(self._loader.take_seen(), fields_read)
                 shards.note(context.provenance(cell, device_for(cell.setup)))
 
     def _predictor_rows(

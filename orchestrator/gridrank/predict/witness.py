@@ -20,7 +20,6 @@ from gridrank.predict.readings import Readings, name_of
 from gridrank.readers.limits import MIB
 from gridrank.samples.corruptions import CORRUPT, LIBRARY, library_version
 from gridrank.samples.files import SampleFile
-from gridrank.samples.sample import ALL_COLUMNS
 from gridrank.store.schema import UNSTEADY, WRITTEN, Basis, Dependency, DependencyKind
 from gridrank.usercode import audit
 from gridrank.usercode.audit import Seen, Snapshot
@@ -79,8 +78,8 @@ class ShardWitness:
         for path in self._named.keys() - self._depends:
             drop_old_bytecode(path)
             self._before.named[path] = Snapshot.of(path)
-        self._columns = list(samples[0][1]) if samples else []
-        self._by_column = {column: self._named_by(column) for column in self._columns}
+        in_fields = named.by_samples(setup, cell.suite, samples)
+        self._named_in_fields = Seen(reads={path: {stamp_if_file(path)} for path in in_fields})
         self._planned = {file.path: file.sha256 for file, _ in samples if file.path and file.sha256}
         self._planned |= setup.predictor.code.files
         self._planned |= transform.code.files if transform else {}
@@ -90,14 +89,14 @@ class ShardWitness:
         """Call this once the predictor is built, as training may then move on."""
         self._take_in(audit.take(), self._readings, sample_names=())
 
-    def note(self, by_transform: Seen, columns: Collection[str]) -> None:
-        """`columns` are those of the samples' further columns that the predictor looked at."""
+    def note(self, by_transform: Seen, fields_read: bool) -> None:
+        """`fields_read` is true if the predictor has had the samples' further columns."""
         seen, names = audit.take(), self._sample_names()
         seen.add(self._before)
         seen.writes |= by_transform.writes
         self._readings.opened.update(by_transform.reads)
-        for column in self._columns if ALL_COLUMNS in columns else columns:
-            seen.add(Seen(reads=self._by_column.get(column, {})))
+        if fields_read:
+            seen.add(self._named_in_fields)
         self._take_in(seen, self._readings, names)
         self._take_in(by_transform, self._witness.transforms, names)
 
@@ -116,16 +115,13 @@ class ShardWitness:
             for path, (kind, digest) in files.items()
             if noted.get(path) != digest and not self._predictor.ignores(path)
         ]
-        found += self._axis_columns(columns) + named.library_of(self._transform)
+        found += named.library_of(self._transform)
         cell = self._cell
+        if fields_read:  # the columns that are no axes are in both of the view's keys
+            found += [Dependency("column", *column) for column in cell.suite.axis_columns.items()]
         made_for = keys.prediction_keys(cell.model.key, cell.setup, cell.suite, self._view)
         self._context.store.dependencies.note(key, Basis(list(made_for), sorted(found)))
         noted |= {path: digest for path, (_, digest) in files.items()}
-
-    def _named_by(self, column: str) -> dict[str, Any]:
-        rows = [(file, {column: fields[column]}) for file, fields in self._samples]
-        paths = named.by_samples(self._cell.setup, self._cell.suite, rows)
-        return {path: {stamp_if_file(path)} for path in paths}
 
     def _sample_names(self) -> set[str]:
         texts = [text for file, _ in self._samples for text in (file.id, file.path or file.id)]
@@ -206,12 +202,6 @@ class ShardWitness:
         }
         outputs = (self._named.keys() & readings.written) - self._depends
         return files | {path: (self._named[path], WRITTEN) for path in outputs}
-
-    def _axis_columns(self, read: Collection[str]) -> list[Dependency]:
-        """Other columns are in both of the view's keys."""
-        columns = self._cell.suite.axis_columns
-        names = columns if ALL_COLUMNS in read else columns.keys() & read
-        return [Dependency("column", name, columns[name]) for name in names]
 
     def _digest(self, path: str) -> str:
         # Another worker's newest output may not be marked yet. A user's new file shows later.

@@ -9,13 +9,14 @@ from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+from threading import Event
 from typing import Any
 
 import numpy as np
 
 from gridrank.errors import InputError
 from gridrank.samples.files import IMAGE_SUFFIXES, SampleFile
-from gridrank.samples.sample import Image, Sample
+from gridrank.samples.sample import Image, Sample, WatchedSample
 from gridrank.samples.views import View
 from gridrank.tasks.family import TaskFamily
 from gridrank.usercode import audit
@@ -29,6 +30,7 @@ class Loader:
     def __init__(self, workers: int) -> None:
         self._workers = workers
         self._seen: list[Seen] = []
+        self._fields_read = Event()
 
     def load(
         self,
@@ -47,8 +49,10 @@ class Loader:
             else:
                 image = _image(file, decode=Path(file.path or "").suffix.lower() in IMAGE_SUFFIXES)
             sample = Sample(file.id, Path(file.path) if file.path else None, image, fields)
-            with audit.users_code():
-                return replace(sample, prepared=prepare(sample)) if prepare else sample
+            if prepare:
+                with audit.users_code():
+                    sample = replace(sample, prepared=prepare(self._watched(sample)))
+            return self._watched(sample)
 
         futures = (self._threads.submit(load, file, fields) for file, fields in files)
         pending = deque(itertools.islice(futures, max(ahead, self._workers)))
@@ -66,6 +70,15 @@ class Loader:
         while self._seen:
             seen.add(self._seen.pop())
         return seen
+
+    def take_fields_read(self) -> bool:
+        """Whether the predictor has used any sample's `fields` since the last call."""
+        was_read = self._fields_read.is_set()
+        self._fields_read.clear()
+        return was_read
+
+    def _watched(self, sample: Sample) -> Sample:
+        return WatchedSample.of(sample, self._fields_read) if sample.fields else sample
 
     @cached_property
     def _threads(self) -> Executor:

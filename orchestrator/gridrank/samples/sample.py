@@ -1,15 +1,15 @@
 """A sample as a predictor receives it."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from threading import Event
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 Image = NDArray[np.uint8]
-ALL_COLUMNS = "*"
 
 
 @dataclass(frozen=True)
@@ -27,36 +27,25 @@ class Sample:
     prepared: Any = None
 
 
-class WatchedFields(dict[str, Any]):
-    """A sample's further columns, which add to `read` the name of each that is looked at."""
+class WatchedSample(Sample):
+    """Sets an event once anything takes its `fields`.
 
-    def __init__(self, fields: Any = (), read: set[str] | None = None) -> None:
-        super().__init__(fields)
-        self._read = set() if read is None else read  # `dataclasses.asdict` gives only `fields`
+    The dict itself stays plain: some libraries refuse a subclass, and others read one unseen.
+    """
 
-    def __getitem__(self, name: str) -> Any:
-        self._read.add(name)
-        return super().__getitem__(name)
+    __slots__ = ("_fields_read",)
 
-    def get(self, name: str, default: Any = None) -> Any:
-        self._read.add(name)
-        return super().get(name, default)
+    @classmethod
+    def of(cls, sample: Sample, fields_read: Event) -> "WatchedSample":
+        watched = cls(**vars(sample))
+        object.__setattr__(watched, "_fields_read", fields_read)
+        return watched
 
-    def __iter__(self) -> Iterator[str]:
-        # Having this method makes `dict(fields)` and `**fields` use `__getitem__`.
-        return super().__iter__()
+    def __getattribute__(self, name: str) -> Any:
+        # A copy by `dataclasses.replace` has no event. Making it has set the original's.
+        if name in ("fields", "__dict__") and hasattr(self, "_fields_read"):
+            self._fields_read.set()
+        return super().__getattribute__(name)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return dict, (dict(self),)
-
-
-def _reads_everything(name: str) -> Callable[..., Any]:
-    def method(fields: WatchedFields, *arguments: Any) -> Any:
-        fields._read.add(ALL_COLUMNS)
-        return getattr(dict, name)(fields, *arguments)
-
-    return method
-
-
-for _name in ("items", "values", "pop", "popitem", "setdefault", "__repr__", "__eq__", "__ne__"):
-    setattr(WatchedFields, _name, _reads_everything(_name))
+        return Sample, tuple(vars(self).values())
