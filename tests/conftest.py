@@ -17,6 +17,17 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def processes_without_pandas():
+    """Hide pandas from the processes that tests start, as an install of gridrank alone would.
+
+    Arrow imports pandas wherever it finds it, which is a quarter of the cost of a small run.
+    """
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYTHONPATH", str(ROOT / "tests/tools/without_pandas"), prepend=os.pathsep)
+        yield
+
+
 @pytest.fixture(scope="session")
 def shared():
     """The folder of real data and test vectors, which is not part of the repository."""
