@@ -7,6 +7,7 @@ import itertools
 import logging
 import os
 import re
+import shlex
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from types import ModuleType
@@ -87,6 +88,14 @@ def suggest(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str:
     if close := difflib.get_close_matches(word, known, n=1, cutoff=cutoff):
         return f"Did you mean {close[0]!r}?"
     return f"Choose from {some(known, 30)}." if known else "There are none to choose from."
+
+
+def hint(command: str, store: os.PathLike[str] | str) -> str:
+    """A command to paste in the working folder, with the `--store` that it needs there."""
+    path = min(os.path.relpath(store), os.path.abspath(store), key=len)
+    path = f"./{path}" if path.startswith("-") else path
+    option = "" if path == "results" else f" --store {shlex.quote(path)}"
+    return f"`gridrank {command}{option}`"
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

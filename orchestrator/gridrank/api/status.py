@@ -9,7 +9,7 @@ from msgspec import UNSET
 from gridrank.api.cleanup import end_dead_runs
 from gridrank.api.fan_in import end_detached_run
 from gridrank.errors import GridrankError, InputError, log, suggest
-from gridrank.executors.base import Activity
+from gridrank.executors.base import ActiveCells
 from gridrank.executors.registry import executor_named
 from gridrank.executors.runs import Run, read_runs
 from gridrank.rank.labels import labels_by_key
@@ -96,11 +96,11 @@ def _by_executor(runs: Sequence[Run]) -> dict[str, list[Run]]:
     return grouped
 
 
-def _activity(runs: Sequence[Run]) -> Activity:
-    activity: Activity = {}
+def _activity(runs: Sequence[Run]) -> ActiveCells:
+    activity: ActiveCells = {}
     for name, group in _by_executor(runs).items():
         try:
-            activity |= executor_named(name, end_detached_run).activity(group)
+            activity |= executor_named(name, end_detached_run).activity(group).cells
         except GridrankError as error:
             log.warning(f"{error} So cells that are queued there show as lost.")
     return activity
@@ -109,6 +109,6 @@ def _activity(runs: Sequence[Run]) -> Activity:
 def _logs(run: Run, key: str, *, with_jobs: bool) -> list[Path]:
     """A cell's logs. `with_jobs` adds those of its SLURM jobs, which other cells share."""
     paths = run.layout.logs_of(key)
-    jobs = run.jobs() if with_jobs else {}
-    paths += [run.layout.job_log(job) for job, cells in jobs.items() if key in cells]
+    if with_jobs:
+        paths = executor_named(run.record.executor, end_detached_run).job_logs(run, key) + paths
     return [path for path in paths if path.exists() and path.stat().st_size]

@@ -47,6 +47,7 @@ class ExecutorConfig(StageResources):
     name: str = "local"
     retries: int = 2
     stop_after: int = 5
+    stall_seconds: float | None = 1800.0
 
 
 @dataclass

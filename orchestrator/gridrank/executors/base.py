@@ -4,7 +4,8 @@ import platform
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, Literal
+from pathlib import Path
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import psutil
 
@@ -12,7 +13,7 @@ from gridrank.executors.progress import Progress
 from gridrank.executors.runs import Run
 from gridrank.plan.plan import Plan
 
-Activity = dict[str, tuple[Literal["running", "queued"], Run]]
+ActiveCells = dict[str, tuple[Literal["running", "queued"], Run]]
 """The cells that are being worked on, by evaluation key."""
 FanIn = Callable[[Run], None]
 """Ends a run whose driver has gone, by writing its leaderboards. It is pickled by its name."""
@@ -20,6 +21,25 @@ FanIn = Callable[[Run], None]
 _SILENT_SECONDS = 180
 _DEAD_SECONDS = 3600
 """Longer, since ending a run that lives does harm, and two hosts' clocks may differ."""
+
+
+class QueuedJob(NamedTuple):
+    """A job that a scheduler still has. Each task of an array is one."""
+
+    id: str
+    run: Run
+    stage: str
+    cells: list[str]
+    running: bool
+    reason: str
+    """Why it waits, in the scheduler's words."""
+    advice: str = ""
+    """What to change, if it can never start as it is."""
+
+
+class Activity(NamedTuple):
+    cells: ActiveCells
+    jobs: Sequence[QueuedJob] = ()
 
 
 class Executor(ABC):
@@ -43,14 +63,18 @@ class Executor(ABC):
         """Return when these detached runs have ended."""
 
     def activity(self, runs: Sequence[Run]) -> Activity:
-        found: Activity = {}
+        found: ActiveCells = {}
         for run in filter(_driver_is_alive, runs):
             busy = run.busy_cells()
             for key in run.record.cells:
                 found[key] = "running" if key in busy else "queued", run
-        return found
+        return Activity(found)
 
-    def claims(self, runs: Sequence[Run]) -> Activity:
+    def job_logs(self, run: Run, key: str) -> list[Path]:
+        """The logs of the jobs that had a cell which is lost. The first says most about why."""
+        return []
+
+    def claims(self, runs: Sequence[Run]) -> ActiveCells:
         """The cells that these runs have queued, which a new run must not start again."""
         return {}
 

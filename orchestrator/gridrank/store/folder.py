@@ -2,7 +2,7 @@
 
 import shutil
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import cast
@@ -13,7 +13,14 @@ from gridrank.errors import InputError
 from gridrank.store import sealed
 from gridrank.store.dependencies import Dependencies, joined
 from gridrank.store.layout import FORMAT, FORMAT_PREFIX, Layout, names_in
-from gridrank.store.schema import Basis, Evaluation, StoredBundle, StoredEvaluation, SuiteRecord
+from gridrank.store.schema import (
+    Basis,
+    Cost,
+    Evaluation,
+    StoredBundle,
+    StoredEvaluation,
+    SuiteRecord,
+)
 from gridrank.store.written import Written
 
 _LITTER_SECONDS = 7 * 86_400
@@ -110,7 +117,11 @@ class Store:
         return joined([*notes, pointer.basis] if pointer and pointer.basis else notes)
 
     def put_bundle(
-        self, key: str, write: Callable[[Path], str | None], provenance: dict[str, object]
+        self,
+        key: str,
+        write: Callable[[Path], str | None],
+        provenance: dict[str, object],
+        costs: Sequence[Cost] = (),
     ) -> StoredBundle:
         """Store the file that `write` makes, unless a bundle has this prediction key already.
 
@@ -120,7 +131,7 @@ class Store:
             sha256 = write(temporary) or digest_file(temporary)
             basis = self.basis(key)
             basis = basis and self.dependencies.compact(basis)
-            bundle = StoredBundle(sha256, temporary.stat().st_size, provenance, basis)
+            bundle = StoredBundle(sha256, temporary.stat().st_size, provenance, basis, list(costs))
             path = self.layout.bundle(bundle.sha256)
             atomic.make_folder(path.parent)
             # The name is the digest, so replacing can only ever mend.

@@ -18,6 +18,8 @@ class RunLayout:
         self.jobs = folder / "jobs"  # which SLURM job has which cells
         self.slurm = folder / "slurm"  # submitit's scripts and logs
         self.running = folder / "running"  # an empty file for each step in progress
+        self.usage = folder / "usage"  # for each worker, how long its steps took
+        self.failed = folder / "failed"  # an empty file for each cell that has failed
         self.heartbeat = folder / "heartbeat"  # touched by the driver while it lives
         self.succeeded = folder / "succeeded"  # exists once any step has worked
         self.cancelled = folder / "cancelled"

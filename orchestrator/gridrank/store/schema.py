@@ -116,6 +116,24 @@ class Basis(Record, frozen=True):
     """The digests of further dependencies, which are stored as lists of one kind each."""
 
 
+class Cost(Record, frozen=True):
+    """What making some predictions took. It is in no key, and in no leaderboard document."""
+
+    device: str
+    """The name of the GPU, or else the device as the predictor was given it."""
+    gpus: float
+    checkpoint_bytes: int
+    samples: int
+    seconds: float
+    """Spent on reading and predicting those samples."""
+    first_samples: int = 0
+    first_seconds: float = 0.0
+    """The part of these that was a newly loaded model's first batch, which warms the device up."""
+    loads: int = 0
+    load_seconds: float = 0.0
+    """Spent on loading the model, that many times."""
+
+
 class StoredBundle(Record, frozen=True):
     """The bundle that is stored under a prediction key."""
 
@@ -123,6 +141,8 @@ class StoredBundle(Record, frozen=True):
     size: int
     provenance: dict[str, Any] = {}
     basis: Basis | None = None
+    costs: list[Cost] = []
+    """One for each device that worked on it."""
 
 
 class _Findings(Record, frozen=True, kw_only=True):
@@ -259,6 +279,8 @@ class RunRecord(Record, frozen=True):
     pid: int
     started: float
     cells: list[str]
+    samples: list[int] = []
+    """How many samples it has to predict for each of those cells."""
 
 
 class JobRecord(Record, frozen=True):

@@ -3,11 +3,12 @@
 import platform
 import time
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from gridrank.config.schema import SlurmConfig
 from gridrank.errors import GridrankError, InputError, count, log
-from gridrank.executors.base import Activity, Executor, FanIn
+from gridrank.executors.base import ActiveCells, Activity, Executor, FanIn
 from gridrank.executors.progress import Progress
 from gridrank.executors.runs import Run
 from gridrank.executors.slurm import commands
@@ -76,9 +77,12 @@ class Slurm(Executor):
             progress.observe(len(cells) - len(left), failed, len(cells))
 
     def activity(self, runs: Sequence[Run]) -> Activity:
-        return _activity(self._jobs(runs))
+        return Activity(_activity(self._jobs(runs)))
 
-    def claims(self, runs: Sequence[Run]) -> Activity:
+    def job_logs(self, run: Run, key: str) -> list[Path]:
+        return [run.layout.job_log(job) for job, cells in run.jobs().items() if key in cells]
+
+    def claims(self, runs: Sequence[Run]) -> ActiveCells:
         jobs = self._jobs([run for run in runs if not run.layout.cancelled.exists()])
         # A driver that was killed while submitting leaves a chain without its end.
         whole = {job.run.record.id for job in jobs if job.queued and not job.cells}
@@ -120,8 +124,8 @@ class Slurm(Executor):
         return jobs
 
 
-def _activity(jobs: Sequence[_Submitted]) -> Activity:
-    found: Activity = {}
+def _activity(jobs: Sequence[_Submitted]) -> ActiveCells:
+    found: ActiveCells = {}
     for run in {job.run.record.id: job.run for job in jobs}.values():
         run_jobs, busy = [job for job in jobs if job.run is run], run.busy_cells()
         # A job that ended without a result leaves its cells undone, whatever is queued after it.
