@@ -288,3 +288,5 @@ class JobRecord(Record, frozen=True):
 
     jobs: dict[str, list[str]]
     cluster: str | None = None
+    uid: int | None = None
+    """Whose jobs they are. A file's owner will not do: some file systems map it."""
