@@ -24,7 +24,7 @@ def read(path: Path, record_type: Any) -> Any:
     """The record, or None if its file is absent or damaged."""
     try:
         envelope = msgspec.json.decode(path.read_bytes(), type=_Envelope)
-    except (FileNotFoundError, msgspec.DecodeError, UnicodeDecodeError):
+    except (FileNotFoundError, IsADirectoryError, msgspec.DecodeError, UnicodeDecodeError):
         return None
     if digest_bytes(bytes(envelope.record)) != envelope.sha256:
         return None
