@@ -1,5 +1,6 @@
 """The store as shared state: old formats, several writers, and a Unix group."""
 
+import errno
 import json
 import os
 import shutil
@@ -10,6 +11,7 @@ from pathlib import Path
 import pytest
 
 import gridrank
+from gridrank import atomic
 from gridrank.store import journal, sealed
 from gridrank.store.folder import Store
 from gridrank.store.schema import Failure
@@ -85,6 +87,59 @@ def test_writers_at_the_same_time_each_get_a_journal_number(tmp_path):
     assert sorted(os.listdir(layout.journal)) == [f"{n:09}.json" for n in range(1, 65)]
 
 
+@pytest.fixture
+def no_hard_links(monkeypatch):
+    def refuse(*_):
+        raise OSError(errno.EPERM, "Operation not permitted")
+
+    monkeypatch.setattr(os, "link", refuse)
+
+
+def test_without_hard_links_no_journal_entry_is_lost(tmp_path, no_hard_links):
+    layout = Store(tmp_path).create().layout
+    failures = [Failure(str(n), "r", "score", "") for n in range(160)]
+    with ThreadPoolExecutor(16) as pool:
+        list(pool.map(lambda failure: journal.append(layout, failure), failures))
+    assert len(journal.Journal(layout).failures) == 160
+    assert sorted(os.listdir(layout.journal)) == [f"{n:09}.json" for n in range(1, 161)]
+
+
+def test_without_hard_links_a_killed_writer_holds_nobody_up(tmp_path, no_hard_links):
+    layout = Store(tmp_path).create().layout
+    claim = layout.journal / "000000001.json.tmp.claim"
+    claim.mkdir(parents=True)
+    (claim / "entry").write_bytes(sealed.seal(Failure("killed", "r", "score", "")))
+    journal.append(layout, Failure("next", "r", "score", ""))
+    assert list(journal.Journal(layout).failures) == ["killed", "next"]
+    assert sorted(os.listdir(layout.journal)) == ["000000001.json", "000000002.json"]
+
+
+def test_a_store_that_is_moved_alone_still_knows_its_files(toy):
+    gridrank.run(toy.grid)
+    moved = Path(shutil.move(toy.store, toy.folder.parent / "elsewhere"))
+    assert "3 evaluations scored again" in command("verify", "--store", moved).stdout
+    toy.checkpoint("weak", 4, 4)
+    gridrank.run(toy.grid, [f"store={moved}", "checkpoints=checkpoints/weak.json"])
+    shutil.rmtree(toy.folder)  # the journal has the move by now
+    toy.store = moved
+    entries = toy.board()["entries"]
+    assert [(entry["label"], entry["outdated"]) for entry in entries] == [
+        ("steady", False),
+        ("diurnal", False),
+        ("weak", False),
+    ]
+    assert toy.scores() == OVERALL | {"weak": 0.5}
+
+
+def test_a_project_that_is_copied_whole_goes_by_its_own_files(toy):
+    gridrank.run(toy.grid, ["checkpoints=checkpoints/weak.json"])
+    toy.folder = shutil.copytree(toy.folder, toy.folder.parent / "deep" / "copy")
+    toy.store = toy.folder / "results"
+    toy.checkpoint("weak", 4, 4)
+    gridrank.run(toy.folder / "grid.yaml", ["checkpoints=checkpoints/weak.json"])
+    assert toy.scores() == {"weak": 0.5}
+
+
 def test_a_groups_store_is_open_to_the_group_whatever_the_umask(toy):
     group = 4242 if os.geteuid() == 0 else os.getegid()
     toy.store.mkdir()
@@ -110,6 +165,22 @@ def test_a_groups_store_is_open_to_the_group_whatever_the_umask(toy):
         for path in closed
         if path.parent.parent.name != "sweeps" and path.parent.name != "sweeps"
     ] == []
+
+
+def test_what_goes_into_a_folder_that_another_worker_is_opening_is_open_too(tmp_path, monkeypatch):
+    def be_overtaken(path):
+        monkeypatch.undo()
+        atomic.make_folder(path / "inner")
+        atomic.share_with_group(path)
+
+    tmp_path.chmod(0o770)
+    monkeypatch.setattr(atomic, "share_with_group", be_overtaken)
+    umask = os.umask(0o077)
+    try:
+        outer = atomic.make_folder(tmp_path / "outer")
+    finally:
+        os.umask(umask)
+    assert [stat.S_IMODE(path.stat().st_mode) for path in (outer, outer / "inner")] == [0o2770] * 2
 
 
 @pytest.mark.parametrize("store", ["unrecorded", "recorded"])

@@ -77,9 +77,10 @@ class Audit:
                     yield f"{listing.model.label} on {suite}: {problem}"
 
     def _scorer(self, key: str, record: SuiteRecord) -> Scorer:
-        scoring, path = record.scoring, self._journal.ground_truths.get(key)
-        if scoring is None or path is None:
+        scoring, relative = record.scoring, self._journal.ground_truths.get(key)
+        if scoring is None or relative is None:
             raise InputError("The journal does not say where its ground truth is.")
+        path = self._store.layout.absolute(relative)
         task = open_task(scoring.task, path, scoring.options)
         if task.labels_digest(DigestCache(self._store.layout).files) != scoring.labels_digest:
             raise InputError(f"{path} has changed since it was scored.")

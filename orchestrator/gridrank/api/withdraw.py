@@ -11,7 +11,7 @@ from gridrank.errors import InputError, suggest
 from gridrank.rank.labels import distinct_labels
 from gridrank.rank.ranking import select
 from gridrank.store.folder import Store
-from gridrank.store.journal import Journal, append
+from gridrank.store.journal import Journal
 
 
 def withdraw_models(
@@ -21,8 +21,8 @@ def withdraw_models(
     store = Store.existing(folder)
     statuses = cell_statuses(folder, suite) if failed else []
     failures = {status.key for status in statuses if status.state == "failed"}
-    boards = []
-    for history in select(Journal(store.layout), suite):
+    boards, journal = [], Journal(store.layout)
+    for history in select(journal, suite):
         latest = [listings[-1] for listings in history.current()]
         labels = distinct_labels([listing.model for listing in latest])
         boards.append((history, dict(zip(labels, latest, strict=True))))
@@ -40,9 +40,7 @@ def withdraw_models(
             if label in wanted and (not failed or listing.evaluation_key in failures)
         }
         if chosen:
-            append(
-                store.layout, replace(history.latest.without_news(), withdrawn=[*chosen.values()])
-            )
+            journal.write(replace(history.latest.without_news(), withdrawn=[*chosen.values()]))
             withdrawn[history.latest.reference] = list(chosen)
     if withdrawn:
         fan_in(folder)

@@ -1,6 +1,6 @@
 """The journal: numbered, append-only files that say what is current."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from gridrank import atomic
 from gridrank.errors import InputError, log
-from gridrank.store import sealed
+from gridrank.store import moves, sealed
 from gridrank.store.layout import Layout, names_in
 from gridrank.store.schema import BoardEntry, Failure, JournalEntry, Listing
 
@@ -41,6 +41,15 @@ class History:
         in_place = model.origins_left(self.content_by_origin) == model.origins
         return latest and in_place and model.key not in self.withdrawn
 
+    def move(self, paths: Mapping[str, str]) -> None:
+        """Give paths their new names."""
+        if truth := self.latest.ground_truth:
+            self.latest = replace(self.latest, ground_truth=paths.get(truth, truth))
+        for listings in self.listings.values():
+            listings[:] = [moves.moved(listing, paths) for listing in listings]
+        contents = self.content_by_origin.items()
+        self.content_by_origin = {paths.get(name, name): content for name, content in contents}
+
 
 class Journal:
     def __init__(self, layout: Layout) -> None:
@@ -51,22 +60,36 @@ class Journal:
         """The current protocol's history, by slug and version."""
         self.failures: dict[str, Failure] = {}
         """The latest failure, by evaluation key."""
-        self.ground_truths: dict[str, Path] = {}
-        """Where the ground truth was last seen, by suite key."""
+        self.ground_truths: dict[str, str] = {}
+        """Where the ground truth was last seen, by suite key and relative to the store."""
         self.outdated: dict[str, str] = {}
         """Why predictions are outdated, by `Listing.predictions_id`."""
         self.arrivals: dict[str, int] = {}
         """Evaluation keys, numbered in the order in which they were first listed."""
+        self.damaged: list[Path] = []
+        self._earlier: list[Listing] = []
+        self._location: str | None = None
+        self._unwritten_move: dict[str, str] = {}
         self.refresh()
+        if self._location not in (None, str(layout.root)):
+            before, truths = Layout(Path(str(self._location))), set(self.ground_truths.values())
+            self._unwritten_move = moves.seen_from(layout, before, self.listings(), truths)
+            self._arrive(str(layout.root), self._unwritten_move)
 
-    def refresh(self) -> None:
-        for number in _numbers(self._layout):
-            if number > self._read:
-                self._read, path = number, self._layout.journal_entry(number)
-                if entry := sealed.read(path, JournalEntry):
-                    self._apply(entry)
-                else:
-                    log.warning(f"{path}: damaged, so skipped. Run its grid again, then delete it.")
+    def refresh(self) -> bool:
+        """Read what has been appended. True if there was anything."""
+        numbers = [number for number in _numbers(self._layout) if number > self._read]
+        if numbers and len(numbers) < numbers[-1] - self._read:
+            # A folder that grows while it is listed may show an entry and not the one before it.
+            numbers = [n for n in _numbers(self._layout) if self._read < n <= numbers[-1]]
+        for number in numbers:
+            self._read, path = number, self._layout.journal_entry(number)
+            if entry := sealed.read(path, JournalEntry):
+                self._apply(entry)
+            else:
+                self.damaged.append(path)
+                log.warning(f"{path}: damaged, so skipped. Run its grid again, then delete it.")
+        return bool(numbers)
 
     def histories(self) -> list[History]:
         """Of every protocol that any suite has had, with the current ones last."""
@@ -75,6 +98,7 @@ class Journal:
 
     def listings(self) -> Iterator[Listing]:
         """Every listing ever made, on any protocol."""
+        yield from self._earlier
         for history in self.histories():
             for listings in history.listings.values():
                 yield from listings
@@ -102,11 +126,18 @@ class Journal:
         marks = {key: why for key, why in entry.outdated.items() if why != self.why_outdated(key)}
         if history and history is self.boards[entry.slug, entry.version]:
             entry = replace(entry, pinned=entry.pinned or history.latest.pinned)
-            if not new and not marks and history.latest.without_news() == entry.without_news():
+            news = new or marks or self._unwritten_move
+            if not news and history.latest.without_news() == entry.without_news():
                 return False
-        append(self._layout, replace(entry, listings=new, outdated=marks))
-        self.refresh()
+        self.write(replace(entry, listings=new, outdated=marks))
         return True
+
+    def write(self, entry: BoardEntry) -> None:
+        """Append the entry as it is."""
+        location = str(self._layout.root).encode(errors="backslashreplace").decode()
+        append(self._layout, replace(entry, store=location, moved=self._unwritten_move))
+        self._unwritten_move = {}
+        self.refresh()
 
     def why_outdated(self, predictions_id: str) -> str:
         return self.outdated.get(predictions_id, "")
@@ -115,6 +146,7 @@ class Journal:
         if isinstance(entry, Failure):
             self.failures[entry.evaluation_key] = entry
             return
+        self._arrive(entry.store, entry.moved)
         board = (entry.slug, entry.version)
         history = self._histories.setdefault((*board, entry.protocol_digest), History(entry))
         # A model that was replaced or withdrawn stays so, also if an earlier protocol comes back.
@@ -126,15 +158,26 @@ class Journal:
         history.latest = entry
         if entry.standard:
             history.standard, history.images_key = entry, entry.images_key or history.images_key
+        self.ground_truths |= entry.ground_truths
         if entry.ground_truth:
-            self.ground_truths[entry.suite_key] = self._layout.absolute(entry.ground_truth)
+            self.ground_truths[entry.suite_key] = entry.ground_truth
+        self._earlier += entry.earlier
         for listing in entry.listings:
             model = listing.model
             history.listings.setdefault(model.key, []).append(listing)
             history.content_by_origin.update(dict.fromkeys(model.origins, model.content))
             history.withdrawn.discard(model.key)
+        for listing in (*entry.earlier, *entry.listings):
             self.arrivals.setdefault(listing.evaluation_key, len(self.arrivals))
         history.withdrawn.update(entry.withdrawn)
+
+    def _arrive(self, location: str | None, moved: Mapping[str, str]) -> None:
+        """Several drivers may each record one move, and it counts once."""
+        if moved and location != self._location:
+            for history in self._histories.values():
+                history.move(moved)
+            self.ground_truths = {k: moved.get(p, p) for k, p in self.ground_truths.items()}
+        self._location = location or self._location
 
 
 def append(layout: Layout, entry: JournalEntry) -> None:

@@ -247,6 +247,14 @@ class BoardEntry(Record, frozen=True, tag="board"):
     """The keys of models that leave the board until they are listed again."""
     outdated: dict[str, str] = {}
     """By `predictions_id`, for every board: why they are outdated, or "" if they are no more."""
+    earlier: list[Listing] = []
+    """Listings that a merged store had under other protocols. They are on no board."""
+    ground_truths: dict[str, str] = {}
+    """By suite key, where the ground truths of a merged store's suites are."""
+    store: str | None = None
+    """Where the store was when this was written."""
+    moved: dict[str, str] = {}
+    """If the store was moved away from its project: what each earlier path has become."""
 
     @property
     def reference(self) -> str:
@@ -254,7 +262,8 @@ class BoardEntry(Record, frozen=True, tag="board"):
 
     def without_news(self) -> "BoardEntry":
         """What it says of the board itself, to which another entry can add."""
-        return msgspec.structs.replace(self, listings=[], withdrawn=[], outdated={})
+        news: dict[str, Any] = {"listings": [], "withdrawn": [], "outdated": {}, "earlier": []}
+        return msgspec.structs.replace(self, **news, ground_truths={}, store=None, moved={})
 
 
 class Failure(Record, frozen=True, tag="failure"):
