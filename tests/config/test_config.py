@@ -10,6 +10,7 @@ import yaml
 from omegaconf import OmegaConf
 
 import gridrank
+from gridrank.config.compose import load_grid
 from support import gridrank as command
 from toy import OVERALL, Toy
 
@@ -31,6 +32,7 @@ from toy import OVERALL, Toy
         (["predictor._target_=nowhere.Model"], "no module 'nowhere'"),
         (["batch_size=many"], "batch_size"),
         (["batch_size=0"], "Give 1 or more"),
+        (["executor.stall_seconds=-1"], "executor.stall_seconds is -1.0. Give 0 or more"),
         (["resamples=3"], "Give 0, or"),
         (["checkpoints=gone/*.pt"], "nothing matches 'gone/*.pt'"),
         (["checkpoints=null"], "nothing to score"),
@@ -213,3 +215,9 @@ def test_run_works_inside_a_users_own_hydra_application(toy):
     sweep = [sys.executable, "app.py", "-m", "predictor.handicap=0,2"]
     done = subprocess.run(sweep, cwd=toy.folder, capture_output=True, text=True, check=True)
     assert re.findall(r"returned (\S+)", done.stdout) == ["0.75", "0.5"]
+
+
+@pytest.mark.parametrize(("text", "seconds"), [("null", None), ("0", 0), ("0.5", 0.5)])
+def test_the_stall_limit_may_be_short_or_off(toy, text, seconds):
+    grid = load_grid(toy.grid, [f"executor.stall_seconds={text}"])
+    assert grid.config.executor.stall_seconds == seconds

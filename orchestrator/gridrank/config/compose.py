@@ -15,7 +15,7 @@ from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
 from gridrank.config import schema
-from gridrank.config.hydra_internals import read_config, separate_hydra
+from gridrank.config.hydra_internals import config_of, separate_hydra
 from gridrank.config.schema import Grid, GridConfig
 from gridrank.errors import InputError, check_utf8, some, suggest
 from gridrank.readers.documents import read_yaml
@@ -27,6 +27,7 @@ _SCHEMA = "gridrank_schema"
 _SECRET_KEY = re.compile(r"(^|_)(token|secret|password|passwd|api_?key|credentials?)$", re.I)
 _HIDDEN, _FROM_ENVIRONMENT = "(hidden)", "{env "
 _LEAST = {"resamples": 0, "limit": 1, "batch_size": 1, "shard_size": 1, "retries": 0, "gpus": 0}
+_LEAST |= {"stall_seconds": 0}
 _LEAST |= dict.fromkeys(["workers", "cpus", "array_parallelism", "samples_per_task"], 1)
 
 
@@ -45,7 +46,7 @@ def load_grid(source: str | Path | Mapping[str, Any], overrides: Sequence[str] =
 
 
 def read_grid_file(path: Path) -> dict[str, Any]:
-    grid = OmegaConf.to_container(read_config(path)) if isinstance(read_yaml(path), dict) else None
+    grid = OmegaConf.to_container(config_of(path)) if isinstance(read_yaml(path), dict) else None
     if not grid:
         raise InputError(f"{path}: expected a grid, with keys such as `store` and `suites`.")
     return cast(_Plain, grid)
@@ -134,7 +135,7 @@ def _check(value: Any, where: str) -> None:
         for key, item in vars(value).items():
             if key not in known:
                 raise InputError(_unknown_key(where + key, type(value)))
-            if key in _LEAST and item is not None and item < _LEAST[key]:
+            if key in _LEAST and item is not None and not item >= _LEAST[key]:
                 raise InputError(f"{where}{key} is {some([item])}. Give {_LEAST[key]} or more.")
             _check(item, f"{where}{key}.")
 
@@ -156,6 +157,8 @@ def _without_secrets(raw: Any) -> dict[str, Any]:
         return _HIDDEN if isinstance(value, str) and _SECRET_KEY.search(str(key)) else value
 
     hidden = hide(raw)
+    if "${" not in str(hidden):  # OmegaConf takes a second to build 20,000 values
+        return cast(_Plain, hidden)
     try:
         return cast(_Plain, OmegaConf.to_container(OmegaConf.create(hidden), resolve=True))
     except OmegaConfBaseException:  # a resolver choked on a hidden value

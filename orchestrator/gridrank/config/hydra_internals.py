@@ -13,14 +13,15 @@ from hydra.core.plugins import Plugins
 from hydra.plugins.config_source import ConfigResult
 from omegaconf import DictConfig, ListConfig, OmegaConf
 
+from gridrank.readers import limits
 from gridrank.readers.documents import read_yaml
 from gridrank.readers.text import read_text
 
 _BASE_60 = re.compile(r"[-+]?\d[\d_]*(:[0-5]?\d)+(\.[\d_]*)?")
 
 
-def read_config(path: Path) -> DictConfig | ListConfig:
-    read_yaml(path)  # for its limits and messages
+def config_of(path: Path) -> DictConfig | ListConfig:
+    """Call `read_yaml` first, for its limits and messages."""
     return OmegaConf.create(_with_times_quoted(read_text(path)))
 
 
@@ -39,8 +40,9 @@ class FileConfigSource(file_config_source.FileConfigSource):
 
     def load_config(self, config_path: str) -> ConfigResult:
         path = Path(self.path, self._normalize_file_name(config_path))
-        header = self._get_header_dict(read_text(path)[:512])
-        return ConfigResult(self.provider, f"file://{self.path}", read_config(path), header)
+        header = self._get_header_dict(read_text(path, limits.CONFIG_BYTES)[:512])
+        read_yaml(path)
+        return ConfigResult(self.provider, f"file://{self.path}", config_of(path), header)
 
     def is_group(self, config_path: str) -> bool:
         """These two folders are no config groups, or Hydra would refuse `checkpoints=...`."""
