@@ -112,6 +112,12 @@ def subsets(
     if config.splits and config.condition_axis:
         raise InputError("Give `splits` or `condition_axis`, not both.")
     if config.splits:
+        counted = {*map(str, config.splits)} - {config.baseline, *config.held_out}
+        if len(counted) > limits.CONDITIONS and not pinned:
+            raise InputError(
+                f"`splits` gives {len(counted):,} conditions, and the limit is "
+                f"{limits.CONDITIONS}. Merge some, or share them among several suites."
+            )
         drafts = {}
         paths = {str(name): grid.path(text) for name, text in config.splits.items()}
         for name, names in read_splits(grid, config, pinned).items():

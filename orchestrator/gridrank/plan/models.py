@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from gridrank.config.schema import Grid
 from gridrank.models.sources import Source, find_sources
+from gridrank.readers import limits
+from gridrank.readers.text import check_size, suffix
 
 
 @dataclass(frozen=True)
@@ -21,7 +23,7 @@ class GridModels:
 
 
 def find_models(grid: Grid, *, required: bool = True) -> GridModels:
-    """With `required`, a pattern that matches nothing is an error."""
+    """With `required`, a pattern that matches nothing is an error, as is too large a file."""
     suites, wanted = grid.config.suites, grid.config.checkpoints
     predicted = [name for name, suite in suites.items() if suite.predictions is None]
     files = {s: prediction_files(grid, s, required) for s in suites if s not in predicted}
@@ -37,7 +39,12 @@ def prediction_files(grid: Grid, suite: str, required: bool) -> list[Source]:
     if config.predictions is None:
         return []
     other = [grid.path(p) for p in (config.ground_truth, config.manifest, config.file) if p]
-    return find_sources(config.predictions, grid.folder, key, required, other)
+    sources = find_sources(config.predictions, grid.folder, key, required, other)
+    # Planning would digest the whole file before anything tried to read it.
+    for path in (path for source in sources if required for path in source.paths.values()):
+        if suffix(path) in (".json", ".jsonl", ".ndjson") and path.is_file():
+            check_size(path, limits.FILE_BYTES)
+    return sources
 
 
 def file_conditions(sources: list[Source]) -> list[str]:

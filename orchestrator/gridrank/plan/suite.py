@@ -9,6 +9,7 @@ from typing import Any, get_args
 import msgspec
 
 from gridrank.config.schema import Grid, Stage
+from gridrank.digests import stamp_if_file
 from gridrank.errors import InputError, log, some, suggest
 from gridrank.plan import conditions, keys, protocol
 from gridrank.plan.conditions import DraftCondition, Drafts, draft_of
@@ -40,7 +41,7 @@ class SuitePlanner:
 
     @cached_property
     def task(self) -> TaskFamily:
-        """The ground truth. Its digest is taken first, so that a later edit cannot be missed."""
+        """The ground truth. It is digested last, so that a file past a limit is refused at once."""
         config, pinned = self._config, self._pinned and self._pinned.protocol
         name = config.task or (pinned and (pinned.gridrank.task or pinned.task))
         if not name or not config.ground_truth:
@@ -49,8 +50,12 @@ class SuitePlanner:
         inherited = (pinned and pinned.gridrank.options) or {}
         options = {key: value for key, value in inherited.items() if key in known}
         path = self._grid.path(config.ground_truth)
-        self._ground_truth_digest = self._digests.content(path) if path.is_file() else None
-        return open_task(name, path, options | config.options)
+        stamp = stamp_if_file(str(path))
+        task = open_task(name, path, options | config.options)
+        digest = self._digests.content(path) if stamp else None
+        # Without a digest, each worker reads the file itself, and so notices an edit.
+        self._ground_truth_digest = digest if stamp == stamp_if_file(str(path)) else None
+        return task
 
     def plan(
         self, *, predicts: bool, file_conditions: Sequence[str] = (), ignore_pins: bool = False

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -44,6 +45,8 @@ def parse_yaml(text: str, source: object) -> Any:
     """Plain YAML data. Aliases may not expand it beyond the limits."""
     import yaml
 
+    if len(text) > limits.CONFIG_NODES:
+        _check_yaml_events(text, source)
     try:
         parser = yaml.SafeLoader(text)
         root = parser.get_single_node()
@@ -55,6 +58,22 @@ def parse_yaml(text: str, source: object) -> Any:
     except (yaml.YAMLError, *_YAML_VALUE_ERRORS) as error:
         detail = " ".join(str(error).replace('in "<unicode string>", ', "at ").split())
         raise InputError(f"{source}: not valid YAML: {detail}") from error
+
+
+def _check_yaml_events(text: str, source: object) -> None:
+    """Count what is written out with libyaml, which is many times as fast as building it."""
+    import yaml
+
+    values, depth = -1, 0  # the root does not count
+    with suppress(yaml.YAMLError):  # parsing will say so
+        for event in yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)):
+            values += isinstance(event, yaml.NodeEvent)
+            depth += isinstance(event, yaml.CollectionStartEvent)
+            depth -= isinstance(event, yaml.CollectionEndEvent)
+            if values > limits.CONFIG_NODES:
+                raise _too_many_values(source)
+            if depth > limits.NESTING + 1:
+                raise too_deep(source)
 
 
 def read_yaml(path: Path) -> Any:
@@ -78,9 +97,7 @@ def check_extent(root: Any, source: object) -> None:
         for node in level:
             below += _children(node)
             if seen + len(below) > limits.CONFIG_NODES:
-                raise InputError(
-                    f"{source}: holds over {limits.CONFIG_NODES:,} values. Shorten it."
-                )
+                raise _too_many_values(source)
         if not below:
             return
         level, seen = below, seen + len(below)
@@ -94,6 +111,10 @@ def _children(node: Any) -> Collection[Any]:
     if kind == "mapping":
         return [part for pair in node.value for part in pair]
     return node.value if kind == "sequence" else ()
+
+
+def _too_many_values(source: object) -> InputError:
+    return InputError(f"{source}: holds over {limits.CONFIG_NODES:,} values. Shorten it.")
 
 
 def too_deep(source: object) -> InputError:

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from gridrank.errors import InputError, some, suggest
 from gridrank.readers import limits
+from gridrank.readers.row_counts import has_more_rows
 from gridrank.readers.text import read_text
 
 _SEPARATORS = ",;\t|"
@@ -106,7 +107,11 @@ class Table:
 def read_table(path: Path, required: Collection[str]) -> Table:
     """Read the table whose header names the `required` columns; they also reveal the separator."""
     text = read_text(path)
-    separator, header_line = _find_header(text, path, required)
+    separator, header_line, seen = _find_header(text, path, required)
+    width = sum(map(bool, seen))
+    most_rows = min(limits.TABLE_ROWS, limits.TABLE_CELLS // width)
+    if has_more_rows(text, separator, seen, header_line, most_rows):
+        raise too_many_rows(path, most_rows, width)
     rows = (row for row in _closed_rows(text, separator, path) if row[0] >= header_line)
     _, header = next(rows)
     while not header[-1]:
@@ -121,11 +126,20 @@ def read_table(path: Path, required: Collection[str]) -> Table:
                 f"{path}, line {line}: {len(cells)} cells under a header of {len(header)}. "
                 f"Give every row one cell per column, and quote cells that hold {separator!r}."
             )
-        if len(lines) == limits.TABLE_ROWS:
-            raise InputError(f"{path}: over {limits.TABLE_ROWS:,} rows. Split it.")
+        if len(lines) == most_rows:
+            raise too_many_rows(path, most_rows, width)
         lines.append(line)
         body += cells[: len(header)]
     return Table(path, _named_columns(header, body, path), lines, separator)
+
+
+def too_many_rows(path: Path, most_rows: int, columns: int = 1) -> InputError:
+    if most_rows == limits.TABLE_ROWS:
+        return InputError(f"{path}: over {most_rows:,} rows. Split it.")
+    return InputError(
+        f"{path}: over {most_rows:,} rows of {columns:,} columns is over the limit of "
+        f"{limits.TABLE_CELLS:,} cells. Split it, or drop columns."
+    )
 
 
 def _rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
@@ -151,14 +165,15 @@ def _closed_rows(text: str, separator: str, path: Path) -> Iterator[tuple[int, l
             )
 
 
-def _find_header(text: str, path: Path, required: Collection[str]) -> tuple[str, int]:
+def _find_header(text: str, path: Path, required: Collection[str]) -> tuple[str, int, list[str]]:
+    """The separator, and the line and cells of the header, as the start of the text shows them."""
     wanted = {column_key(name) for name in required}
     start = text[: limits.MIB // 16]
     found, nearest = [], list[str]()
     for separator in _SEPARATORS:
         for line, cells in itertools.islice(_rows(start, separator), _HEADER_WITHIN_ROWS):
             if wanted <= set(map(column_key, cells)):
-                found.append((-len(cells), line, separator))
+                found.append((-len(cells), line, separator, cells))
             nearest = max(nearest, cells, key=len)
     if not found:
         seen = f"The widest row is {some(nearest, 12)}" if nearest else "The file is empty"
@@ -166,8 +181,8 @@ def _find_header(text: str, path: Path, required: Collection[str]) -> tuple[str,
             f"{path}: no header row with {some(required)}. {seen}. "
             "Add a header, or rename its columns to match."
         )
-    _, line, separator = min(found)
-    return separator, line
+    _, line, separator, cells = min(found)
+    return separator, line, cells
 
 
 def _named_columns(header: list[str], body: list[str], path: Path) -> dict[str, list[str]]:

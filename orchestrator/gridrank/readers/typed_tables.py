@@ -17,11 +17,12 @@ import pyarrow.compute as pc
 from gridrank.errors import InputError, some, suggest
 from gridrank.readers import limits
 from gridrank.readers.arrays import composed, is_list, is_number, list_lengths, unusable_rows
-from gridrank.readers.documents import read_json, too_deep
+from gridrank.readers.documents import parse_json, too_deep
 from gridrank.readers.ids import id_text
 from gridrank.readers.parquet import index_columns, is_parquet, open_parquet, with_range_index
-from gridrank.readers.tables import Table, column_key, find_column, read_table
-from gridrank.readers.text import suffix
+from gridrank.readers.row_counts import has_more_records
+from gridrank.readers.tables import Table, column_key, find_column, read_table, too_many_rows
+from gridrank.readers.text import read_text, suffix
 
 _SUMMARIES = {"total", "totals", "grand total", "sum", "average", "mean"}
 _WHOLE = r"^(-?\d+)(?:\.0+|,00?)?$"
@@ -181,7 +182,7 @@ def _from_parquet(path: Path, key: str) -> TypedTable:
 
 
 def _from_json(path: Path, key: str) -> TypedTable:
-    rows = read_json(path, limits.TABLE_BYTES)
+    rows = _read_records(path)
     if isinstance(rows, dict):  # a single record, or the records wrapped in an object
         lists = [value for value in rows.values() if isinstance(value, list)]
         rows = lists[0] if len(lists) == 1 and find_column(rows, key) is None else [rows]
@@ -205,6 +206,13 @@ def _from_json(path: Path, key: str) -> TypedTable:
     if any(_depth(column.type) > limits.NESTING for column in columns.values()):
         raise too_deep(path)
     return TypedTable(path, columns, range(1, len(rows) + 1), "record")
+
+
+def _read_records(path: Path) -> Any:
+    text = read_text(path)
+    if has_more_records(text, limits.TABLE_ROWS):
+        raise too_many_rows(path, limits.TABLE_ROWS)
+    return parse_json(text, path)
 
 
 def _array(values: list[Any]) -> pa.Array:
