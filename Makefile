@@ -4,7 +4,7 @@ LOOPBACK_ONLY ?= tests/tools/loopback-only
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test test-cluster lint everything
+.PHONY: demo test test-cluster test-cluster-slow lint everything
 
 demo: $(VENV)/.has-core
 	$(BIN)/gridrank demo demo
@@ -15,6 +15,9 @@ test: $(VENV)/.has-test
 # Ray calls cloud metadata addresses, so these run where there is only loopback.
 test-cluster: $(VENV)/.has-test,ray,launcher
 	$(LOOPBACK_ONLY) $(BIN)/pytest --numprocesses 2 --dist loadfile tests/executors/cluster
+
+test-cluster-slow: $(VENV)/.has-test,ray,launcher
+	$(LOOPBACK_ONLY) $(BIN)/pytest --numprocesses 2 --dist loadfile tests/executors/cluster -m slow
 
 lint: $(VENV)/.has-lint
 	$(BIN)/ruff check .

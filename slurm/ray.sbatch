@@ -8,6 +8,7 @@
 #SBATCH --ntasks-per-node=1
 set -euo pipefail
 
+export RAY_AUTH_MODE=token # without it, older Rays let anybody on the network run code as you
 export RAY_USAGE_STATS_ENABLED=0
 export RAY_TMPDIR=${RAY_TMPDIR:-/tmp} # a job's TMPDIR is often too long for Ray's sockets
 ray get-auth-token --generate >/dev/null
@@ -22,9 +23,11 @@ address_of() {
 head=$(address_of "${nodes[0]}")
 
 # Ray ignores what SLURM granted, so each node is told. No `ray stop`: it would end other jobs' Rays.
+# --export=ALL: srun inherits a narrower --export from sbatch, and would drop the variables above.
 start_on() {
     # shellcheck disable=SC2016
-    srun --nodes=1 --ntasks=1 --nodelist="$1" --cpus-per-task="${SLURM_CPUS_PER_TASK:-1}" bash -c '
+    srun --nodes=1 --ntasks=1 --nodelist="$1" --export=ALL \
+        --cpus-per-task="${SLURM_CPUS_PER_TASK:-1}" bash -c '
         exec ray start --block --num-cpus="${SLURM_CPUS_PER_TASK:-1}" \
             --num-gpus="${SLURM_GPUS_ON_NODE:-0}" --object-store-memory=100000000 \
             --min-worker-port=0 --max-worker-port=0 "$@"' \

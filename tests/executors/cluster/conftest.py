@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -14,14 +15,48 @@ from support import ROOT, need, unavailable
 
 # Small limits make array splitting and forgotten jobs cheap to reach.
 SLURM_CONF = "MaxArraySize=5\nMinJobAge=2\nMaxJobCount=60\nEnforcePartLimits=ALL"
+SITE_CONF = """
+SelectTypeParameters=CR_Core_Memory
+PreemptType=preempt/partition_prio
+PreemptMode=REQUEUE
+PartitionName=whole Nodes=gpu1 OverSubscribe=EXCLUSIVE
+PartitionName=spare Nodes=cpu1 PriorityTier=0 GraceTime=15
+PartitionName=small Nodes=cpu1 MaxMemPerNode=1000 MaxTime=5
+PartitionName=for_gpu_qos Nodes=cpu1 AllowQos=gpu_only
+PartitionName=for_lab Nodes=cpu1 AllowAccounts=lab
+"""
+SITE_ACCOUNTING = (
+    "add qos gpu_only MinTRESPerJob=gres/gpu=1",
+    "add qos short MaxWall=5 MaxTRESPerJob=cpu=2,gres/gpu=1",
+    "add account lab",
+    "modify user root set qos+=gpu_only,short",
+)
 
 
 @pytest.fixture(scope="module")
 def slurm():
+    with sandbox_with(CONF=SLURM_CONF):
+        yield
+
+
+@pytest.fixture(scope="module")
+def site():
+    """A SLURM as sites set it up: accounting, hyper-threading, pre-emption and picky partitions."""
+    path = f"{os.environ['PATH']}:/usr/sbin"
+    if not all(shutil.which(program, path=path) for program in ("slurmdbd", "mariadb-install-db")):
+        unavailable("needs Debian's slurmdbd and mariadb-server")
+    with sandbox_with(CONF=SITE_CONF, THREADS="2", ACCOUNTING="1"):
+        for change in SITE_ACCOUNTING:
+            subprocess.run(["sacctmgr", "--immediate", *change.split()], check=True, timeout=120)
+        yield
+
+
+@contextmanager
+def sandbox_with(**settings):
     if not shutil.which("sbatch") or os.geteuid() != 0:
         unavailable("needs root, and Debian's slurm-wlm and munge")
     sandbox, folder = ROOT / "tests/tools/slurm-sandbox", tempfile.mkdtemp(dir="/tmp")
-    environment = os.environ | {"SLURM_SANDBOX_CONF": SLURM_CONF}
+    environment = os.environ | {f"SLURM_SANDBOX_{name}": value for name, value in settings.items()}
     subprocess.run([sandbox, "up", folder], env=environment, check=True, timeout=120)
     try:
         with pytest.MonkeyPatch.context() as patch:

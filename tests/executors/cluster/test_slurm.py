@@ -5,6 +5,7 @@ import shutil
 import signal
 import subprocess
 
+import psutil
 import pytest
 
 from support import GRIDRANK, ROOT, gridrank, need
@@ -159,7 +160,7 @@ def test_the_profile_beats_sbatch_variables_and_a_held_job_is_reported(toy):
     toy.run(*SLURM, *held, env={"SBATCH_PARTITION": "gpu", "SBATCH_WAIT": "1"})
     partitions = ask("squeue", "--noheader", "--sort=i", "--format=%P").split()
     assert partitions == ["cpu", "gpu", "gpu"]
-    assert "JobHeld" in toy.command("status").stderr
+    assert "JobHeldUser. Release it" in toy.run(*SLURM, "--detach").stderr
 
 
 def test_a_time_limit_requeues_from_the_last_shard(toy, undisturbed):
@@ -280,16 +281,24 @@ def test_the_plain_array_script_and_its_fan_in(toy, undisturbed):
     assert_nothing_lost_or_repeated(toy, undisturbed)
 
 
-def test_ray_inside_an_allocation(isolated, toy, undisturbed, monkeypatch):
+@pytest.mark.parametrize("export", ["ALL", pytest.param("a list", marks=pytest.mark.slow)])
+def test_ray_inside_an_allocation(isolated, toy, undisturbed, monkeypatch, export):
     monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "1")
+    if export != "ALL":
+        export = "PATH,HOME,RAY_TMPDIR,RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"
     allocation = (
         "--partition=all",
         "--nodes=2",
         "--cpus-per-task=2",
+        f"--export={export}",
         f"--output={toy.folder}/job.log",
     )
-    done = subprocess.run(
-        ["sbatch", "--wait", *allocation, ROOT / "slurm/ray.sbatch", toy.grid], timeout=400
-    )
-    assert done.returncode == 0, (toy.folder / "job.log").read_text()
+    hold = toy.switch("hold-steady-night_2")
+    job = subprocess.Popen(["sbatch", "--wait", *allocation, ROOT / "slurm/ray.sbatch", toy.grid])
+    # A new Ray sets the mode for its own children, so look at the processes that srun started.
+    above = psutil.Process(toy.held(300)).parents()
+    node = next(process for process in above if "--block" in process.cmdline())
+    assert node.environ().get("RAY_AUTH_MODE") == "token"
+    hold.unlink()
+    assert job.wait(400) == 0, (toy.folder / "job.log").read_text()
     assert_nothing_lost_or_repeated(toy, undisturbed)

@@ -1,17 +1,9 @@
-"""Submit a plan as a chain: prediction arrays, scoring arrays, and a fan-in.
+"""Submit a plan as a chain: prediction arrays, scoring arrays, and a fan-in."""
 
-Every use of submitit's private parts is here, hence its upper bound.
-"""
-
-import io
+import os
 import re
 from collections import defaultdict
-from contextlib import redirect_stderr
-from pathlib import Path
 from typing import Any, get_args
-
-import submitit
-from submitit.core.utils import FailedJobError
 
 from gridrank import atomic
 from gridrank.config.schema import Resources, SlurmConfig, Stage
@@ -21,7 +13,8 @@ from gridrank.executors.base import FanIn
 from gridrank.executors.runs import Run
 from gridrank.executors.slurm import commands
 from gridrank.executors.slurm.jobs import FanInJob, Pack
-from gridrank.executors.slurm.options import OURS, sbatch_options
+from gridrank.executors.slurm.options import OURS, sbatch_options, srun_options
+from gridrank.executors.slurm.submission import submit_array
 from gridrank.plan.plan import Cell, Plan
 from gridrank.store import sealed
 from gridrank.store.schema import JobRecord
@@ -64,8 +57,10 @@ class Chain:
         arrays = {job.partition("_")[0] for job in self.jobs}
         self._submit([FanInJob(*self._job, fan_in)], [[]], resources, arrays)
 
-    def _refusal(self, error: Exception) -> str:
-        lines = [line.removeprefix("sbatch: error:").strip() for line in str(error).splitlines()]
+    def _refusal(self, printed: str) -> str:
+        # Without SLURM's own words, it is the site's wrapper that has refused.
+        errors = re.findall(r"^sbatch: error:(.*)", printed, re.MULTILINE)
+        lines = map(str.strip, errors or printed.splitlines())
         said = "; ".join(dict.fromkeys(filter(None, lines))).rstrip(".")
         stage = self._stage.replace("-", "_")
         advice = f"Check executor.{stage} and the suites' `resources`."
@@ -103,39 +98,25 @@ class Chain:
     ) -> str:
         """Submit one array, and return its id."""
         options = sbatch_options(resources, sorted(after))
-        executor = _Submitit(self._run.layout.slurm)
-        executor.update_parameters(
-            job_name=f"{commands.JOB_NAME}-{self._stage}",
-            comment=self._run.record.id,
-            time=None,  # or submitit asks for 5 minutes
-            wckey=None,
-            stderr_to_stdout=True,
-            signal_delay_s=self._config.warning_seconds,
-            array_parallelism=resources.array_parallelism or len(tasks),
-            setup=resources.setup,
-            # Since SLURM 22.05, srun no longer inherits the job's CPUs per task.
-            srun_args=[f"--cpus-per-task={resources.cpus}"] if resources.cpus else None,
-            additional_parameters=options,
-        )
-        hidden = [*options, *OURS, "clusters"]
-        # submitit prints a refusal as well as raising it.
-        with commands.submitting_environment(hidden), redirect_stderr(io.StringIO()):
+        parameters = {
+            "job_name": f"{commands.JOB_NAME}-{self._stage}",
+            "comment": self._run.record.id,
+            "time": None,  # or submitit asks for 5 minutes
+            "wckey": None,
+            "stderr_to_stdout": True,
+            "signal_delay_s": self._config.warning_seconds,
+            "array_parallelism": resources.array_parallelism or len(tasks),
+            "setup": resources.setup,
+            "srun_args": srun_options(options),
+            "additional_parameters": options,
+        }
+        with commands.submitting_environment([*options, *OURS, "clusters"]):
             try:
-                jobs = [job.job_id for job in executor.submit_array(tasks)]
-            except FailedJobError as error:
-                raise InputError(self._refusal(error)) from error
+                jobs = submit_array(self._run, tasks, parameters)
+            except commands.RefusedError as error:
+                raise InputError(self._refusal(error.said)) from error
         self.jobs += jobs
-        array, record = (
-            jobs[0].partition("_")[0],
-            JobRecord(dict(zip(jobs, cells, strict=True)), self._cluster),
-        )
+        array = jobs[0].partition("_")[0]
+        record = JobRecord(dict(zip(jobs, cells, strict=True)), self._cluster, os.getuid())
         sealed.publish(self._run.layout.jobs / f"{array}.json", record)
         return array
-
-
-class _Submitit(submitit.SlurmExecutor):
-    """submitit has no public way to give `sbatch` a timeout."""
-
-    def _make_submission_command(self, submission_file_path: Path) -> list[str]:
-        limit = ["timeout", "--verbose", str(2 * commands.TIMEOUT_SECONDS)]
-        return limit + super()._make_submission_command(submission_file_path)

@@ -1,10 +1,13 @@
 """Ask SLURM, in bulk and with a timeout. Nothing here needs accounting."""
 
 import os
+import pwd
 import re
-import subprocess
+import signal
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from subprocess import DEVNULL, PIPE, Popen, TimeoutExpired
 from typing import NamedTuple
 
 from submitit.helpers import clean_env
@@ -15,30 +18,64 @@ JOB_NAME = "gridrank"
 TIMEOUT_SECONDS = 120
 _DEFAULT_MAX_ARRAY_SIZE = 1001
 _RUNNING = {"RUNNING", "COMPLETING", "SIGNALING", "STAGE_OUT"}
-_NEVER_STARTS = re.compile(
-    r"(?i)held|^Partition(Time|Node)Limit|PartitionConfig|PerJob|Invalid|^Bad"
-)
+_FIELDS = ("JobArrayID", "Name", "State", "Reason", "STDOUT", "Command", "Comment")
+_ROW = re.compile(rf"^(\d+(?:_\d+)?)\|{JOB_NAME}-(.+?)\|(\w+)\|(.*?)\|(.*)", re.MULTILINE)
 _VARIABLE_NAMES = {"time": "TIMELIMIT", "mem": "MEM_PER_NODE", "array": "ARRAY_INX"}
 
 
+class RefusedError(GridrankError):
+    """A command ended with an error. `said` is all that it printed."""
+
+    def __init__(self, command: str, said: str) -> None:
+        super().__init__(f"{command} failed: {said}")
+        self.said = said
+
+
 class Queued(NamedTuple):
-    running: bool
+    stage: str
+    state: str
     reason: str
-    comment: str
+    traces: str
+    """Its log's path, its script's path and its comment."""
 
     @property
-    def stuck(self) -> bool:
-        """True if the job will not start until somebody changes something."""
-        return not self.running and bool(_NEVER_STARTS.search(self.reason))
+    def running(self) -> bool:
+        return self.state in _RUNNING
+
+    @property
+    def why_waiting(self) -> str:
+        if self.running:
+            return ""
+        return self.state.title() if self.reason == "None" else self.reason
+
+    def belongs_to(self, run_id: str) -> bool:
+        """Job ids are used again. Each trace names the run, and a site may rewrite any of them."""
+        return run_id in self.traces
 
 
-def queue() -> dict[str, Queued]:
-    """Our jobs in the queue, by id. They are asked for by name: a forgotten id is an error."""
+def queue(uids: Iterable[int]) -> dict[str, Queued]:
+    """These users' gridrank jobs, by id. They are asked for by name: a forgotten id is an error."""
     names = ",".join(f"{JOB_NAME}-{stage}" for stage in ("predict", "score", "fan-in"))
+    fields = ",".join(f"{field}:|" for field in _FIELDS)  # with no width, nothing is cut short
     # --all: some sites hide partitions.
-    output = _run("squeue", "-h", "--all", "--array", f"--name={names}", "--format=%i|%T|%r|%k")
-    rows = (line.split("|", 3) for line in output.splitlines())
-    return {row[0]: Queued(row[1] in _RUNNING, *row[2:]) for row in rows if len(row) == 4}
+    squeue = "squeue", "-h", "--all", "--array", f"--name={names}", f"--Format={fields}"
+    # For no user or for several, squeue fetches the whole cluster's queue.
+    outputs = (_run(*squeue, *user) for user in set(map(_user_option, uids)))
+    return {job: Queued(*rest) for output in outputs for job, *rest in _ROW.findall(output)}
+
+
+def _user_option(uid: int) -> tuple[str, ...]:
+    try:
+        pwd.getpwuid(uid)
+    except KeyError:
+        return ()  # squeue would list nothing for a user whom this host does not know
+    return (f"--user={uid}",)
+
+
+def submit(script: Path) -> str | None:
+    """The new job's id, or None if what a site's wrapper prints leaves that in doubt."""
+    ids = re.findall(r"^Submitted batch job (\d+)", _run("sbatch", str(script)), re.MULTILINE)
+    return ids[0] if len(ids) == 1 else None
 
 
 def cancel(jobs: Collection[str]) -> None:
@@ -82,14 +119,32 @@ def submitting_environment(options: Iterable[str]) -> Iterator[None]:
 def _run(*command: str) -> str:
     # A user's SQUEUE_* and SCANCEL_* defaults would filter out our jobs.
     env = {k: v for k, v in os.environ.items() if not k.startswith(("SQUEUE_", "SCANCEL_"))}
+    # When the queue is full, sbatch tries again for two minutes before it says so.
+    seconds = TIMEOUT_SECONDS * (2 if command[0] == "sbatch" else 1)
     try:
-        done = subprocess.run(
-            command, capture_output=True, text=True, timeout=TIMEOUT_SECONDS, env=env
+        process = Popen(
+            command,
+            stdin=DEVNULL,
+            stdout=PIPE,
+            stderr=PIPE,
+            errors="replace",
+            env=env,
+            process_group=0,
         )
     except FileNotFoundError as error:
         raise GridrankError(f"{command[0]} is not on PATH. Run this on a SLURM cluster.") from error
-    except subprocess.TimeoutExpired as error:
-        raise GridrankError(f"{command[0]} gave no answer. Is the SLURM controller up?") from error
-    if done.returncode:
-        raise GridrankError(f"{command[0]} failed: {done.stderr.strip()}")
-    return done.stdout
+    with process:
+        try:
+            output, errors = process.communicate(timeout=seconds)
+        except TimeoutExpired as error:
+            raise GridrankError(
+                f"{command[0]} gave no answer in {seconds} s. Is the SLURM controller up?"
+            ) from error
+        finally:
+            if process.returncode is None:
+                # The whole group, or a wrapper's sbatch could submit after we have given up.
+                with suppress(ProcessLookupError, PermissionError):
+                    os.killpg(process.pid, signal.SIGKILL)
+    if process.returncode:
+        raise RefusedError(command[0], f"{output}\n{errors}".strip())
+    return output

@@ -1,5 +1,6 @@
 """The SLURM executor: submit, wait, look and cancel."""
 
+import os
 import platform
 import time
 from collections.abc import Iterable, Sequence
@@ -7,12 +8,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gridrank.config.schema import SlurmConfig
-from gridrank.errors import GridrankError, InputError, count, log
-from gridrank.executors.base import ActiveCells, Activity, Executor, FanIn
+from gridrank.errors import GridrankError, InputError, count, hint, log
+from gridrank.executors.base import ActiveCells, Activity, Executor, QueuedJob
 from gridrank.executors.progress import Progress
 from gridrank.executors.runs import Run
 from gridrank.executors.slurm import commands
 from gridrank.executors.slurm.chain import Chain
+from gridrank.executors.slurm.reasons import Notices, advice
+from gridrank.executors.slurm.submission import has_succeeded
 from gridrank.plan.plan import Plan
 from gridrank.store.journal import Journal
 from gridrank.store.layout import names_in
@@ -29,10 +32,6 @@ class _Submitted(NamedTuple):
 
 class Slurm(Executor):
     detaches = True
-
-    def __init__(self, fan_in: FanIn) -> None:
-        super().__init__(fan_in)
-        self._warned: set[str] = set()
 
     def parallelism(self, config: SlurmConfig) -> int:
         return 16
@@ -58,7 +57,7 @@ class Slurm(Executor):
         cells = {key for run in runs for key in run.record.cells}
         left, ids = set(cells), {run.record.id for run in runs}
         started = asked = time.monotonic()
-        going = True
+        going, notices = True, Notices()
         while going:
             waited = time.monotonic() - started
             time.sleep(min(0.1 + waited / 50, 10, config.poll_seconds))
@@ -66,7 +65,9 @@ class Slurm(Executor):
             if going and time.monotonic() - asked >= min(max(5, waited / 2), config.poll_seconds):
                 asked = time.monotonic()
                 try:
-                    going = any(job.queued for job in self._jobs(runs))
+                    queued = _queued(self._jobs(runs))
+                    notices.tell(queued)
+                    going = bool(queued)
                 except GridrankError as error:
                     log.warning(f"{error} Will ask again.")
             journal.refresh()
@@ -77,16 +78,24 @@ class Slurm(Executor):
             progress.observe(len(cells) - len(left), failed, len(cells))
 
     def activity(self, runs: Sequence[Run]) -> Activity:
-        return Activity(_activity(self._jobs(runs)))
+        jobs = self._jobs(runs)
+        return Activity(_activity(jobs), _queued(jobs))
 
     def job_logs(self, run: Run, key: str) -> list[Path]:
-        return [run.layout.job_log(job) for job, cells in run.jobs().items() if key in cells]
+        jobs = [job for job, cells in run.jobs().items() if key in cells]
+        jobs.sort(key=lambda job: list(map(int, job.split("_"))))  # a cause comes before its effect
+        logs = list(map(run.layout.job_log, jobs))
+        # A job that never started has no log, and that of one which succeeded would mislead.
+        return [path for path in logs if not has_succeeded(path)] or logs
 
     def claims(self, runs: Sequence[Run]) -> ActiveCells:
         jobs = self._jobs([run for run in runs if not run.layout.cancelled.exists()])
         # A driver that was killed while submitting leaves a chain without its end.
         whole = {job.run.record.id for job in jobs if job.queued and not job.cells}
-        return _activity([job for job in jobs if job.run.record.id in whole])
+        jobs = [job for job in jobs if job.run.record.id in whole]
+        # Running the grid again with a mended config does not replace the jobs that are stuck.
+        Notices().tell([job for job in _queued(jobs) if job.advice])
+        return _activity(jobs)
 
     def cancel(self, runs: Sequence[Run]) -> None:
         super().cancel(runs)  # submitit ignores SIGTERM, so a task would work on until SIGKILL
@@ -102,7 +111,7 @@ class Slurm(Executor):
         whole = [run for run in runs if run in driverless or [] in run.jobs().values()]
         if not any(run.jobs() for run in whole):
             return whole
-        cluster, queue = commands.cluster_name(), commands.queue()
+        cluster, queue = commands.cluster_name(), _queue_of(whole)
 
         def is_here(run: Run) -> bool:
             clusters = {record.cluster for record in run.submissions()}
@@ -113,15 +122,30 @@ class Slurm(Executor):
     def _jobs(self, runs: Iterable[Run]) -> list[_Submitted]:
         unended = [run for run in runs if run.layout.plan.exists()]
         submitted = [(job, run, cells) for run in unended for job, cells in run.jobs().items()]
-        queue, jobs = commands.queue() if submitted else {}, []
+        queue, jobs = _queue_of(unended), []
         for job, run, cells in submitted:
-            # Job ids are used again, so a job is ours only with our comment.
-            queued = queue[job] if job in queue and queue[job].comment == run.record.id else None
-            jobs.append(_Submitted(job, run, cells, queued))
-            if queued and queued.stuck and queued.reason not in self._warned:
-                self._warned.add(queued.reason)
-                log.warning(f"Job {job} will not start as it is: SLURM says {queued.reason}.")
+            is_ours = job in queue and queue[job].belongs_to(run.record.id)
+            jobs.append(_Submitted(job, run, cells, queue[job] if is_ours else None))
         return jobs
+
+
+def _queue_of(runs: Iterable[Run]) -> dict[str, commands.Queued]:
+    """The jobs of these runs' users, since a group may share a store."""
+    return commands.queue(
+        run.layout.record.stat().st_uid if record.uid is None else record.uid
+        for run in runs
+        for record in run.submissions()
+    )
+
+
+def _queued(jobs: Iterable[_Submitted]) -> list[QueuedJob]:
+    found = []
+    for job, run, cells, queued in jobs:
+        if queued:
+            stage, reason = queued.stage, queued.why_waiting
+            change = advice(reason, stage, job, run.store.root)
+            found.append(QueuedJob(job, run, stage, cells, queued.running, reason, change))
+    return found
 
 
 def _activity(jobs: Sequence[_Submitted]) -> ActiveCells:
@@ -144,12 +168,12 @@ def _take_back(jobs: Sequence[str], run: Run) -> None:
     try:
         commands.cancel(jobs)
         # An interrupt may have come between sbatch and its answer.
-        queue = commands.queue()
-        commands.cancel([job for job in queue if queue[job].comment == run.record.id])
+        queue = commands.queue([os.getuid()])
+        commands.cancel([job for job in queue if queue[job].belongs_to(run.record.id)])
     except GridrankError as error:
         if jobs:
             raise GridrankError(
                 f"The submission broke off, and then {error} Jobs from {jobs[0]} on may be "
-                "queued: run `gridrank cancel` when SLURM answers again."
+                f"queued: run {hint('cancel', run.store.root)} when SLURM answers again."
             ) from error
     run.end()

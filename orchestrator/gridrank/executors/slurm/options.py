@@ -1,6 +1,6 @@
-"""Turn a stage's resources into sbatch options."""
+"""Turn a stage's resources into options of sbatch and srun."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from gridrank.config.schema import Resources
@@ -38,3 +38,17 @@ def sbatch_options(asked: Resources, after: Sequence[str]) -> dict[str, Any]:
     if broken := [key for key, value in chosen.items() if not f"{key}{value}".isprintable()]:
         raise InputError(f"The sbatch option {broken[0]!r} holds a line break. Remove it.")
     return chosen
+
+
+def srun_options(sbatch: Mapping[str, Any]) -> list[str]:
+    """How the job's script starts our process, given the options of its sbatch."""
+    cpus = sbatch.get("cpus-per-task")
+    return [
+        # srun fills the grant with copies, and a whole node or core is more than we asked for.
+        "--nodes=1",
+        "--ntasks=1",
+        # srun inherits sbatch's --export=NONE, and would drop what the script has set up.
+        "--export=ALL",
+        # Since SLURM 22.05, srun no longer inherits the job's CPUs per task.
+        *([f"--cpus-per-task={cpus}"] if cpus else []),
+    ]
