@@ -10,7 +10,10 @@ import pytest
 
 import gridrank
 from gridrank import InputError, Sample
+from gridrank.config.compose import load_grid
 from gridrank.models.predictor import SuiteInfo
+from gridrank.plan.models import find_models
+from gridrank.plan.planner import Planner
 from gridrank.predictors import TorchModule
 from predict_support import SUITE, board, sample_of, write_grid, write_images
 from support import need
@@ -74,6 +77,29 @@ def test_a_module_and_a_state_dict_run_through_a_grid(tmp_path):
     grid = shade_grid(tmp_path, labels={0: "dark", 2: "light"}, preprocess=preprocess)
     assert gridrank.run(grid) == 1
     assert board(tmp_path / "results")["entries"][0]["label"] == "best"
+
+
+def test_an_edit_of_the_labels_file_outdates_the_row(tmp_path):
+    grid = shade_grid(tmp_path, labels="names.txt")
+    (tmp_path / "names.txt").write_text("light\nother\ndark\n")
+    assert gridrank.run(grid) == 1
+    (tmp_path / "names.txt").write_text("dark\nother\nlight\n")
+    planner = Planner([find_models(load_grid(grid))])
+    assert not planner.store.is_done(planner.plan.cells[0].key)
+    planner.save()
+    document = board(tmp_path / "results")
+    (earlier,), (waiting,) = document["entries"], document["unranked"]
+    assert earlier["outdatedBecause"] == "names.txt has changed"
+    assert earlier["label"][:-8] == waiting["label"][:-8] == "best labels=names.txt#"
+
+
+def test_a_list_that_is_longer_than_the_outputs_gets_a_warning(predictor, tmp_path, caplog):
+    (path := tmp_path / "names.txt").write_text("Pets\ncat\ndog\n")
+    built = predictor(
+        lambda x: x.mean((2, 3))[:, :2], "classification", {"cat": "cat"}, labels=str(path)
+    )
+    built([Sample("a", None, np.zeros((2, 2, 3), np.uint8))])
+    assert "has 2 outputs, and `predictor.labels` lists 3 names" in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -10,11 +10,14 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from gridrank.digests import digest_value
 from gridrank.errors import InputError, suggest
 from gridrank.models.declarations import OUR_KEYS, find_depends, idle_files, texts_of, without
+from gridrank.readers.label_lists import read_labels
 from gridrank.usercode.check import Call
 from gridrank.usercode.finder import TARGET
 from gridrank.usercode.modules import Code, find_code
+from gridrank.usercode.named import path_from
 from gridrank.usercode.scripts import command_paths
 
 BUILT_IN = "gridrank.predictors."
@@ -52,6 +55,8 @@ class PredictorSpec(msgspec.Struct, frozen=True):
     """The files that `depends` matches."""
     ignored: list[str]
     """Patterns for the files that are declared not to matter."""
+    labels_file: str | None = None
+    """The file from which a built-in's `labels` were read. `settings` has them as a list."""
 
     @property
     def effective_settings(self) -> dict[str, Any]:
@@ -62,6 +67,12 @@ class PredictorSpec(msgspec.Struct, frozen=True):
     def ignores(self, path: str) -> bool:
         """A pattern for a folder covers all that is in it."""
         return any(fnmatch.fnmatchcase(f"{path}/", f"{pattern}/*") for pattern in self.ignored)
+
+    def described(self, shown: dict[str, Any]) -> dict[str, Any]:
+        """A row's settings. A file of labels gains their digest, as its path may hold others."""
+        if not self.labels_file or "labels" not in shown:
+            return shown
+        return shown | {"labels": f"{shown['labels']}#{digest_value(self.settings['labels'])[:8]}"}
 
     @property
     def built_in(self) -> bool:
@@ -101,6 +112,9 @@ def predictor_spec(
             raise InputError(f"predictor.{key}: move `{key}` to the top level of the grid.")
     if "checkpoint" in settings:
         raise InputError("predictor.checkpoint: list it under `checkpoints` in the grid instead.")
+    labels_file = _labels_file(target, settings, folder)
+    if labels_file:
+        settings["labels"] = _read_labels(labels_file)
     no_effect = texts_of(config, "no_effect")
     effective = without(settings, no_effect)
     command = settings.get("command") if target == COMMAND else None
@@ -108,10 +122,27 @@ def predictor_spec(
     code = find_code({TARGET: target, **settings}, folder, scripts, transforms)
     if isinstance(command, list):
         code = replace(code, named=command_paths(list(map(str, command)), folder))
+    if labels_file:  # so that an edit marks the rows of the earlier labels as outdated
+        code = replace(code, named=[*code.named, labels_file])
     depends, ignored = find_depends(texts_of(config, "depends"), folder)
     ignored += idle_files(settings, no_effect, [code.working_folder, str(folder)])
     revision = config.get("revision")
-    return PredictorSpec(target, settings, code, revision, str(folder), no_effect, depends, ignored)
+    return PredictorSpec(
+        target, settings, code, revision, str(folder), no_effect, depends, ignored, labels_file
+    )
+
+
+def _labels_file(target: str, settings: Mapping[str, Any], folder: Path) -> str | None:
+    """Your own predictor's `labels` are its own affair."""
+    labels, takes_labels = settings.get("labels"), target in BUILT_IN_VERSIONS and target != COMMAND
+    return path_from(folder, labels) if takes_labels and isinstance(labels, str) else None
+
+
+def _read_labels(path: str) -> list[str]:
+    try:
+        return read_labels(Path(path))
+    except InputError as error:
+        raise InputError(f"predictor.labels: {error}") from error
 
 
 def command_files(command: object, folder: Path) -> dict[str, Path]:

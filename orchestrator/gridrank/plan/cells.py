@@ -44,6 +44,7 @@ def checkpoint_cells(
     predictor = ListedPredictor(
         folder, setup.predictor.code.digest, keys.revision_key(setup.predictor)
     )
+    settings = setup.predictor.described(setup.settings)
     for source in sources:
         checkpoint: Checkpoint
         if source.location.startswith(hub.SCHEME):
@@ -56,7 +57,7 @@ def checkpoint_cells(
             names, origin = source.names, layout.relative(path)
         else:
             raise InputError(f"checkpoints: {CONDITION} has a meaning only in `predictions`.")
-        model = Model(reuse.model_key(key, setup), names, [origin], key, setup.settings)
+        model = Model(reuse.model_key(key, setup), names, [origin], key, settings)
         for suite in suites:
             by_view = reuse.prediction_keys(model.key, setup, suite, place_of(setup, checkpoint))
             listed = listing(suite, model, by_view, suite.entry.images_key)

@@ -27,7 +27,7 @@ from gridrank.suites.digests import protocol_digest
 from gridrank.suites.format import GridrankSettings, Suite, read_suite
 from gridrank.suites.verdict import Reason, evidence_mismatches
 from gridrank.tasks.family import TaskFamily
-from gridrank.tasks.registry import family_class, open_task
+from gridrank.tasks.registry import family_class, open_task, with_classes_read
 
 
 class SuitePlanner:
@@ -50,8 +50,9 @@ class SuitePlanner:
         inherited = (pinned and pinned.gridrank.options) or {}
         options = {key: value for key, value in inherited.items() if key in known}
         path = self._grid.path(config.ground_truth)
+        options |= with_classes_read(name, config.options, self._grid.folder)
         stamp = stamp_if_file(str(path))
-        task = open_task(name, path, options | config.options)
+        task = open_task(name, path, options)
         digest = self._digests.content(path) if stamp else None
         # Without a digest, each worker reads the file itself, and so notices an edit.
         self._ground_truth_digest = digest if stamp == stamp_if_file(str(path)) else None

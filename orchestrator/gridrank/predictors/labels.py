@@ -4,13 +4,15 @@ import importlib.util
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 from gridrank.errors import InputError, count, log, some, suggest
+from gridrank.readers.label_lists import read_labels
 
 _Table = dict[Any, str | int | None]
-Labels = list[str] | _Table | None
-"""The `labels` setting: the model's names in its own order, or a table from label to class."""
+Labels = list[str] | str | _Table | None
+"""The model's names in its own order, a file of them, or a table from label to class."""
 
 _ADVICE = "Map them in `predictor.labels`, as {model's label: suite's class}."
 # COCO models are published under Pascal VOC's names too.
@@ -20,6 +22,11 @@ _SPELLINGS = {
     "sofa": "couch",
     "tvmonitor": "tv",
 }
+
+
+def listed(labels: Labels) -> Labels:
+    """With a file read. In a grid the plan has done that, so that keys hold the names."""
+    return read_labels(Path(labels).expanduser()) if isinstance(labels, str) else labels
 
 
 def match_labels(

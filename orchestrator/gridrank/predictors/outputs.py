@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from gridrank.errors import InputError
+from gridrank.errors import InputError, log
+from gridrank.predictors.labels import Labels
 
 Tensor = Any
 
@@ -13,7 +14,10 @@ Tensor = Any
 class Relabelling:
     """Applies a map from the model's label numbers to the suite's class ids."""
 
-    def __init__(self, matched: Mapping[int, str], classes: Mapping[str, str]) -> None:
+    def __init__(
+        self, matched: Mapping[int, str], classes: Mapping[str, str], labels: Labels = None
+    ) -> None:
+        self._listed = len(labels) if isinstance(labels, list) else None
         self._matched = matched
         position = {key: index for index, key in enumerate(classes)}
         self._positions = [position.get(key, 0) for key in matched.values()]
@@ -33,6 +37,12 @@ class Relabelling:
                 f"The model has {len(logits)} outputs, and `predictor.labels` needs "
                 f"{max(self._matched) + 1}. List one name for each output."
             )
+        if self._listed not in (None, len(logits)):
+            log.warning(
+                f"The model has {len(logits)} outputs, and `predictor.labels` lists {self._listed} "
+                "names. A title or a missing name gives every later label the wrong number."
+            )
+            self._listed = None
         # On the CPU, where the order of the sums is fixed.
         shares = logits[list(self._matched)].float().softmax(0).cpu()
         positions = shares.new_tensor(self._positions).long()

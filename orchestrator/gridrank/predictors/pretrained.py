@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 from gridrank.errors import InputError, import_extra, require_extra, some
 from gridrank.models.predictor import SuiteInfo
 from gridrank.predictors.base import Inputs, Pixels, TorchPredictor, image_of, size_of
-from gridrank.predictors.labels import Labels, match_labels
+from gridrank.predictors.labels import Labels, listed, match_labels
 from gridrank.predictors.outputs import Relabelling
 from gridrank.readers import limits
 from gridrank.readers.documents import read_json
@@ -38,8 +38,9 @@ class _Pretrained(TorchPredictor):
         super().__init__(device, _EXTRA)
         model, self._processor = _load(checkpoint, self._auto_model)
         self._model = model.to(self._device).eval()
+        labels = listed(labels)
         matched = match_labels(model.config.id2label, suite.classes, labels)
-        self._relabelling = Relabelling(matched, suite.classes)
+        self._relabelling = Relabelling(matched, suite.classes, labels)
         self._arguments = {}
         if size is not None:
             self._processor = _with_size(self._processor, size)

@@ -14,7 +14,7 @@ from gridrank.errors import InputError, count, log, require_extra, some
 from gridrank.models.predictor import SuiteInfo
 from gridrank.predictors import outputs
 from gridrank.predictors.base import Inputs, Pixels, TorchPredictor, image_of, size_of
-from gridrank.predictors.labels import Labels, match_labels
+from gridrank.predictors.labels import Labels, listed, match_labels
 from gridrank.predictors.outputs import Relabelling, Tensor
 from gridrank.predictors.weights import load_weights
 from gridrank.samples.sample import Sample
@@ -53,10 +53,10 @@ class TorchModule(TorchPredictor):
         self._preprocess = preprocess and _bound(preprocess)
         self._probabilities = probabilities
         self._relabelling = None
-        if labels is not None:
+        if (labels := listed(labels)) is not None:
             numbered = {int(key): str(key) for key in labels if isinstance(labels, dict)}
             matched = match_labels(numbered, suite.classes, labels)
-            self._relabelling = Relabelling(matched, suite.classes)
+            self._relabelling = Relabelling(matched, suite.classes, labels)
         elif (ids := list(suite.classes)) == sorted(ids) and not all(map(str.isdecimal, ids)):
             log.warning(
                 f"The module's outputs are taken as {some(ids)}, in alphabetical order. If it was "

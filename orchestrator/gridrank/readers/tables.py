@@ -112,7 +112,7 @@ def read_table(path: Path, required: Collection[str]) -> Table:
     most_rows = min(limits.TABLE_ROWS, limits.TABLE_CELLS // width)
     if has_more_rows(text, separator, seen, header_line, most_rows):
         raise too_many_rows(path, most_rows, width)
-    rows = (row for row in _closed_rows(text, separator, path) if row[0] >= header_line)
+    rows = (row for row in closed_rows(text, separator, path) if row[0] >= header_line)
     _, header = next(rows)
     while not header[-1]:
         header.pop()
@@ -154,7 +154,7 @@ def _rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
         line = reader.line_num + 1
 
 
-def _closed_rows(text: str, separator: str, path: Path) -> Iterator[tuple[int, list[str]]]:
+def closed_rows(text: str, separator: str, path: Path) -> Iterator[tuple[int, list[str]]]:
     """As `_rows`, but a quote that is never closed may not swallow the rest of the file."""
     for line, cells in _rows(f"{text}\n{_END}{separator}{_END}", separator):
         if not cells[-1].endswith(_END):

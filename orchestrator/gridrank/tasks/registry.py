@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from gridrank.errors import InputError, suggest
+from gridrank.readers.label_lists import read_names
 from gridrank.tasks.family import TaskFamily
 
 ENTRY_POINT_GROUP = "gridrank.tasks"
@@ -56,6 +57,17 @@ def family_class(task: str) -> type[TaskFamily]:
         target = added[name]
     family: type[TaskFamily] = pkgutil.resolve_name(target)
     return family
+
+
+def with_classes_read(task: str, options: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+    """Options in which a file of `classes` has become its names, so that keys hold no path."""
+    file = options.get("classes")
+    if not isinstance(file, str) or family_name(task) not in ("classification", "semantic"):
+        return dict(options)
+    try:
+        return {**options, "classes": read_names(folder / Path(file).expanduser())}
+    except InputError as error:
+        raise InputError(f"options.classes: {error}") from error
 
 
 def open_task(task: str, ground_truth: Path, options: Mapping[str, Any] = {}) -> TaskFamily:
