@@ -5,6 +5,7 @@ It classifies 8 samples by day and 8 at night. A checkpoint says how many of eac
 
 import json
 import os
+import re
 import signal
 import subprocess
 import time
@@ -156,9 +157,28 @@ class Toy:
         entries = self.board(suite, **options)["entries"]
         return {entry["label"]: entry["summary"]["headline"]["value"] for entry in entries}
 
+    def status(self):
+        return json.loads(self.command("status", "--emit", "json").stdout)
+
     def states(self):
-        cells = json.loads(self.command("status", "--emit", "json").stdout)["cells"]
-        return {cell["model"]: cell["state"] for cell in cells}
+        return {cell["model"]: cell["state"] for cell in self.status()["cells"]}
+
+
+def assert_a_hang_fails_alone(toy, *arguments):
+    """Run with one checkpoint that hangs on its second night sample, and is tried twice."""
+    toy.switch("hold-diurnal-night_2")
+    limits = "executor.stall_seconds=2", "executor.retries=1"
+    done = toy.run(*arguments, *limits, code=1)
+
+    assert toy.scores() == {"steady": 0.75, "weak": 0.3125}
+    (row,) = toy.board()["unranked"]
+    line = PREDICTOR.splitlines().index("                time.sleep(0.1)") + 1
+    said = row["reasons"][0]["detail"]
+    assert row["label"] == "diurnal"
+    assert re.search(rf"hung at toy_model.py:({line}|{line - 1}|{line - 2}), in __call__", said)
+    assert "the batch that starts with sample 'night_2'" in said
+    assert said in done.stdout
+    assert toy.command("logs", "diurnal").stdout.count('toy_model.py", line') == 2
 
 
 def results_of(store):

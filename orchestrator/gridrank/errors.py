@@ -77,9 +77,16 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{max(seconds, 0):.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:,.1f} h"
+
+
 def printable(text: str) -> str:
     """Users' text with its control characters spelt out, so that it cannot drive a terminal."""
-    return "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in text)
+    odd = (c for c in set(text) if not c.isprintable() and c not in "\n\t")
+    return text.translate({ord(c): ascii(c)[1:-1] for c in odd})
 
 
 def suggest(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str:
@@ -96,6 +103,12 @@ def hint(command: str, store: os.PathLike[str] | str) -> str:
     path = f"./{path}" if path.startswith("-") else path
     option = "" if path == "results" else f" --store {shlex.quote(path)}"
     return f"`gridrank {command}{option}`"
+
+
+def with_store(sentence: str, store: os.PathLike[str] | None) -> str:
+    """The sentence with a `hint` for each command that it names."""
+    command = re.compile("`gridrank (leaderboard|status|withdraw)`")
+    return command.sub(lambda match: hint(match[1], store), sentence) if store else sentence
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

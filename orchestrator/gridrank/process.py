@@ -2,6 +2,7 @@
 
 import gc
 import os
+from collections.abc import Mapping
 
 
 def usable_cores() -> int:
@@ -15,9 +16,8 @@ def granted_cores() -> int:
     return min(usable_cores(), int(granted)) if granted.isdecimal() else usable_cores()
 
 
-def visible_gpus(variable: str = "CUDA_VISIBLE_DEVICES") -> list[str]:
-    named = map(str.strip, os.environ.get(variable, "").split(","))
-    return [gpu for gpu in named if gpu not in ("", "-1", "NoDevFiles")]
+def job_id(environment: Mapping[str, str] = os.environ) -> str | None:
+    return environment.get("SLURM_JOB_ID") or environment.get("RAY_JOB_ID")
 
 
 def collect_rarely() -> None:

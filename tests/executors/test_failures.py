@@ -159,7 +159,7 @@ def test_a_truncated_shard_alone_is_predicted_again(toy, undisturbed):
     with toy.started(SHARDS, "executor.workers=1"):
         toy.held()
     hold.unlink()
-    shard = next(toy.store.glob("shards/*/2-4.*"))
+    shard = next(toy.store.glob("shards/*/2-4.*.parquet"))
     shard.write_bytes(shard.read_bytes()[:-5])
     toy.run()
     assert results_of(toy.store) == undisturbed

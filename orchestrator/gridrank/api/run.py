@@ -153,6 +153,7 @@ def _work(
     """Run the cells not yet queued. Returns our run, if any, and the runs that hold the rest."""
     plan, store, config = planner.plan, planner.store, planner.executor
     plan.steps = missing_steps(todo, store, executor.parallelism(config))
+    plan.stall_seconds = config.stall_seconds
     preflight.check_code(plan, same_environment=executor.shares_environment)
     # One bad file is a failed cell. Many, and nothing else, are one mistake in the grid.
     refuse_from = math.inf if mode.watching else 1 if mode.dry_run else 2

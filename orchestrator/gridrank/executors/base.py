@@ -55,6 +55,10 @@ class Executor(ABC):
     def parallelism(self, config: Any) -> int:
         """About how many workers there will be, to choose a shard size by."""
 
+    def model_loads(self, plan: Plan) -> int:
+        """About how often a model will be loaded, for an estimate of the cost."""
+        return len({step.cell.model.key for step in plan.steps if step.stage == "predict"})
+
     @abstractmethod
     def execute(self, plan: Plan, run: Run, config: Any, progress: Progress) -> None:
         """Run the plan's steps, or if the executor detaches, submit them."""

@@ -5,7 +5,7 @@ import sys
 import time
 from typing import Any, Self
 
-from gridrank.errors import log
+from gridrank.errors import duration, log
 from gridrank.plan.plan import Plan, Step
 
 _LINE_SECONDS = 10.0
@@ -35,7 +35,7 @@ class Progress:
         if self._bar:
             self._bar.stop()
         if self._done or self._failed:
-            log.info(f"{self._counts()} in {_duration(time.monotonic() - self._started)}")
+            log.info(f"{self._counts()} in {duration(time.monotonic() - self._started)}")
 
     def cell_ended(self, failed: bool) -> None:
         self._failed += failed
@@ -66,14 +66,8 @@ class Progress:
         if not self._spent:
             return self._counts()
         left = (time.monotonic() - self._started) * (self._total / self._spent - 1)
-        return f"{self._counts()}, about {_duration(left)} left"
+        return f"{self._counts()}, about {duration(left)} left"
 
 
 def _effort(step: Step) -> float:
     return step.sample_count * (1.0 if step.stage == "predict" else _SCORING_EFFORT)
-
-
-def _duration(seconds: float) -> str:
-    if seconds < 100:
-        return f"{max(seconds, 0):.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"

@@ -11,16 +11,17 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from gridrank.config.schema import RayConfig, Stage
+from gridrank.devices import cuda_index, showing_only
 from gridrank.errors import GridrankError, InputError, import_extra, log
 from gridrank.executors.base import Executor
 from gridrank.executors.driver import drive
 from gridrank.executors.progress import Progress
 from gridrank.executors.runs import Run
 from gridrank.executors.schedule import Schedule
-from gridrank.executors.worker.supervisor import Outcome, Worker
+from gridrank.executors.worker.messages import Outcome, Request
+from gridrank.executors.worker.supervisor import Worker
 from gridrank.plan.plan import Plan, ScoreStep, Step
 from gridrank.process import granted_cores
-from gridrank.store.layout import RunLayout
 
 _MOST_WORKERS = 256
 _UNITS = {"K": 1 << 10, "M": 1 << 20, "": 1 << 20, "G": 1 << 30, "T": 1 << 40}
@@ -33,11 +34,14 @@ class _Needs(NamedTuple):
     cpus: int
     gpus: float
     memory: int
+    one_per_node: bool
+    """For a device that Ray does not know of, such as mps."""
 
     def fits(self, node: dict[str, float]) -> int:
         """How many such workers a node can hold."""
         asked = {"CPU": self.cpus, "GPU": self.gpus, "memory": self.memory}
-        return min(int(node.get(kind, 0) / asked[kind] + 1e-6) for kind in asked if asked[kind])
+        room = min(int(node.get(kind, 0) / asked[kind] + 1e-6) for kind in asked if asked[kind])
+        return min(room, 1) if self.one_per_node else room
 
     def options(self) -> dict[str, Any]:
         return {"num_cpus": self.cpus, "num_gpus": self.gpus, "memory": self.memory or None}
@@ -90,7 +94,8 @@ class _Session:
     def __init__(self, ray: Any, plan: Plan, run: Run, workers: int | None, grace: float) -> None:
         self._ray, self._plan, self._run = ray, plan, run
         self._workers, self._grace = workers, grace
-        self._has_gpus = any(node.get("GPU") for node in self._nodes().values())
+        with_gpus = [node for node in self._nodes().values() if node.get("GPU")]
+        self._has_gpus, self._has_cuda = bool(with_gpus), not all(map(_is_apple, with_gpus))
         self._unmet_since: float | None = None
         self._checked = 0.0
         self._score = ray.remote(_score_step)
@@ -98,33 +103,37 @@ class _Session:
 
     def execute(self, progress: Progress) -> None:
         steps = range(len(self._plan.steps))
-        self._schedule = schedule = Schedule(self._plan, self._run, steps, progress, self._request)
-        self._requests = sorted({self._request(step) for step in self._plan.steps})
+        self._schedule = schedule = Schedule(self._plan, self._run, steps, progress, self._needs)
+        self._lanes = sorted({self._needs(step) for step in self._plan.steps})
         self._check_capacity()
         self._check_nodes()
         feeders: list[Callable[[], None]] = []
-        for request in self._requests:
-            feed = self._feed_actor if request.stage == "predict" else self._feed_tasks
-            workers = min(self._width(request), schedule.open[request], _MOST_WORKERS)
-            feeders += [functools.partial(feed, request)] * workers
+        for needs in self._lanes:
+            feed = self._feed_actor if needs.stage == "predict" else self._feed_tasks
+            workers = min(self._width(needs), schedule.open[needs], _MOST_WORKERS)
+            feeders += [functools.partial(feed, needs)] * workers
         drive(schedule, feeders, lambda: None, self._check_capacity)
 
     def _nodes(self) -> dict[str, dict[str, float]]:
         return {node["NodeID"]: node["Resources"] for node in self._ray.nodes() if node["Alive"]}
 
-    def _request(self, step: Step) -> _Needs:
+    def _needs(self, step: Step) -> _Needs:
         asked = step.resources
         device = "cpu" if isinstance(step, ScoreStep) else step.cell.setup.device
-        usual = self._has_gpus if device == "auto" else device.startswith("cuda")
-        gpus = float(usual) if asked.gpus is None else asked.gpus
-        return _Needs(step.stage, asked.cpus or 1, gpus, _bytes(asked.memory))
+        if (index := cuda_index(device)) is not None:
+            usual = index + 1  # a worker counts only the GPUs that it is granted
+        else:
+            usual = self._has_cuda if device == "auto" else self._has_gpus and device != "cpu"
+        gpus = float(usual if asked.gpus is None else asked.gpus)
+        unseen = not gpus and device not in ("auto", "cpu")
+        return _Needs(step.stage, asked.cpus or 1, gpus, _bytes(asked.memory), unseen)
 
-    def _width(self, request: _Needs) -> int:
+    def _width(self, needs: _Needs) -> int:
         """How many workers to start. One that does not fit waits, where an autoscaler sees it."""
         nodes = self._nodes().values()
-        width = sum(map(request.fits, nodes))
-        if request.gpus and request.stage == "predict":  # leave a core, so that scoring overlaps
-            width = min(width, int(sum(node.get("CPU", 0) for node in nodes) - 1) // request.cpus)
+        width = sum(map(needs.fits, nodes))
+        if needs.gpus and needs.stage == "predict":  # leave a core, so that scoring overlaps
+            width = min(width, int(sum(node.get("CPU", 0) for node in nodes) - 1) // needs.cpus)
         return self._workers or max(1, width)
 
     def _check_capacity(self) -> None:
@@ -132,8 +141,8 @@ class _Session:
         if time.monotonic() - self._checked < 2:
             return
         self._checked, nodes = time.monotonic(), self._nodes().values()
-        needed = [request for request in self._requests if self._schedule.open[request]]
-        unmet = next((request for request in needed if not any(map(request.fits, nodes))), None)
+        needed = [needs for needs in self._lanes if self._schedule.open[needs]]
+        unmet = next((needs for needs in needed if not any(map(needs.fits, nodes))), None)
         if unmet is None:
             self._unmet_since = None
             return
@@ -158,7 +167,7 @@ class _Session:
             .options(num_cpus=0, scheduling_strategy=pin(node["NodeID"], soft=False))
             .remote(str(self._run.layout.plan))
             for node in ray.nodes()
-            if node["Alive"] and any(request.fits(node["Resources"]) for request in self._requests)
+            if node["Alive"] and any(needs.fits(node["Resources"]) for needs in self._lanes)
         }
         for node, probe in probes.items():
             try:
@@ -188,62 +197,69 @@ class _Session:
             self._ray.cancel(reference, force=True)
         return Outcome("died", "The run was stopped.")
 
-    def _feed_tasks(self, request: _Needs) -> None:
-        task = self._score.options(**request.options(), max_retries=0)
-        folder = str(self._run.layout.folder)
-        start = functools.partial(task.remote, request.cpus, folder)
-        self._schedule.feed([request], lambda *step: self._result(start(*step)))
+    def _feed_tasks(self, needs: _Needs) -> None:
+        task = self._score.options(**needs.options(), max_retries=0)
+        self._schedule.feed([needs], lambda request: self._result(task.remote(needs, request)))
 
-    def _feed_actor(self, request: _Needs) -> None:
-        """An actor takes a step only once it has been placed, and is replaced when it is lost."""
-        schedule, failed_starts = self._schedule, 0
-        while schedule.open[request] and not schedule.stopped:
-            actor = self._actor.options(**request.options()).remote(request.cpus)
+    def _feed_actor(self, needs: _Needs) -> None:
+        """An actor takes a step only once it has been placed, and is replaced when it is lost.
+
+        With no step to take it ends, so that scoring gets its cores. A step that has to be tried
+        again stays with the feeder that had it.
+        """
+        has_work, failed_starts = functools.partial(self._schedule.has_ready, needs), 0
+        while has_work():
+            actor = self._actor.options(**needs.options()).remote(needs)
             try:
-                started = self._result(actor.ready.remote(), lambda: schedule.open[request])
+                started = self._result(actor.ready.remote(), has_work)
                 if started.kind == "done":
                     run_step = functools.partial(self._run_on, actor)
-                    schedule.feed([request], run_step, until_death=True)
-                elif (failed_starts := failed_starts + 1) > self._plan.retries + 2:
+                    self._schedule.feed([needs], run_step, give_way=True)
+                elif has_work() and (failed_starts := failed_starts + 1) > self._plan.retries + 2:
                     raise GridrankError(started.error)
             finally:
                 self._ray.kill(actor)
 
-    def _run_on(self, actor: Any, step: int, evaluation: str) -> Outcome:
+    def _run_on(self, actor: Any, request: Request) -> Outcome:
         # An idle actor may have gone with its node, which must not cost the step a retry.
         if self._result(actor.ready.remote()).kind != "done":
             return Outcome("unstarted")
-        return self._result(actor.run.remote(str(self._run.layout.folder), step, evaluation))
+        return self._result(actor.run.remote(request))
 
 
-def _granted_worker(cpus: int) -> Worker:
+def _is_apple(node: dict[str, float]) -> bool:
+    """Ray counts Apple silicon as a GPU, and names its chip."""
+    return any(re.fullmatch(r"accelerator_type:M\d(?!\d)\D*", resource) for resource in node)
+
+
+def _granted_worker(needs: _Needs) -> Worker:
     """A worker that sees only its granted GPUs. Ray shows all to one that asked for none."""
-    gpus = ",".join(map(str, sys.modules["ray"].get_gpu_ids()))
+    gpus = list(map(str, sys.modules["ray"].get_gpu_ids()))
     job = sys.modules["ray"].get_runtime_context().get_job_id()
-    return Worker(cpus, {"CUDA_VISIBLE_DEVICES": gpus, "RAY_JOB_ID": job})
+    return Worker(needs.cpus, showing_only(gpus) | {"RAY_JOB_ID": job}, needs.gpus)
 
 
 class _PredictActor:
-    def __init__(self, cpus: int) -> None:
-        self._worker = _granted_worker(cpus)
+    def __init__(self, needs: _Needs) -> None:
+        self._worker = _granted_worker(needs)
 
     def ready(self) -> Outcome:
         return Outcome("done")
 
-    def run(self, folder: str, step: int, evaluation: str) -> Outcome:
-        return self._worker.run(RunLayout(Path(folder)), step, evaluation)
+    def run(self, request: Request) -> Outcome:
+        return self._worker.run(request)
 
 
-_scorers: dict[tuple[int, str], Worker] = {}
+_scorers: dict[tuple[_Needs, str], Worker] = {}
 
 
-def _score_step(cpus: int, folder: str, step: int, evaluation: str) -> Outcome:
+def _score_step(needs: _Needs, request: Request) -> Outcome:
     """Score in a worker that outlives the task, so that the next task finds its ground truth."""
-    if (cpus, folder) not in _scorers:
+    if (needs, request.run_folder) not in _scorers:
         while _scorers:
             _scorers.popitem()[1].close()
-        _scorers[cpus, folder] = _granted_worker(cpus)
-    return _scorers[cpus, folder].run(RunLayout(Path(folder)), step, evaluation)
+        _scorers[needs, request.run_folder] = _granted_worker(needs)
+    return _scorers[needs, request.run_folder].run(request)
 
 
 def _sees(path: str) -> bool:

@@ -4,6 +4,7 @@ import os
 import platform
 import time
 import uuid
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
@@ -74,7 +75,11 @@ def started_run(
     now = time.time()
     run_id = f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime(now))}-{uuid.uuid4().hex[:6]}"
     cells = [cell.key for cell in plan.pending()]
-    run = Run(store, RunRecord(run_id, executor, platform.node(), os.getpid(), now, cells))
+    to_predict: Counter[str] = Counter()
+    for step in plan.steps:
+        to_predict[step.cell.key] += step.sample_count * (step.stage == "predict")
+    samples = [to_predict[key] for key in cells]
+    run = Run(store, RunRecord(run_id, executor, platform.node(), os.getpid(), now, cells, samples))
     for folder in (run.layout.logs, run.layout.running):
         atomic.make_folder(folder)
     run.layout.heartbeat.touch()

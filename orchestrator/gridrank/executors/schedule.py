@@ -12,7 +12,7 @@ from gridrank import atomic
 from gridrank.causes import Repeats
 from gridrank.executors.progress import Progress
 from gridrank.executors.runs import Run
-from gridrank.executors.worker.supervisor import Outcome
+from gridrank.executors.worker.messages import Outcome, Request
 from gridrank.plan.plan import Cell, Plan, PredictStep, Step
 from gridrank.rank.labels import labels_by_key
 from gridrank.store import journal
@@ -59,17 +59,26 @@ class Schedule:
                 self._offer(number)
 
     def feed(
-        self, lanes: Sequence[Lane], run_step: Callable[..., Outcome], until_death: bool = False
+        self, lanes: Sequence[Lane], run_step: Callable[[Request], Outcome], give_way: bool = False
     ) -> None:
-        """Pass steps of these lanes to `run_step` until none is left, or until its worker dies."""
+        """Pass steps of these lanes to `run_step` until none is left.
+
+        With `give_way`, return as soon as the worker has died or would have to wait.
+        """
         model = None
-        while (number := self._take(lanes, model)) is not None:
+        while (number := self._take(lanes, model, wait=not give_way)) is not None:
             step = self._plan.steps[number]
             model = self._model(step) if step.stage == "predict" else model
-            outcome = run_step(number, step.cell.key)
+            outcome = run_step(self._request(number))
             self._finish(number, outcome)
-            if until_death and outcome.kind in ("died", "unstarted"):
+            if outcome.kind == "stalled":
+                model = None
+            if give_way and outcome.kind in ("died", "unstarted"):
                 return
+
+    def has_ready(self, lane: Lane) -> bool:
+        with self._changed:
+            return not self.stopped and bool(self._ready[lane])
 
     def stop(self, reason: str) -> None:
         with self._changed:
@@ -103,16 +112,27 @@ class Schedule:
     def _model(self, step: Step) -> str:
         return step.cell.model.key if step.stage == "predict" else ""
 
+    def _request(self, number: int) -> Request:
+        step, folder = self._plan.steps[number], str(self.run.layout.folder)
+        work = step.cell.key, step.stage, step.sample_count
+        return Request(folder, number, *work, self._plan.stall_seconds)
+
+    def _has_failed(self, cell: Cell) -> bool:
+        """Here, or in another job of this run."""
+        return cell in self._failed or self.run.layout.failed_cell(cell.key).exists()
+
     def _offer(self, number: int, first: bool = False) -> None:
         step = self._plan.steps[number]
         queue = self._ready[self._lane_of(step)].setdefault(self._model(step), deque())
         (queue.appendleft if first else queue.append)(number)
 
-    def _take(self, lanes: Sequence[Lane], loaded: str | None) -> int | None:
+    def _take(self, lanes: Sequence[Lane], loaded: str | None, wait: bool) -> int | None:
         with self._changed:
             while not self.stopped and any(self.open[lane] for lane in lanes):
                 queues = next((self._ready[lane] for lane in lanes if self._ready[lane]), None)
                 if queues is None:
+                    if not wait:
+                        return None
                     self._changed.wait()
                     continue
                 # Keep the loaded checkpoint; else take one that no other worker has.
@@ -121,7 +141,7 @@ class Schedule:
                 number = queues[model].popleft()
                 if not queues[model]:
                     del queues[model]
-                if self._failed.issuperset(self._plan.steps[number].cells):
+                if all(map(self._has_failed, self._plan.steps[number].cells)):
                     self._close(number)
                     continue
                 self._held[model] += 1
@@ -138,6 +158,9 @@ class Schedule:
                 return
             elif self._may_retry(number, outcome):
                 self._offer(number, first=True)
+                if outcome.kind == "stalled":  # the other models need not wait for it again
+                    queues = self._ready[self._lane_of(step)]
+                    queues[self._model(step)] = queues.pop(self._model(step))
                 self._changed.notify_all()
                 return
             else:
@@ -149,7 +172,20 @@ class Schedule:
             self.terminating = False
             return True
         self._tries[number] += 1
-        return outcome.kind in ("raised", "died") and self._tries[number] <= self._plan.retries
+        if outcome.kind == "stalled":
+            self._tries[number] = max(self._tries[number], self._count_stall(number))
+        may_pass = outcome.kind in ("raised", "died", "stalled")
+        return may_pass and self._tries[number] <= self._plan.retries
+
+    def _count_stall(self, number: int) -> int:
+        """Stalls are counted on disk, as a job may meet its time limit and start anew meanwhile."""
+        path = self.run.layout.stalls(self._plan.steps[number].cell.key, number)
+        with suppress(OSError):
+            atomic.make_folder(path.parent)
+            with path.open("ab") as tally:
+                tally.write(b"|")
+                return tally.tell()
+        return 0
 
     def _succeed(self, step: Step, outcome: Outcome) -> None:
         with suppress(OSError):
@@ -171,6 +207,8 @@ class Schedule:
                 self._failures.append(failure)
                 with suppress(OSError):  # the disk may be full, which the line above has said
                     journal.append(run.store, failure)
+                    atomic.make_folder(run.layout.failed)
+                    atomic.touch(run.layout.failed_cell(cell.key))
         if not run.layout.succeeded.exists():
             self.stop_if_all_fail_alike(self._failures)
 

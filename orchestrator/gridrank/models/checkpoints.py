@@ -1,6 +1,10 @@
 """A checkpoint: weights in a local file or folder, or at a commit on the Hugging Face Hub."""
 
+from pathlib import Path
+
 import msgspec
+
+from gridrank.readers.folders import files_under
 
 
 class LocalCheckpoint(msgspec.Struct, frozen=True):
@@ -20,3 +24,12 @@ class HubCheckpoint(msgspec.Struct, frozen=True):
 
 
 Checkpoint = LocalCheckpoint | HubCheckpoint
+
+
+def checkpoint_bytes(checkpoint: Checkpoint) -> int:
+    """Its size on disk, which is 0 for one that has yet to be downloaded."""
+    if not checkpoint.path:
+        return 0
+    path = Path(checkpoint.path)
+    files = [path] if path.is_file() else files_under(path).values()
+    return sum(file.stat().st_size for file in files)

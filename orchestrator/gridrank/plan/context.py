@@ -10,12 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from gridrank._version import __version__
+from gridrank.devices import gpu_name
 from gridrank.digests import Stamp, stamp_if_file
 from gridrank.errors import InputError, changed_since_planned
 from gridrank.models.checkpoints import Checkpoint, LocalCheckpoint
 from gridrank.plan import pickled_truth
-from gridrank.plan.plan import Cell, CheckpointCell, EvaluatorCell, Plan, ScoredSuite, Setup
-from gridrank.process import visible_gpus
+from gridrank.plan.plan import Cell, CheckpointCell, EvaluatorCell, Plan, ScoredSuite
+from gridrank.process import job_id
 from gridrank.store.digest_cache import DigestCache
 from gridrank.store.folder import Store
 from gridrank.store.layout import RunLayout
@@ -59,15 +60,14 @@ class Context:
             "versions": versions | {name: str(m.__version__) for name, m in loaded.items()},
             "host": platform.node(),
             "run": self.run.folder.name,
-            "job": os.environ.get("SLURM_JOB_ID") or os.environ.get("RAY_JOB_ID"),
+            "job": job_id(),
         }
         config: dict[str, Any] = {"suite": cell.suite.shown}
         if isinstance(cell, CheckpointCell | EvaluatorCell):
             config |= {"predictor": cell.setup.shown, "batch_size": cell.setup.batch_size}
         if device:
             record |= {"device": device, "gpus": os.environ.get("CUDA_VISIBLE_DEVICES")}
-            if "torch" in loaded and loaded["torch"].cuda.is_initialized():
-                record["gpu_name"] = loaded["torch"].cuda.get_device_name()
+            record["gpu_name"] = gpu_name(device)
         return {key: value for key, value in record.items() if value} | {"config": config}
 
     @contextmanager
@@ -103,8 +103,3 @@ class Context:
 
 def _touched(stamps: _Stamps) -> list[str]:
     return [path for path, stamp in stamps.items() if stamp_if_file(path) != stamp]
-
-
-def device_for(setup: Setup) -> str:
-    has_gpu = visible_gpus() or visible_gpus("ROCR_VISIBLE_DEVICES")
-    return setup.device if setup.device != "auto" else "cuda" if has_gpu else "cpu"

@@ -198,6 +198,7 @@ class Plan(msgspec.Struct):
     setups: list[Setup] = []
     cells: list[Cell] = []
     steps: list[Step] = []
+    stall_seconds: float | None = None
 
     def pending(self) -> list[Cell]:
         """The cells that some step works on."""

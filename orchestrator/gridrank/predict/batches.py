@@ -7,11 +7,18 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from gridrank.errors import InputError, log, some
+from gridrank.pulse import beat
 from gridrank.samples.sample import Sample
 from gridrank.usercode.audit import users_code
 
 Predictor = Callable[[list[Sample]], Sequence[Mapping[str, Any]]]
 Outputs = list[dict[str, Any]]
+
+_OUT_OF_MEMORY = (
+    *("out of memory", "outofmemory", "resource exhausted", "can't allocate memory"),
+    # cuBLAS, cuDNN and AMD's libraries allocate for themselves, and so does ONNX Runtime.
+    *("alloc failed", "allocation failed", "miopenstatusallocfailed", "failed to allocate memory"),
+)
 
 
 class Batcher:
@@ -24,14 +31,18 @@ class Batcher:
 
     def predict(self, samples: Iterable[Sample]) -> Iterator[Outputs]:
         """One output for each sample, in order, a batch at a time."""
-        rest, waiting = iter(samples), list[Sample]()
+        rest, waiting, predicted = iter(samples), list[Sample](), 0
         while True:
             waiting += itertools.islice(rest, max(0, self.batch_size - len(waiting)))
             if not waiting:
+                beat(samples=predicted)
                 return
             batch = waiting[: self.batch_size]
+            beat(f"the batch that starts with sample {some([batch[0].id])}", predicted)
+            predicted = 0
             if (outputs := self._attempt(batch)) is not None:
                 yield outputs
+                predicted = len(batch)
                 waiting = waiting[len(batch) :]
             elif torch := sys.modules.get("torch"):
                 torch.cuda.empty_cache()
@@ -75,8 +86,7 @@ def gathered(batches: Iterable[Outputs], size: int) -> Iterator[Outputs]:
 
 def _is_out_of_memory(error: Exception) -> bool:
     text = f"{type(error).__name__} {error}".lower().replace("_", " ")
-    signs = ("out of memory", "outofmemory", "resource exhausted", "can't allocate memory")
-    return isinstance(error, MemoryError) or any(sign in text for sign in signs)
+    return isinstance(error, MemoryError) or any(sign in text for sign in _OUT_OF_MEMORY)
 
 
 def _plain(value: Any) -> Any:

@@ -8,11 +8,14 @@ import msgspec
 
 from gridrank import atomic
 from gridrank.bundles.predictions import read_predictions
+from gridrank.devices import worker_device
 from gridrank.models.predictor import SuiteInfo
-from gridrank.plan.context import Context, device_for
+from gridrank.plan.context import Context
 from gridrank.plan.plan import CheckpointCell, EvaluatorCell, PredictStep
+from gridrank.predict.activity import watching_command
 from gridrank.predict.witness import ShardWitness, Witness
 from gridrank.predictors.command import Command, ListedSample
+from gridrank.pulse import beat, beating
 from gridrank.samples.files import SampleFile
 from gridrank.samples.loader import Loader, fields_of
 from gridrank.samples.views import CLEAN
@@ -38,7 +41,7 @@ def command_rows(
     _empty(folder)
     if view.transform:
         loaded = loader.load(((file, {}) for file in files.values()), view, ahead=0)
-        for number, (line, sample) in enumerate(zip(listed, loaded, strict=True)):
+        for number, (line, sample) in enumerate(zip(listed, beating(loaded), strict=True)):
             assert sample.image is not None
             line.path = str(folder / f"{number}.png")
             Image.fromarray(sample.image).save(line.path, compress_level=1)
@@ -46,7 +49,7 @@ def command_rows(
         _verify(files.values())
     output = _run(context, cell, folder, listed)
     _verify_again(context, () if view.transform else files.values())
-    yield from read_predictions(output, task, samples)
+    yield from beating(read_predictions(output, task, samples))
 
 
 def run_evaluator(witness: Witness, cell: EvaluatorCell, folder: Path) -> None:
@@ -61,7 +64,7 @@ def run_evaluator(witness: Witness, cell: EvaluatorCell, folder: Path) -> None:
     _verify_again(context, suite.files.values())
     sent = read_evaluator_output(output)
     verdict = judge_sent(suite.record.suite.protocol, sent)
-    provenance = context.provenance(cell, device_for(cell.setup))
+    provenance = context.provenance(cell, worker_device(cell.setup.device))
     evaluation = Evaluation.of_sent(sent, verdict=verdict, provenance=provenance)
     watching.note(Seen(), fields_read=False)
     context.store.put_evaluation(cell.key, evaluation)
@@ -71,9 +74,14 @@ def _run(
     context: Context, cell: CheckpointCell | EvaluatorCell, folder: Path, listed: list[ListedSample]
 ) -> Path:
     predictor, path = cell.setup.predictor, context.verify_checkpoint(cell.checkpoint)
-    command: Command = predictor.build(path, device_for(cell.setup), SuiteInfo("", {}))
+    device = worker_device(cell.setup.device)
+    command: Command = predictor.build(path, device, SuiteInfo("", {}))
     suite = msgspec.json.encode(cell.suite.record.suite)
-    output = command.run(folder, Path(predictor.folder), suite, listed)
+    beat("its command", device=device)
+    log = context.run.logs / f"{folder.name}.log"
+    with watching_command(folder, log, context.plan.stall_seconds):
+        output = command.run(folder, Path(predictor.folder), suite, listed)
+    beat("to read its command's output", patient=True)
     context.verify_checkpoint(cell.checkpoint)
     return output
 
@@ -90,7 +98,7 @@ def _sample_list(
 
 def _verify(files: Iterable[SampleFile]) -> None:
     """Only the bytes are checked: a command may read formats that we cannot decode."""
-    for file in files:
+    for file in beating(files):
         if file.path is not None:
             file.read()
 

@@ -8,12 +8,16 @@ from pathlib import Path
 
 from gridrank.bundles.contract import rows_from_outputs
 from gridrank.bundles.parquet import canonical_order, write_bundle
+from gridrank.devices import gpu_name, worker_device
+from gridrank.models.checkpoints import checkpoint_bytes
 from gridrank.models.predictor import SuiteInfo
-from gridrank.plan.context import Context, device_for
+from gridrank.plan.context import Context
 from gridrank.plan.plan import CheckpointCell, EvaluatorStep, PredictStep
 from gridrank.predict.batches import Batcher, gathered
 from gridrank.predict.command import command_rows, run_evaluator
+from gridrank.predict.timing import Part, Stopwatch
 from gridrank.predict.witness import Samples, ShardWitness, Witness
+from gridrank.pulse import beat
 from gridrank.samples.loader import Loader, fields_of
 from gridrank.samples.views import View
 from gridrank.store.schema import samples_of
@@ -28,11 +32,13 @@ _BATCHES_AHEAD = 2
 class PredictStage:
     """Keeps the last predictor loaded, since a checkpoint's shards come one after another."""
 
-    def __init__(self, context: Context) -> None:
-        self._context = context
+    def __init__(self, context: Context, gpus: float) -> None:
+        self._context, self._gpus = context, gpus
         self._loader = Loader(int(os.environ.get("OMP_NUM_THREADS", "1")))
         self._witness = Witness(context)
         self._loaded: tuple[object, Batcher] | None = None
+        self._is_warm = False
+        self._warm_transforms: set[str] = set()
 
     def run(self, step: PredictStep | EvaluatorStep, number: int) -> None:
         folder = self._context.run.work(step.cell.key, number)  # for a command to work in
@@ -54,17 +60,44 @@ class PredictStage:
             files = [cell.suite.files[sample] for sample in samples]
             given = list(zip(files, fields_of(task, samples), strict=True))
             witness = ShardWitness(self._witness, cell, view.name, given)
+            device, stopwatch = worker_device(cell.setup.device), Stopwatch()
             if cell.setup.predictor.is_command:
-                batches = command_rows(context, step, samples, self._loader, folder)
+                rows = command_rows(context, step, samples, self._loader, folder)
+                batches = stopwatch.timed("first", len(samples), rows)  # it starts up each time
             else:
-                batcher = self._batcher(cell)
+                batcher = self._batcher(cell, device, stopwatch)
                 witness.loaded()
-                batches = self._predictor_rows(cell, view, batcher, samples, given)
+                beat("to read the samples", device=gpu_name(device) or device)
+                batches = self._timed_rows(step, batcher, samples, given, stopwatch)
             with shards.writing(start, stop) as path:
                 write_bundle(path, task, batches)
+                name = gpu_name(device) or device
+                beat("to store the shard", device=name, patient=True)
                 fields_read = self._loader.take_fields_read() or cell.setup.predictor.is_command
                 witness.note(self._loader.take_seen(), fields_read)
-                shards.note(context.provenance(cell, device_for(cell.setup)))
+                shards.note(context.provenance(cell, device))
+                cost = stopwatch.cost(name, self._gpus, checkpoint_bytes(cell.checkpoint))
+                shards.note_cost(start, stop, cost)
+
+    def _timed_rows(
+        self,
+        step: PredictStep,
+        batcher: Batcher,
+        samples: Indices,
+        files: Samples,
+        stopwatch: Stopwatch,
+    ) -> Iterator[Batch]:
+        """A model's or a transform's first batch warms it up, and so is run and timed alone."""
+        cell, view = step.cell, step.view
+        is_warm = self._is_warm and (not view.transform or view.condition in self._warm_transforms)
+        first = 0 if is_warm else batcher.batch_size
+        parts: dict[Part, slice] = {"first": slice(first), "steady": slice(first, None)}
+        for part, rows in parts.items():
+            if files[rows]:
+                batches = self._predictor_rows(cell, view, batcher, samples[rows], files[rows])
+                yield from stopwatch.timed(part, len(files[rows]), batches)
+        self._is_warm = True
+        self._warm_transforms.add(view.condition)
 
     def _predictor_rows(
         self, cell: CheckpointCell, view: View, batcher: Batcher, samples: Indices, files: Samples
@@ -78,17 +111,18 @@ class PredictStage:
             batch_samples, samples = samples[: len(outputs)], samples[len(outputs) :]
             yield batch_samples, rows_from_outputs(task, batch_samples, outputs, source)
 
-    def _batcher(self, cell: CheckpointCell) -> Batcher:
+    def _batcher(self, cell: CheckpointCell, device: str, stopwatch: Stopwatch) -> Batcher:
         context, setup = self._context, cell.setup
         identity = (cell.model.key, setup, setup.predictor.built_in and cell.suite.classes_key)
         if self._loaded is None or self._loaded[0] != identity:
             if self._loaded is not None:  # free the device before the next model needs it
                 self._loaded = None
                 gc.collect()
+            beat("to load the model", device=device)
             task, path = context.task(cell.suite), context.verify_checkpoint(cell.checkpoint)
             suite = SuiteInfo(task.name, task.classes)
-            with users_code():
-                predictor = setup.predictor.build(path, device_for(setup), suite)
+            with stopwatch.timing("load", 1), users_code():
+                predictor = setup.predictor.build(path, device, suite)
             context.verify_checkpoint(cell.checkpoint)
-            self._loaded = identity, Batcher(predictor, setup.batch_size)
+            self._loaded, self._is_warm = (identity, Batcher(predictor, setup.batch_size)), False
         return self._loaded[1]

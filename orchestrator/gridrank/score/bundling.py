@@ -11,6 +11,7 @@ from gridrank.digests import digest_file
 from gridrank.errors import GridrankError, PredictionSchemaError, log
 from gridrank.plan.context import Context
 from gridrank.plan.plan import PredictionFile, ScoredCell
+from gridrank.pulse import beating
 from gridrank.store.schema import Condition, StoredBundle, samples_of
 from gridrank.store.shards import Shards
 from gridrank.tasks.family import Batch, TaskFamily
@@ -39,8 +40,8 @@ def bundle_of(
         return store.put_bundle(key, partial(_import, context, task, files, conditions), {})
     shards, order = Shards(store.layout, key), canonical_order(task, samples_of(conditions))
     try:
-        merged = _merged(shards, task, order)
-        return store.put_bundle(key, lambda p: write_bundle(p, task, merged), shards.provenance())
+        write = partial(write_bundle, task=task, batches=beating(_merged(shards, task, order)))
+        return store.put_bundle(key, write, shards.provenance(), shards.costs())
     except (NotPredictedError, PredictionSchemaError):
         # A cell that shares these predictions may have merged and removed the shards meanwhile.
         if stored := store.bundle(key):
@@ -61,11 +62,12 @@ def _import(
             if getattr(task.options, name) != getattr(usual, name):
                 log.warning(f"The option {name} does not apply to a bundle, and was not used.")
     elif files[0].condition is None:
-        write_bundle(target, task, read_predictions(first, task, order))
+        write_bundle(target, task, beating(read_predictions(first, task, order)))
     else:
         samples_by_condition = {c.name: canonical_order(task, c.samples) for c in parts}
         served = [(Path(file.path), samples_by_condition[str(file.condition)]) for file in files]
-        batches = [b for path, samples in served for b in read_predictions(path, task, samples)]
+        readers = (read_predictions(path, task, samples) for path, samples in served)
+        batches = [batch for reader in readers for batch in beating(reader)]
         write_bundle(target, task, [in_order(task, batches, order)])
     for file in files:
         context.verify(file.path, file.digest)

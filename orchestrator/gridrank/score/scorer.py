@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from gridrank._version import __version__
 from gridrank.bundles.parquet import read_bundle
+from gridrank.pulse import beat, beating
 from gridrank.samples.views import CLEAN, View
 from gridrank.statistics.resample import Part, Resampler
 from gridrank.store.schema import Evaluation, Scoring, samples_of
@@ -54,7 +55,8 @@ class Scorer:
         measured = {}
         for view, (path, source) in bundles.items():
             conditions = [c for c in present if view in c.views]
-            tally = self._task.tally(read_bundle(path, self._task, samples_of(conditions), source))
+            batches = read_bundle(path, self._task, samples_of(conditions), source)
+            tally = self._task.tally(beating(batches))
             parts: dict[str, Sequence[int] | Indices] = {c.name: c.samples for c in conditions}
             counted = [c for c in conditions if c.name in self._weights]
             if self._pooled and whole and counted:
@@ -114,6 +116,7 @@ class Scorer:
         )
 
     def _headline(self, tally: Any, subsets: Subsets) -> Floats:
+        beat()
         key = self._protocol.headline.key
         return self._task.metrics(tally, subsets, [key])[key]
 
@@ -121,7 +124,7 @@ class Scorer:
         self, tally: Any, parts: Sequence[Sequence[int] | Indices], by_class: bool
     ) -> list[_SubsetScores]:
         keys, results = [metric.key for metric in self._task.metric_list], []
-        for start in range(0, len(parts), _SUBSETS_AT_ONCE):
+        for start in beating(range(0, len(parts), _SUBSETS_AT_ONCE)):
             block = parts[start : start + _SUBSETS_AT_ONCE]
             subsets = np.zeros((len(block), len(self._task.ids)), dtype=bool)
             for subset, samples in zip(subsets, block, strict=True):

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from gridrank.plan.context import SUITES_KEPT, Context
 from gridrank.plan.plan import FileCell, ScoredCell, ScoredSuite
+from gridrank.pulse import beat
 from gridrank.score.bundling import bundle_of
 from gridrank.score.scorer import Scorer
 
@@ -21,6 +22,7 @@ class ScoreStage:
         context, store = self._context, self._context.store
         if store.is_done(cell.key):
             return
+        beat("to gather the predictions", device="cpu", patient=True)
         files = cell.files if isinstance(cell, FileCell) else {}
         missing = cell.missing_conditions if isinstance(cell, FileCell) else []
         bundles, paths = {}, {}
@@ -28,6 +30,7 @@ class ScoreStage:
             bundles[view] = bundle_of(context, cell, view, files.get(view, []), missing)
             path = store.layout.bundle(bundles[view].sha256)
             paths[view] = path, files[view][0].path if view in files else str(path)
+        beat("to score", patient=True)
         scorer = self._scorer(cell.suite)
         with context.steady_labels(cell.suite):
             scored = scorer.score(paths, missing)

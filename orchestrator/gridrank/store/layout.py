@@ -39,6 +39,12 @@ class RunLayout:
         found = self.logs.glob(f"{self.cell_name(evaluation_key)}.*.log")
         return sorted(found, key=lambda path: int(path.suffixes[0][1:]))
 
+    def failed_cell(self, evaluation_key: str) -> Path:
+        return self.failed / self.cell_name(evaluation_key)
+
+    def stalls(self, evaluation_key: str, step: int) -> Path:
+        return self.failed / f"{self.step_name(evaluation_key, step)}.stalls"
+
     def pickled_truth(self, suite: int) -> Path:
         return self.folder / f"truth-{suite}.pkl"
 

@@ -133,6 +133,14 @@ class Cost(Record, frozen=True):
     load_seconds: float = 0.0
     """Spent on loading the model, that many times."""
 
+    @property
+    def steady_samples(self) -> int:
+        return self.samples - self.first_samples
+
+    @property
+    def steady_seconds(self) -> float:
+        return self.seconds - self.first_seconds
+
 
 class StoredBundle(Record, frozen=True):
     """The bundle that is stored under a prediction key."""
@@ -259,6 +267,11 @@ class BoardEntry(Record, frozen=True, tag="board"):
     @property
     def reference(self) -> str:
         return f"{self.slug}@{self.version}"
+
+    @property
+    def whole_slug(self) -> str:
+        """As much of the slug as a suite and its trials share."""
+        return (self.slug.rpartition("-limit-")[0] if self.trial else self.slug)[:48]
 
     def without_news(self) -> "BoardEntry":
         """What it says of the board itself, to which another entry can add."""

@@ -1,17 +1,23 @@
 """The finished parts of a bundle that is still being predicted."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from gridrank import atomic
+from gridrank.causes import grouped
 from gridrank.digests import digest_file
 from gridrank.store import sealed
 from gridrank.store.layout import Layout, names_in
+from gridrank.store.schema import Cost
 
 _NAME = re.compile(r"(\d+)-(\d+)\.([0-9a-f]{16})\.parquet")
+_COST_SUFFIX = ".cost.json"
+_SUMMED = ("samples", "seconds", "first_samples", "first_seconds", "loads", "load_seconds")
 
 
 class Shard(NamedTuple):
@@ -69,3 +75,22 @@ class Shards:
 
     def provenance(self) -> dict[str, Any]:
         return sealed.read(self._provenance, dict) or {}
+
+    def note_cost(self, start: int, stop: int, cost: Cost) -> None:
+        with suppress(OSError):  # no result depends on it, so it is not flushed either
+            path = self._folder / f"{start}-{stop}{_COST_SUFFIX}"
+            path.write_bytes(sealed.seal(cost))
+            atomic.share_with_group(path)
+
+    def costs(self) -> list[Cost]:
+        """What the shards took together, for each device that made some."""
+        names = (name for name in names_in(self._folder) if name.endswith(_COST_SUFFIX))
+        return summed(filter(None, (sealed.read(self._folder / name, Cost) for name in names)))
+
+
+def summed(costs: Iterable[Cost]) -> list[Cost]:
+    """One for each device."""
+    return [
+        replace(alike[0], **{name: sum(getattr(cost, name) for cost in alike) for name in _SUMMED})
+        for alike in grouped(costs, lambda cost: (cost.device, cost.gpus))
+    ]

@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from support import ROOT, gridrank
-from toy import results_of, until
+from toy import assert_a_hang_fails_alone, results_of, until
 
 NODE = {"object_store_memory": 100 << 20}
 
@@ -64,6 +64,20 @@ def test_workers_share_a_gpu_keep_their_checkpoint_and_overlap_with_scoring(
     builds = toy.notes("builds")
     assert {(build["device"], build["gpus"]) for build in builds} == {("cuda", "0")}
     assert len({(build["pid"], build["model"]) for build in builds}) == len(builds) <= 2 * 3
+
+
+def test_a_hung_checkpoint_fails_alone(cluster, toy):
+    assert_a_hang_fails_alone(toy, *cluster.arguments, "executor.workers=2", "shard_size=16")
+
+
+def test_idle_prediction_workers_give_way_to_scoring(cluster, toy):
+    hold = toy.switch("hold-diurnal-night_2")
+    all_cores = "device=cpu", "executor.predict.cpus=2"
+    with toy.started(*cluster.arguments, *all_cores, "shard_size=16") as driver:
+        toy.held()
+        until(lambda: toy.states() == {"diurnal": "running", "steady": "done", "weak": "done"})
+        hold.unlink()
+        assert driver.wait(120) == 0
 
 
 def test_a_request_that_no_node_can_meet_fails(cluster, toy):

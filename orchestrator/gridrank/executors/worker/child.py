@@ -7,14 +7,14 @@ import queue
 import signal
 import sys
 import threading
-from pathlib import Path
 
 import msgspec
 
+from gridrank import pulse
 from gridrank.errors import log
-from gridrank.executors.worker.supervisor import Request
+from gridrank.executors.worker.messages import Request
+from gridrank.executors.worker.stalls import STACK_SIGNAL
 from gridrank.process import collect_rarely
-from gridrank.store.layout import RunLayout
 
 
 def _listen(descriptor: int, requests: "queue.SimpleQueue[bytes]") -> None:
@@ -25,10 +25,15 @@ def _listen(descriptor: int, requests: "queue.SimpleQueue[bytes]") -> None:
     os.killpg(0, signal.SIGKILL)
 
 
-def _main(request_pipe: int, answer_pipe: int) -> None:
+def _main(request_pipe: int, answer_pipe: int, gpus: float) -> None:
+    def answer(message: msgspec.Struct) -> None:
+        os.write(answer_pipe, msgspec.json.encode(message) + b"\n")
+
     # SLURM warns every process of a job with this signal. It is for the supervisor to act on.
     signal.signal(signal.SIGUSR2, signal.SIG_IGN)
     faulthandler.enable()
+    faulthandler.register(STACK_SIGNAL, answer_pipe)
+    pulse.listeners.append(answer)
     log.setLevel(logging.INFO)
     log.propagate = False
     for descriptor in (request_pipe, answer_pipe):
@@ -42,12 +47,9 @@ def _main(request_pipe: int, answer_pipe: int) -> None:
     steps = None
     while True:
         request = msgspec.json.decode(requests.get(), type=Request)
-        with open(request.log, "ab") as file:
-            os.dup2(file.fileno(), 1)
-            os.dup2(file.fileno(), 2)
-        steps = steps or StepRunner(RunLayout(Path(request.run)))
-        os.write(answer_pipe, msgspec.json.encode(steps.run(request.step)) + b"\n")
+        steps = steps or StepRunner(request.run, gpus)
+        answer(steps.run(request.step))
 
 
 if __name__ == "__main__":
-    _main(*map(int, sys.argv[1:]))
+    _main(int(sys.argv[1]), int(sys.argv[2]), float(sys.argv[3]))

@@ -8,9 +8,10 @@ from contextlib import suppress
 from functools import cached_property
 
 from gridrank.errors import InputError, log, without_warnings
-from gridrank.executors.worker.supervisor import Outcome
+from gridrank.executors.worker.messages import Outcome
 from gridrank.plan.context import Context
 from gridrank.plan.plan import EvaluatorStep, PredictStep, ScoredSuite, ScoreStep
+from gridrank.pulse import beat
 from gridrank.score.bundling import NotPredictedError
 from gridrank.score.step import ScoreStage
 from gridrank.store.layout import RunLayout
@@ -28,8 +29,8 @@ class _Warnings(logging.Handler):
 
 
 class StepRunner:
-    def __init__(self, run: RunLayout) -> None:
-        self._context = Context(run)
+    def __init__(self, run: RunLayout, gpus: float) -> None:
+        self._context, self._gpus = Context(run), gpus
         self._score_stage = ScoreStage(self._context)
         self._warnings = _Warnings()
         log.addHandler(self._warnings)
@@ -38,6 +39,7 @@ class StepRunner:
         step = self._context.plan.steps[number]
         try:
             if isinstance(step.suite, ScoredSuite):
+                beat("to read the ground truth", patient=True)
                 with without_warnings():  # the planner has given those about the ground truth
                     self._context.task(step.suite)
             self._warnings.messages.clear()
@@ -59,4 +61,4 @@ class StepRunner:
     def _predict(self) -> Callable[[PredictStep | EvaluatorStep, int], None]:
         from gridrank.predict.step import PredictStage  # a worker that only scores is spared this
 
-        return PredictStage(self._context).run
+        return PredictStage(self._context, self._gpus).run

@@ -1,0 +1,137 @@
+"""A worker's child process, and the pipes to it."""
+
+import os
+import selectors
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from gridrank.executors.worker import logs
+from gridrank.executors.worker.messages import Outcome, Request
+from gridrank.executors.worker.stalls import STACK_SIGNAL, stall_message
+from gridrank.pulse import Pulse
+
+_TICK_SECONDS = 0.25
+_DYING_SECONDS = 10
+_PATIENCE = 120
+"""The least seconds that gridrank's own work gets, however short the limit on the user's."""
+_READ_BYTES = 1 << 20
+_ANSWER = msgspec.json.Decoder(Pulse | Outcome)
+
+
+class Process:
+    def __init__(self, environment: Mapping[str, str], gpus: float) -> None:
+        (their_in, our_out), (our_in, their_out) = os.pipe(), os.pipe()
+        # -P keeps the working folder, which may hold any module, off the import path.
+        child = [sys.executable, "-P", "-u", "-m", f"{__package__}.child"]
+        self._popen = subprocess.Popen(
+            [*child, str(their_in), str(their_out), str(gpus)],
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            pass_fds=(their_in, their_out),
+            process_group=0,
+            bufsize=0,
+        )
+        os.close(their_in)
+        os.close(their_out)
+        assert self._popen.stdout is not None
+        self._output = self._popen.stdout
+        self._requests, self._answers = os.fdopen(our_out, "wb", 0), os.fdopen(our_in, "rb", 0)
+        os.set_blocking(self._output.fileno(), False)
+        self._asking, self._killed = threading.Lock(), False
+
+    def ask(self, request: Request, note: Callable[[Pulse], None]) -> Outcome:
+        """Have it run a step. What it prints goes to the step's log, and its pulses to `note`."""
+        log = request.run.log(request.evaluation_key, request.step)
+        with self._asking, suppress(BrokenPipeError):
+            if not self._killed:
+                self._requests.write(msgspec.json.encode(request) + b"\n")
+                outcome = self._await_outcome(request.stall_seconds, log, note)
+                self._copy_output(log)
+                if outcome:
+                    return outcome
+        self.kill()
+        code = self._popen.poll()
+        code = -signal.SIGKILL if code is None else code
+        how = f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited with {code}"
+        hint = " It may have run out of memory." if code == -signal.SIGKILL else ""
+        return Outcome("died", f"The worker process {how}.{hint}")
+
+    def kill(self) -> None:
+        """May be called from another thread, while `ask` waits."""
+        if self._killed:
+            return
+        self._killed = True
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._popen.pid, signal.SIGKILL)
+        with suppress(subprocess.TimeoutExpired):  # one that waits for a dead mount cannot die
+            self._popen.wait(_DYING_SECONDS)
+        with self._asking:
+            for pipe in (self._requests, self._answers, self._output):
+                pipe.close()
+
+    def _await_outcome(
+        self, stall_seconds: float | None, log: Path, note: Callable[[Pulse], None]
+    ) -> Outcome | None:
+        doing, unfinished_line = Pulse("to start", patient=True), b""
+        idle_seconds, last_tick = 0.0, time.monotonic()
+        for answered in self._ticks(log):
+            *lines, unfinished_line = (unfinished_line + answered).split(b"\n")
+            # A long tick means that we were suspended, as SLURM may do to a whole job.
+            idle_seconds += min(time.monotonic() - last_tick, 2 * _TICK_SECONDS)
+            last_tick = time.monotonic()
+            for answer in map(_ANSWER.decode, lines):
+                if isinstance(answer, Outcome):
+                    return answer
+                doing, idle_seconds = answer if answer.began else doing, 0.0
+                note(answer)
+            if not lines:
+                note(Pulse())
+            if stall_seconds and idle_seconds >= max(stall_seconds, _PATIENCE * doing.patient):
+                stacks = self._stacks(log)
+                logs.append(log, b"\n" + stacks)
+                text = stacks.decode(errors="replace")
+                return Outcome("stalled", stall_message(idle_seconds, doing.began, text))
+        return None
+
+    def _stacks(self, log: Path) -> bytes:
+        self._popen.send_signal(STACK_SIGNAL)
+        stacks, deadline = b"", time.monotonic() + _DYING_SECONDS
+        for answered in self._ticks(log):
+            stacks += answered
+            if answered:
+                deadline = time.monotonic() + _TICK_SECONDS
+            elif time.monotonic() >= deadline:
+                break
+        return stacks
+
+    def _ticks(self, log: Path) -> Iterator[bytes]:
+        """What it has answered, or nothing after a short wait, for as long as it lives."""
+        with selectors.DefaultSelector() as selector:
+            for pipe in (self._answers, self._output):
+                selector.register(pipe, selectors.EVENT_READ)
+            while not self._killed:
+                ready = [key.fileobj for key, _ in selector.select(_TICK_SECONDS)]
+                if self._output in ready and not self._copy_output(log):
+                    selector.unregister(self._output)
+                answered = self._answers.read(_READ_BYTES) if self._answers in ready else None
+                if answered == b"":
+                    with suppress(subprocess.TimeoutExpired):  # for its exit code
+                        self._popen.wait(_DYING_SECONDS)
+                    return
+                yield answered or b""
+
+    def _copy_output(self, log: Path) -> bool:
+        """False if there will be no more."""
+        if output := self._output.read(_READ_BYTES):
+            logs.append(log, output)
+        return output != b""
