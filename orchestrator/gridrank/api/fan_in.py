@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from gridrank import atomic
-from gridrank.errors import count, log
+from gridrank.errors import count, hint, log
 from gridrank.executors.runs import Run
 from gridrank.plan.outdated import changed_while_running
 from gridrank.plan.plan import Plan
@@ -63,4 +63,5 @@ def end_detached_run(run: Run) -> None:
     finally:
         run.end()
     if missing := [key for key in run.record.cells if not store.is_done(key)]:
-        sys.exit(f"No evaluation for {count(len(missing), 'cell')}. See `gridrank status`.")
+        status = hint("status", run.store.root)
+        sys.exit(f"No evaluation for {count(len(missing), 'cell')}. See {status}.")

@@ -12,12 +12,13 @@ from gridrank.api.fan_in import end_detached_run, fan_in, mark_what_changed
 from gridrank.config.compose import load_grid
 from gridrank.config.schema import Grid
 from gridrank.digests import canonical_json
-from gridrank.errors import CellsFailedError, InputError, count, log
+from gridrank.errors import CellsFailedError, InputError, count, hint, log
 from gridrank.executors.base import Executor
 from gridrank.executors.progress import Progress
 from gridrank.executors.registry import executor_named
 from gridrank.executors.runs import Run, read_runs, started_run
 from gridrank.plan import faults, preflight
+from gridrank.plan.estimate import Estimate, estimate
 from gridrank.plan.models import GridModels, find_models
 from gridrank.plan.plan import Cell, Plan, RescoredCell, SuitePlan
 from gridrank.plan.planner import Planner
@@ -48,6 +49,8 @@ class RunResult:
     """How many unfinished cells have no recorded failure, as when their job was killed."""
     reasons: dict[Cell, str] = field(default_factory=dict)
     """For a dry run: why cells that have run before will run again."""
+    estimate: Estimate = field(default_factory=Estimate)
+    """For a dry run."""
 
     @property
     def headline(self) -> float | None:
@@ -61,7 +64,8 @@ class RunResult:
         if self.unfinished:
             raise CellsFailedError(
                 f"No evaluation for {count(self.unfinished, 'cell')} of {len(self.plan.cells):,}. "
-                "`gridrank status` says why; running the grid again does only what is missing."
+                f"{hint('status', self.plan.store)} says why; running the grid again does only "
+                "what is missing."
             )
 
 
@@ -112,7 +116,8 @@ def run_models(grids: Sequence[GridModels], mode: Mode = Mode()) -> RunResult:
         if mode.dry_run:
             predicted = {c for step in plan.steps if step.stage == "predict" for c in step.cells}
             reasons = {cell: why_again(planner, cell, cell in predicted) for cell in todo}
-            return RunResult(plan, reasons=reasons)
+            cost = estimate(plan, store, journal, executor.model_loads(plan))
+            return RunResult(plan, reasons=reasons, estimate=cost)
         if mode.detach and todo:
             return RunResult(plan)
         # If the runs that we waited for lost any cells, run those once more.
@@ -190,7 +195,8 @@ def _work(
             try:
                 executor.wait(runs + others, config, progress)
             except KeyboardInterrupt:
-                log.info("The jobs go on without this process. `gridrank cancel` ends them.")
+                cancel = hint("cancel", plan.store)
+                log.info(f"The jobs go on without this process. {cancel} ends them.")
                 raise
     return runs, others
 

@@ -1,30 +1,74 @@
 """What is done, running, queued, failed or lost, and why."""
 
+import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from msgspec import UNSET
 
 from gridrank.api.cleanup import end_dead_runs
 from gridrank.api.fan_in import end_detached_run
+from gridrank.api.usage import run_status
 from gridrank.errors import GridrankError, InputError, log, suggest
-from gridrank.executors.base import ActiveCells
+from gridrank.executors.base import ActiveCells, Activity, QueuedJob
 from gridrank.executors.registry import executor_named
 from gridrank.executors.runs import Run, read_runs
 from gridrank.rank.labels import labels_by_key
 from gridrank.rank.ranking import select
-from gridrank.report.status import CellStatus
+from gridrank.report.status import CellStatus, Status
 from gridrank.store.folder import Store
 from gridrank.store.journal import Journal
+
+_SLOWEST_POLL_SECONDS = 30.0
+
+
+def store_status(folder: Path, suite: str | None = None) -> Status:
+    store, unanswered = Store.existing(folder), list[str]()
+    end_dead_runs(store.layout)
+    runs = read_runs(store.layout)
+    # The scheduler first: a cell that ends in between is then done, and not lost.
+    activity = _activity(runs, unanswered.append)
+    journal = Journal(store.layout)
+    cells, summaries = _cells(store, journal, runs, activity, suite), []
+    for run in runs:
+        failed = journal.failed_in({run.record.id}) if run.layout.plan.exists() else set()
+        states = {
+            key: state
+            for key, (state, owner) in activity.cells.items()
+            if owner is run and key not in failed and not store.layout.evaluation(key).exists()
+        }
+        jobs = [job for job in activity.jobs if job.run is run]
+        running = "running" in states.values() or any(job.running for job in jobs)
+        summaries.append(run_status(run, states, jobs, running))
+    return Status(cells, [run for run in summaries if run.active or run.worker_hours], unanswered)
+
+
+def following(folder: Path, suite: str | None = None) -> Iterator[Status]:
+    """The status again and again, ever less often, until nothing is running or queued."""
+    started = time.monotonic()
+    while True:
+        yield (status := store_status(folder, suite))
+        if not status.may_change:
+            return
+        time.sleep(min(1 + (time.monotonic() - started) / 10, _SLOWEST_POLL_SECONDS))
 
 
 def cell_statuses(folder: Path, suite: str | None = None) -> list[CellStatus]:
     store = Store.existing(folder)
     end_dead_runs(store.layout)
     runs = read_runs(store.layout)
-    # The scheduler first: a cell that ends in between is then done, and not lost.
-    activity, journal = _activity(runs), Journal(store.layout)
+    activity = _activity(runs)
+    return _cells(store, Journal(store.layout), runs, activity, suite)
+
+
+def _cells(
+    store: Store, journal: Journal, runs: Sequence[Run], activity: Activity, suite: str | None
+) -> list[CellStatus]:
+    jobs = defaultdict(list)
+    for job in activity.jobs:
+        for key in job.cells:
+            jobs[key].append(job.id)
     last_run = {key: run for run in runs for key in run.record.cells}
     statuses = []
     for history in select(journal, suite):
@@ -40,8 +84,8 @@ def cell_statuses(folder: Path, suite: str | None = None) -> list[CellStatus]:
             elif failure and (run is None or failure.run == run.record.id):
                 status.state, status.error = "failed", failure.error
                 status.log = str(store.layout.absolute(failure.log)) if failure.log else None
-            elif key in activity:
-                status.state = activity[key][0]
+            elif key in activity.cells:
+                status.state, status.jobs = activity.cells[key][0], jobs.get(key, UNSET)
             else:
                 status.error = _why_lost(run)
                 status.log = next(map(str, _logs(run, key, with_jobs=True)), None) if run else None
@@ -70,7 +114,7 @@ def cancel_runs(folder: Path) -> int:
     """Cancel the caller's runs that are still going, and say how many there were."""
     layout = Store.existing(folder).layout
     runs = [run for run in read_runs(layout) if run.is_ours()]
-    active = {run.record.id for _, run in _activity(runs).values()}
+    active = {run.record.id for _, run in _activity(runs).cells.values()}
     for name, group in _by_executor(runs).items():
         executor = executor_named(name, end_detached_run)
         # A detached run may have only its fan-in left, which has no cells.
@@ -96,14 +140,18 @@ def _by_executor(runs: Sequence[Run]) -> dict[str, list[Run]]:
     return grouped
 
 
-def _activity(runs: Sequence[Run]) -> ActiveCells:
-    activity: ActiveCells = {}
+def _activity(runs: Sequence[Run], warn: Callable[[str], None] = log.warning) -> Activity:
+    cells: ActiveCells = {}
+    jobs: list[QueuedJob] = []
     for name, group in _by_executor(runs).items():
         try:
-            activity |= executor_named(name, end_detached_run).activity(group).cells
+            found = executor_named(name, end_detached_run).activity(group)
         except GridrankError as error:
-            log.warning(f"{error} So cells that are queued there show as lost.")
-    return activity
+            warn(f"{error} So cells that are queued there show as lost.")
+        else:
+            cells |= found.cells
+            jobs += found.jobs
+    return Activity(cells, jobs)
 
 
 def _logs(run: Run, key: str, *, with_jobs: bool) -> list[Path]:

@@ -1,5 +1,7 @@
 """Read any bundle through the contract, and write ours in canonical bytes."""
 
+import io
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
@@ -61,6 +63,15 @@ def write_bundle(path: Path, task: TaskFamily, batches: Iterable[Batch]) -> None
             writer.write_table(group, row_group_size=len(group))
         if writer is None:
             _writer(stream, task.schema.insert(0, pa.field(ID_COLUMN, pa.string()))).close()
+
+
+def size_of_first_row(path: Path) -> int:
+    """The bytes that this bundle would have with only its first row."""
+    with open_parquet(path, sys.maxsize, path, PredictionSchemaError) as file:
+        row, stream = next(file.iter_batches(1, use_threads=False)), io.BytesIO()
+        with _writer(stream, row.schema) as writer:
+            writer.write_batch(row)
+    return stream.tell()
 
 
 def _writer(stream: BinaryIO, schema: pa.Schema) -> pq.ParquetWriter:

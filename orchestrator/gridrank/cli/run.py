@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from gridrank.cli.options import PATH, use_colour
-from gridrank.errors import InputError, log
+from gridrank.errors import InputError, hint, log
 
 if TYPE_CHECKING:
     from gridrank.rank.board import Board
@@ -38,7 +38,7 @@ def run(grid: Path, arguments: Sequence[str], multirun: bool, watch: bool, **fla
     """
     from gridrank.api import fan_in, hydra_app
     from gridrank.api.run import Mode, compatible_groups, run_grids
-    from gridrank.report import status
+    from gridrank.report.dry_run import dry_run_text
     from gridrank.store.folder import Store
 
     mode = Mode(**flags)
@@ -59,13 +59,13 @@ def run(grid: Path, arguments: Sequence[str], multirun: bool, watch: bool, **fla
     for result in results:
         store = Store(Path(result.plan.store))
         if mode.dry_run:
-            sys.stdout.write(
-                status.dry_run_text(result.plan, store.is_done, result.reasons, use_colour())
-            )
+            foreseen = result.reasons, result.estimate
+            sys.stdout.write(dry_run_text(result.plan, store.is_done, *foreseen, use_colour()))
         elif result.boards:
             _print(result.boards, store.layout.root)
         elif mode.detach:
-            log.info(f"Follow it with `gridrank status`. The report will be {store.layout.report}")
+            follow = hint("status --follow", store.layout.root)
+            log.info(f"Follow it with {follow}. The report will be {store.layout.report}")
     for result in results:
         result.check()
 

@@ -7,20 +7,26 @@ import click
 from gridrank.cli.options import Emit, emit_option, store_option, suite_argument
 from gridrank.errors import count, log, printable
 
+_CHUNK_CHARACTERS = 1 << 16
+
 
 @click.command()
 @suite_argument
 @store_option
 @emit_option(["text", "json"])
-def status(suite: str | None, store: Path, emits: list[Emit]) -> None:
-    """Show which cells are done, running, queued, failed or lost."""
-    from gridrank.api.status import cell_statuses
+@click.option("--follow", is_flag=True, help="Show progress until nothing is running or queued.")
+def status(suite: str | None, store: Path, emits: list[Emit], follow: bool) -> None:
+    """Show which cells are done, running, queued, failed or lost, and what runs have used."""
+    from gridrank.api.status import following, store_status
+    from gridrank.report.follow import show_until_last
     from gridrank.report.status import status_json, status_text
 
-    statuses = cell_statuses(store, suite)
+    found = show_until_last(following(store, suite)) if follow else store_status(store, suite)
+    for warning in found.unanswered:
+        log.warning(warning)
     for emit in emits:
         as_json = emit.format == "json"
-        emit.write(status_json(statuses) if as_json else status_text(statuses, emit.colour))
+        emit.write(status_json(found) if as_json else status_text(found, emit.colour))
 
 
 @click.command()
@@ -33,7 +39,12 @@ def logs(model: str, suite: str | None, store: Path) -> None:
 
     paths = cell_logs(store, model, suite)
     for path in paths:
-        click.echo(printable(f"==> {path}\n{path.read_text(errors='replace').rstrip()}"))
+        last = f"==> {path}\n"
+        click.echo(printable(last), nl=False)
+        with path.open(errors="replace") as file:
+            while chunk := file.read(_CHUNK_CHARACTERS):
+                click.echo(printable(last := chunk), nl=False)
+        click.echo(nl=not last.endswith("\n"))
     if not paths:
         log.info(f"{model} has printed nothing.")
 

@@ -70,6 +70,8 @@ class Board:
     trial: bool = False
     entries: list[Entry] = field(default_factory=list)
     unranked: list[Unranked] = field(default_factory=list)
+    store: Path | None = None
+    """For the commands that a terminal suggests. No document holds it."""
 
     @property
     def counted(self) -> list[str]:

@@ -47,7 +47,7 @@ def rank_store(
             continue
         board = Board(record.suite, history.latest.protocol_digest, chosen, rank_by, protocol.roles)
         board.class_names = record.scoring.class_names if record.scoring else []
-        board.trial = history.latest.trial
+        board.trial, board.store = history.latest.trial, store.layout.root
         _fill(board, history, eligibility, show_all)
         boards.append(board)
     if not boards:

@@ -6,13 +6,13 @@ from typing import Any
 import msgspec
 from rich.console import RenderableType
 
-from gridrank.errors import count
+from gridrank.errors import count, with_store
 from gridrank.metric import Metric
 from gridrank.rank.board import Entry, Interval, Unranked
 from gridrank.rank.compare import BoardRow, Change, ClassChange, Comparison, Gate
 from gridrank.report import wording
 from gridrank.report.document import json_text
-from gridrank.report.terminal import render, table, text
+from gridrank.report.terminal import render, table, text, unwrapped
 from gridrank.report.wording import Column, number
 from gridrank.suites.format import OVERALL
 
@@ -100,7 +100,7 @@ def _gate_text(comparisons: Sequence[Comparison], gate: Gate) -> Iterator[Render
         yield text(f"Gate failed: {count(len(gate.objections), 'objection')}", "bold red")
         for found in gate.objections:
             sentence = _OBJECTIONS[found.code].format(detail=found.detail, margin=gate.margin)
-            yield text(f"  {found.suite}: {sentence}")
+            yield unwrapped(f"  {found.suite}: {with_store(sentence, comparisons[0].board.store)}")
         return
     yield text(f"Gate passed: no loss of more than {gate.margin:g} is shown.", "bold green")
     loss, name, suite = max(

@@ -1,22 +1,21 @@
-"""The state of a grid's cells: after the fact, and before it in a dry run."""
+"""The state of a store's cells and runs."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Literal, get_args
 
 import msgspec
 from rich.console import RenderableType
 
 from gridrank.causes import cause_of, grouped, names_text
-from gridrank.errors import count
-from gridrank.plan.plan import Cell, Plan
-from gridrank.rank.labels import labels_by_key
+from gridrank.errors import count, duration
 from gridrank.report.document import json_text
 from gridrank.report.terminal import matrix, render, text, unwrapped
 from gridrank.report.wording import Column
 
 CellState = Literal["done", "running", "queued", "failed", "lost"]
 _MOST_CAUSES = 20
+_MOST_RUNS = 5
 
 
 class CellStatus(msgspec.Struct):
@@ -28,20 +27,57 @@ class CellStatus(msgspec.Struct):
     log: str | None = None
     outdated: str | msgspec.UnsetType = msgspec.UNSET
     """Why a cell that is done would give other scores now."""
+    jobs: list[str] | msgspec.UnsetType = msgspec.UNSET
+    """The jobs that a scheduler still has for it."""
 
 
-def status_json(statuses: Sequence[CellStatus]) -> str:
-    return json_text({"status_version": "1", "counts": _counts(statuses), "cells": statuses})
+class JobStatus(msgspec.Struct):
+    id: str
+    stage: str
+    running: bool
+    reason: str | None
+    advice: str | None
 
 
-def status_text(statuses: Sequence[CellStatus], colour: bool) -> str:
-    summary = ", ".join(f"{n:,} {state}" for state, n in _counts(statuses).items() if n)
+class RunStatus(msgspec.Struct):
+    id: str
+    executor: str
+    active: bool
+    elapsed_seconds: float
+    seconds_left: float | None
+    samples_done: int
+    samples: int
+    worker_hours: float
+    gpu_hours: float
+    devices: list[str]
+    job_ids: list[str]
+    jobs: list[JobStatus]
+
+
+class Status(msgspec.Struct):
+    cells: list[CellStatus]
+    runs: list[RunStatus]
+    """Those that are going or were timed, oldest first."""
+    unanswered: list[str]
+    """What went wrong in asking schedulers."""
+
+    @property
+    def may_change(self) -> bool:
+        return bool(self.unanswered) or any(run.active for run in self.runs)
+
+
+def status_json(status: Status) -> str:
+    document = {"status_version": "1", "counts": _counts(status.cells), "cells": status.cells}
+    return json_text(document | {"runs": status.runs} if status.runs else document)
+
+
+def status_text(status: Status, colour: bool) -> str:
     parts: list[RenderableType] = [
-        *_grid([(s.model, s.suite, _state(s)) for s in statuses]),
+        *cell_grid([(s.model, s.suite, _state(s)) for s in status.cells]),
         "",
-        text(f"{count(len(statuses), 'cell')}: {summary}."),
+        *map(unwrapped, summary_lines(status)),
     ]
-    troubled = sorted((s for s in statuses if s.error or s.outdated), key=_state)
+    troubled = sorted((s for s in status.cells if s.error or s.outdated), key=_state)
     causes = grouped(troubled, lambda s: (s.state, s.outdated, cause_of(s.error or "")))
     for first, *others in causes[:_MOST_CAUSES]:
         more = f", and {len(others):,} more" if others else ""
@@ -53,29 +89,52 @@ def status_text(statuses: Sequence[CellStatus], colour: bool) -> str:
     return render(parts, colour)
 
 
+def summary_lines(status: Status) -> Iterator[str]:
+    """The counts of cells, and then the runs that are going, or else the last one."""
+    counts = ", ".join(f"{n:,} {state}" for state, n in _counts(status.cells).items() if n)
+    yield f"{count(len(status.cells), 'cell')}: {counts}."
+    runs = [run for run in status.runs if run.active] or status.runs[-1:]
+    for run in runs[:_MOST_RUNS]:
+        yield from _run_lines(run)
+    if len(runs) > _MOST_RUNS:
+        yield f"`--emit json` has the other {count(len(runs) - _MOST_RUNS, 'run')}."
+    if len(timed := [run for run in status.runs if run.worker_hours]) > 1:
+        yield f"The store's {len(timed):,} runs together: {_used(timed)}."
+
+
+def time_text(worker_hours: float, gpu_hours: float) -> str:
+    time = f"{duration(3600 * worker_hours)} of workers' time"
+    figure = f"{gpu_hours:,.{2 if gpu_hours < 10 else 0}f}" if gpu_hours >= 0.01 else "under 0.01"
+    return f"{figure} GPU-hours ({time})" if gpu_hours else time
+
+
+def _run_lines(run: RunStatus) -> Iterator[str]:
+    facts = [f"{run.samples_done:,} of {count(run.samples, 'sample')} predicted"] * bool(
+        run.samples
+    )
+    facts += [f"{duration(run.elapsed_seconds)} {'so far' if run.active else 'from start to end'}"]
+    if run.active:
+        left = run.seconds_left
+        facts += ["time left unknown" if left is None else f"about {duration(left)} left"]
+    yield f"{'Run' if run.active else 'Last run'} {run.id} ({run.executor}): {', '.join(facts)}."
+    if run.worker_hours:
+        on = f", predicting on {names_text(run.devices)}" if run.devices else ""
+        yield f"  Used: {_used([run])}{on}."
+    for jobs in grouped(run.jobs, lambda job: (job.stage, job.running, job.running or job.reason)):
+        first, arrays = jobs[0], names_text(job.id.partition("_")[0] for job in jobs)
+        state = "running" if first.running else f"waiting ({first.reason or 'no reason given'})"
+        tasks = count(len(jobs), f"{first.stage} task")
+        yield f"  Job {arrays}: {tasks} {state}. {first.advice or ''}"
+    if run.job_ids and not run.jobs:
+        yield f"  Jobs: {names_text(run.job_ids)}."
+
+
+def _used(runs: Sequence[RunStatus]) -> str:
+    return time_text(sum(run.worker_hours for run in runs), sum(run.gpu_hours for run in runs))
+
+
 def _state(status: CellStatus) -> str:
     return "outdated" if status.outdated else status.state
-
-
-def dry_run_text(
-    plan: Plan, is_stored: Callable[[str], bool], reasons: Mapping[Cell, str], colour: bool
-) -> str:
-    """`reasons` says why cells that have run before will run again."""
-    to_predict: Counter[Cell] = Counter()
-    for step in plan.steps:
-        to_predict.update(dict.fromkeys(step.cells, step.sample_count * (step.stage == "predict")))
-    labels = labels_by_key(cell.model for cell in plan.cells)
-    cells = []
-    for cell in plan.cells:
-        samples = to_predict[cell]
-        work = f"predict {count(samples, 'sample')}, score" if samples else "score"
-        state = "stored" if is_stored(cell.key) else work if cell in to_predict else "queued"
-        cells.append((labels[cell.model.key], cell.suite.record.suite.reference, state))
-    hit: dict[str, list[str]] = defaultdict(list)
-    for cell, reason in reasons.items():
-        hit[reason].append(labels[cell.model.key])
-    lines = [f"Again, as {why}: {names_text(models)}." for why, models in hit.items() if why]
-    return render([*_grid(cells), *[""] * bool(lines), *map(unwrapped, lines)], colour)
 
 
 def _counts(statuses: Sequence[CellStatus]) -> dict[str, int]:
@@ -83,7 +142,7 @@ def _counts(statuses: Sequence[CellStatus]) -> dict[str, int]:
     return {state: times[state] for state in get_args(CellState)}
 
 
-def _grid(cells: Sequence[tuple[str, str, str]]) -> list[RenderableType]:
+def cell_grid(cells: Sequence[tuple[str, str, str]]) -> list[RenderableType]:
     """Models down and suites across, from (model, suite, text)."""
     suites: dict[str, dict[str, str]] = defaultdict(dict)
     for model, suite, state in cells:

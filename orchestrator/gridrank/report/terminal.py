@@ -3,6 +3,7 @@
 import io
 import shutil
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 from rich import box
 from rich.console import Console, RenderableType
@@ -11,7 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from gridrank.causes import cause_of, grouped, names_text
-from gridrank.errors import count, printable
+from gridrank.errors import count, printable, with_store
 from gridrank.rank.board import Board, Unranked
 from gridrank.rank.fixes import fixes_for
 from gridrank.rank.overview import overview
@@ -29,7 +30,8 @@ def terminal(boards: Sequence[Board], *, colour: bool = False, most: int | None 
     parts = [part for board in boards for part in (*_board(board, most, width, causes_said), "")]
     if len(boards) > 1:
         ranks = wording.overview_columns(overview(boards))
-        parts += [text("Rank on each suite", "bold"), *matrix(ranks, most), ""]
+        parts += [text("Rank on each suite", "bold"), *matrix(ranks, most)]
+        parts += [*_rest(len(ranks[0].cells), most, "more", boards[0].store), ""]
     return render(parts[:-1], colour)
 
 
@@ -50,9 +52,13 @@ def table(columns: Sequence[Column], most: int | None = None) -> Table:
     rows = range(len(columns[0].cells))
     for row in rows[:most]:
         grid.add_row(*(_cell(column, row) for column in columns))
-    if most is not None and len(rows) > most:
-        grid.caption = f"and {len(rows) - most:,} more: see `gridrank leaderboard`"
     return grid
+
+
+def _rest(total: int, most: int | None, what: str, store: Path | None) -> Iterable[Text]:
+    if most is not None and total > most:
+        line = f"and {total - most:,} {what}: see `gridrank leaderboard`"
+        yield unwrapped(with_store(line, store))
 
 
 def _cell(column: Column, row: int) -> Text:
@@ -116,9 +122,10 @@ def _board(
     yield text(wording.title(board), "bold")
     columns, dropped = _fitted(wording.columns(board), width)
     yield table(columns, most) if board.entries else text("No model is ranked.")
+    yield from _rest(len(board.entries), most, "more", board.store)
     if dropped:
         yield text(f"No room for: {', '.join(dropped)}. See the report, or `--emit md`.", "dim")
-    yield from (text(line, "dim") for line in wording.legend(board))
+    yield from (text(with_store(line, board.store), "dim") for line in wording.legend(board))
     if board.unranked:
         yield ""
         yield text(f"Not ranked: {count(len(board.unranked), 'model')}", "bold yellow")
@@ -126,16 +133,17 @@ def _board(
         for rows in groups[:most]:
             here = board.suite.reference
             first_said = causes_said.setdefault(_cause(rows[0]), here) if rows[0].error else here
-            yield from _unranked(rows, None if first_said == here else first_said)
-        if most is not None and len(groups) > most:
-            yield text(f"and {len(groups) - most:,} more causes: see `gridrank leaderboard`")
+            yield from _unranked(rows, None if first_said == here else first_said, board.store)
+        yield from _rest(len(groups), most, "more causes", board.store)
 
 
 def _cause(row: Unranked) -> str:
     return cause_of(row.error) if row.error else wording.reasons_text(row)
 
 
-def _unranked(rows: Sequence[Unranked], said_for: str | None) -> Iterable[RenderableType]:
+def _unranked(
+    rows: Sequence[Unranked], said_for: str | None, store: Path | None
+) -> Iterable[RenderableType]:
     """Models with one cause. `said_for` is the suite above that has given it in full."""
     first, labels = rows[0], names_text(row.label for row in rows)
     yield Text.assemble(text(labels, "bold"), "  ", text(wording.reasons_text(first)))
@@ -147,7 +155,8 @@ def _unranked(rows: Sequence[Unranked], said_for: str | None) -> Iterable[Render
         yield unwrapped(f"  cause: {first.error[:1000]}")
     if first.log:
         yield unwrapped(f"  log: {first.log}{example}")
-    yield Padding(text(f"fix: {fixes_for(first.reasons)}"), (0, 0, 0, 2))
+    fix = with_store(f"fix: {fixes_for(first.reasons)}", store)
+    yield unwrapped(f"  {fix}") if "`gridrank " in fix else Padding(text(fix), (0, 0, 0, 2))
 
 
 def unwrapped(line: str) -> Text:

@@ -15,6 +15,8 @@ from gridrank.rank.labels import flatten
 from gridrank.rank.overview import overview
 from gridrank.report import wording
 from gridrank.report.training_runs import training_runs
+from gridrank.samples.views import CLEAN
+from gridrank.store.shards import summed
 from gridrank.suites.format import OVERALL
 from gridrank.suites.scores import MetricValues, finite
 
@@ -143,10 +145,24 @@ def _origin(entry: Entry, records: _Records) -> dict[str, Any]:
         "checkpoint": entry.model.checkpoint_key,
         "evidence": evaluation.verdict.evidence,
         "evaluator": evaluator and shown(f"{evaluator.package} {evaluator.version}"),
+        "speed": _speed(entry),
         "settings": records.number(entry.model.settings),
         "scored": records.number(evaluation.provenance),
         "warnings": records.number({str(n): text for n, text in enumerate(evaluation.warnings)}),
     }
+
+
+def _speed(entry: Entry) -> tuple[float, str, bool] | None:
+    """Samples a second, on the device that predicted most, and whether that includes a warm-up."""
+    bundles = entry.evaluation.bundles
+    # Transforms take time that is not the model's.
+    timed = [bundles[CLEAN]] if CLEAN in bundles else bundles.values()
+    costs = summed(cost for bundle in timed for cost in bundle.costs)
+    if not (cost := max(costs, key=lambda cost: cost.samples, default=None)):
+        return None
+    cold = not cost.steady_samples
+    speed = cost.samples / cost.seconds if cold else cost.steady_samples / cost.steady_seconds
+    return float(f"{speed:.3g}"), shown(cost.device), cold
 
 
 def _add_bundles(

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Literal, Protocol
 
 from gridrank.causes import names_text
-from gridrank.errors import GridrankError, count, log
+from gridrank.errors import GridrankError, count, log, with_store
 from gridrank.rank.board import Board
 from gridrank.report.trackers.rows import ExportRow
 
@@ -29,9 +29,8 @@ def send_all(
     if outdated := [row.entry.label for row in rows if row.entry.outdated]:
         log.warning(f"Left out, as outdated: {names_text(outdated)}.")
     if not (rows := [row for row in rows if not row.entry.outdated]):
-        raise GridrankError(
-            "No model is ranked and current, so none is exported. See `gridrank leaderboard`."
-        )
+        said = "No model is ranked and current, so none is exported. See `gridrank leaderboard`."
+        raise GridrankError(with_store(said, boards[0].store if boards else None))
     if unranked := sum(len(board.unranked) for board in boards):
         log.warning(f"Left out, as not ranked: {count(unranked, 'result')}.")
     outcomes: Counter[Delivery] = Counter()

@@ -7,6 +7,7 @@ const baselineOf = (suite) => suite.conditions.findIndex(({ role }) => role === 
 const severalCounted = (suite) => suite.conditions.filter((c) => c.role === "counted").length > 1;
 const overallTitle = (suite) => (baselineOf(suite) < 0 ? suite.metric : "mPC");
 const rankRange = ({ ranks }) => (ranks ? [...new Set(ranks)].join("–") : UNDEFINED);
+const speedRemark = ([, device, cold]) => (cold ? `${device}, with start-up` : device);
 
 function card(title, headline, ...lines) {
   const parts = [
@@ -120,6 +121,14 @@ function boardColumns(suite, passing) {
       scoreColumn(suite, suite.conditions[baseline].name, (model) => model.scores[baseline]),
     baseline >= 0 &&
       scoreColumn(suite, "rPC", (model) => model.rpc, { cell: (model) => figure(model.rpc, 3) }),
+    any("speed") && {
+      title: "Speed",
+      sub: "samples a second",
+      hint: "Of one worker, with reading and decoding, and without loading the model",
+      sign: 1,
+      key: ({ speed }) => speed?.[0],
+      cell: ({ speed }) => (speed ? [speed[0], small(speedRemark(speed))] : UNDEFINED),
+    },
   ].filter(Boolean);
 }
 

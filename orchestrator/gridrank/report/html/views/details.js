@@ -74,6 +74,10 @@ function openModel(suite, model) {
       ["evidence", model.evidence],
       ["evaluator", model.evaluator],
     ]),
+    facts("Speed", [
+      ["samples a second", model.speed?.[0]],
+      ["device", model.speed && speedRemark(model.speed)],
+    ]),
     facts("Predictor settings", data.records[model.settings]),
     model.predicted.map(predictionFacts),
     facts("Scoring", data.records[model.scored]),
