@@ -12,7 +12,7 @@ from gridrank.bundles.contract import naming_rows
 from gridrank.bundles.parquet import read_bundle
 from gridrank.errors import PredictionSchemaError
 from gridrank.tasks.family import TaskFamily
-from gridrank.tasks.registry import family_name, open_task
+from gridrank.tasks.registry import family_name, open_task, with_classes_read
 from gridrank_kernels import Indices
 
 
@@ -34,7 +34,8 @@ class SubmissionValidator:
         options: Mapping[str, Any] | None = None,
     ) -> None:
         self.task_id = task_id
-        self._task = open_task(task_id, Path(ground_truth), options or {})
+        options = with_classes_read(task_id, options or {}, Path())
+        self._task = open_task(task_id, Path(ground_truth), options)
 
     @property
     def sample_count(self) -> int:

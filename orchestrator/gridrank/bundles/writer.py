@@ -17,7 +17,7 @@ from gridrank.bundles.spool import Spool
 from gridrank.errors import GridrankError, InputError, PredictionSchemaError, some
 from gridrank.readers.parquet import with_range_index
 from gridrank.tasks.family import ID_COLUMN
-from gridrank.tasks.registry import open_task
+from gridrank.tasks.registry import open_task, with_classes_read
 from gridrank_kernels import Indices
 
 
@@ -39,7 +39,8 @@ class PredictionWriter:
         self._path, self._task_id, self._split = Path(path), task_id, split
         if self._path.is_dir() or not self._path.parent.is_dir():
             raise InputError(f"{path}: cannot be written. Name a file in a folder that exists.")
-        self._task = open_task(task_id, Path(ground_truth), options or {})
+        options = with_classes_read(task_id, options or {}, Path())
+        self._task = open_task(task_id, Path(ground_truth), options)
         self._order = canonical_order(self._task, range(len(self._task.ids)))
         self._written = np.zeros(len(self._order), dtype=np.bool_)
         self._columns: list[str] | None = None

@@ -122,8 +122,6 @@ def predictor_spec(
     code = find_code({TARGET: target, **settings}, folder, scripts, transforms)
     if isinstance(command, list):
         code = replace(code, named=command_paths(list(map(str, command)), folder))
-    if labels_file:  # so that an edit marks the rows of the earlier labels as outdated
-        code = replace(code, named=[*code.named, labels_file])
     depends, ignored = find_depends(texts_of(config, "depends"), folder)
     ignored += idle_files(settings, no_effect, [code.working_folder, str(folder)])
     revision = config.get("revision")

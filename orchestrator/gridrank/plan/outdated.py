@@ -36,6 +36,7 @@ def outdated_rows(plan: Plan, store: Store, journal: Journal, reuse: Reuse) -> M
             row = StoredRow(last, history, store, reuse)
             alike = [setup for setup in setups if row.has_code_of(setup)]
             reason = min((row.why_outdated(s, suite) for s in alike or setups[:1]), key=len)
+            reason = reason or max(map(row.why_labels_differ, setups))
             # Only with the row's own code and samples at hand can an earlier mark be taken back.
             if alike and suite and row.is_on(suite):
                 checked[last.predictions_id] = reason
@@ -97,6 +98,15 @@ class StoredRow:
             return f"the predictor's code ({files}) has changed"
         columns = suite.axis_columns if suite and self.is_on(suite) else {}
         return said(self._changed_files(setup, columns, bases))
+
+    def why_labels_differ(self, setup: Setup) -> str:
+        """Nothing unless the row and `setup` name one file of labels, whose names have changed."""
+        predictor = setup.predictor
+        if not predictor.labels_file or self._folder(setup) != predictor.folder:
+            return ""
+        both = self._listing.model.settings, predictor.described(setup.settings)
+        theirs, ours = (str(settings.get("labels")).rpartition("#") for settings in both)
+        return f"{ours[0]} has changed" if theirs[0] == ours[0] and theirs != ours else ""
 
     def _other_key(self, setup: Setup, suite: SuitePlan | None, bases: Sequence[Basis]) -> str:
         listed, predictor, otherwise = self._listing.predictor, setup.predictor, ""
