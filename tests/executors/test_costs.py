@@ -54,7 +54,7 @@ def dry_run(grid, *overrides):
 
 
 def test_a_trial_gives_the_cost_of_the_whole_run(clocked, tmp_path):
-    assert "No estimate for middle on shades: the store has timed no" in dry_run(clocked)[1]
+    assert "No estimate for middle on shades: no such model has been timed" in dry_run(clocked)[1]
     gridrank.run(clocked, ["limit=8"])
     (tmp_path / "alike.txt").write_text("121")
     (tmp_path / "larger.txt").write_text("122.000")

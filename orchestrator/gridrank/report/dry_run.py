@@ -14,12 +14,13 @@ from gridrank.report.status import cell_grid, time_text
 from gridrank.report.terminal import render, unwrapped
 
 _OBSTACLES: dict[Obstacle, str] = {
-    "untimed": "the store has timed no such model on that suite. Run a trial first, with limit=8",
+    "untimed": "no such model has been timed on that suite. Run a trial, as with limit={enough}",
     "timed-on-cpu": "only the CPU has been timed. Run a trial on a GPU, with a new `limit`",
     "timed-on-gpu": "only a GPU has been timed. Run a trial on the CPU, with a new `limit`",
     "evaluator": "a command that returns scores is not timed ahead",
 }
 _MOSTLY = 0.25
+_TRIAL_BATCHES = 4
 
 
 def dry_run_text(
@@ -49,6 +50,7 @@ def dry_run_text(
 
 
 def _estimate_lines(plan: Plan, estimate: Estimate, labels: Mapping[str, str]) -> Iterator[str]:
+    enough = _TRIAL_BATCHES * max((setup.batch_size for setup in plan.setups), default=0)
     if estimate.samples:
         time = time_text(estimate.worker_seconds / 3600, estimate.gpu_seconds / 3600)
         yield (
@@ -57,7 +59,6 @@ def _estimate_lines(plan: Plan, estimate: Estimate, labels: Mapping[str, str]) -
             f"{names_text(sorted(estimate.devices))}."
         )
     if estimate.cold_seconds > _MOSTLY * estimate.worker_seconds:
-        enough = 4 * max(setup.batch_size for setup in plan.setups)
         commands = all(setup.predictor.is_command for setup in plan.setups)
         yield "It may be far too high, as " + (
             "each timing includes the command's start. A trial with a larger `limit` comes closer."
@@ -67,4 +68,5 @@ def _estimate_lines(plan: Plan, estimate: Estimate, labels: Mapping[str, str]) -
     for cells in grouped(estimate.left_out, estimate.left_out.__getitem__):
         models = names_text(labels[cell.model.key] for cell in cells)
         suites = names_text(cell.suite.entry.slug for cell in cells)
-        yield f"No estimate for {models} on {suites}: {_OBSTACLES[estimate.left_out[cells[0]]]}."
+        why = _OBSTACLES[estimate.left_out[cells[0]]].format(enough=enough)
+        yield f"No estimate for {models} on {suites}: {why}."
