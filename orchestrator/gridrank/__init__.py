@@ -7,7 +7,9 @@ from gridrank._version import __version__
 from gridrank.errors import CellsFailedError, GridrankError, InputError, PredictionSchemaError
 
 if TYPE_CHECKING:
+    from gridrank.api.clean import CleanResult, clean
     from gridrank.api.leaderboard import leaderboard
+    from gridrank.api.merge import MergeResult, merge
     from gridrank.api.run import run
     from gridrank.api.submit import LeaderboardRow, RunManifest, Submission
     from gridrank.bundles.bundle import PredictionBundle
@@ -22,10 +24,12 @@ if TYPE_CHECKING:
 
 __all__ = [
     "CellsFailedError",
+    "CleanResult",
     "GridrankError",
     "InputError",
     "Leaderboard",
     "LeaderboardRow",
+    "MergeResult",
     "Metric",
     "PredictionBundle",
     "PredictionSchemaError",
@@ -39,14 +43,18 @@ __all__ = [
     "TaskFamily",
     "TaskOptions",
     "__version__",
+    "clean",
     "evaluate",
     "leaderboard",
+    "merge",
     "run",
 ]
 
 # Imported on first use, so that `gridrank --help` loads nothing heavy.
 _MODULES = {
     "api.leaderboard": ("leaderboard",),
+    "api.clean": ("CleanResult", "clean"),
+    "api.merge": ("MergeResult", "merge"),
     "api.run": ("run",),
     "bundles.bundle": ("PredictionBundle",),
     "bundles.validator": ("SubmissionValidator",),

@@ -3,9 +3,11 @@
 import itertools
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from gridrank.api.needs import attempts_in_use
 from gridrank.digests import digest_file
 from gridrank.errors import InputError, without_warnings
 from gridrank.score.scorer import Scorer
@@ -27,11 +29,17 @@ class Audit:
         self._store = Store.existing(folder)
         self._journal = Journal(self._store.layout)
         self._damaged: set[Path] = set()
-        self.files = self.rescored = 0
+        self._in_use: set[str] = set()
+        self.files = self.rescored = self.unlisted = 0
+        self.without_bundles = 0
+        """How many current rows could not be scored again, as their bundles were dropped."""
 
     def drift(self) -> Iterator[str]:
         """A sentence for each thing that is not as it was stored."""
         yield from self._damaged_files()
+        yield from self._unlisted()
+        rows = attempts_in_use(self._store, self._journal)
+        self._in_use = {listing.evaluation_key for row in rows for listing in row}
         boards = self._journal.boards.values()
         current = {last.evaluation_key for board in boards for *_, last in board.current()}
         by_suite: dict[str, dict[str, Listing]] = defaultdict(dict)
@@ -54,10 +62,23 @@ class Audit:
                 if sealed.read(path, kind) is None:
                     yield f"{path}: damaged, as it does not match its checksum. {_MEND}"
         for path in sorted(layout.bundles.rglob("*.parquet")):
-            self.files += 1
-            if digest_file(path) != path.stem:
-                self._damaged.add(path)
-                yield f"{path}: damaged, as its bytes no longer have this SHA-256. {_MEND}"
+            with suppress(FileNotFoundError):  # `clean` has just removed it
+                sound = digest_file(path) == path.stem
+                self.files += 1
+                if not sound:
+                    self._damaged.add(path)
+                    yield f"{path}: damaged, as its bytes no longer have this SHA-256. {_MEND}"
+
+    def _unlisted(self) -> Iterator[str]:
+        stored = self._store.evaluation_keys()
+        self._journal.refresh()  # a cell is listed before it is scored
+        for key in (key for key in stored if key not in self._journal.arrivals):
+            if evaluation := self._store.evaluation(key):
+                self.unlisted += 1
+                host, run = (evaluation.provenance.get(name) for name in ("host", "run"))
+                made = f", made by the run {run} on {host}," if run else ""
+                path = self._store.layout.evaluation(key)
+                yield f"{path}: this evaluation{made} is not in the journal, so no board shows it."
 
     def _suite_drift(self, key: str, listings: list[Listing], current: set[str]) -> Iterator[str]:
         record = self._store.suite(key)
@@ -73,6 +94,11 @@ class Audit:
                 yield f"{suite}: cannot be scored again. {error}"
         for listing in listings:
             if evaluation := self._store.evaluation(listing.evaluation_key):
+                gone = [b for b in evaluation.bundles.values() if not self._store.holds(b)]
+                in_use = listing.evaluation_key in self._in_use
+                if gone and (not in_use or all(map(self._store.has_dropped, gone))):
+                    self.without_bundles += in_use
+                    continue
                 for problem in self._cell_drift(record, evaluation, scorer):
                     yield f"{listing.model.label} on {suite}: {problem}"
 
@@ -91,7 +117,7 @@ class Audit:
     ) -> Iterator[str]:
         paths = {view: self._store.layout.bundle(b.sha256) for view, b in stored.bundles.items()}
         if lost := [path for path in paths.values() if path in self._damaged or not path.exists()]:
-            yield f"its bundle {lost[0].name} is damaged or missing."
+            yield f"its bundle {lost[0].name} is damaged or missing. Run its grid again."
         elif record.scoring is None:
             attested = stored.verdict.evidence == "attested"
             verdict = judge_sent(record.suite.protocol, stored.stored().scores, attested=attested)

@@ -31,6 +31,8 @@ _COMMANDS = {
     "bundle": "bundle:bundle",
     "submit": "audit:submit",
     "verify": "audit:verify",
+    "clean": "upkeep:clean",
+    "merge": "upkeep:merge",
 }
 
 

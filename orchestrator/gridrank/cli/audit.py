@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from gridrank.cli.options import PATH, Emit, emit_option, store_option
-from gridrank.errors import GridrankError, count, printable
+from gridrank.errors import GridrankError, count, hint, printable
 
 
 @click.command()
@@ -23,6 +23,7 @@ from gridrank.errors import GridrankError, count, printable
 def submit(manifest: Path, overrides: Sequence[str], grid: Path, emits: list[Emit]) -> None:
     """Validate and score a manifest of somebody else's bundles."""
     from gridrank.api.submit import Submission
+    from gridrank.config.compose import load_grid
     from gridrank.report.document import json_text
     from gridrank.report.wording import number
 
@@ -37,9 +38,8 @@ def submit(manifest: Path, overrides: Sequence[str], grid: Path, emits: list[Emi
         document = {"submission_version": "1", "rows": rows}
         emit.write(json_text(document) if emit.format == "json" else text)
     if unranked := sum(row.rank is None for row in rows):
-        raise GridrankError(
-            f"Not ranked on {count(unranked, 'suite')}. `gridrank leaderboard` has the fix."
-        )
+        board = hint("leaderboard", load_grid(grid, overrides).store)
+        raise GridrankError(f"Not ranked on {count(unranked, 'suite')}. {board} has the fix.")
 
 
 @click.command()
@@ -52,6 +52,16 @@ def verify(store: Path) -> None:
     for problem in audit.drift():
         found += 1
         click.echo(printable(problem))
+    if audit.unlisted:
+        advice = (
+            "A journal loses entries when one store is copied over another. To list those rows "
+            f"again, join a whole copy of their store with {hint('merge OTHER', store)}, or run "
+            "their grid, which finds their results. Delete the files that are then still named."
+        )
+        click.echo(printable(advice))
+    if audit.without_bundles:
+        rows = count(audit.without_bundles, "row")
+        click.echo(f"Not scored again, as `gridrank clean` has dropped the bundles: {rows}.")
     rescored = count(audit.rescored, "evaluation")
     checked = f"{count(audit.files, 'file')} hashed and {rescored} scored again"
     if found:

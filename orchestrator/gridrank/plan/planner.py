@@ -8,18 +8,20 @@ from typing import Any
 
 import msgspec
 
+from gridrank.causes import names_text
 from gridrank.config.schema import Grid
 from gridrank.digests import canonical_json
-from gridrank.errors import InputError
+from gridrank.errors import InputError, log
 from gridrank.models.declarations import OUR_KEYS, without
 from gridrank.models.predictor import predictor_spec
 from gridrank.plan import cells
 from gridrank.plan.conditions import transform_targets
 from gridrank.plan.models import GridModels, file_conditions, prediction_files
 from gridrank.plan.outdated import outdated_rows
-from gridrank.plan.plan import Cell, Plan, ScoredSuite, Setup, SuitePlan
+from gridrank.plan.plan import Cell, CheckpointCell, Plan, ScoredSuite, Setup, Step, SuitePlan
 from gridrank.plan.rescoring import OtherRows
 from gridrank.plan.reuse import Reuse
+from gridrank.plan.steps import missing_steps
 from gridrank.plan.suite import SuitePlanner
 from gridrank.statistics.spread import MIN_RESAMPLES
 from gridrank.store.digest_cache import DigestCache
@@ -57,6 +59,8 @@ class Planner:
                 self.plan.cells += others.rescored
                 self._unranked[suite] = others.unranked
                 self._marks = others.marks | self._marks
+        if self.store.layout.dropped.exists():
+            self._say_what_needs_dropped_bundles()
 
     def save(self) -> bool:
         """Store the suites, and list every cell in the journal. True if that was news to it."""
@@ -70,7 +74,30 @@ class Planner:
             listings += self._unranked.get(suite, [])
             entry = msgspec.structs.replace(suite.entry, listings=listings, outdated=self._marks)
             news |= self.journal.add(entry)
+        self._make_up_for_cleaning()
         return news
+
+    def _say_what_needs_dropped_bundles(self) -> None:
+        store = self.store
+        predicted = (cell for cell in self.plan.cells if isinstance(cell, CheckpointCell))
+        again = [
+            c for c in predicted if store.lacks_dropped(c.listing) and not store.is_done(c.key)
+        ]
+        if labels := dict.fromkeys(cell.model.label for cell in again):
+            log.warning(
+                f"Scoring {names_text(labels)} needs bundles that `gridrank clean` has dropped, "
+                "so those are predicted again."
+            )
+
+    def _make_up_for_cleaning(self) -> None:
+        """`clean` spares what is listed. Until now, it may have removed what the steps rely on."""
+
+        def to_predict(steps: Sequence[Step]) -> int:
+            return sum(step.sample_count for step in steps if step.stage == "predict")
+
+        steps = missing_steps(self.plan.pending(), self.store, workers=1)
+        if to_predict(steps) > to_predict(self.plan.steps):
+            self.plan.steps = steps
 
     def _cells(self, models: GridModels) -> Iterator[Cell]:
         grid, config, layout = models.grid, models.grid.config, self.store.layout

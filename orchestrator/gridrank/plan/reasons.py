@@ -10,6 +10,8 @@ from gridrank.store.schema import Listing
 def why_again(planner: Planner, cell: Cell, predicts: bool) -> str:
     """Nothing for a cell that is new."""
     entry, store = cell.suite.entry, planner.store
+    if predicts and store.lacks_dropped(cell.listing):
+        return "it needs a bundle that `gridrank clean` has dropped"
     if (board := planner.journal.boards.get((entry.slug, entry.version))) is None:
         return ""
     listings = board.listings.get(cell.model.key, [])

@@ -48,16 +48,28 @@ class OtherRows:
         planned_keys = {model.key for model in planned}
         contents = board.content_by_origin | {o: m.content for m in planned for o in m.origins}
         new_protocol, leaving = board.latest.protocol_digest != entry.protocol_digest, []
+        dropped = []
         for *_, last in board.current():
             model = replace(last.model, origins=last.model.origins_left(contents))
             if model.key in planned_keys or not model.origins or self._is_up_to_date(last):
                 continue
-            if self._rescore(model, last) or not new_protocol:
+            # Earlier predictions must not stand in for those that were dropped.
+            if store.lacks_dropped(last) and not store.is_done(self._evaluation_key(last)):
+                dropped += [model.label] * self._has_our_rows(last)
+            elif self._rescore(model, last):
+                continue
+            if not new_protocol:
                 continue
             if last.suite_key == entry.suite_key or self._has_our_rows(last):
                 self.unranked.append(replace(last, model=model))
             else:
                 leaving.append(model.label)
+        if dropped:
+            log.warning(
+                f"{count(len(dropped), 'model')} of {entry.reference} cannot be scored again, as "
+                f"`gridrank clean` has dropped the bundles: {some(dropped)}. To rank them again, "
+                "run a grid that names them."
+            )
         if leaving:
             log.warning(
                 f"{entry.reference} has changed, so {count(len(leaving), 'model')} "
@@ -92,8 +104,7 @@ class OtherRows:
         found = next(filter(self._can_be_scored, reversed(candidates)), None)
         if found is None:
             return False
-        suite_key = self._suite.entry.suite_key
-        evaluation_key = keys.evaluation_key(suite_key, found.prediction_keys)
+        suite_key, evaluation_key = self._suite.entry.suite_key, self._evaluation_key(found)
         if found.prediction_keys != last.prediction_keys and last.prediction_keys:
             can_go_on = any(self._store.layout.absolute(name).exists() for name in model.origins)
             if last.suite_key == suite_key and can_go_on:  # its own run may still be at work
@@ -103,11 +114,17 @@ class OtherRows:
         self.rescored.append(RescoredCell(again, self._suite))
         return True
 
+    def _evaluation_key(self, listing: Listing) -> str:
+        return keys.evaluation_key(self._suite.entry.suite_key, listing.prediction_keys)
+
     def _can_be_scored(self, listing: Listing) -> bool:
         images_key, by_view = listing.images_key, listing.prediction_keys
         if not by_view or (images_key and self._suite.entry.images_key not in (None, images_key)):
             return False
-        if not self._has_our_rows(listing) or not all(map(self._store.bundle, by_view.values())):
+        if not self._has_our_rows(listing):
+            return False
+        held = all(map(self._store.bundle, by_view.values()))
+        if not held and not self._store.is_done(self._evaluation_key(listing)):
             return False
         alike = [
             item for item in self._listings[listing.model.key] if item.prediction_keys == by_view

@@ -7,7 +7,7 @@ Going back to the earlier file finds the earlier predictions again.
 
 import functools
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 
 from gridrank.config.compose import has_hidden_values
@@ -22,8 +22,10 @@ from gridrank.store.digest_cache import DigestCache
 from gridrank.store.folder import Store
 from gridrank.store.journal import Journal
 from gridrank.store.layout import names_in
-from gridrank.store.schema import ABSENT, Basis, DependencyKind, Listing, Model
+from gridrank.store.schema import ABSENT, Basis, DependencyKind, Listing, Model, StoredBundle
 from gridrank.tasks.family import TaskFamily
+
+_Lookup = Callable[[str], StoredBundle | None]
 
 
 class Reuse:
@@ -44,6 +46,7 @@ class Reuse:
             self.earlier.setdefault(listing.model.key, []).append(listing)
             self._models[listing.model.checkpoint_key].append(listing.model)
         self._assumed: dict[str, Basis] = {}
+        self._any_dropped = store.layout.dropped.exists()
         self._sample_files = functools.cache(self._named_by_columns)
         self._modules = functools.cache(named.by_source)
         self._named = functools.cache(named.by_settings)
@@ -65,7 +68,16 @@ class Reuse:
     def prediction_keys(
         self, model_key: str, setup: Setup, suite: SuitePlan, place: Place
     ) -> dict[str, str]:
-        chosen = {view: self._choose(model_key, setup, suite, view, place) for view in suite.views}
+        def choose(bundle_of: _Lookup) -> dict[str, tuple[str, bool]]:
+            arguments = model_key, setup, suite
+            return {view: self._choose(*arguments, view, place, bundle_of) for view in suite.views}
+
+        if self._any_dropped:  # scores that have outlived their bundles need no predictions
+            by_view = {view: key for view, (key, _) in choose(self._held_or_dropped).items()}
+            whole = all(map(self._held_or_dropped, by_view.values()))
+            if whole and self._store.is_done(keys.evaluation_key(suite.entry.suite_key, by_view)):
+                return by_view
+        chosen = choose(self._store.bundle)
         # An evaluation repeats its pointers, and so stands in for one that is damaged.
         unknown = [view for view, (_, known) in chosen.items() if not known]
         by_view = {view: key for view, (key, _) in chosen.items()}
@@ -100,11 +112,22 @@ class Reuse:
             )
         self._assumed = {}
 
+    def _held_or_dropped(self, key: str) -> StoredBundle | None:
+        found = self._store.pointer(key)
+        there = found and (self._store.holds(found) or self._store.has_dropped(found))
+        return found if there else None
+
     def _changes(self, setup: Setup) -> Changes:
         return Changes(self._store, self._digests, setup.predictor)
 
     def _choose(
-        self, model_key: str, setup: Setup, suite: SuitePlan, view: str, place: Place
+        self,
+        model_key: str,
+        setup: Setup,
+        suite: SuitePlan,
+        view: str,
+        place: Place,
+        bundle_of: _Lookup,
     ) -> tuple[str, bool]:
         """The key, and whether anything is stored under it."""
         key, core_key = keys.prediction_keys(model_key, setup, suite, view)
@@ -118,8 +141,8 @@ class Reuse:
             key = keys.key_after(key, [(c.dependency.name, c.digest) for c in changes])
         earlier = (listing.prediction_keys.get(view) for listing in self.earlier.get(model_key, ()))
         others = [other for other in dict.fromkeys(earlier) if other and other != key]
-        for other in reversed(others) if others and not self._store.bundle(key) else ():
-            bundle = self._store.bundle(other)
+        for other in reversed(others) if others and not bundle_of(key) else ():
+            bundle = bundle_of(other)
             if bundle is None or bundle.basis is None or core_key not in bundle.basis.keys:
                 continue
             if not self.since(bundle.basis, setup, suite, view, place):

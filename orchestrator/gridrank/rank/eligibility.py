@@ -22,6 +22,7 @@ _ASPECTS: dict[str, Callable[[Scoring], object]] = {
     "resampling-differs": lambda s: (s.resamples, s.resampling_scheme, s.groups),
 }
 _EARLIER_ATTEMPT = "shown from an earlier attempt, as the latest cannot be ranked"
+_DROPPED = "its bundle was dropped, so only its own grid can score it again"
 
 
 @dataclass
@@ -57,7 +58,10 @@ class Eligibility:
         if evaluation := self._store.evaluation(latest.evaluation_key):
             verdict = evaluation.verdict
             if verdict.state == "eligible":
-                return Unranked(label, latest.model, "incompatible", self._unlike(history, latest))
+                reasons = self._unlike(history, latest)
+                if any(map(self._store.has_dropped, evaluation.bundles.values())):
+                    reasons = [Reason(reason.code, _DROPPED) for reason in reasons]
+                return Unranked(label, latest.model, "incompatible", reasons)
             return Unranked(label, latest.model, verdict.state, verdict.reasons)
         failure = self._journal.failures.get(latest.evaluation_key)
         if failure is None:
@@ -77,8 +81,9 @@ class Eligibility:
             scoring, standard = map(_comparable, records)
             if scoring and standard:
                 reasons += [Reason(c) for c, of in _ASPECTS.items() if of(scoring) != of(standard)]
-            digest = records[0] and protocol_digest(records[0].suite.protocol)
-            if not reasons and digest not in (None, history.latest.protocol_digest):
+        if not reasons and listing.suite_key != (history.standard or history.latest).suite_key:
+            record = self.suite(listing.suite_key)
+            if record and protocol_digest(record.suite.protocol) != history.latest.protocol_digest:
                 reasons.append(Reason("protocol-mismatch"))
         return reasons
 

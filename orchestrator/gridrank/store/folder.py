@@ -12,11 +12,13 @@ from gridrank.digests import digest_file
 from gridrank.errors import InputError
 from gridrank.store import sealed
 from gridrank.store.dependencies import Dependencies, joined
-from gridrank.store.layout import FORMAT, FORMAT_PREFIX, Layout, names_in
+from gridrank.store.layout import FORMAT, FORMAT_PREFIX, Layout, files_in, names_in
 from gridrank.store.schema import (
     Basis,
     Cost,
     Evaluation,
+    Listing,
+    ScoredBundles,
     StoredBundle,
     StoredEvaluation,
     SuiteRecord,
@@ -86,13 +88,20 @@ class Store:
     def put_evaluation(self, key: str, evaluation: Evaluation) -> None:
         """Store an evaluation, unless one is there already whose bundles are all intact."""
         first = sealed.publish(self.layout.evaluation(key), evaluation.stored())
-        if not all(map(self.holds, first.bundles.values())):
+        if not all(map(self._accounts_for, first.bundles.values())):
             atomic.write(self.layout.evaluation(key), sealed.seal(evaluation.stored()))
 
     def is_done(self, key: str) -> bool:
-        """True if the evaluation with this key is stored, together with its bundles."""
+        """True if the evaluation with this key is stored, and none of its bundles is lost."""
         stored = sealed.read(self.layout.evaluation(key), StoredEvaluation)
-        return stored is not None and all(map(self.holds, stored.bundles.values()))
+        return stored is not None and all(map(self._accounts_for, stored.bundles.values()))
+
+    def bundles_scored_in(self, evaluation_key: str) -> list[StoredBundle]:
+        stored = sealed.read(self.layout.evaluation(evaluation_key), ScoredBundles)
+        return list(stored.bundles.values()) if stored else []
+
+    def evaluation_keys(self) -> list[str]:
+        return [path.stem for path in files_in(self.layout.evaluations, ".json")]
 
     def holds(self, bundle: StoredBundle) -> bool:
         """Whether the bundle is there at its full size. `verify` checks the bytes."""
@@ -100,6 +109,19 @@ class Store:
             return self.layout.bundle(bundle.sha256).stat().st_size == bundle.size
         except FileNotFoundError:
             return False
+
+    def has_dropped(self, bundle: StoredBundle | None) -> bool:
+        """Whether the bundle was removed on purpose, so that its scores stand without it."""
+        marked = bundle is not None and (self.layout.dropped / bundle.sha256).exists()
+        return bundle is not None and marked and not self.holds(bundle)
+
+    def lacks_dropped(self, listing: Listing) -> bool:
+        """Whether scoring the listing's predictions would need a bundle that was dropped."""
+        return any(self.has_dropped(self.pointer(key)) for key in listing.prediction_keys.values())
+
+    def _accounts_for(self, bundle: StoredBundle) -> bool:
+        # `clean` may put a bundle back, and remove its mark, between the first two looks.
+        return self.holds(bundle) or self.has_dropped(bundle) or self.holds(bundle)
 
     def pointer(self, prediction_key: str) -> StoredBundle | None:
         """The key's bundle, whether or not its file is still there."""
@@ -136,6 +158,7 @@ class Store:
             atomic.make_folder(path.parent)
             # The name is the digest, so replacing can only ever mend.
             atomic.replace(temporary, path)
+        (self.layout.dropped / bundle.sha256).unlink(missing_ok=True)
         pointer = self.layout.pointer(key)
         first: StoredBundle = sealed.publish(pointer, bundle)
         if not self.holds(first):

@@ -43,8 +43,12 @@ class History:
 
     def move(self, paths: Mapping[str, str]) -> None:
         """Give paths their new names."""
-        if truth := self.latest.ground_truth:
-            self.latest = replace(self.latest, ground_truth=paths.get(truth, truth))
+
+        def moved(entry: BoardEntry) -> BoardEntry:
+            truth = entry.ground_truth
+            return replace(entry, ground_truth=truth and paths.get(truth, truth))
+
+        self.latest, self.standard = moved(self.latest), self.standard and moved(self.standard)
         for listings in self.listings.values():
             listings[:] = [moves.moved(listing, paths) for listing in listings]
         contents = self.content_by_origin.items()
@@ -67,7 +71,7 @@ class Journal:
         self.arrivals: dict[str, int] = {}
         """Evaluation keys, numbered in the order in which they were first listed."""
         self.damaged: list[Path] = []
-        self._earlier: list[Listing] = []
+        self._earlier: dict[str, list[Listing]] = {}
         self._location: str | None = None
         self._unwritten_move: dict[str, str] = {}
         self.refresh()
@@ -96,12 +100,13 @@ class Journal:
         current = {id(history) for history in self.boards.values()}
         return sorted(self._histories.values(), key=lambda history: id(history) in current)
 
-    def listings(self) -> Iterator[Listing]:
-        """Every listing ever made, on any protocol."""
-        yield from self._earlier
+    def listings(self, reference: str | None = None) -> Iterator[Listing]:
+        """Every listing ever made, on any protocol of one suite or of all."""
+        for suite, listings in self._earlier.items():
+            yield from listings if reference in (None, suite) else ()
         for history in self.histories():
             for listings in history.listings.values():
-                yield from listings
+                yield from listings if reference in (None, history.latest.reference) else ()
 
     def failed_in(self, run_ids: set[str]) -> set[str]:
         """The evaluation keys whose latest failure was in one of these runs."""
@@ -161,7 +166,7 @@ class Journal:
         self.ground_truths |= entry.ground_truths
         if entry.ground_truth:
             self.ground_truths[entry.suite_key] = entry.ground_truth
-        self._earlier += entry.earlier
+        self._earlier.setdefault(entry.reference, []).extend(entry.earlier)
         for listing in entry.listings:
             model = listing.model
             history.listings.setdefault(model.key, []).append(listing)

@@ -1,6 +1,7 @@
 """Where each of a store's files lives."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
 FORMAT = 1
@@ -69,6 +70,7 @@ class Layout:
         self.format_marker = root / f"{FORMAT_PREFIX}{FORMAT}"
         self.journal = root / "journal"
         self.bundles = root / "bundles"
+        self.dropped = root / "dropped"  # an empty file for each bundle that `clean` has removed
         self.evaluations = root / "evaluations"
         self.pointers = root / "predictions"
         self.all_shards = root / "shards"
@@ -127,3 +129,12 @@ def names_in(folder: Path) -> list[str]:
         return sorted(os.listdir(folder))
     except FileNotFoundError:
         return []
+
+
+def files_in(folder: Path, suffix: str = "") -> list[Path]:
+    """What is in the folder's subfolders, any of which another process may be removing."""
+    paths = []
+    for parent in (folder / name for name in names_in(folder)):
+        with suppress(NotADirectoryError):
+            paths += [parent / name for name in names_in(parent) if name.endswith(suffix)]
+    return paths

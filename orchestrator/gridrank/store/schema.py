@@ -195,6 +195,12 @@ class StoredEvaluation(_Findings, frozen=True):
         return Evaluation(from_visin(self.scores), sent, **_findings(self))
 
 
+class ScoredBundles(Record, frozen=True):
+    """The part of an evaluation's file that names its bundles, which is quick to read."""
+
+    bundles: dict[str, StoredBundle] = {}
+
+
 def _findings(evaluation: _Findings) -> dict[str, Any]:
     return {name: getattr(evaluation, name) for name in _Findings.__struct_fields__}
 
@@ -256,7 +262,7 @@ class BoardEntry(Record, frozen=True, tag="board"):
     outdated: dict[str, str] = {}
     """By `predictions_id`, for every board: why they are outdated, or "" if they are no more."""
     earlier: list[Listing] = []
-    """Listings that a merged store had under other protocols. They are on no board."""
+    """A merged store's listings that join no board, such as those of its other protocols."""
     ground_truths: dict[str, str] = {}
     """By suite key, where the ground truths of a merged store's suites are."""
     store: str | None = None
