@@ -154,6 +154,7 @@ def test_the_best_keep_their_bundles_and_all_keep_their_scores(untidy, caplog):
     assert "Scoring weak needs bundles that `gridrank clean` has dropped" in caplog.text
     assert {model for model, _ in untidy.predicted()} == {"weak"}
     assert (untidy.scores(), held(untidy)) == (LEFT, set(LEFT))
+    assert "dropped" not in str(untidy.board(show_all=True))  # of the rows that were replaced
 
 
 def test_a_row_that_shows_an_earlier_attempt_keeps_that_bundle(untidy):

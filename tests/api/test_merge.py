@@ -90,6 +90,8 @@ def test_a_copy_that_went_on_brings_its_changes():
 
     assert "weak on toy@1: replaced or withdrawn" in merge("later", "earlier").conflicts[0]
     assert scores("later") == {"weak": 0.5, "diurnal": 0.375}
+    assert gridrank.clean("b", remove=True).counts["replaced"] == 2
+    assert merge("b", "later") == gridrank.MergeResult()
 
     Path("toy_helper.py").write_text("CERTAINTY = 0.75\n")
     run("b", "diurnal")
@@ -147,6 +149,16 @@ def test_predictions_that_read_another_file_never_pass_for_ours():
         gridrank.run(grid | {"store": "ours"})
         assert [scores("ours", suite)["steady"] for suite in ("toy", "second")] == [certainty] * 2
     assert not Path("calls.log").exists()
+
+
+def test_a_cell_that_came_out_otherwise_in_the_other_store_is_named(monkeypatch):
+    Path("toy_helper.py").write_text("import os\nCERTAINTY = float(os.environ['LUCK'])\n")
+    for store, luck in (("ours", "0.75"), ("theirs", "0.25")):
+        monkeypatch.setenv("LUCK", luck)
+        run(store, "steady")
+    (conflict,) = merge("ours", "theirs").conflicts
+    assert conflict.startswith("steady on toy@1: both stores ran it and got different scores")
+    assert scores("ours") == {"steady": 0.75}
 
 
 def test_dropped_bundles_stay_dropped_or_come_back_from_a_copy():

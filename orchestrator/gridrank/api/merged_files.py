@@ -77,7 +77,10 @@ class MergedFiles:
 
     def copy_bundles(self) -> None:
         ours = self._ours.layout
-        for item in (item for item in self._items if item.holding == "bundle"):
+        unwanted = self._cleaned_away()
+        for item in (
+            i for i in self._items if i.holding == "bundle" and i.path.stem not in unwanted
+        ):
             target = ours.bundle(sha256 := item.path.stem)
             if item.path in self.damaged or (
                 target.exists() and target.stat().st_size == item.size
@@ -113,6 +116,18 @@ class MergedFiles:
             return None
         self._copy_file(source, target)
         return relative
+
+    def _cleaned_away(self) -> set[str]:
+        """The bundles that we have dropped, but for those that their current rows have."""
+        rows = (
+            listings[-1] for board in self.journal.boards.values() for listings in board.current()
+        )
+        dropped = set(names_in(self._ours.layout.dropped))
+        for row in rows if dropped else ():
+            dropped -= {
+                bundle.sha256 for bundle in self._theirs.bundles_scored_in(row.evaluation_key)
+            }
+        return dropped
 
     def _copy_shards(self) -> None:
         for item in (item for item in self._items if item.holding == "shard"):

@@ -15,6 +15,7 @@ from gridrank.rank.eligibility import Eligibility
 from gridrank.store.folder import Store
 from gridrank.store.inventory import Item
 from gridrank.store.journal import Journal
+from gridrank.store.layout import names_in
 from gridrank.store.schema import Listing
 
 Kind = Literal["replaced", "withdrawn", "beyond_best", "unused", "shards", "runs", "temporary"]
@@ -114,7 +115,7 @@ class Needs:
 def _may_be_going(run: Run) -> bool:
     """Only its owner's commands end a run, since a scheduler may hide other people's jobs."""
     starting_or_killed = run.layout.heartbeat.exists()  # it is there before the plan is
-    if any(run.layout.folder.glob("plan.*")):
+    if any(name.startswith("plan.") for name in names_in(run.layout.folder)):
         return True
     with suppress(GridrankError, OSError):
         executor = executor_named(run.record.executor, end_detached_run)

@@ -59,7 +59,8 @@ class Eligibility:
             verdict = evaluation.verdict
             if verdict.state == "eligible":
                 reasons = self._unlike(history, latest)
-                if any(map(self._store.has_dropped, evaluation.bundles.values())):
+                dropped = any(map(self._store.has_dropped, evaluation.bundles.values()))
+                if dropped and history.shows(latest.model):
                     reasons = [Reason(reason.code, _DROPPED) for reason in reasons]
                 return Unranked(label, latest.model, "incompatible", reasons)
             return Unranked(label, latest.model, verdict.state, verdict.reasons)

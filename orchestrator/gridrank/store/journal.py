@@ -10,7 +10,7 @@ from gridrank import atomic
 from gridrank.errors import InputError, log
 from gridrank.store import moves, sealed
 from gridrank.store.layout import Layout, names_in
-from gridrank.store.schema import BoardEntry, Failure, JournalEntry, Listing
+from gridrank.store.schema import BoardEntry, Failure, JournalEntry, Listing, Model
 
 
 @dataclass
@@ -28,11 +28,10 @@ class History:
 
     def current(self) -> list[list[Listing]]:
         """The listings of each model that has been neither replaced nor withdrawn."""
-        return [
-            listings
-            for key, listings in self.listings.items()
-            if key not in self.withdrawn and listings[-1].model.origins_left(self.content_by_origin)
-        ]
+        return [listings for listings in self.listings.values() if self.shows(listings[-1].model)]
+
+    def shows(self, model: Model) -> bool:
+        return model.key not in self.withdrawn and bool(model.origins_left(self.content_by_origin))
 
     def is_current(self, listing: Listing) -> bool:
         """True if this is already its model's latest listing, and none of it is out of date."""
