@@ -1,5 +1,7 @@
 """Delete the plans of runs that were killed or cancelled, since a plan may hold a secret."""
 
+import glob
+import os
 from collections import defaultdict
 from contextlib import suppress
 
@@ -12,7 +14,8 @@ from gridrank.store.layout import Layout
 
 def end_dead_runs(layout: Layout) -> None:
     unended = defaultdict(list)
-    for run_id in {plan.parent.name for plan in layout.runs.glob("*/plan.*")}:
+    # pathlib's glob fails if `clean` removes a folder meanwhile.
+    for run_id in set(map(os.path.dirname, glob.glob("*/plan.*", root_dir=layout.runs))):
         if (run := read_run(layout, run_id)) and run.is_ours():
             unended[run.record.executor].append(run)
     for name, runs in unended.items():

@@ -46,7 +46,7 @@ def logs(model: str, suite: str | None, store: Path) -> None:
                 click.echo(printable(last := chunk), nl=False)
         click.echo(nl=not last.endswith("\n"))
     if not paths:
-        log.info(f"{model} has printed nothing.")
+        log.info(f"{model} has printed nothing, or its logs were cleaned away.")
 
 
 @click.command()

@@ -50,7 +50,9 @@ class Run:
             path.unlink(missing_ok=True)
 
     def is_ours(self) -> bool:
-        return self.layout.record.stat().st_uid == os.getuid()
+        with suppress(FileNotFoundError):  # `clean` has just removed it
+            return self.layout.record.stat().st_uid == os.getuid()
+        return False
 
     @contextmanager
     def ending_with_us(self) -> Iterator[None]:

@@ -40,9 +40,14 @@ class DigestCache:
     @contextmanager
     def reading_ahead(self, paths: Sequence[Path]) -> Iterator[None]:
         """Digest these files on other cores while the block runs."""
-        with ThreadPoolExecutor(1) as pool:
-            pool.submit(self.files, paths)
-            yield
+        with ThreadPoolExecutor(_READERS) as pool:
+            for path in paths:
+                pool.submit(self.file, path)
+            try:
+                yield
+            except BaseException:  # a refusal should not wait for them
+                pool.shutdown(cancel_futures=True)
+                raise
 
     def content(self, location: Path) -> str:
         """The digest of a file, or of the names and digests of a folder's files."""
