@@ -5,6 +5,7 @@
 #   sbatch --dependency="afterany:${array%%;*}" slurm/fan-in.sbatch GRID.yaml
 #
 # Number the tasks without gaps. Add your own options, such as --partition and --gres, to sbatch.
+# The jobs find gridrank on your PATH, so add --export=ALL if your site sets SBATCH_EXPORT=NONE.
 #SBATCH --job-name=grid-share
 #SBATCH --requeue
 set -euo pipefail

@@ -4,6 +4,7 @@
 #   sbatch --nodes=4 --cpus-per-task=16 --gpus-per-node=4 slurm/ray.sbatch GRID.yaml
 #
 # The home folder must be shared, because every node reads Ray's token from it.
+# The job finds gridrank on your PATH, so add --export=ALL if your site sets SBATCH_EXPORT=NONE.
 #SBATCH --job-name=grid-ray
 #SBATCH --ntasks-per-node=1
 set -euo pipefail

@@ -21,3 +21,4 @@ score:
   partition: cpu
   memory: 2G
   time: 30                      # minutes
+  # gpus: 1                     # if your QOS takes only jobs with a GPU

@@ -80,7 +80,10 @@ def isolated():
         patch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
         patch.setenv("RAY_DEFAULT_OBJECT_STORE_MAX_MEMORY_BYTES", "100000000")
         ray = Path(sys.executable).with_name("ray")
-        subprocess.run([ray, "get-auth-token", "--generate"], check=True, capture_output=True)
+        environment = os.environ | {"RAY_AUTH_MODE": "token"}  # an older Ray makes none without it
+        subprocess.run(
+            [ray, "get-auth-token", "--generate"], check=True, capture_output=True, env=environment
+        )
         yield
 
 

@@ -160,6 +160,7 @@ def test_the_profile_beats_sbatch_variables_and_a_held_job_is_reported(toy):
     toy.run(*SLURM, *held, env={"SBATCH_PARTITION": "gpu", "SBATCH_WAIT": "1"})
     partitions = ask("squeue", "--noheader", "--sort=i", "--format=%P").split()
     assert partitions == ["cpu", "gpu", "gpu"]
+    assert "waiting (JobHeldUser). Release it" in toy.command("status").stdout
     assert "JobHeldUser. Release it" in toy.run(*SLURM, "--detach").stderr
 
 

@@ -109,7 +109,10 @@ def test_a_fan_in_that_cannot_start_is_reported_when_every_cell_is_done(toy):
     with toy.started(*SLURM, "executor.fan_in.qos=gpu_only"):
         until(lambda: "executor.fan_in.gpus=1" in (toy.folder / "driver.log").read_text())
     assert set(toy.states().values()) == {"done"}
-    assert [(job.stage, job.reason) for job in queued_jobs(toy)] == [("fan-in", "QOSMinGRES")]
+    assert "1 fan-in task waiting (QOSMinGRES)" in toy.command("status").stdout
+    toy.command("cancel")
+    toy.run(*SLURM)
+    assert (toy.store / "leaderboards/report.html").exists()
 
 
 @slow
