@@ -79,7 +79,7 @@ def test_a_submission_and_its_audit(tmp_path):
 
 
 def test_the_cluster_profile_composes(tmp_path):
-    profile, grid = blocks("clusters", "yaml")
+    profile, grid = blocks("slurm", "yaml")
     (tmp_path / "executor").mkdir()
     (tmp_path / "executor/my_slurm.yaml").write_text(profile)
     (tmp_path / "grid.yaml").write_text(grid)

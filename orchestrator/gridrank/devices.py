@@ -9,11 +9,13 @@ from collections.abc import Mapping, Sequence
 from gridrank.errors import InputError, count
 
 _CUDA, _HIP, _ROCR = "CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"
+GPU_VARIABLES = _HIP, _CUDA, _ROCR
+"""The first that is set decides."""
 
 
 def visible_gpus(environment: Mapping[str, str] = os.environ) -> list[str] | None:
     """The GPUs that the environment grants, or None if it does not say."""
-    for variable in (_HIP, _CUDA, _ROCR):
+    for variable in GPU_VARIABLES:
         if variable in environment:
             named = map(str.strip, environment[variable].split(","))
             gpus = [gpu for gpu in named if gpu not in ("", "-1", "NoDevFiles")]

@@ -64,6 +64,9 @@ def test_a_trial_gives_the_cost_of_the_whole_run(clocked, tmp_path):
     assert "predicting 200 samples: 0.61 GPU-hours (37 min of workers' time)" in said
     assert "No estimate for larger on shades" in said
     assert "too high" not in said
+    on_slurm = "executor=slurm", "executor.predict.samples_per_task=20", "shard_size=20"
+    each_task_loads = pytest.approx(2 * (5 * 100 + 100 * 10), abs=20)
+    assert dry_run(clocked, *on_slurm)[0].worker_seconds == each_task_loads
     assert "only a GPU has been timed" in dry_run(clocked, "device=cpu")[1]
 
     (tmp_path / "larger.txt").unlink()

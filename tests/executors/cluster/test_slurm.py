@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from support import GRIDRANK, ROOT, gridrank, need
-from toy import Toy, results_of, until
+from toy import Toy, assert_a_hang_fails_alone, results_of, until
 
 pytestmark = pytest.mark.usefixtures("slurm")
 
@@ -124,6 +124,14 @@ def test_the_chain_survives_without_a_rerun(toy, undisturbed, how):
         assert driver.wait(180) == (-9 if how == "kill the driver" else 0)
     until(lambda: not queue())
     assert_nothing_lost_or_repeated(toy, undisturbed)
+
+
+def test_a_hung_checkpoint_fails_alone(toy):
+    assert_a_hang_fails_alone(toy, *SLURM, "executor.predict.gpus=1")
+    (run,) = toy.status()["runs"]
+    assert (run["samples_done"], run["devices"]) == (16 + 16 + 10, ["cuda"])
+    assert len(run["job_ids"]) == 3
+    assert 2 * 2 / 3600 < run["gpu_hours"] < run["worker_hours"]  # both hangs count, and no scoring
 
 
 def test_requeueing_one_task_leaves_the_rest_of_its_array_alone(toy, undisturbed):

@@ -38,7 +38,7 @@ class Chain:
         predicting: dict[Cell, set[str]] = defaultdict(set)  # the arrays that predict each cell
         for stage in get_args(Stage):
             self._stage = stage
-            for resources, packs in self._packs(stage):
+            for resources, packs in packed(plan, stage):
                 previous: list[str] = []
                 for start in range(0, len(packs), size):
                     array = packs[start : start + size]
@@ -68,31 +68,6 @@ class Chain:
             advice = f"If it is a limit on jobs, raise executor.{stage}.samples_per_task. {advice}"
         return f"SLURM refused the {self._stage} jobs: {said}. No job is left queued. {advice}"
 
-    def _packs(self, stage: Stage) -> list[tuple[Resources, list[list[int]]]]:
-        """The stage's steps, by the resources that they ask for, packed into tasks."""
-        steps = self._plan.steps
-        asked = {suite: canonical_json(suite.resources[stage]) for suite in self._plan.suites}
-        groups: dict[bytes, list[int]] = defaultdict(list)
-        for number, step in enumerate(steps):
-            if step.stage == stage:
-                groups[asked[step.suite]].append(number)
-        found = []
-        for numbers in groups.values():
-            resources = steps[numbers[0]].resources
-            most = resources.samples_per_task or _SAMPLES_PER_TASK[stage]
-            packs: list[list[int]] = []
-            load = float(most)
-            least = min(most, _SAMPLES_PER_TASK[stage]) / _STEPS_PER_TASK
-            for number in numbers:
-                weight = max(steps[number].sample_count, least)
-                if load + weight > most:
-                    packs.append([])
-                    load = 0
-                packs[-1].append(number)
-                load += weight
-            found.append((resources, packs))
-        return found
-
     def _submit(
         self, tasks: list[Any], cells: list[list[str]], resources: Resources, after: set[str]
     ) -> str:
@@ -120,3 +95,29 @@ class Chain:
         record = JobRecord(dict(zip(jobs, cells, strict=True)), self._cluster, os.getuid())
         sealed.publish(self._run.layout.jobs / f"{array}.json", record)
         return array
+
+
+def packed(plan: Plan, stage: Stage) -> list[tuple[Resources, list[list[int]]]]:
+    """The stage's steps, by the resources that they ask for, packed into tasks."""
+    steps = plan.steps
+    asked = {suite: canonical_json(suite.resources[stage]) for suite in plan.suites}
+    groups: dict[bytes, list[int]] = defaultdict(list)
+    for number, step in enumerate(steps):
+        if step.stage == stage:
+            groups[asked[step.suite]].append(number)
+    found = []
+    for numbers in groups.values():
+        resources = steps[numbers[0]].resources
+        most = resources.samples_per_task or _SAMPLES_PER_TASK[stage]
+        packs: list[list[int]] = []
+        load = float(most)
+        least = min(most, _SAMPLES_PER_TASK[stage]) / _STEPS_PER_TASK
+        for number in numbers:
+            weight = max(steps[number].sample_count, least)
+            if load + weight > most:
+                packs.append([])
+                load = 0
+            packs[-1].append(number)
+            load += weight
+        found.append((resources, packs))
+    return found

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from submitit.helpers import clean_env
 
+from gridrank.devices import GPU_VARIABLES
 from gridrank.errors import GridrankError
 
 JOB_NAME = "gridrank"
@@ -111,7 +112,7 @@ def submitting_environment(options: Iterable[str]) -> Iterator[None]:
     hidden = {f"SBATCH_{_VARIABLE_NAMES.get(o, o.upper().replace('-', '_'))}" for o in options}
     site = ("SBATCH_", "SLURM_CONF", "SLURM_JWT", "SLURM_CLUSTERS")
     kept = {name: os.environ[name] for name in os.environ.keys() - hidden if name.startswith(site)}
-    with clean_env(["CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"]):
+    with clean_env([*GPU_VARIABLES, "GPU_DEVICE_ORDINAL"]):
         os.environ.update(kept)
         yield
 
