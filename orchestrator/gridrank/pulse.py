@@ -1,9 +1,13 @@
 """How a step says that it is making progress. Outside a worker, nobody listens."""
 
+import signal
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 import msgspec
+
+STACK_SIGNAL = signal.SIGVTALRM
+"""Makes a worker print its stacks. SLURM and training libraries have uses for USR1 and USR2."""
 
 _Item = TypeVar("_Item")
 

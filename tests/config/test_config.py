@@ -116,7 +116,7 @@ def test_a_dry_run_lists_what_is_stored_and_what_would_run(toy, tmp_path):
     assert toy.run("--dry-run").stdout.count("predict 16 samples, score") == 3
     assert not toy.store.exists()
     toy.run("checkpoints=checkpoints/weak.json", cwd=tmp_path)
-    rows = {line.split()[0]: line for line in toy.run("--dry-run").stdout.splitlines()}
+    rows = {line.split()[0]: line for line in toy.run("--dry-run").stdout.splitlines() if line}
     assert "stored" in rows["weak"]
     assert "predict 16 samples" in rows["steady"]
     assert [path.name for path in tmp_path.iterdir()] == ["toy"]

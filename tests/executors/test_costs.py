@@ -5,6 +5,7 @@ import re
 import shlex
 import subprocess
 
+import msgspec
 import pytest
 
 import gridrank
@@ -42,7 +43,7 @@ class Clocked(Spy):
 def clocked(tmp_path, monkeypatch):
     """100 samples, and one GPU."""
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
-    keys = {"checkpoints": "*.txt", "batch_size": 4}
+    keys = {"checkpoints": "*.txt", "batch_size": 4, "executor": {"retries": 0}}
     grid = spy_grid(tmp_path, 50, {"_target_": "spy.Clocked"}, **keys)
     (tmp_path / "spy.py").write_text(SPY + CLOCKED)
     return grid
@@ -60,12 +61,12 @@ def test_a_trial_gives_the_cost_of_the_whole_run(clocked, tmp_path):
     (tmp_path / "larger.txt").write_text("122.000")
 
     estimate, said = dry_run(clocked)
-    assert estimate.worker_seconds == pytest.approx(2 * (100 + 100 * 10), abs=20)
-    assert "predicting 200 samples: 0.61 GPU-hours (37 min of workers' time)" in said
+    assert estimate.worker_seconds == pytest.approx(2 * (100 + 1000 + 100 * 10), abs=20)
+    assert "predicting 200 samples: 1.17 GPU-hours (70 min of workers' time)" in said
     assert "No estimate for larger on shades" in said
     assert "too high" not in said
     on_slurm = "executor=slurm", "executor.predict.samples_per_task=20", "shard_size=20"
-    each_task_loads = pytest.approx(2 * (5 * 100 + 100 * 10), abs=20)
+    each_task_loads = pytest.approx(2 * (5 * 1100 + 100 * 10), abs=20)
     assert dry_run(clocked, *on_slurm)[0].worker_seconds == each_task_loads
     assert "only a GPU has been timed" in dry_run(clocked, "device=cpu")[1]
 
@@ -83,7 +84,8 @@ def test_a_trial_gives_the_cost_of_the_whole_run(clocked, tmp_path):
     assert not re.search("seconds|speed|cuda", (store / "leaderboards/shades@1.json").read_text())
 
 
-def test_an_estimate_says_what_it_lacks_and_its_advice_works(clocked):
+def test_an_estimate_says_what_it_lacks_and_its_advice_works(clocked, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,1,2,3")
     gridrank.run(clocked, ["limit=4", "device=cpu"])
     assert "only the CPU has been timed" in dry_run(clocked, "executor.predict.gpus=1")[1]
     said = dry_run(clocked, "device=cpu")[1]
@@ -92,7 +94,7 @@ def test_an_estimate_says_what_it_lacks_and_its_advice_works(clocked):
 
     gridrank.run(clocked, ["limit=16"])
     estimate, said = dry_run(clocked, "executor.predict.gpus=1")
-    assert estimate.gpu_seconds == pytest.approx(100 + 100 * 10, abs=10)
+    assert estimate.gpu_seconds == pytest.approx(4 * 1100 + 100 * 10, abs=10)
     assert "too high" not in said
 
 
@@ -110,7 +112,7 @@ def test_time_left_and_gpu_hours_by_hand(tmp_path):
             Attempt(cell, step, "predict", "host", "job", 2, start, seconds, samples, "A100", end)
             for cell, step, start, seconds, samples, end in steps
         ]
-        lines = [json.dumps({f: getattr(a, f) for f in a.__struct_fields__}) for a in attempts]
+        lines = [msgspec.json.encode(attempt).decode() for attempt in attempts]
         (run.layout.usage / name).write_text("\n".join([*lines, '{"evaluation": "torn']))
 
     status = run_status(run, record.cells, [], running=True)
@@ -118,6 +120,9 @@ def test_time_left_and_gpu_hours_by_hand(tmp_path):
     assert status.gpu_hours == pytest.approx(4000 / 3600)
     assert (status.devices, status.job_ids) == (["A100"], ["job"])
     assert status.seconds_left == pytest.approx((600 * 2 + 500 * 1800 / 1400) / 2, abs=0.1)
+    hung = Attempt("new", 3, "predict", "host", "job", 0, 0, 1000, 0, "A100", "stalled")
+    (run.layout.usage / "three").write_bytes(msgspec.json.encode(hung))
+    assert run_status(run, record.cells, [], running=True).seconds_left is None
     ended = run_status(run, [], [], running=False)
     assert (ended.samples_done, ended.elapsed_seconds, ended.seconds_left) == (1000, 1000, None)
 
@@ -136,7 +141,7 @@ def test_status_follows_a_run_to_its_end(toy):
                 hold.unlink()
             final = follower.communicate(timeout=120)[0]
         assert (driver.wait(120), follower.returncode) == (0, 0)
-    assert re.search(r"24 of 48 samples predicted, \d+ s so far, about \d+ s left", progress)
+    assert re.search(r"24 of 48 samples predicted, \d+ s so far, (about \d+ s|time) left", progress)
     assert "3 cells: 3 done." in final
     assert re.search(r"48 of 48 samples predicted.*\n  Used: .*GPU-hours.*on cuda", final)
 

@@ -111,7 +111,11 @@ def test_a_stopped_driver_leaves_no_worker_and_a_store_that_resumes(toy, undistu
 
 
 def test_two_drivers_share_a_store(toy, undisturbed):
+    hold = toy.switch("hold-weak-night_6")
     with toy.started(SHARDS) as one, toy.started("shard_size=3") as other:
+        toy.held()
+        until(lambda: [run["active"] for run in toy.status()["runs"]] == [True, True])
+        hold.unlink()
         assert (one.wait(120), other.wait(120)) == (0, 0), (toy.folder / "driver.log").read_text()
     assert results_of(toy.store) == undisturbed
     toy.command("verify")

@@ -5,12 +5,13 @@ import signal
 import sys
 import time
 
+import psutil
 import pytest
 
 import gridrank
 from predict_support import SPY, SUITE, board, spy_grid, write_grid, write_images
 from support import gridrank as command
-from toy import OVERALL, assert_a_hang_fails_alone
+from toy import OVERALL, assert_a_hang_fails_alone, until
 
 ONE_SECOND = {"workers": 1, "retries": 0, "stall_seconds": 1}
 
@@ -45,6 +46,28 @@ def test_a_hang_that_never_lets_go_of_the_interpreter_is_found_too(tmp_path):
     line = len((SPY + HOLDS_THE_GIL).splitlines())
     assert f"hung at spy.py:{line}, in __init__" in cause(tmp_path / "results")
     assert "after it began to load the model" in cause(tmp_path / "results")
+
+
+STUCK_TRANSFORM = """
+def blur(image, rng):
+    import subprocess
+
+    helper = subprocess.Popen(["sleep", "600"], start_new_session=True)
+    CALLS.with_name("helper").write_text(str(helper.pid))
+    helper.wait()
+"""
+
+
+def test_a_hang_in_a_transform_is_found_and_leaves_no_process(tmp_path):
+    suite = {"transforms": {"blurred": {"_target_": "spy.blur"}}}
+    grid = spy_grid(tmp_path, suite=suite, executor=ONE_SECOND | {"stall_seconds": 5})
+    (tmp_path / "spy.py").write_text(SPY + STUCK_TRANSFORM)
+    with pytest.raises(gridrank.CellsFailedError):
+        gridrank.run(grid)
+    line = len((SPY + STUCK_TRANSFORM).splitlines())
+    assert f"hung at spy.py:{line}, in blur" in cause(tmp_path / "results")
+    helper = int((tmp_path / "helper").read_text())
+    until(lambda: not psutil.pid_exists(helper) or psutil.Process(helper).status() == "zombie", 10)
 
 
 def test_time_spent_suspended_is_no_stall(toy):

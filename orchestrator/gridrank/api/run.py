@@ -116,7 +116,7 @@ def run_models(grids: Sequence[GridModels], mode: Mode = Mode()) -> RunResult:
         if mode.dry_run:
             predicted = {c for step in plan.steps if step.stage == "predict" for c in step.cells}
             reasons = {cell: why_again(planner, cell, cell in predicted) for cell in todo}
-            cost = estimate(plan, store, journal, executor.model_loads(plan))
+            cost = estimate(plan, store, journal, executor.model_loads(plan, planner.executor))
             return RunResult(plan, reasons=reasons, estimate=cost)
         if mode.detach and todo:
             return RunResult(plan)

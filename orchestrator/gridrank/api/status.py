@@ -16,7 +16,7 @@ from gridrank.executors.registry import executor_named
 from gridrank.executors.runs import Run, read_runs
 from gridrank.rank.labels import labels_by_key
 from gridrank.rank.ranking import select
-from gridrank.report.status import CellStatus, Status
+from gridrank.report.status import CellStatus, RunStatus, Status
 from gridrank.store.folder import Store
 from gridrank.store.journal import Journal
 
@@ -30,18 +30,22 @@ def store_status(folder: Path, suite: str | None = None) -> Status:
     # The scheduler first: a cell that ends in between is then done, and not lost.
     activity = _activity(runs, unanswered.append)
     journal = Journal(store.layout)
-    cells, summaries = _cells(store, journal, runs, activity, suite), []
-    for run in runs:
-        failed = journal.failed_in({run.record.id}) if run.layout.plan.exists() else set()
-        states = {
-            key: state
-            for key, (state, owner) in activity.cells.items()
-            if owner is run and key not in failed and not store.layout.evaluation(key).exists()
-        }
-        jobs = [job for job in activity.jobs if job.run is run]
-        running = "running" in states.values() or any(job.running for job in jobs)
-        summaries.append(run_status(run, states, jobs, running))
-    return Status(cells, [run for run in summaries if run.active or run.worker_hours], unanswered)
+    summaries = (_summary(run, store, journal, activity) for run in runs)
+    shown = [summary for summary in summaries if summary.active or summary.worker_hours]
+    return Status(_cells(store, journal, runs, activity, suite), shown, unanswered)
+
+
+def _summary(run: Run, store: Store, journal: Journal, activity: Activity) -> RunStatus:
+    jobs = [job for job in activity.jobs if job.run is run]
+    # Two drivers may work on one cell, and `activity` names only the later.
+    cells = activity.cells if run.jobs() else _activity([run]).cells
+    states = {key: state for key, (state, owner) in cells.items() if owner is run}
+    failed = journal.failed_in({run.record.id}) if states else set()
+    open_cells = {
+        key for key in states.keys() - failed if not store.layout.evaluation(key).exists()
+    }
+    running = "running" in states.values() or any(job.running for job in jobs)
+    return run_status(run, open_cells, jobs, running)
 
 
 def following(folder: Path, suite: str | None = None) -> Iterator[Status]:

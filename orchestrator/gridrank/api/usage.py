@@ -43,13 +43,16 @@ def run_status(
     )
 
 
+def _last_tries(attempts: Sequence[Attempt]) -> list[Attempt]:
+    """For each step, the try that worked, or else the latest."""
+    in_order = sorted(attempts, key=lambda attempt: (attempt.outcome == "done", attempt.started))
+    return list({attempt.step: attempt for attempt in in_order}.values())
+
+
 def _samples_done(attempts: Sequence[Attempt], active: bool) -> Counter[str]:
     """By cell. A step in progress counts with the batches that it has got through."""
-    latest: dict[int, Attempt] = {}
-    for attempt in sorted(attempts, key=lambda a: (a.outcome == "done", a.started)):
-        latest[attempt.step] = attempt
     done: Counter[str] = Counter()
-    for attempt in latest.values():
+    for attempt in _last_tries(attempts):
         if attempt.outcome == "done" or (active and attempt.outcome is None):
             done[attempt.evaluation] += attempt.samples
     return done
@@ -74,4 +77,8 @@ def _seconds_left(
     work += len(to_do) * sum(scoring) / (len(scoring) or 1)
     since = max(last_seen - _RECENT_SECONDS, min(attempt.started for attempt in attempts))
     busy = sum(max(0.0, a.started + a.seconds - max(a.started, since)) for a in attempts)
-    return round(work / max(1.0, busy / max(last_seen - since, 1e-3)), 1)
+    left = work / max(1.0, busy / max(last_seen - since, 1e-3))
+    # A step that has hung for longer than all the rest should take is what the run will wait for.
+    unfinished = (a for a in _last_tries(attempts) if a.outcome in (None, "stalled"))
+    overruns = (a.seconds - a.samples * usual for a in unfinished if a.evaluation in to_do)
+    return None if max(overruns, default=0) > left else round(left, 1)

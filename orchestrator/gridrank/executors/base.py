@@ -55,9 +55,14 @@ class Executor(ABC):
     def parallelism(self, config: Any) -> int:
         """About how many workers there will be, to choose a shard size by."""
 
-    def model_loads(self, plan: Plan) -> int:
-        """About how often a model will be loaded, for an estimate of the cost."""
-        return len({step.cell.model.key for step in plan.steps if step.stage == "predict"})
+    def predicting_workers(self, plan: Plan, config: Any) -> int:
+        """As many as can be told without asking a cluster."""
+        return 1
+
+    def model_loads(self, plan: Plan, config: Any) -> int:
+        """About how often a model will be loaded. At the end, all workers share the last one."""
+        models = [step.cell.model.key for step in plan.steps if step.stage == "predict"]
+        return min(len(models), len(set(models)) + self.predicting_workers(plan, config) - 1)
 
     @abstractmethod
     def execute(self, plan: Plan, run: Run, config: Any, progress: Progress) -> None:

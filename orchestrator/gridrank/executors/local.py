@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
 from gridrank.config.schema import LocalConfig
-from gridrank.devices import machine_gpus, showing_only
+from gridrank.devices import cuda_index, machine_gpus, showing_only
 from gridrank.errors import InputError
 from gridrank.executors.base import Executor
 from gridrank.executors.driver import drive
@@ -29,22 +30,31 @@ class Local(Executor):
     def parallelism(self, config: LocalConfig) -> int:
         return config.workers or granted_cores()
 
+    def predicting_workers(self, plan: Plan, config: LocalConfig) -> int:
+        with suppress(InputError):  # the dry run may be on a machine without the GPUs
+            return sum("predict" in lanes for _, lanes in _slots(plan, config))
+        return 1
+
     def execute(self, plan: Plan, run: Run, config: LocalConfig, progress: Progress) -> None:
-        schedule = Schedule(plan, run, range(len(plan.steps)), progress)
-        shards, scores = schedule.open["predict"], schedule.open["score"]
-        devices = {step.cell.setup.device for step in plan.steps if not isinstance(step, ScoreStep)}
-        shares = _gpu_shares(devices, config)
-        slots: list[tuple[Worker, list[Lane]]] = []
-        if shares := shares[: min(config.workers or len(shares), shards)]:
-            threads = config.predict.cpus or max(1, granted_cores() // len(shares))
-            slots += [(Worker(threads, *share), ["predict"]) for share in shares]
-        both = shards and not shares
-        threads = (config.predict.cpus if both else config.score.cpus) or 1
-        most = config.workers or max(1, granted_cores() // threads)
-        workers = min(most, max(shards * bool(both), scores))
-        lanes: list[Lane] = ["score", "predict"] if both else ["score"]
-        slots += [(Worker(threads, showing_only([])), lanes) for _ in range(workers)]
-        run_on(slots, schedule)
+        run_on(_slots(plan, config), Schedule(plan, run, range(len(plan.steps)), progress))
+
+
+def _slots(plan: Plan, config: LocalConfig) -> list[tuple[Worker, list[Lane]]]:
+    """The workers, which start only when they get a step, each with the lanes that it serves."""
+    devices = [step.cell.setup.device for step in plan.steps if not isinstance(step, ScoreStep)]
+    shards, scores = len(devices), len(plan.steps) - len(devices)
+    shares = _gpu_shares(set(devices), config)
+    slots: list[tuple[Worker, list[Lane]]] = []
+    if shares := shares[: min(config.workers or len(shares), shards)]:
+        threads = config.predict.cpus or max(1, granted_cores() // len(shares))
+        slots += [(Worker(threads, *share), ["predict"]) for share in shares]
+    both = shards and not shares
+    threads = (config.predict.cpus if both else config.score.cpus) or 1
+    most = config.workers or max(1, granted_cores() // threads)
+    workers = min(most, max(shards * bool(both), scores))
+    lanes: list[Lane] = ["score", "predict"] if both else ["score"]
+    slots += [(Worker(threads, showing_only([])), lanes) for _ in range(workers)]
+    return slots
 
 
 def run_on(slots: Sequence[tuple[Worker, list[Lane]]], schedule: Schedule) -> None:
@@ -59,17 +69,18 @@ def run_on(slots: Sequence[tuple[Worker, list[Lane]]], schedule: Schedule) -> No
 def _gpu_shares(devices: set[str], config: LocalConfig) -> list[_Share]:
     """What each prediction worker gets. There are none if predicting is for the CPU."""
     each, named = config.predict.gpus, devices - {"auto", "cpu"}
-    if each == 0 or devices <= {"cpu"}:
+    all_cuda = all(cuda_index(device) is not None for device in named)
+    if devices <= {"cpu"} or (each == 0 and all_cuda):
         return []
     gpus, sharing = machine_gpus(), int(1 / each) if each and each < 1 else 1
-    # With `gpus: 2`, cuda:1 is a worker's second GPU.
-    in_share = {"cuda", *(f"cuda:{index}" for index in range(int(each or 0)))}
+    size = math.ceil(each or 1)
+    # cuda:0 is each worker's first GPU, and with `gpus: 2`, cuda:1 is its second.
+    in_share = {"cuda", *(f"cuda:{index}" for index in range(size))}
     if named - in_share or (named and not gpus):
         # One device, such as mps or the machine's cuda:1, for which nothing must be hidden.
         workers = config.workers or sharing
         return [_Share(showing_only(gpus) if gpus else {}, 1 / workers)] * workers
-    if each and math.ceil(each) > len(gpus):
+    if each and size > len(gpus):
         raise InputError(f"executor.predict.gpus is {each:g}, and this machine has {len(gpus)}.")
-    size = math.ceil(each or 1)
     sets = [gpus[start : start + size] for start in range(0, len(gpus) - size + 1, size)]
     return [_Share(showing_only(gpu_set), size / sharing) for gpu_set in sets] * sharing

@@ -17,7 +17,7 @@ from gridrank.executors.base import Executor
 from gridrank.executors.driver import drive
 from gridrank.executors.progress import Progress
 from gridrank.executors.runs import Run
-from gridrank.executors.schedule import Schedule
+from gridrank.executors.schedule import Role, Schedule
 from gridrank.executors.worker.messages import Outcome, Request
 from gridrank.executors.worker.supervisor import Worker
 from gridrank.plan.plan import Plan, ScoreStep, Step
@@ -50,6 +50,9 @@ class _Needs(NamedTuple):
 class Ray(Executor):
     def parallelism(self, config: RayConfig) -> int:
         return config.workers or (64 if config.address else granted_cores())
+
+    def predicting_workers(self, plan: Plan, config: RayConfig) -> int:
+        return config.workers or (1 if config.address else granted_cores())
 
     def execute(self, plan: Plan, run: Run, config: RayConfig, progress: Progress) -> None:
         with _connected(config.address) as (ray, embedded):
@@ -208,17 +211,20 @@ class _Session:
         again stays with the feeder that had it.
         """
         has_work, failed_starts = functools.partial(self._schedule.has_ready, needs), 0
+        role: Role = "passing" if needs.gpus else "on-scorers-cores"  # see `_width`
         while has_work():
             actor = self._actor.options(**needs.options()).remote(needs)
             try:
                 started = self._result(actor.ready.remote(), has_work)
                 if started.kind == "done":
                     run_step = functools.partial(self._run_on, actor)
-                    self._schedule.feed([needs], run_step, give_way=True)
+                    self._schedule.feed([needs], run_step, role)
                 elif has_work() and (failed_starts := failed_starts + 1) > self._plan.retries + 2:
                     raise GridrankError(started.error)
             finally:
                 self._ray.kill(actor)
+            if role == "on-scorers-cores":
+                self._schedule.await_scoring()
 
     def _run_on(self, actor: Any, request: Request) -> Outcome:
         # An idle actor may have gone with its node, which must not cost the step a retry.

@@ -7,6 +7,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
+from typing import Literal
 
 from gridrank import atomic
 from gridrank.causes import Repeats
@@ -20,6 +21,12 @@ from gridrank.store.schema import Failure
 
 Lane = Hashable
 """Steps that need the same kind of worker."""
+Role = Literal["lasting", "passing", "on-scorers-cores"]
+"""A lasting worker waits for steps. The others give way when they die or would have to wait.
+
+One that holds cores which scoring needs also gives way before it joins another worker's model,
+which may be one that hangs.
+"""
 
 
 class Schedule:
@@ -39,6 +46,7 @@ class Schedule:
         self._held: Counter[str] = Counter()
         self._tries: Counter[int] = Counter()
         self._failed: set[Cell] = set()
+        self._to_score: set[int] = set()  # ready or in progress
         self._warnings, self._errors = Repeats(logging.WARNING), Repeats(logging.INFO, "failed: ")
         self._failures: list[Failure] = []
         self.stopped: str | None = None
@@ -59,22 +67,24 @@ class Schedule:
                 self._offer(number)
 
     def feed(
-        self, lanes: Sequence[Lane], run_step: Callable[[Request], Outcome], give_way: bool = False
+        self, lanes: Sequence[Lane], run_step: Callable[[Request], Outcome], role: Role = "lasting"
     ) -> None:
-        """Pass steps of these lanes to `run_step` until none is left.
-
-        With `give_way`, return as soon as the worker has died or would have to wait.
-        """
+        """Pass steps of these lanes to `run_step` until none is left, or it has to give way."""
         model = None
-        while (number := self._take(lanes, model, wait=not give_way)) is not None:
+        while (number := self._take(lanes, model, role)) is not None:
             step = self._plan.steps[number]
             model = self._model(step) if step.stage == "predict" else model
             outcome = run_step(self._request(number))
             self._finish(number, outcome)
+            if role != "lasting" and outcome.kind in ("died", "stalled", "unstarted"):
+                return
             if outcome.kind == "stalled":
                 model = None
-            if give_way and outcome.kind in ("died", "unstarted"):
-                return
+
+    def await_scoring(self) -> None:
+        """Return when every cell that could be scored has been."""
+        with self._changed:
+            self._changed.wait_for(lambda: self.stopped or not self._to_score)
 
     def has_ready(self, lane: Lane) -> bool:
         with self._changed:
@@ -125,19 +135,24 @@ class Schedule:
         step = self._plan.steps[number]
         queue = self._ready[self._lane_of(step)].setdefault(self._model(step), deque())
         (queue.appendleft if first else queue.append)(number)
+        if step.stage == "score":
+            self._to_score.add(number)
 
-    def _take(self, lanes: Sequence[Lane], loaded: str | None, wait: bool) -> int | None:
+    def _take(self, lanes: Sequence[Lane], loaded: str | None, role: Role) -> int | None:
         with self._changed:
             while not self.stopped and any(self.open[lane] for lane in lanes):
                 queues = next((self._ready[lane] for lane in lanes if self._ready[lane]), None)
                 if queues is None:
-                    if not wait:
+                    if role != "lasting":
                         return None
                     self._changed.wait()
                     continue
                 # Keep the loaded checkpoint; else take one that no other worker has.
                 free = (model for model in queues if not self._held[model])
                 model = loaded if loaded in queues else next(free, next(iter(queues)))
+                joins_another = model != loaded and self._held[model]
+                if role == "on-scorers-cores" and joins_another and self._to_score:
+                    return None
                 number = queues[model].popleft()
                 if not queues[model]:
                     del queues[model]
@@ -215,6 +230,7 @@ class Schedule:
     def _close(self, number: int) -> None:
         step = self._plan.steps[number]
         self.open[self._lane_of(step)] -= 1
+        self._to_score.discard(number)
         self._progress.advance(step)
         for cell in step.cells if isinstance(step, PredictStep) else ():
             self._shards_left[cell] -= 1

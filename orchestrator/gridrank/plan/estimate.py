@@ -50,7 +50,7 @@ def estimate(plan: Plan, store: Store, journal: Journal, loads: int) -> Estimate
             to_predict[step.cell, step.view_name] += step.sample_count
         elif isinstance(step, EvaluatorStep):
             found.left_out[step.cell] = "evaluator"
-    load_costs: dict[str, list[Cost]] = defaultdict(list)
+    start_seconds: dict[str, list[float]] = defaultdict(list)
     evaluation_bytes: dict[Cell, int] = {}
     for (cell, view), samples in to_predict.items():
         alike = timings.like(cell, view)
@@ -61,7 +61,8 @@ def estimate(plan: Plan, store: Store, journal: Journal, loads: int) -> Estimate
             )
             continue
         costs, latest = [record.cost for record in timed], timed[-1]
-        seconds = samples * _seconds_per_sample(costs)
+        pace = _seconds_per_sample(costs)
+        seconds = samples * pace
         found.samples += samples
         found.worker_seconds += seconds
         found.gpu_seconds += seconds * _gpus(cell, latest.cost)
@@ -69,13 +70,13 @@ def estimate(plan: Plan, store: Store, journal: Journal, loads: int) -> Estimate
             found.cold_seconds += seconds * (samples > _FEW_TIMES * latest.cost.samples)
         found.devices.add(latest.cost.device)
         found.disk_bytes += timings.bundle_bytes(cell.suite, timed, samples)
-        load_costs[cell.model.key] += [cost for cost in costs if cost.loads]
+        start_seconds[cell.model.key] += [_start(cost, pace) for cost in costs if cost.loads]
         with suppress(OSError):
             path = store.layout.evaluation(latest.listing.evaluation_key)
             evaluation_bytes[cell] = path.stat().st_size
     found.disk_bytes += sum(evaluation_bytes.values())
     if found.worker_seconds:
-        each = [[c.load_seconds / c.loads for c in costs] for costs in load_costs.values() if costs]
+        each = filter(None, start_seconds.values())
         models = len({cell.model.key for cell, _ in to_predict})
         loading = sum(map(statistics.median, each)) * loads / models
         found.gpu_seconds *= 1 + loading / found.worker_seconds
@@ -100,6 +101,12 @@ def _seconds_per_sample(costs: Sequence[Cost]) -> float:
         return sum(cost.steady_seconds for cost in costs) / steady_samples
     # Only the first model in a process has the device's own start in its first batch.
     return statistics.median_low(cost.seconds / cost.samples for cost in costs)
+
+
+def _start(cost: Cost, pace: float) -> float:
+    """The seconds to load a model once, and to warm it up."""
+    warm_up = max(0.0, cost.first_seconds - cost.first_samples * pace)
+    return (cost.load_seconds + warm_up) / cost.loads
 
 
 def _gpus(cell: CheckpointCell, timed: Cost) -> float:

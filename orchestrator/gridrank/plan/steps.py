@@ -17,6 +17,8 @@ from gridrank.store.shards import Shards
 
 _SHARD_SAMPLES = (8, 500)
 _SHARDS_PER_WORKER = 4
+TRIAL_BATCHES = 4
+"""The least in a trial's shard, so that a worker times more than its first batch."""
 
 
 def missing_steps(cells: Iterable[Cell], store: Store, workers: int) -> list[Step]:
@@ -45,7 +47,8 @@ def missing_steps(cells: Iterable[Cell], store: Store, workers: int) -> list[Ste
     shards: list[Step] = []
     for view, sharing, (start, stop) in gaps:
         setup = sharing[0].setup
-        whole_batches = math.ceil(usual / setup.batch_size) * setup.batch_size
+        least_batches = TRIAL_BATCHES if sharing[0].suite.entry.trial else 1
+        whole_batches = max(math.ceil(usual / setup.batch_size), least_batches) * setup.batch_size
         # A command pays its start-up for every shard, so it is split only on request.
         size = setup.shard_size or (stop if setup.predictor.is_command else whole_batches)
         shards += [

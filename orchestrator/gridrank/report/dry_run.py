@@ -9,6 +9,7 @@ from gridrank.causes import grouped, names_text
 from gridrank.errors import count
 from gridrank.plan.estimate import Estimate, Obstacle
 from gridrank.plan.plan import Cell, Plan
+from gridrank.plan.steps import TRIAL_BATCHES
 from gridrank.rank.labels import labels_by_key
 from gridrank.report.status import cell_grid, time_text
 from gridrank.report.terminal import render, unwrapped
@@ -20,7 +21,6 @@ _OBSTACLES: dict[Obstacle, str] = {
     "evaluator": "a command that returns scores is not timed ahead",
 }
 _MOSTLY = 0.25
-_TRIAL_BATCHES = 4
 
 
 def dry_run_text(
@@ -50,7 +50,7 @@ def dry_run_text(
 
 
 def _estimate_lines(plan: Plan, estimate: Estimate, labels: Mapping[str, str]) -> Iterator[str]:
-    enough = _TRIAL_BATCHES * max((setup.batch_size for setup in plan.setups), default=0)
+    enough = TRIAL_BATCHES * max((setup.batch_size for setup in plan.setups), default=0)
     if estimate.samples:
         time = time_text(estimate.worker_seconds / 3600, estimate.gpu_seconds / 3600)
         yield (

@@ -1,5 +1,6 @@
 """Read, decode and transform samples ahead of the predictor."""
 
+import faulthandler
 import io
 import itertools
 import multiprocessing
@@ -15,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from gridrank.errors import InputError
+from gridrank.pulse import STACK_SIGNAL
 from gridrank.samples.files import IMAGE_SUFFIXES, SampleFile
 from gridrank.samples.sample import Image, Sample, WatchedSample
 from gridrank.samples.views import View
@@ -87,7 +89,8 @@ class Loader:
     @cached_property
     def _processes(self) -> Executor:
         """Transforms run here, as they seed global generators that threads would share."""
-        return ProcessPoolExecutor(self._workers, multiprocessing.get_context("spawn"))
+        spawn = multiprocessing.get_context("spawn")
+        return ProcessPoolExecutor(self._workers, spawn, faulthandler.register, (STACK_SIGNAL,))
 
 
 def fields_of(task: TaskFamily, samples: Indices) -> list[dict[str, Any]]:

@@ -70,13 +70,17 @@ def test_a_hung_checkpoint_fails_alone(cluster, toy):
     assert_a_hang_fails_alone(toy, *cluster.arguments, "executor.workers=2", "shard_size=16")
 
 
-def test_idle_prediction_workers_give_way_to_scoring(cluster, toy):
-    hold = toy.switch("hold-diurnal-night_2")
+@pytest.mark.parametrize("shard_size", [16, 8])
+def test_prediction_workers_give_way_to_scoring_rather_than_idle_or_hang_too(
+    cluster, toy, shard_size
+):
+    holds = [toy.switch(f"hold-diurnal-{weather}_2") for weather in ("day", "night")]
     all_cores = "device=cpu", "executor.predict.cpus=2"
-    with toy.started(*cluster.arguments, *all_cores, "shard_size=16") as driver:
+    with toy.started(*cluster.arguments, *all_cores, f"shard_size={shard_size}") as driver:
         toy.held()
         until(lambda: toy.states() == {"diurnal": "running", "steady": "done", "weak": "done"})
-        hold.unlink()
+        for hold in holds:
+            hold.unlink()
         assert driver.wait(120) == 0
 
 

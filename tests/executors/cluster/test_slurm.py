@@ -127,7 +127,9 @@ def test_the_chain_survives_without_a_rerun(toy, undisturbed, how):
 
 
 def test_a_hung_checkpoint_fails_alone(toy):
-    assert_a_hang_fails_alone(toy, *SLURM, "executor.predict.gpus=1")
+    assert_a_hang_fails_alone(
+        toy, *SLURM, "executor.predict.partition=gpu", "executor.predict.gpus=1"
+    )
     (run,) = toy.status()["runs"]
     assert (run["samples_done"], run["devices"]) == (16 + 16 + 10, ["cuda"])
     assert len(run["job_ids"]) == 3

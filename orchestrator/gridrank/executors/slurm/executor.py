@@ -36,7 +36,7 @@ class Slurm(Executor):
     def parallelism(self, config: SlurmConfig) -> int:
         return 16
 
-    def model_loads(self, plan: Plan) -> int:
+    def model_loads(self, plan: Plan, config: SlurmConfig) -> int:
         tasks = (task for _, packs in packed(plan, "predict") for task in packs)
         return sum(len({plan.steps[number].cell.model.key for number in task}) for task in tasks)
 

@@ -13,7 +13,6 @@ import msgspec
 from gridrank import pulse
 from gridrank.errors import log
 from gridrank.executors.worker.messages import Request
-from gridrank.executors.worker.stalls import STACK_SIGNAL
 from gridrank.process import collect_rarely
 
 
@@ -32,7 +31,7 @@ def _main(request_pipe: int, answer_pipe: int, gpus: float) -> None:
     # SLURM warns every process of a job with this signal. It is for the supervisor to act on.
     signal.signal(signal.SIGUSR2, signal.SIG_IGN)
     faulthandler.enable()
-    faulthandler.register(STACK_SIGNAL, answer_pipe)
+    faulthandler.register(pulse.STACK_SIGNAL, answer_pipe)
     pulse.listeners.append(answer)
     log.setLevel(logging.INFO)
     log.propagate = False

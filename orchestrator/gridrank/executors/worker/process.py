@@ -1,28 +1,33 @@
 """A worker's child process, and the pipes to it."""
 
 import os
+import re
 import selectors
 import signal
 import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 import msgspec
+import psutil
 
 from gridrank.executors.worker import logs
 from gridrank.executors.worker.messages import Outcome, Request
-from gridrank.executors.worker.stalls import STACK_SIGNAL, stall_message
-from gridrank.pulse import Pulse
+from gridrank.executors.worker.stalls import stall_message
+from gridrank.pulse import STACK_SIGNAL, Pulse
 
 _TICK_SECONDS = 0.25
 _DYING_SECONDS = 10
 _PATIENCE = 120
 """The least seconds that gridrank's own work gets, however short the limit on the user's."""
+_CHILD_STACK_SECONDS = 1.0
 _READ_BYTES = 1 << 20
+_STACK_START = b"(most recent call first)"
+_ANSWER_LINE = re.compile(rb'{"type":.*\n')
 _ANSWER = msgspec.json.Decoder(Pulse | Outcome)
 
 
@@ -84,7 +89,7 @@ class Process:
     ) -> Outcome | None:
         doing, unfinished_line = Pulse("to start", patient=True), b""
         idle_seconds, last_tick = 0.0, time.monotonic()
-        for answered in self._ticks(log):
+        for answered, _ in self._ticks(log):
             *lines, unfinished_line = (unfinished_line + answered).split(b"\n")
             # A long tick means that we were suspended, as SLURM may do to a whole job.
             idle_seconds += min(time.monotonic() - last_tick, 2 * _TICK_SECONDS)
@@ -97,41 +102,59 @@ class Process:
             if not lines:
                 note(Pulse())
             if stall_seconds and idle_seconds >= max(stall_seconds, _PATIENCE * doing.patient):
-                stacks = self._stacks(log)
-                logs.append(log, b"\n" + stacks)
-                text = stacks.decode(errors="replace")
-                return Outcome("stalled", stall_message(idle_seconds, doing.began, text))
+                return Outcome("stalled", stall_message(idle_seconds, doing.began, *self._end(log)))
         return None
 
-    def _stacks(self, log: Path) -> bytes:
+    def _end(self, log: Path) -> tuple[str, str]:
+        """Log and return the stacks of a hung worker, and those of its children, which it ends."""
         self._popen.send_signal(STACK_SIGNAL)
         stacks, deadline = b"", time.monotonic() + _DYING_SECONDS
-        for answered in self._ticks(log):
+        for answered, _ in self._ticks(log):
             stacks += answered
-            if answered:
+            if _STACK_START in answered:
                 deadline = time.monotonic() + _TICK_SECONDS
             elif time.monotonic() >= deadline:
                 break
-        return stacks
+        stacks = _ANSWER_LINE.sub(b"", stacks)  # it may have woken up just now
+        logs.append(log, b"\n" + stacks)
+        child_stacks, children = b"", []
+        with suppress(psutil.Error):
+            children = psutil.Process(self._popen.pid).children(recursive=True)
+            self._popen.send_signal(signal.SIGSTOP)  # or it would report their deaths
+        _signal(children, STACK_SIGNAL)
+        deadline = time.monotonic() + _CHILD_STACK_SECONDS
+        for _, printed in self._ticks(log) if children else ():
+            child_stacks = (child_stacks + printed)[-_READ_BYTES:]
+            if time.monotonic() >= deadline:
+                break
+        _signal(children, signal.SIGKILL)  # some, such as torchrun's, have left our process group
+        return stacks.decode(errors="replace"), child_stacks.decode(errors="replace")
 
-    def _ticks(self, log: Path) -> Iterator[bytes]:
-        """What it has answered, or nothing after a short wait, for as long as it lives."""
+    def _ticks(self, log: Path) -> Iterator[tuple[bytes, bytes]]:
+        """What it has answered and printed, or nothing after a short wait, while it lives."""
         with selectors.DefaultSelector() as selector:
             for pipe in (self._answers, self._output):
                 selector.register(pipe, selectors.EVENT_READ)
             while not self._killed:
                 ready = [key.fileobj for key, _ in selector.select(_TICK_SECONDS)]
-                if self._output in ready and not self._copy_output(log):
+                printed = self._copy_output(log) if self._output in ready else None
+                if printed == b"":
                     selector.unregister(self._output)
                 answered = self._answers.read(_READ_BYTES) if self._answers in ready else None
                 if answered == b"":
                     with suppress(subprocess.TimeoutExpired):  # for its exit code
                         self._popen.wait(_DYING_SECONDS)
                     return
-                yield answered or b""
+                yield answered or b"", printed or b""
 
-    def _copy_output(self, log: Path) -> bool:
-        """False if there will be no more."""
+    def _copy_output(self, log: Path) -> bytes | None:
+        """What it has printed: None if nothing for now, and empty if there will be no more."""
         if output := self._output.read(_READ_BYTES):
             logs.append(log, output)
-        return output != b""
+        return output
+
+
+def _signal(processes: Iterable[psutil.Process], number: int) -> None:
+    for process in processes:
+        with suppress(psutil.Error):
+            process.send_signal(number)

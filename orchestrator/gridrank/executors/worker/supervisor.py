@@ -21,6 +21,7 @@ _ALLOCATORS = {
     "MALLOC_TRIM_THRESHOLD_": str(128 << 20),
     "ARROW_DEFAULT_MEMORY_POOL": "system",
 }
+_STOPPED = Outcome("died", "The run was stopped.")
 
 
 class Worker:
@@ -39,7 +40,7 @@ class Worker:
 
     def run(self, request: Request) -> Outcome:
         if self._closed:
-            return Outcome("died", "The run was stopped.")
+            return _STOPPED
         run, step = request.run, (request.evaluation_key, request.step)
         running = run.running / run.step_name(*step)
         self._usage.begin(request)
@@ -50,6 +51,8 @@ class Worker:
             running.unlink(missing_ok=True)
         except OSError as error:
             outcome = Outcome.of(error)
+        if self._closed and outcome.kind == "died":
+            outcome = _STOPPED
         if outcome.kind in ("raised", "died", "stalled"):
             self._discard()  # after a CUDA error, for one, a process stays broken
         if outcome.kind in ("refused", "died", "stalled"):
