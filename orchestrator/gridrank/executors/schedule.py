@@ -51,8 +51,8 @@ class Schedule:
         self._failures: list[Failure] = []
         self.stopped: str | None = None
         """Why the run stopped early, if it did."""
-        self.terminating = False
-        """Set when SLURM is ending the job, so that the worker's death does not cost a retry."""
+        self.excuses_death: Callable[[], bool] = lambda: False
+        """Whether a worker that has just died was ended from outside, which costs no retry."""
         self.open: Counter[Lane] = Counter()
         """How many steps of each lane have yet to end."""
         steps = {number: plan.steps[number] for number in step_numbers}
@@ -75,6 +75,8 @@ class Schedule:
             step = self._plan.steps[number]
             model = self._model(step) if step.stage == "predict" else model
             outcome = run_step(self._request(number))
+            if outcome.kind == "died" and not self.stopped and self.excuses_death():
+                outcome = Outcome("unstarted")
             self._finish(number, outcome)
             if role != "lasting" and outcome.kind in ("died", "stalled", "unstarted"):
                 return
@@ -183,8 +185,7 @@ class Schedule:
             self._close(number)
 
     def _may_retry(self, number: int, outcome: Outcome) -> bool:
-        if outcome.kind == "unstarted" or (outcome.kind == "died" and self.terminating):
-            self.terminating = False
+        if outcome.kind == "unstarted":
             return True
         self._tries[number] += 1
         if outcome.kind == "stalled":

@@ -1,8 +1,10 @@
 """What runs inside a SLURM job. submitit pickles these, so they hold only plain values."""
 
 import logging
+import math
 import signal
 import sys
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,6 +24,8 @@ from gridrank.store.journal import Journal
 from gridrank.store.layout import Layout
 
 _STALLS = 3
+_SIGNAL_SECONDS = 1.5
+"""Python handles a signal in the main thread, which may sleep for a second."""
 
 
 @dataclass
@@ -65,6 +69,19 @@ def _requeue(run: Run, steps_ended: int) -> None:
         sys.exit("Requeued, to go on from the last finished shard.")
 
 
+class _PreEmption:
+    """It starts with SIGTERM, which kills the worker. We work on until SIGKILL."""
+
+    def __init__(self) -> None:
+        self._signalled = -math.inf
+        signal.signal(signal.SIGTERM, lambda *_: setattr(self, "_signalled", time.monotonic()))
+
+    def is_under_way(self) -> bool:
+        # The signal may come more than once, and may reach the worker before we handle ours.
+        time.sleep(_SIGNAL_SECONDS)
+        return time.monotonic() - self._signalled < 3 * _SIGNAL_SECONDS
+
+
 @dataclass
 class Pack(_Job):
     """Some steps of one stage, one after another."""
@@ -78,8 +95,7 @@ class Pack(_Job):
     def work(self, run: Run) -> None:
         plan = Plan.read(run.layout.plan)
         self._schedule = schedule = Schedule(plan, run, self.steps, Progress(plan))
-        # Pre-emption starts with SIGTERM, which kills the worker. We work on until SIGKILL.
-        signal.signal(signal.SIGTERM, lambda *_: setattr(schedule, "terminating", True))
+        schedule.excuses_death = _PreEmption().is_under_way
         if not run.layout.succeeded.exists():
             schedule.stop_if_all_fail_alike(Journal(run.store).failures.values())
         run_on([(Worker(granted_cores()), ["predict", "score"])], schedule)
