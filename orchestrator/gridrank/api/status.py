@@ -59,11 +59,10 @@ def following(folder: Path, suite: str | None = None) -> Iterator[Status]:
 
 
 def cell_statuses(folder: Path, suite: str | None = None) -> list[CellStatus]:
-    store = Store.existing(folder)
-    end_dead_runs(store.layout)
-    runs = read_runs(store.layout)
-    activity = _activity(runs)
-    return _cells(store, Journal(store.layout), runs, activity, suite)
+    status = store_status(folder, suite)
+    for warning in status.unanswered:
+        log.warning(warning)
+    return status.cells
 
 
 def _cells(
