@@ -65,7 +65,8 @@ def worker_device(configured: str) -> str:
 
 
 def gpu_name(device: str) -> str | None:
-    """The model of that GPU, if PyTorch is using it."""
-    torch, index = sys.modules.get("torch"), cuda_index(device)
-    in_use = torch and index is not None and torch.cuda.is_initialized()
-    return torch.cuda.get_device_name(index) if torch and in_use else None
+    """The model of the GPU that PyTorch is using, if any, however the device is spelt."""
+    torch = sys.modules.get("torch")
+    if torch and torch.cuda.is_initialized():
+        return str(torch.cuda.get_device_name(cuda_index(device)))
+    return None

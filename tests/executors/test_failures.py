@@ -132,6 +132,16 @@ def test_weights_that_change_while_queued_fail_their_cell(toy):
     assert gridrank.run(toy.grid) == 1.0
 
 
+def test_a_checkpoint_that_is_deleted_once_loaded_is_still_ranked(toy):
+    hold = toy.switch("hold-diurnal-day_2")
+    with toy.started(SHARDS, "executor.workers=1") as driver:
+        toy.held()
+        (toy.folder / "checkpoints/diurnal.json").unlink()
+        hold.unlink()
+        assert driver.wait(120) == 0
+    assert toy.scores() == OVERALL
+
+
 def test_labels_that_change_while_queued_fail_the_cells(toy):
     hold, truth = toy.switch("hold-diurnal-day_0"), toy.folder / "truth.csv"
     with toy.started("executor.workers=1") as driver:

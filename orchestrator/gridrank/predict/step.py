@@ -37,6 +37,7 @@ class PredictStage:
         self._loader = Loader(int(os.environ.get("OMP_NUM_THREADS", "1")))
         self._witness = Witness(context)
         self._loaded: tuple[object, Batcher] | None = None
+        self._loaded_bytes = 0
         self._is_warm = False
         self._warm_transforms: set[str] = set()
 
@@ -51,7 +52,7 @@ class PredictStage:
     def _predict_shard(self, step: PredictStep, folder: Path) -> None:
         context, cell, view = self._context, step.cell, step.view
         key = cell.listing.prediction_keys[view.name]
-        shards = Shards(context.store.layout, key)
+        shards, is_command = Shards(context.store.layout, key), cell.setup.predictor.is_command
         for start, stop in shards.gaps(step.start, step.start + step.sample_count):
             if context.store.bundle(key):
                 break
@@ -61,7 +62,7 @@ class PredictStage:
             given = list(zip(files, fields_of(task, samples), strict=True))
             witness = ShardWitness(self._witness, cell, view.name, given)
             device, stopwatch = worker_device(cell.setup.device), Stopwatch()
-            if cell.setup.predictor.is_command:
+            if is_command:
                 rows = command_rows(context, step, samples, self._loader, folder)
                 batches = stopwatch.timed("first", len(samples), rows)  # it starts up each time
             else:
@@ -73,11 +74,11 @@ class PredictStage:
                 write_bundle(path, task, batches)
                 name = gpu_name(device) or device
                 beat("to store the shard", device=name, patient=True)
-                fields_read = self._loader.take_fields_read() or cell.setup.predictor.is_command
+                fields_read = self._loader.take_fields_read() or is_command
                 witness.note(self._loader.take_seen(), fields_read)
                 shards.note(context.provenance(cell, device))
-                cost = stopwatch.cost(name, self._gpus, checkpoint_bytes(cell.checkpoint))
-                shards.note_cost(start, stop, cost)
+                size = checkpoint_bytes(cell.checkpoint) if is_command else self._loaded_bytes
+                shards.note_cost(start, stop, stopwatch.cost(name, self._gpus, size))
 
     def _timed_rows(
         self,
@@ -124,5 +125,7 @@ class PredictStage:
             with stopwatch.timing("load", 1), users_code():
                 predictor = setup.predictor.build(path, device, suite)
             context.verify_checkpoint(cell.checkpoint)
+            # Now, since training may delete a checkpoint while it is loaded.
+            self._loaded_bytes = checkpoint_bytes(cell.checkpoint)
             self._loaded, self._is_warm = (identity, Batcher(predictor, setup.batch_size)), False
         return self._loaded[1]
