@@ -79,7 +79,7 @@ def started_run(
     cells = [cell.key for cell in plan.pending()]
     to_predict: Counter[str] = Counter()
     for step in plan.steps:
-        to_predict[step.cell.key] += step.sample_count * (step.stage == "predict")
+        to_predict[step.cell.key] += step.samples_to_predict
     samples = [to_predict[key] for key in cells]
     run = Run(store, RunRecord(run_id, executor, platform.node(), os.getpid(), now, cells, samples))
     for folder in (run.layout.logs, run.layout.running):

@@ -164,6 +164,10 @@ class _StepBase(_Linked, Generic[_Kind]):
         return self.cell.suite
 
     @property
+    def samples_to_predict(self) -> int:
+        return self.sample_count if self.stage == "predict" else 0
+
+    @property
     def resources(self) -> Resources:
         return self.suite.resources[self.stage]
 

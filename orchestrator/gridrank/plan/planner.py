@@ -93,7 +93,7 @@ class Planner:
         """`clean` spares what is listed. Until now, it may have removed what the steps rely on."""
 
         def to_predict(steps: Sequence[Step]) -> int:
-            return sum(step.sample_count for step in steps if step.stage == "predict")
+            return sum(step.samples_to_predict for step in steps)
 
         steps = missing_steps(self.plan.pending(), self.store, workers=1)
         if to_predict(steps) > to_predict(self.plan.steps):

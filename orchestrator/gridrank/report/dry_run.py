@@ -33,7 +33,7 @@ def dry_run_text(
     """`reasons` says why cells that have run before will run again."""
     to_predict: Counter[Cell] = Counter()
     for step in plan.steps:
-        to_predict.update(dict.fromkeys(step.cells, step.sample_count * (step.stage == "predict")))
+        to_predict.update(dict.fromkeys(step.cells, step.samples_to_predict))
     labels = labels_by_key(cell.model for cell in plan.cells)
     cells = []
     for cell in plan.cells:

@@ -23,7 +23,7 @@ from gridrank.process import granted_cores
 from gridrank.store.journal import Journal
 from gridrank.store.layout import Layout
 
-_STALLS = 3
+_FRUITLESS_WARNINGS = 3
 _SIGNAL_SECONDS = 1.5
 """Python handles a signal in the main thread, which may sleep for a second."""
 
@@ -57,8 +57,10 @@ def _requeue(run: Run, steps_ended: int) -> None:
     with run.layout.job_progress(job).open("a+") as notes:
         print(steps_ended, file=notes)
         notes.seek(0)
-        stalled = notes.read().split()[-_STALLS:] == [str(steps_ended)] * _STALLS
-    if stalled:
+        fruitless = (
+            notes.read().split()[-_FRUITLESS_WARNINGS:] == [str(steps_ended)] * _FRUITLESS_WARNINGS
+        )
+    if fruitless:
         log.info("Not requeued again: no step ends in time. Raise `time`, or lower `shard_size`.")
         return
     try:
