@@ -8,12 +8,12 @@ import numpy as np
 
 from gridrank.metric import Metric
 from gridrank.statistics.noise import joint_freedom, rounded
+from gridrank.statistics.pairs import ROWS_PER_BLOCK, Pairs
 from gridrank.statistics.spread import Noise, Spread
 from gridrank_kernels import Floats
 
 ALPHA = 0.05
 """The chance that an interval or a rank range misses, and the p that counts as real."""
-_ROWS_PER_BLOCK = 256
 
 
 class RankRange(msgspec.Struct, frozen=True):
@@ -87,8 +87,8 @@ def rank_ranges(
     drawn = list(noises)
     paired, unpaired = scores[drawn], np.delete(scores, drawn)
     pairs = _Differences(list(noises.values()), max(1, len(values) - 1))
-    for start in range(0, len(drawn), _ROWS_PER_BLOCK):
-        rows = slice(start, start + _ROWS_PER_BLOCK)
+    for start in range(0, len(drawn), ROWS_PER_BLOCK):
+        rows = slice(start, start + ROWS_PER_BLOCK)
         ahead = behind = np.zeros(len(paired[rows]), int)
         for others, reach in (paired, pairs.reach(rows)), (unpaired, pairs.unpaired_reach(rows)):
             lead = others - paired[rows, None]
@@ -134,34 +134,19 @@ class _Differences:
     """How far apart two models must be for the difference to count."""
 
     def __init__(self, noises: Sequence[Noise], comparisons: int) -> None:
-        # A longer run of draws starts with the shorter one.
-        self._resamples = resamples = min(noise.resamples for noise in noises)
-        draws = b"".join(noise.draws[: 2 * resamples] for noise in noises)
-        # Products of whole numbers sum exactly, so BLAS threads cannot change a result.
-        self._draws = np.frombuffer(draws, "<i2").reshape(-1, resamples).astype(float)
-        self._sums = self._draws.sum(axis=1)
-        self._scales = np.array([noise.scale for noise in noises])
-        squares = (self._draws**2).sum(axis=1) - self._sums**2 / resamples
-        self._variances = squares * self._scales**2 / (resamples - 1)
-        # Models that agree on every sample seen may differ on the next. Each is charged for one
-        # such sample, which for accuracy is Bonett and Price's adjustment.
-        self._unseen = np.array([noise.grain**2 for noise in noises])
-        self._t = np.array([_critical(noise.freedom, resamples, comparisons) for noise in noises])
+        self._pairs = pairs = Pairs(noises)
+        self._t = np.array([_critical(n.freedom, pairs.resamples, comparisons) for n in noises])
 
     def reach(self, rows: slice) -> Floats:
         """Half the width of each difference's interval, with shape (rows, models)."""
-        products = self._draws[rows] @ self._draws.T
-        products -= np.outer(self._sums[rows], self._sums) / self._resamples
-        products *= np.outer(self._scales[rows], self._scales) / (self._resamples - 1)
-        variances = (self._variances[rows, None] + self._variances - 2 * products).clip(min=0)
-        variances += self._unseen[rows, None] + self._unseen
-        reach: Floats = np.sqrt(variances) * np.maximum(self._t[rows, None], self._t)
+        t = np.maximum(self._t[rows, None], self._t)
+        reach: Floats = np.sqrt(self._pairs.variances(rows)) * t
         return reach
 
     def unpaired_reach(self, rows: slice) -> Floats:
-        """The same against a model without draws, taken to be as noisy and independent."""
-        reach: Floats = self._t * np.sqrt(2 * (self._variances + self._unseen))
-        return reach[rows, None]
+        """The same against a model without draws."""
+        reach: Floats = np.sqrt(self._pairs.unpaired_variances(rows)) * self._t[rows, None]
+        return reach
 
 
 def _critical(freedom: float, resamples: int, comparisons: int) -> float:

@@ -46,15 +46,25 @@ class Estimate:
     def pack(self) -> Noise | None:
         if self.deviations is None or self.size.count < MIN_UNITS:
             return None
-        scale = float(np.abs(self.deviations).max()) / np.iinfo(np.int16).max
-        return Noise(
-            error=rounded(math.sqrt(self.variance)),
-            freedom=rounded(self.size.freedom),
-            units=rounded(self.size.units),
-            grain=rounded(self.grain),
-            scale=rounded(scale),
-            draws=np.rint(self.deviations / (scale or 1)).astype("<i2").tobytes(),
-        )
+        return packed(self.deviations, self.size.freedom, self.size.units, self.grain)
+
+
+def packed(deviations: Floats, freedom: float, units: float, grain: float) -> Noise:
+    """Half-samples' deviations in the form that is stored."""
+    scale = float(np.abs(deviations).max()) / np.iinfo(np.int16).max
+    return Noise(
+        error=rounded(math.sqrt(deviations.var(ddof=1))),
+        freedom=rounded(freedom),
+        units=rounded(units),
+        grain=rounded(grain),
+        scale=rounded(scale),
+        draws=np.rint(deviations / (scale or 1)).astype("<i2").tobytes(),
+    )
+
+
+def unpacked(noises: Sequence[Noise], resamples: int) -> Floats:
+    """The first so many deviations of each, with shape (noises, resamples)."""
+    return np.array([np.frombuffer(n.draws, "<i2", resamples) * n.scale for n in noises])
 
 
 def rounded(value: float) -> float:

@@ -7,9 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from gridrank.metric import Metric
-from gridrank.statistics.inference import ALPHA, RankRange
-from gridrank.statistics.noise import rounded
-from gridrank.statistics.spread import Noise
+from gridrank.statistics.inference import RankRange, difference, interval
+from gridrank.statistics.noise import ROUNDING, joint_freedom, packed, rounded, unpacked
+from gridrank.statistics.pairs import ROWS_PER_BLOCK, Pairs
+from gridrank.statistics.spread import MIN_RESAMPLES, Noise, Spread
+from gridrank.statistics.welch import Term, reach, squared_reach
+from gridrank_kernels import Floats
+
+_NO_VARIANCE = Term(0.0, math.inf)
 
 
 class Seeds(NamedTuple):
@@ -28,40 +33,139 @@ class Seeds(NamedTuple):
 
 def mean_interval(seeds: Seeds, metric: Metric) -> tuple[float, float] | None:
     """The 95% interval of the mean. One seed alone has none."""
-    reach = _reach([seeds], 1)
-    return None if reach is None else (rounded(seeds.mean - reach), rounded(seeds.mean + reach))
+    mean = _Mean.of(seeds)
+    if not mean.measured:
+        return None
+    by_samples = interval(mean.spread, None, mean.value, metric)
+    if seeds.fixed or not mean.seeds.variance:
+        return by_samples
+    samples = _NO_VARIANCE
+    if noise := mean.noise:
+        freedom = joint_freedom(noise.freedom, noise.resamples)
+        samples = Term(noise.error**2 + (noise.grain / 2) ** 2, freedom)
+    whole = float(reach(samples, mean.twice, mean.seeds, _NO_VARIANCE, 1))
+    added = math.sqrt(max(0.0, whole**2 - float(squared_reach(samples, 1))))
+    # Each side is widened by itself, so that the interval still leans away from a near bound.
+    below, above = (math.hypot(end - mean.value, added) for end in by_samples or [mean.value] * 2)
+    low, high = metric.range or (-math.inf, math.inf)
+    return _ends(mean.value, below, above, low, high)
 
 
 def mean_difference(
     reference: Seeds, candidate: Seeds, metric: Metric, comparisons: int = 1
 ) -> tuple[float, float] | None:
     """The interval of the candidate's mean minus the reference's, among so many comparisons."""
-    reach, delta = _reach([reference, candidate], comparisons), candidate.mean - reference.mean
-    return None if reach is None else (rounded(delta - reach), rounded(delta + reach))
+    a, b = _Mean.of(reference), _Mean.of(candidate)
+    delta = b.value - a.value
+    if a.fixed and b.fixed:
+        return difference(a.spread, b.spread, None, delta, metric, comparisons)
+    found = float(_Differences([a, b], comparisons).reach(slice(0, 1))[0, 1])
+    if not math.isfinite(found):
+        return None
+    low, high = metric.range or (-math.inf, math.inf)
+    return _ends(delta, found, found, low - high, high - low)
 
 
 def mean_rank_ranges(groups: Sequence[Seeds], metric: Metric) -> list[RankRange | None]:
-    """The ranks that each group could hold. None for a group whose noise is unknown."""
+    """The ranks that each group could hold, allowing for its comparisons with all the others.
+
+    None for a group whose noise is unknown.
+    """
+    if not groups:
+        return []
+    means = [_Mean.of(group) for group in groups]
+    scores = metric.sign * np.array([mean.value for mean in means])
+    differences = _Differences(means, max(1, len(means) - 1))
     ranges: list[RankRange | None] = []
-    for group in groups:
-        others = (other for other in groups if other is not group)
-        leads = [mean_difference(group, other, metric, len(groups) - 1) for other in others]
-        ends = [sorted(metric.sign * end for end in lead) for lead in leads if lead]
-        ahead, behind = sum(low > 0 for low, _ in ends), sum(high < 0 for _, high in ends)
-        known = mean_interval(group, metric) is not None
-        ranges.append(RankRange(1 + ahead, len(groups) - behind, not ahead) if known else None)
+    for start in range(0, len(means), ROWS_PER_BLOCK):
+        rows = slice(start, start + ROWS_PER_BLOCK)
+        lead, needed = scores - scores[rows, None], differences.reach(rows)
+        ahead, behind = (lead > needed).sum(axis=1).tolist(), (lead < -needed).sum(axis=1).tolist()
+        for mean, above, below in zip(means[rows], ahead, behind, strict=True):
+            known = mean.measured and (mean.noise or mean.seeds.variance)
+            ranges.append(RankRange(1 + above, len(means) - below, above == 0) if known else None)
     return ranges
 
 
-def _reach(groups: Sequence[Seeds], comparisons: int) -> float | None:
-    from scipy.special import stdtrit
+class _Mean(NamedTuple):
+    """A group's mean, and how it varies."""
 
-    if any(len(group.values) < 2 for group in groups):
-        return None
-    terms = (
-        stdtrit(len(g.values) - 1, ALPHA / 2 / comparisons) ** 2
-        * np.var(g.values, ddof=1)
-        / len(g.values)
-        for g in groups
-    )
-    return math.sqrt(sum(terms))
+    value: float
+    noise: Noise | None
+    """With other samples and these seeds."""
+    seeds: Term = _NO_VARIANCE
+    """With other seeds and these samples."""
+    twice: float = 0.0
+    """The variance that is in both, because seeds disagree on single samples."""
+    fixed: bool = False
+    measured: bool = True
+    """False if it could be anywhere, as with one seed of a recipe."""
+
+    @classmethod
+    def of(cls, group: Seeds) -> "_Mean":
+        count = len(group.values)
+        if not all(map(math.isfinite, group.values)):
+            return cls(math.nan, None, measured=False)
+        value = group.mean
+        noises = [noise for noise in group.noises if noise]
+        if group.fixed:
+            return cls(value, noises[0] if noises else None, fixed=True)
+        if count < 2:
+            return cls(value, None, measured=False)
+        gaps = [member - value for member in group.values]
+        same = max(map(abs, gaps)) <= ROUNDING * abs(value)
+        squares = 0.0 if same else math.fsum(gap * gap for gap in gaps)
+        seeds = Term(squares / (count - 1) / count, count - 1)
+        if len(noises) < count:
+            return cls(value, None, seeds)
+        draws = unpacked(noises, min(noise.resamples for noise in noises))
+        common = draws.mean(axis=0)
+        twice = rounded((draws - common).var(axis=1, ddof=1).sum() / (count - 1) / count)
+        freedom, units = min(n.freedom for n in noises), min(n.units for n in noises)
+        grain = math.fsum(noise.grain for noise in noises) / count
+        return cls(value, packed(common, freedom, units, grain), seeds, twice)
+
+    @property
+    def spread(self) -> Spread:
+        return Spread(self.noise, {}, None)
+
+
+class _Differences:
+    """How far apart two means must be for the difference to count."""
+
+    def __init__(self, means: Sequence[_Mean], comparisons: int) -> None:
+        resamples = min((m.noise.resamples for m in means if m.noise), default=MIN_RESAMPLES)
+        steady = packed(np.zeros(resamples), math.inf, math.inf, 0.0)
+        self._comparisons = comparisons
+        self._pairs = Pairs([m.noise or steady for m in means])
+        self._freedom = np.array(
+            [joint_freedom(m.noise.freedom, resamples) if m.noise else math.inf for m in means]
+        )
+        self._seeds = np.array([m.seeds for m in means]).T
+        self._twice = np.array([m.twice for m in means])
+        self._fixed = np.array([m.fixed for m in means])
+        self._constant = np.array([m.fixed and not m.noise for m in means])
+        self._measured = np.array([m.measured for m in means])
+
+    def reach(self, rows: slice) -> Floats:
+        """Half the width of each interval, or infinity if there is none. Shape: (rows, means)."""
+        models = self._fixed[rows, None] & self._fixed
+        variances = np.where(
+            models & self._constant,
+            self._pairs.unpaired_variances(rows),
+            self._pairs.variances(rows),
+        )
+        found = reach(
+            Term(variances, np.minimum(self._freedom[rows, None], self._freedom)),
+            self._twice[rows, None] + self._twice,
+            Term(*self._seeds[:, rows, None]),
+            Term(*self._seeds),
+            self._comparisons,
+        )
+        known = self._measured[rows, None] & self._measured & (models | (found > 0))
+        return np.where(known, found, np.inf)
+
+
+def _ends(value: float, below: float, above: float, low: float, high: float) -> tuple[float, float]:
+    start, end = max(low, rounded(value - below)), min(high, rounded(value + above))
+    return float(min(value, start)), float(max(value, end))
