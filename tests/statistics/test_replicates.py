@@ -107,9 +107,16 @@ def test_seeds_without_a_mistake_are_not_certain(spread_of):
     assert mean_difference(perfect, perfect, ACCURACY) == around(0, reach)
 
 
+def test_near_a_bound_a_groups_interval_leans_as_wilsons_does():
+    # These seeds reach as far as 9 right of 10 would by the normal approximation.
+    step = stats.norm.isf(0.025) * math.sqrt(0.9 * 0.1 / 10) / stats.t.isf(0.025, 1)
+    wilson = stats.binomtest(9, 10).proportion_ci(method="wilson")
+    found = mean_interval(drawn([0.9 - step, 0.9 + step], 0.001), ACCURACY)
+    assert found == pytest.approx(wilson, rel=1e-6)
+
+
 def test_intervals_stay_in_the_metrics_range():
     assert mean_interval(recorded(0.4, 0.7), ACCURACY) == (0, 1)
-    assert mean_interval(drawn([0.4, 0.7], 0.01), ACCURACY) == (0, 1)
     assert mean_difference(recorded(0.4, 0.7), recorded(0.5, 0.6), ACCURACY) == (-1, 1)
 
 

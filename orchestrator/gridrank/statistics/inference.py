@@ -30,11 +30,21 @@ def interval(
     if noise is None or not math.isfinite(value):
         return None
     t = _critical(noise.freedom, noise.resamples, 1)
-    # A small condition that happens to hold no mistake must not pass for one that is certain.
-    error = math.hypot(noise.error, noise.grain / 2)
+    return interval_around(value, cautious_error(noise), t, noise.units, metric)
+
+
+def cautious_error(noise: Noise) -> float:
+    """A small condition that happens to hold no mistake must not pass for one that is certain."""
+    return math.hypot(noise.error, noise.grain / 2)
+
+
+def interval_around(
+    value: float, error: float, t: float, units: float, metric: Metric
+) -> tuple[float, float] | None:
+    """`t` standard errors either way, in Wilson's form if the metric is bounded."""
     low, high = metric.range or (-math.inf, math.inf)
     if math.isfinite(width := high - low) and low <= value <= high:
-        start, end = _wilson((value - low) / width, error / width, noise.units, t)
+        start, end = _wilson((value - low) / width, error / width, units, t)
         start, end = low + width * start, low + width * end
     elif error:
         start, end = value - t * error, value + t * error

@@ -7,11 +7,17 @@ from typing import NamedTuple
 import numpy as np
 
 from gridrank.metric import Metric
-from gridrank.statistics.inference import RankRange, difference, interval
+from gridrank.statistics.inference import (
+    RankRange,
+    cautious_error,
+    difference,
+    interval,
+    interval_around,
+)
 from gridrank.statistics.noise import ROUNDING, joint_freedom, packed, rounded, unpacked
 from gridrank.statistics.pairs import ROWS_PER_BLOCK, Pairs
 from gridrank.statistics.spread import MIN_RESAMPLES, Noise, Spread
-from gridrank.statistics.welch import Term, reach, squared_reach
+from gridrank.statistics.welch import Term, critical, reach
 from gridrank_kernels import Floats
 
 _NO_VARIANCE = Term(0.0, math.inf)
@@ -36,19 +42,16 @@ def mean_interval(seeds: Seeds, metric: Metric) -> tuple[float, float] | None:
     mean = _Mean.of(seeds)
     if not mean.measured:
         return None
-    by_samples = interval(mean.spread, None, mean.value, metric)
-    if seeds.fixed or not mean.seeds.variance:
-        return by_samples
-    samples = _NO_VARIANCE
-    if noise := mean.noise:
-        freedom = joint_freedom(noise.freedom, noise.resamples)
-        samples = Term(noise.error**2 + (noise.grain / 2) ** 2, freedom)
-    whole = float(reach(samples, mean.twice, mean.seeds, _NO_VARIANCE, 1))
-    added = math.sqrt(max(0.0, whole**2 - float(squared_reach(samples, 1))))
-    # Each side is widened by itself, so that the interval still leans away from a near bound.
-    below, above = (math.hypot(end - mean.value, added) for end in by_samples or [mean.value] * 2)
-    low, high = metric.range or (-math.inf, math.inf)
-    return _ends(mean.value, below, above, low, high)
+    if not mean.seeds.variance:
+        return interval(mean.spread, None, mean.value, metric)
+    if (noise := mean.noise) is None:
+        found = critical(mean.seeds.freedom, 1) * math.sqrt(mean.seeds.variance)
+        return _within(mean.value, float(found), *metric.range or (-math.inf, math.inf))
+    samples = Term(cautious_error(noise) ** 2, joint_freedom(noise.freedom, noise.resamples))
+    t = float(critical(samples.freedom, 1))
+    error = float(reach(samples, mean.twice, mean.seeds, _NO_VARIANCE, 1)) / t
+    # Seeds are skewed near a bound, as samples are, so Wilson's form is given all of the noise.
+    return interval_around(mean.value, error, t, noise.units, metric)
 
 
 def mean_difference(
@@ -63,7 +66,7 @@ def mean_difference(
     if not math.isfinite(found):
         return None
     low, high = metric.range or (-math.inf, math.inf)
-    return _ends(delta, found, found, low - high, high - low)
+    return _within(delta, found, low - high, high - low)
 
 
 def mean_rank_ranges(groups: Sequence[Seeds], metric: Metric) -> list[RankRange | None]:
@@ -166,6 +169,6 @@ class _Differences:
         return np.where(known, found, np.inf)
 
 
-def _ends(value: float, below: float, above: float, low: float, high: float) -> tuple[float, float]:
-    start, end = max(low, rounded(value - below)), min(high, rounded(value + above))
+def _within(value: float, margin: float, low: float, high: float) -> tuple[float, float]:
+    start, end = max(low, rounded(value - margin)), min(high, rounded(value + margin))
     return float(min(value, start)), float(max(value, end))

@@ -32,16 +32,19 @@ def reach(samples: Term, twice: Floats | float, a: Term, b: Term, comparisons: i
     variance = shared.variance + (a.variance + b.variance)
     doubt = _doubt(shared) + (_doubt(a) + _doubt(b))
     welch = Term(variance, np.square(variance) / np.where(doubt, doubt, 1))
-    own = np.abs(squared_reach(a, comparisons) - squared_reach(b, comparisons))
-    least = np.maximum(own, squared_reach(samples, comparisons))
-    found: Floats = np.sqrt(np.maximum(squared_reach(welch, comparisons), least))
+    own = np.abs(_squared_reach(a, comparisons) - _squared_reach(b, comparisons))
+    least = np.maximum(own, _squared_reach(samples, comparisons))
+    found: Floats = np.sqrt(np.maximum(_squared_reach(welch, comparisons), least))
     return found
 
 
-def squared_reach(term: Term, comparisons: int) -> Floats:
-    """The square of the reach of one term alone, by Student's t."""
-    t = np.interp(term.freedom, _FREEDOMS, _critical_values(comparisons))
-    squared: Floats = np.square(t) * term.variance
+def critical(freedom: Floats | float, comparisons: int) -> Floats:
+    """Student's t for an interval that is one of so many."""
+    return np.asarray(np.interp(freedom, _FREEDOMS, _critical_values(comparisons)))
+
+
+def _squared_reach(term: Term, comparisons: int) -> Floats:
+    squared: Floats = np.square(critical(term.freedom, comparisons)) * term.variance
     return squared
 
 
