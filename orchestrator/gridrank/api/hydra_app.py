@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from gridrank import atomic
 from gridrank.config import compose
 from gridrank.config.hydra_internals import is_basic, separate_hydra
 from gridrank.config.schema import Grid
+from gridrank.config.sweeps import swept_values
 from gridrank.errors import CellsFailedError, log
 from gridrank.store.layout import Layout
 
@@ -63,8 +65,8 @@ def launch(path: Path, arguments: Sequence[str], run_each: bool) -> Launched:
     sweeps = functools.partial(_sweeps, folder)
     OmegaConf.register_new_resolver("gridrank_sweeps", sweeps, replace=True)
     with compose.explained(str(path)), separate_hydra(), _as_hydra_program(arguments):
-        compose.register(compose.read_grid_file(path), _HYDRA)
-        job = _job(folder, launched.grids, run_each)
+        compose.register(compose.read_grid_file(path), arguments, _HYDRA)
+        job = _job(folder, launched.grids, run_each, arguments)
         try:
             hydra.main(str(folder), compose.PRIMARY, version_base="1.3")(job)()
         except CellsFailedError as error:
@@ -82,10 +84,12 @@ def launch(path: Path, arguments: Sequence[str], run_each: bool) -> Launched:
 
 
 def _job(
-    folder: Path, gathered: list[Grid], run_each: bool
+    folder: Path, gathered: list[Grid], run_each: bool, arguments: Sequence[str]
 ) -> Callable[[DictConfig], float | None]:
     def job(config: DictConfig) -> float | None:
         grid, settings = compose.resolve(config, folder), HydraConfig.get()
+        if settings.mode == RunMode.MULTIRUN:
+            grid = replace(grid, swept=_swept(arguments, settings))
         plain = is_basic(settings.launcher) and is_basic(settings.sweeper)
         if plain or settings.mode != RunMode.MULTIRUN or not run_each:
             gathered.append(grid)
@@ -93,6 +97,13 @@ def _job(
         return _run_setting(grid)
 
     return job
+
+
+def _swept(arguments: Sequence[str], settings: Any) -> dict[str, str]:
+    listed = (f"{key}={value}" for key, value in (settings.sweeper.get("params") or {}).items())
+    given = (argument for argument in arguments if "=" in argument and argument[0] != "-")
+    job: Any = OmegaConf.to_container(settings.overrides.task)  # not resolved, so without secrets
+    return swept_values([*listed, *given], job)
 
 
 def _run_setting(grid: Grid) -> float | None:

@@ -1,12 +1,15 @@
 """Rank what a store holds."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
-from gridrank.rank.board import RankBy
+from gridrank.api.study import SelectArgument, TagNames, asked_study, asked_tags
 from gridrank.rank.ranking import rank_store
 from gridrank.report.leaderboard import Leaderboard
 from gridrank.store.folder import Store
+from gridrank.store.schema import RankBy
 
 
 def leaderboard(
@@ -16,7 +19,23 @@ def leaderboard(
     metric: str | None = None,
     rank_by: RankBy = "overall",
     show_all: bool = False,
+    where: Mapping[str, Any] | None = None,
+    select: SelectArgument = None,
+    replicates: TagNames = None,
+    reference: str | None = None,
 ) -> Leaderboard:
-    """Rank what a store holds: on one suite, named `slug` or `slug@version`, or on each."""
-    opened = Store.existing(Path(store))
-    return Leaderboard(rank_store(opened, suite, metric=metric, rank_by=rank_by, show_all=show_all))
+    """Rank what a store holds: on one suite, named `slug` or `slug@version`, or on each.
+
+    `where` keeps the models that have these tags, each with one value or any of several.
+    `select`, `replicates` and `reference` are as in a grid, and take the place of the grid's.
+    """
+    boards = rank_store(
+        Store.existing(Path(store)),
+        suite,
+        metric=metric,
+        rank_by=rank_by,
+        show_all=show_all,
+        where=asked_tags(where),
+        study=asked_study(select, replicates, reference),
+    )
+    return Leaderboard(boards)

@@ -18,7 +18,7 @@ from gridrank.rank.labels import labels_by_key
 from gridrank.store import moves
 from gridrank.store.folder import Store
 from gridrank.store.journal import History, Journal, append
-from gridrank.store.schema import Listing
+from gridrank.store.schema import Listing, Study
 
 _OTHER_SCORES = "both stores ran it and got different scores, and this store's are shown"
 
@@ -158,7 +158,8 @@ class _Merger:
             if key in suite_keys and key not in journal.ground_truths
         }
         entry = replace(header, listings=rows.listings, withdrawn=rows.withdrawn, earlier=earlier)
-        entry = replace(entry, outdated=marks, ground_truths=truths)
+        study = theirs.study if board.study == Study() != theirs.study else None
+        entry = replace(entry, outdated=marks, ground_truths=truths, study=study)
         if ours is None or entry != ours.latest.without_news():
             journal.write(entry)
         return rows.conflicts

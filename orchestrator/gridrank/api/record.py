@@ -1,7 +1,9 @@
 """Put finished scores on a board."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
+from gridrank.config.study import tag_names
 from gridrank.errors import InputError
 from gridrank.plan import keys
 from gridrank.rank.ranking import select
@@ -16,9 +18,18 @@ from gridrank.suites.visin import judge_sent
 
 
 def record_scores(
-    scores: Path, suite: str, folder: Path, *, attest: bool = False, supersede: bool = False
+    scores: Path,
+    suite: str,
+    folder: Path,
+    *,
+    attest: bool = False,
+    supersede: bool = False,
+    tags: Sequence[str] = (),
 ) -> list[tuple[str, Verdict]]:
-    """Each model's label and verdict. `suite` is a file, or a suite that the store has."""
+    """Each model's label and verdict. `suite` is a file, or a suite that the store has.
+
+    `tags` names columns. Without it, a model keeps the tags that it has on any board.
+    """
     store = Store(folder)
     journal = Journal(store.layout)
     pinned = Path(suite).exists() or bool(Path(suite).suffix)
@@ -30,7 +41,8 @@ def record_scores(
     slug, version = record.suite.slug, record.suite.version
     entry = BoardEntry(slug, version, protocol_digest(protocol), key, [], pinned)
     journal.check(entry)
-    reports = read_scores(scores, protocol)
+    reports = read_scores(scores, protocol, tag_names(list(tags), "--tags"))
+    known = {} if tags else {x.model.key: x.model.tags for x in journal.listings() if x.model.tags}
 
     store.create().put_suite(key, record)
     verdicts = []
@@ -40,7 +52,8 @@ def record_scores(
         evaluation = Evaluation.of_sent(report.scores, verdict=verdict, severities=severities)
         checkpoint_key = _checkpoint_key(report.checkpoint)
         model_key = keys.recorded_model_key(checkpoint_key, report.label)
-        model = Model(model_key, [report.label], [f"recorded:{model_key}"], checkpoint_key)
+        origins, its_tags = [f"recorded:{model_key}"], known.get(model_key, report.tags)
+        model = Model(model_key, [report.label], origins, checkpoint_key, tags=its_tags)
         evaluation_key = keys.recorded_evaluation_key(key, model_key, evaluation)
         store.put_evaluation(evaluation_key, evaluation)
         supersedes = supersede or report.supersedes

@@ -1,9 +1,10 @@
 """Options that several commands share."""
 
+import functools
 import sys
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 import click
 
@@ -45,6 +46,27 @@ store_option = click.option(
     callback=_store_folder,
     help="The store, or a grid file that names it.",
 )
+
+
+def study_options(command: _Command) -> _Command:
+    """Flags that take the place of a grid's keys, passed on as `select` and `replicates`."""
+
+    @click.option("--select", metavar="SUITE", help="Choose each run's best model on this suite.")
+    @click.option("--over", metavar="TAGS", help="What differs within a run.  [default: step]")
+    @click.option(
+        "--by",
+        type=click.Choice(["overall", "worst"]),
+        help="Choose by the overall score, or by the weakest condition's.  [default: overall]",
+    )
+    @click.option("--replicates", metavar="TAGS", help="Group models that differ only in these.")
+    @functools.wraps(command)
+    def with_study(select: str | None, over: str | None, by: str | None, **options: Any) -> Any:
+        if (over or by) and not select:
+            raise InputError("--over and --by say how to choose. Add --select SUITE.")
+        rule = {"suite": select, "over": over, "by": by} if select else select
+        return command(select=rule, **options)
+
+    return cast(_Command, with_study)
 
 
 class Emit(NamedTuple):

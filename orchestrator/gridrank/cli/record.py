@@ -1,6 +1,7 @@
 """`gridrank record` and `gridrank withdraw`."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -16,12 +17,20 @@ from gridrank.errors import InputError, printable
 @click.option(
     "--supersede", is_flag=True, help="Withdraw each model's ranked attempt for this one."
 )
-def record(scores: Path, suite: str, store: Path, attest: bool, supersede: bool) -> None:
+@click.option(
+    "--tags",
+    multiple=True,
+    is_flag=False,
+    flag_value="*",
+    metavar="[COLUMNS]",
+    help="Take these columns as tags, such as recipe,seed. Alone, it takes every further column.",
+)
+def record(scores: Path, suite: str, store: Path, **options: Any) -> None:
     """Take finished scores, as CSV or as JSON in Visin's shape."""
     from gridrank.api.fan_in import fan_in
     from gridrank.api.record import record_scores
 
-    for label, verdict in record_scores(scores, suite, store, attest=attest, supersede=supersede):
+    for label, verdict in record_scores(scores, suite, store, **options):
         warnings = [str(w) for w in verdict.warnings if not w.code.endswith("-evidence")]
         remark = f" (warning: {', '.join(warnings)})" if warnings else ""
         click.echo(printable(f"{label}: {verdict}{remark}"))

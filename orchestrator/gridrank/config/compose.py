@@ -17,6 +17,7 @@ from yaml import YAMLError
 from gridrank.config import schema
 from gridrank.config.hydra_internals import config_of, separate_hydra
 from gridrank.config.schema import Grid, GridConfig
+from gridrank.config.served import placeholder
 from gridrank.errors import InputError, check_utf8, some, suggest
 from gridrank.readers.documents import read_yaml
 from gridrank.usercode.named import strings_in
@@ -25,6 +26,7 @@ PRIMARY = "gridrank_grid"
 _Plain = dict[str, Any]
 _SCHEMA = "gridrank_schema"
 _SECRET_KEY = re.compile(r"(^|_)(token|secret|password|passwd|api_?key|credentials?)$", re.I)
+_ADDITION = re.compile(r"\+\+?(models|suites)\.([\w-]+)[.=]")
 _HIDDEN, _FROM_ENVIRONMENT = "(hidden)", "{env "
 _LEAST = {"resamples": 0, "limit": 1, "batch_size": 1, "shard_size": 1, "retries": 0, "gpus": 0}
 _LEAST |= {"stall_seconds": 0}
@@ -40,7 +42,7 @@ def load_grid(source: str | Path | Mapping[str, Any], overrides: Sequence[str] =
     else:
         folder, name = Path(source).absolute().parent.resolve(), str(source)
     with explained(name), separate_hydra():
-        register(source if isinstance(source, Mapping) else read_grid_file(Path(source)))
+        register(source if isinstance(source, Mapping) else read_grid_file(Path(source)), overrides)
         with hydra.initialize_config_dir(str(folder), version_base="1.3"):
             return resolve(hydra.compose(PRIMARY, list(overrides)), folder)
 
@@ -52,9 +54,15 @@ def read_grid_file(path: Path) -> dict[str, Any]:
     return cast(_Plain, grid)
 
 
-def register(grid: Mapping[str, Any], hydra_settings: Mapping[str, Any] = {}) -> None:
+def register(
+    grid: Mapping[str, Any], arguments: Sequence[str], hydra_settings: Mapping[str, Any] = {}
+) -> None:
     """Make the grid Hydra's primary config, with the schema and an executor beneath it."""
     node = dict(grid)
+    # Hydra can add keys to an entry of a typed mapping, but cannot make the entry itself.
+    for kind, name in (found.groups() for found in map(_ADDITION.match, arguments) if found):
+        if isinstance(entries := node.get(kind) or {}, Mapping) and name not in entries:
+            node[kind] = {**entries, name: {}}
     defaults = list(node.pop("defaults", None) or [])
     if isinstance(node.get("executor"), str):
         defaults.append({"override executor": node.pop("executor")})
@@ -64,6 +72,7 @@ def register(grid: Mapping[str, Any], hydra_settings: Mapping[str, Any] = {}) ->
         defaults.insert(0, {"executor": "local"})
     if "_self_" not in defaults:
         defaults.append("_self_")
+    OmegaConf.register_new_resolver("gridrank", placeholder, replace=True)
     store = ConfigStore.instance()
     store.store(_SCHEMA, GridConfig)
     for executor in schema.EXECUTORS:
@@ -122,6 +131,8 @@ def _unknown_key(full_key: str, record: Any) -> str:
     advice = suggest(key, [field.name for field in dataclasses.fields(record)])
     if record is schema.SuiteConfig:
         advice = f"{advice} A task's own settings go under `options`."
+    if record is schema.ModelConfig:
+        advice = f"{advice} A predictor's settings go under `predictor`, and facts under `tags`."
     return f"unknown key {full_key!r}. {advice}"
 
 
@@ -140,6 +151,10 @@ def _check(value: Any, where: str) -> None:
             _check(item, f"{where}{key}.")
 
 
+def is_secret(key: object) -> bool:
+    return bool(_SECRET_KEY.search(str(key)))
+
+
 def has_hidden_values(shown: object) -> bool:
     return any(mark in str(shown) for mark in (_HIDDEN, _FROM_ENVIRONMENT))
 
@@ -154,7 +169,7 @@ def _without_secrets(raw: Any) -> dict[str, Any]:
             return [hide(item) for item in value]
         if isinstance(value, str) and "oc.env" in value:
             return re.sub(r"\$?\{oc\.env:\s*", _FROM_ENVIRONMENT, value).replace("${", "{")
-        return _HIDDEN if isinstance(value, str) and _SECRET_KEY.search(str(key)) else value
+        return _HIDDEN if isinstance(value, str) and is_secret(key) else value
 
     hidden = hide(raw)
     if "${" not in str(hidden):  # OmegaConf takes a second to build 20,000 values

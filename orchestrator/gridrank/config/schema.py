@@ -101,11 +101,33 @@ class SuiteConfig:
 
 
 @dataclass
+class ModelConfig:
+    checkpoints: Any = None
+    predictions: Any = None
+    predictor: dict[str, Any] | None = field(default_factory=dict)
+    options: dict[str, Any] = field(default_factory=dict)
+    suites: Any = None
+    tags: dict[str, Any] = field(default_factory=dict)
+    batch_size: int | None = None
+
+
+@dataclass
+class SelectConfig:
+    suite: str | None = None
+    over: Any = None
+    by: str | None = None
+
+
+@dataclass
 class GridConfig:
     store: str = "results"
     checkpoints: Any = None
     predictor: dict[str, Any] | None = field(default_factory=dict)
+    models: dict[str, ModelConfig] = field(default_factory=dict)
     suites: dict[str, SuiteConfig] = field(default_factory=dict)
+    select: SelectConfig | None = field(default_factory=SelectConfig)
+    replicates: Any = None
+    reference: str | None = None
     resamples: int = 100
     limit: int | None = None
     batch_size: int = 8
@@ -126,6 +148,8 @@ class Grid:
     config: GridConfig
     folder: Path
     shown: dict[str, Any]
+    swept: dict[str, str] = field(default_factory=dict)
+    """By key, the value of each setting that its sweep varies."""
 
     def path(self, text: str) -> Path:
         return self.folder / Path(text).expanduser()

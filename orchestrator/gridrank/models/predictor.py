@@ -57,6 +57,8 @@ class PredictorSpec(msgspec.Struct, frozen=True):
     """Patterns for the files that are declared not to matter."""
     labels_file: str | None = None
     """The file from which a built-in's `labels` were read. `settings` has them as a list."""
+    as_written: dict[str, Any] = {}
+    """The settings that mention the suite or its task, before those were filled in."""
 
     @property
     def effective_settings(self) -> dict[str, Any]:

@@ -31,7 +31,8 @@ def hub_checkpoint_key(repo: str, commit: str, file: str) -> str:
 
 def model_key(checkpoint_key: str, predictor: PredictorSpec) -> str:
     """The checkpoint, and the predictor's target and those settings that may change a result."""
-    settings = predictor.effective_settings
+    # One row serves every suite, so it has the settings from before a suite was filled in.
+    settings = {k: predictor.as_written.get(k, v) for k, v in predictor.effective_settings.items()}
     return digest_value(checkpoint_key, predictor.target, settings, *_odd_values(settings))
 
 
@@ -94,14 +95,14 @@ def prediction_keys(model_key: str, setup: Setup, suite: SuitePlan, view: str) -
     stored under it, but a bundle with the same one can serve if it read none of those columns.
     """
     planned, classes = suite.views[view], suite.classes_key if setup.predictor.built_in else None
-    whole_code, core_code, odd_keys = _code_keys(setup)
+    whole_code, core_code, further = _code_keys(setup)
     return (
-        digest_value(model_key, whole_code, planned.key, classes, *odd_keys),
-        digest_value(model_key, core_code, planned.core_key, classes, *odd_keys, "core"),
+        digest_value(model_key, whole_code, planned.key, classes, *further),
+        digest_value(model_key, core_code, planned.core_key, classes, *further, "core"),
     )
 
 
-@functools.lru_cache(1)
+@functools.lru_cache(32)
 def _code_keys(setup: Setup) -> tuple[str, str, list[str]]:
     predictor = setup.predictor
     # A built-in's table of labels means the same with numbers and with text.
@@ -109,7 +110,8 @@ def _code_keys(setup: Setup) -> tuple[str, str, list[str]]:
     # A version number stands for a built-in's code.
     code, unseen = predictor.code, (BUILT_IN_VERSIONS.get(predictor.target), predictor.revision)
     whole, core = digest_value(code.digest, *unseen), digest_value(code.core_digest, *unseen)
-    return whole, core, list(_odd_keys(settings))
+    served = {k: v for k, v in predictor.effective_settings.items() if k in predictor.as_written}
+    return whole, core, [*_odd_keys(settings), *[digest_value(served)] * bool(served)]
 
 
 def key_after(prediction_key: str, changes: Iterable[tuple[str, str]]) -> str:

@@ -1,18 +1,29 @@
 """A leaderboard, as ranking leaves it for the reports."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from gridrank.metric import Metric
 from gridrank.statistics.inference import RankRange
 from gridrank.statistics.spread import Hardest
-from gridrank.store.schema import Evaluation, Listing, Model
+from gridrank.store.schema import Evaluation, Listing, Model, RankBy, Select, Study, Tags
 from gridrank.suites.format import Role, Suite
 from gridrank.suites.verdict import Reason, State
 
-RankBy = Literal["overall", "worst"]
 Interval = tuple[float, float]
+TIE = 1e-9
+"""Scores that are this close share a rank."""
+
+
+def shared_ranks(values: Sequence[float]) -> list[int]:
+    """The ranks of values that are in order, best first."""
+    ranks: list[int] = []
+    for position, value in enumerate(values, 1):
+        tied = ranks and abs(value - values[ranks[-1] - 1]) <= TIE
+        ranks.append(ranks[-1] if tied else position)
+    return ranks
 
 
 @dataclass
@@ -36,6 +47,10 @@ class Entry:
     behind_peers: tuple[str, float] | None = None
     outdated: str = ""
     """Why a run would not give these scores now, if that is known."""
+    chosen: bool = False
+    """Whether `select` has made it stand for its run."""
+    mce: float | None = None
+    relative_mce: float | None = None
 
     @property
     def model(self) -> Model:
@@ -59,6 +74,96 @@ class Unranked:
     log: Path | None = None
 
 
+Row = Entry | Unranked
+
+
+class Member(NamedTuple):
+    """A row under one of its sets of tags. It has several if several files have its bytes."""
+
+    row: Row
+    tags: Tags
+
+
+@dataclass
+class Choice:
+    """What `select` has made of one run: the models that differ only in the tags `over`."""
+
+    label: str
+    tags: Tags
+    candidates: list[Member]
+    winner: Member | None
+    """None if no candidate is ranked."""
+    value: float | None = None
+    """The winner's score, by which it was chosen."""
+    optimism: float | None = None
+    """By how much that score flatters it. Only the board that chose has this."""
+    rank_among_all: tuple[int, int] | None = None
+    """On another board that ranks every candidate: the winner's rank there, and their number."""
+
+    @property
+    def unranked(self) -> list[str]:
+        """The labels of the candidates that could not compete."""
+        return [row.label for row, _ in self.candidates if isinstance(row, Unranked)]
+
+
+@dataclass
+class Selection:
+    rule: Select
+    choices: list[Choice]
+    chose_here: bool
+    """Whether the board is that of the suite which chose."""
+
+
+class Average(NamedTuple):
+    """One score over a group's members. `std` has n - 1 below the line."""
+
+    mean: float
+    std: float | None
+    interval: Interval | None = None
+
+
+class Missing(NamedTuple):
+    """A model that belongs to a group, and is not in its mean."""
+
+    label: str
+    tags: Tags
+    reason: str
+
+
+@dataclass
+class Group:
+    """The models that differ only in their seed. Without members, it has no rank or scores."""
+
+    label: str
+    tags: Tags
+    key: str
+    """The same for this group on every board, as its label may not be."""
+    members: list[Entry]
+    missing: list[Missing]
+    fixed: bool = False
+    """Whether it is one model that has no seed."""
+    rank: int | None = None
+    overall: Average | None = None
+    conditions: dict[str, Average | None] = field(default_factory=dict)
+    """Every condition. It is None if it is undefined for any member."""
+    worst: tuple[str, float] | None = None
+    """The counted condition with the weakest mean."""
+    agreeing: int = 0
+    """How many members have that condition as their own weakest."""
+    rank_range: RankRange | None = None
+    rpc: Average | None = None
+    mce: Average | None = None
+    relative_mce: Average | None = None
+
+    @property
+    def covers(self) -> Literal["seeds and samples", "seeds", "samples"] | None:
+        """The noise that the overall interval allows for."""
+        if not (self.overall and self.overall.interval):
+            return None
+        drawn = all(member.interval for member in self.members)
+        return "samples" if self.fixed else "seeds and samples" if drawn else "seeds"
+
+
 @dataclass
 class Board:
     suite: Suite
@@ -72,6 +177,21 @@ class Board:
     unranked: list[Unranked] = field(default_factory=list)
     store: Path | None = None
     """For the commands that a terminal suggests. No document holds it."""
+    study: Study = field(default_factory=Study)
+    selection: Selection | None = None
+    groups: list[Group] = field(default_factory=list)
+    """Best first, if the study has `replicates`."""
+    mce_reference: str | None = None
+    """The label of the model or group against which mCE was measured."""
+
+    @property
+    def rows(self) -> list[Row]:
+        return [*self.entries, *self.unranked]
+
+    @property
+    def has_spreads(self) -> bool:
+        """Only the suite's headline is resampled."""
+        return self.metric.key == self.suite.protocol.headline.key
 
     @property
     def counted(self) -> list[str]:
@@ -90,3 +210,4 @@ class OverviewRow:
     ranks: dict[str, int | None]
     outdated: list[str]
     """The suites on which its rank is that of an outdated result."""
+    tags: Tags = field(default_factory=dict)

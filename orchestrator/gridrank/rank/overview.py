@@ -41,7 +41,7 @@ def overview(boards: Sequence[Board]) -> list[OverviewRow]:
     labels = distinct_labels([row.model for row in rows])
     suites = [board.suite.reference for board in boards]
     joined = [
-        OverviewRow(label, {suite: row.ranks.get(suite) for suite in suites}, row.outdated)
+        OverviewRow(label, {s: row.ranks.get(s) for s in suites}, row.outdated, row.model.tags)
         for row, label in zip(rows, labels, strict=True)
     ]
     return sorted(joined, key=_reading_order)

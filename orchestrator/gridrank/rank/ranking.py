@@ -1,20 +1,27 @@
 """Rank what a store holds."""
 
-from collections.abc import Collection
+import functools
+from collections.abc import Collection, Mapping
+from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from gridrank.errors import InputError, log, suggest
-from gridrank.rank.board import Board, Entry, RankBy, Unranked
+from gridrank.rank.board import Board, Entry, Row, Selection, Unranked, shared_ranks
+from gridrank.rank.corruption_error import add_corruption_errors, check_measured
 from gridrank.rank.eligibility import Chosen, Eligibility
+from gridrank.rank.groups import grouped, rank_groups
 from gridrank.rank.labels import distinct_labels
+from gridrank.rank.members import members_of
+from gridrank.rank.selection import apply_selection, select_on
+from gridrank.rank.tags import Where, check_asked, matches
 from gridrank.statistics import inference
 from gridrank.store.folder import Store
 from gridrank.store.journal import History, Journal
+from gridrank.store.schema import RankBy, Study
 from gridrank.suites.format import parse_reference
 from gridrank.suites.verdict import Reason
-
-_TIE = 1e-9
 
 
 def rank_store(
@@ -24,35 +31,110 @@ def rank_store(
     metric: str | None = None,
     rank_by: RankBy = "overall",
     show_all: bool = False,
+    where: Where | None = None,
+    study: Mapping[str, Any] = {},
 ) -> list[Board]:
-    """The named suite's board, or every board. `show_all` adds replaced models and past trials."""
+    """The named suite's board, or every board.
+
+    `show_all` adds past trials, and the models that are replaced or were not chosen. `study` has
+    fields of a `Study` that take the place of the stored ones.
+    """
     if rank_by not in ("overall", "worst"):
         raise InputError(f"Cannot rank by {rank_by!r}. Choose `overall` or `worst`.")
     journal = Journal(store.layout)
-    eligibility, boards, lacking = Eligibility(store, journal), [], None
+    reader, boards, lacking = BoardReader(store, journal), [], None
     for history in select(journal, suite, show_all):
-        record = eligibility.suite((history.standard or history.latest).suite_key)
-        if record is None:
-            log.warning(f"The stored suite {history.latest.slug} is damaged. Run its grid again.")
-            continue
-        protocol = record.suite.protocol
         try:
-            chosen = protocol.metric(metric) if metric else protocol.headline
+            board = reader.board(history, metric, show_all)
         except InputError as error:
             lacking = error
             if suite is None and len(journal.boards) > 1:
-                log.warning(
-                    f"{record.suite.reference} has no metric {metric!r}, so it is left out."
-                )
+                reference = history.latest.reference
+                log.warning(f"{reference} has no metric {metric!r}, so it is left out.")
             continue
-        board = Board(record.suite, history.latest.protocol_digest, chosen, rank_by, protocol.roles)
-        board.class_names = record.scoring.class_names if record.scoring else []
-        board.trial, board.store = history.latest.trial, store.layout.root
-        _fill(board, history, eligibility, show_all)
-        boards.append(board)
+        if board:
+            board.rank_by, board.study = rank_by, replace(history.study, **study)
+            boards.append((board, history))
     if not boards:
         raise lacking or InputError(f"{store.layout.root}: holds no results yet. Run a grid first.")
-    return boards
+    rows = [row for board, _ in boards for row in board.rows]
+    check_asked(rows, where or {}, replace(Study(), **study))
+    for board, history in boards:
+        _finish(board, history, reader, where or {}, show_all)
+    finished = [board for board, _ in boards]
+    if study.get("reference"):
+        check_measured(finished, study["reference"])
+    return finished
+
+
+class BoardReader:
+    """Gives boards with their rows, which are not yet ranked."""
+
+    def __init__(self, store: Store, journal: Journal) -> None:
+        self._store, self._journal = store, journal
+        self._eligibility = Eligibility(store, journal)
+        self._choosing = functools.cache(self._board_named)
+
+    def board(self, history: History, metric: str | None, show_all: bool) -> Board | None:
+        record = self._eligibility.suite((history.standard or history.latest).suite_key)
+        if record is None:
+            log.warning(f"The stored suite {history.latest.slug} is damaged. Run its grid again.")
+            return None
+        protocol, digest = record.suite.protocol, history.latest.protocol_digest
+        ranking = protocol.metric(metric) if metric else protocol.headline
+        board = Board(record.suite, digest, ranking, "overall", protocol.roles)
+        board.class_names = record.scoring.class_names if record.scoring else []
+        board.trial, board.store = history.latest.trial, self._store.layout.root
+        _fill(board, history, self._eligibility, show_all)
+        return board
+
+    def selection(self, study: Study, here: str | None = None) -> Selection | None:
+        """What the study's `select` chooses, as the board of the suite `here` is to tell it."""
+        board = study.select and self._choosing(study.select.suite)
+        return select_on(board, study, board.suite.reference == here) if board else None
+
+    def _board_named(self, suite: str) -> Board | None:
+        slug, version = parse_reference(suite)
+        if version and (slug, version) not in self._journal.boards:  # a planner is listing it
+            return None
+        return self.board(select(self._journal, suite)[0], None, False)
+
+
+def _finish(
+    board: Board, history: History, reader: BoardReader, where: Where, show_all: bool
+) -> None:
+    """Apply the study and the filter to a board's rows, and rank what is left."""
+    study = board.study
+    members = members_of([row for row in board.rows if history.shows(row.model)], study)
+    if selection := reader.selection(study, board.suite.reference):
+        members = apply_selection(board, selection, members, show_all)
+    if study.replicates:
+        board.groups = grouped(members, study)
+    if study.reference:
+        add_corruption_errors(board, study.reference)
+    if where:
+        _keep(board, where)
+    board.unranked.sort(key=lambda row: (row.label, row.model.key))
+    _order(board)
+    _add_peers(board)
+    if board.has_spreads:
+        _add_uncertainty(board)
+    rank_groups(board)
+
+
+def _keep(board: Board, where: Where) -> None:
+    def kept(row: Row) -> bool:
+        return any(matches(tags, where) for tags in (row.model.tags, *row.model.twin_tags))
+
+    board.entries = list(filter(kept, board.entries))
+    board.unranked = list(filter(kept, board.unranked))
+    for group in board.groups:
+        group.members = list(filter(kept, group.members))
+        group.missing = [absent for absent in group.missing if matches(absent.tags, where)]
+    board.groups = [group for group in board.groups if group.members or group.missing]
+    if selection := board.selection:
+        choices = selection.choices
+        selection.choices = [c for c in choices if any(kept(row) for row, _ in c.candidates)]
 
 
 def select(journal: Journal, suite: str | None, show_all: bool = False) -> list[History]:
@@ -78,15 +160,12 @@ def _fill(board: Board, history: History, eligibility: Eligibility, show_all: bo
         if chosen is None:
             board.unranked.append(eligibility.why_not(history, listings[-1], label))
         elif entry := _entry(board, chosen, label):
+            # The scores may be those of an earlier listing, and the tags are always the latest.
+            entry.listing = replace(entry.listing, model=listings[-1].model)
             board.entries.append(entry)
         else:
             undefined = [Reason("missing-overall", board.metric.key)]
             board.unranked.append(Unranked(label, listings[-1].model, "incomplete", undefined))
-    board.unranked.sort(key=lambda row: (row.label, row.model.key))
-    _order(board)
-    _add_peers(board)
-    if board.metric.key == board.suite.protocol.headline.key:
-        _add_uncertainty(board)
 
 
 def _entry(board: Board, chosen: Chosen, label: str) -> Entry | None:
@@ -109,12 +188,9 @@ def _ranked_value(board: Board, entry: Entry) -> float:
 
 def _order(board: Board) -> None:
     board.entries.sort(key=lambda e: (-board.metric.sign * _ranked_value(board, e), e.model.key))
-    leader = None
-    for position, entry in enumerate(board.entries, 1):
-        if leader and abs(_ranked_value(board, entry) - _ranked_value(board, leader)) <= _TIE:
-            entry.rank = leader.rank
-        else:
-            entry.rank, leader = position, entry
+    ranks = shared_ranks([_ranked_value(board, entry) for entry in board.entries])
+    for entry, rank in zip(board.entries, ranks, strict=True):
+        entry.rank = rank
 
 
 def _add_peers(board: Board) -> None:

@@ -5,8 +5,18 @@ from typing import Any
 
 import msgspec
 
-from gridrank.rank.board import Board, Entry, OverviewRow, Unranked
+from gridrank.rank.board import (
+    Average,
+    Board,
+    Choice,
+    Entry,
+    Group,
+    OverviewRow,
+    Selection,
+    Unranked,
+)
 from gridrank.rank.overview import overview
+from gridrank.store.schema import Model, Tags
 
 LEADERBOARD_VERSION = "1"
 
@@ -28,6 +38,14 @@ def json_text(value: Any) -> str:
 def _board(board: Board) -> dict[str, Any]:
     metric, counts = board.metric, {c.name: c.sample_count for c in board.suite.protocol.conditions}
     unit = {"unit": metric.unit} if metric.unit else {}
+    study: dict[str, Any] = {}
+    if board.selection:
+        study["selection"] = _selection(board.selection)
+    if board.study.replicates:
+        study["replicates"] = board.study.replicates
+        study["groups"] = [_group(board, group) for group in board.groups]
+    if board.mce_reference:
+        study["mCEReference"] = board.mce_reference
     return {
         "leaderboard_version": LEADERBOARD_VERSION,
         "suite": {
@@ -44,7 +62,63 @@ def _board(board: Board) -> dict[str, Any]:
         "rankBy": board.rank_by,
         "entries": [_entry(board, entry) for entry in board.entries],
         "unranked": [_unranked(row) for row in board.unranked],
+        **study,
     }
+
+
+def _selection(selection: Selection) -> dict[str, Any]:
+    rule, runs = selection.rule, list(map(_choice, selection.choices))
+    chose = {"suite": rule.suite, "over": rule.over, "by": rule.by}
+    return chose | {"chosenOnThisSuite": selection.chose_here, "runs": runs}
+
+
+def _choice(choice: Choice) -> dict[str, Any]:
+    row, among = choice.winner and choice.winner.row, choice.rank_among_all
+    return {
+        "label": choice.label,
+        "tags": choice.tags,
+        "chosen": row and {"label": row.label, "modelKey": row.model.key, "value": choice.value},
+        "candidates": len(choice.candidates),
+        "unranked": choice.unranked,
+        "optimism": choice.optimism,
+        "rankAmongAll": among and among[0],
+    }
+
+
+def _group(board: Board, group: Group) -> dict[str, Any]:
+    overall, ranks, worst, n = group.overall, group.rank_range, group.worst, len(group.members)
+    conditions = group.conditions.items()
+    agreement = {"agreeing": group.agreeing, "seedsAgree": group.agreeing == n}
+    ratios = {"rPC": group.rpc} if board.baseline else {}
+    if board.mce_reference:
+        ratios |= {"mCE": group.mce, "relativeMCE": group.relative_mce}
+    return {
+        "rank": group.rank,
+        "label": group.label,
+        "tags": group.tags,
+        "members": [entry.model.key for entry in group.members],
+        "n": n,
+        "missing": [absent._asdict() for absent in group.missing],
+        "outdated": any(entry.outdated for entry in group.members),
+        **_average(overall),
+        "interval": overall and _pair(overall.interval),
+        "intervalCovers": group.covers,
+        "rankRange": ranks and [ranks.best, ranks.worst],
+        "tiedWithBest": ranks and ranks.tied_with_best,
+        "conditions": {name: found and found.mean for name, found in conditions},
+        "conditionStds": {name: found and found.std for name, found in conditions},
+        "conditionIntervals": {name: found and _pair(found.interval) for name, found in conditions},
+        "worst": worst and {"condition": worst[0], "value": worst[1], **agreement},
+        **{name: _average(found) for name, found in ratios.items()},
+    }
+
+
+def _average(average: Average | None) -> dict[str, float | None]:
+    return {"mean": average and average.mean, "std": average and average.std}
+
+
+def _tags(model: Model) -> dict[str, Tags]:
+    return {"tags": model.tags} if model.tags else {}
 
 
 def _entry(board: Board, entry: Entry) -> dict[str, Any]:
@@ -62,9 +136,13 @@ def _entry(board: Board, entry: Entry) -> dict[str, Any]:
     if board.baseline:
         summary["baseline"] = {"condition": board.baseline, "value": entry.baseline}
         summary |= {"mPC": entry.value, "rPC": entry.rpc}
+    if board.mce_reference:
+        summary |= {"mCE": entry.mce, "relativeMCE": entry.relative_mce}
     row = {
         "rank": entry.rank,
         "label": entry.label,
+        **_tags(entry.model),
+        **({"chosen": entry.chosen} if board.selection else {}),
         "modelKey": entry.model.key,
         "checkpointKey": entry.model.checkpoint_key,
         "evidenceLevel": evaluation.verdict.evidence,
@@ -89,12 +167,14 @@ def _entry(board: Board, entry: Entry) -> dict[str, Any]:
 
 def _overview_row(row: OverviewRow) -> dict[str, Any]:
     outdated = {"outdatedOn": row.outdated} if row.outdated else {}
-    return {"label": row.label, "ranks": row.ranks, **outdated}
+    tags = {"tags": row.tags} if row.tags else {}
+    return {"label": row.label, **tags, "ranks": row.ranks, **outdated}
 
 
 def _unranked(row: Unranked) -> dict[str, Any]:
     return {
         "label": row.label,
+        **_tags(row.model),
         "modelKey": row.model.key,
         "checkpointKey": row.model.checkpoint_key,
         "state": row.state,

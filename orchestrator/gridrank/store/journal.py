@@ -10,7 +10,7 @@ from gridrank import atomic
 from gridrank.errors import InputError, log
 from gridrank.store import moves, sealed
 from gridrank.store.layout import Layout, names_in
-from gridrank.store.schema import BoardEntry, Failure, JournalEntry, Listing, Model
+from gridrank.store.schema import BoardEntry, Failure, JournalEntry, Listing, Model, Study
 
 
 @dataclass
@@ -25,6 +25,7 @@ class History:
     content_by_origin: dict[str, str] = field(default_factory=dict)
     """For each path where a model was found, the key of the last checkpoint or file seen there."""
     withdrawn: set[str] = field(default_factory=set)
+    study: Study = field(default_factory=Study)
 
     def current(self) -> list[list[Listing]]:
         """The listings of each model that has been neither replaced nor withdrawn."""
@@ -130,7 +131,7 @@ class Journal:
         marks = {key: why for key, why in entry.outdated.items() if why != self.why_outdated(key)}
         if history and history is self.boards[entry.slug, entry.version]:
             entry = replace(entry, pinned=entry.pinned or history.latest.pinned)
-            news = new or marks or self._unwritten_move
+            news = new or marks or self._unwritten_move or entry.study not in (None, history.study)
             if not news and history.latest.without_news() == entry.without_news():
                 return False
         self.write(replace(entry, listings=new, outdated=marks))
@@ -156,7 +157,8 @@ class Journal:
         # A model that was replaced or withdrawn stays so, also if an earlier protocol comes back.
         if previous := self.boards.get(board):
             history.content_by_origin = previous.content_by_origin
-            history.withdrawn = previous.withdrawn
+            history.withdrawn, history.study = previous.withdrawn, previous.study
+        history.study = entry.study or history.study
         self.outdated |= entry.outdated
         self.boards[board] = history
         history.latest = entry

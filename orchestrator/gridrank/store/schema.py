@@ -16,6 +16,9 @@ from gridrank.suites.verdict import Verdict
 from gridrank.suites.visin import VisinScores, from_visin, to_visin
 from gridrank_kernels import Indices
 
+Tags = dict[str, str]
+RankBy = Literal["overall", "worst"]
+
 
 class Record(msgspec.Struct, frozen=True, omit_defaults=True):
     pass
@@ -76,6 +79,15 @@ class Model(Record, frozen=True):
     """The paths where it was found. It leaves the board once they all hold something else."""
     checkpoint_key: str | None = None
     settings: dict[str, Any] = {}
+    tags: Tags = {}
+    twin_tags: list[Tags] = []
+    """The tags of other files with the same bytes, for which this row stands too."""
+    short_names: list[str] = []
+    """Names that start from the bare file name. Commands accept them, and no board shows them."""
+    pattern: str | None = None
+    """The same for all that one pattern of a grid found."""
+    path: str | None = None
+    """Relative to its grid."""
 
     @property
     def label(self) -> str:
@@ -242,6 +254,31 @@ class Listing(Record, frozen=True):
         return digest_value(self.prediction_keys) if self.prediction_keys else self.evaluation_key
 
 
+class Select(Record, frozen=True):
+    """Of the models that differ only in the tags `over`, the best on `suite` stands for all."""
+
+    suite: str
+    over: list[str]
+    by: RankBy = "overall"
+    runs: list[Tags] = []
+    """The runs from which a grid has asked for a model on this board."""
+
+
+class Study(Record, frozen=True):
+    """How a board's rows are chosen, grouped and measured. It is in no key."""
+
+    select: Select | None = None
+    replicates: list[str] = []
+    reference: str | None = None
+    """The model or group against which mCE is measured."""
+    patterns: list[str] = []
+    """Those of the grid. Of two models with the same tags, the one that they found counts."""
+
+    @property
+    def varied(self) -> list[str]:
+        return [*(self.select.over if self.select else []), *self.replicates]
+
+
 class BoardEntry(Record, frozen=True, tag="board"):
     """A journal entry that lists models on a suite's board, or withdraws them."""
 
@@ -269,6 +306,8 @@ class BoardEntry(Record, frozen=True, tag="board"):
     """Where the store was when this was written."""
     moved: dict[str, str] = {}
     """If the store was moved away from its project: what each earlier path has become."""
+    study: Study | None = None
+    """None leaves the board's study as it is."""
 
     @property
     def reference(self) -> str:
@@ -282,7 +321,8 @@ class BoardEntry(Record, frozen=True, tag="board"):
     def without_news(self) -> "BoardEntry":
         """What it says of the board itself, to which another entry can add."""
         news: dict[str, Any] = {"listings": [], "withdrawn": [], "outdated": {}, "earlier": []}
-        return msgspec.structs.replace(self, **news, ground_truths={}, store=None, moved={})
+        news |= {"ground_truths": {}, "store": None, "moved": {}, "study": None}
+        return msgspec.structs.replace(self, **news)
 
 
 class Failure(Record, frozen=True, tag="failure"):

@@ -2,8 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,7 @@ from gridrank.suites.scores import MetricValues, finite, weighted_mean
 from gridrank.suites.visin import VisinScores
 
 _SHA256 = re.compile(r"[0-9a-f]{64}")
+_COLUMNS = ("model", "condition", "sample_count", "severity", "checkpoint_sha256")
 _Rows = dict[str, dict[str, tuple[MetricValues, int | None]]]
 """One model's scores and sample count, by condition and then severity."""
 
@@ -45,6 +46,7 @@ class Reported:
     scores: VisinScores
     severities: dict[str, dict[str, MetricValues]]
     supersedes: bool = False
+    tags: dict[str, str] = field(default_factory=dict)
 
 
 class _Identity(msgspec.Struct, rename="camel"):
@@ -54,9 +56,12 @@ class _Identity(msgspec.Struct, rename="camel"):
     supersedes_id: Any = None
 
 
-def read_scores(path: Path, protocol: Protocol) -> list[Reported]:
+def read_scores(path: Path, protocol: Protocol, tags: Sequence[str] = ()) -> list[Reported]:
+    """`tags` are the columns that describe a model. `*` stands for all that have no other use."""
     if suffix(path) not in (".json", ".jsonl"):
-        found = list(_from_table(read_table(path, ["model", "condition"]), protocol))
+        found = list(_from_table(read_table(path, ["model", "condition"]), protocol, tags))
+    elif tags:
+        raise InputError(f"{path}: tags are columns of a table. Give the scores as CSV.")
     else:
         document = read_json(path, limits.TABLE_BYTES)
         bodies = document if isinstance(document, list) else [document]
@@ -111,7 +116,14 @@ def _sha256(text: str, where: str) -> str:
     return digest
 
 
-def _from_table(table: Table, protocol: Protocol) -> Iterator[Reported]:
+def _tag_columns(table: Table, protocol: Protocol, names: Sequence[str]) -> dict[str, list[str]]:
+    used = set(map(table.find, [*_COLUMNS, *(metric.key for metric in protocol.metrics)]))
+    further = [column_key(name) for name in table.columns if name not in used]
+    wanted = (tag for name in names for tag in (further if name == "*" else [name]))
+    return {name: table.texts(name) for name in wanted}
+
+
+def _from_table(table: Table, protocol: Protocol, tag_names: Sequence[str]) -> Iterator[Reported]:
     def optional(name: str) -> list[str]:
         return table.texts(name) if table.find(name) else [""] * len(table.lines)
 
@@ -125,6 +137,8 @@ def _from_table(table: Table, protocol: Protocol) -> Iterator[Reported]:
     models: dict[str, _Rows] = {}
     labels: dict[str, tuple[str, str | None]] = {}
     unknown: dict[str, None] = {}
+    tag_columns = _tag_columns(table, protocol, tag_names)
+    tags: dict[str, dict[str, str]] = {}
     for row, (label, condition, sha256, severity) in enumerate(rows):
         if not label or not condition:
             raise table.error(row, "the model or the condition is empty. Fill in every row.")
@@ -132,7 +146,14 @@ def _from_table(table: Table, protocol: Protocol) -> Iterator[Reported]:
         label = unicodedata.normalize("NFC", label)
         identity = f"sha256:{digest}" if digest else label
         labels.setdefault(identity, (label, digest))
-        conditions = models.setdefault(identity, {})
+        conditions, its_tags = models.setdefault(identity, {}), tags.setdefault(identity, {})
+        for tag, cells in tag_columns.items():
+            if cells[row] and its_tags.setdefault(tag, cells[row]) != cells[row]:
+                raise table.error(
+                    row,
+                    f"{label!r} has {tag} {cells[row]!r} here and {its_tags[tag]!r} above. Give "
+                    "each model its own name, or name in --tags only what describes a model.",
+                )
         if (name := spelling.get(condition) or spelling.get(column_key(condition))) is None:
             unknown[condition] = None
             continue
@@ -154,7 +175,7 @@ def _from_table(table: Table, protocol: Protocol) -> Iterator[Reported]:
             log.warning(
                 f"{table.path}: {labels[identity][0]!r} lacks severity {lacking} of {name!r}."
             )
-        yield _from_rows(*labels[identity], whole)
+        yield replace(_from_rows(*labels[identity], whole), tags=tags[identity])
 
 
 def _from_rows(label: str, sha256: str | None, conditions: _Rows) -> Reported:

@@ -1,0 +1,36 @@
+"""Find the row or the group that a user names."""
+
+from gridrank.errors import InputError, some
+from gridrank.rank.board import Board, Group, Row
+from gridrank.rank.labels import named
+from gridrank.rank.members import RECIPE
+
+_SHORTEST_KEY = 6
+
+
+def find_row(board: Board, name: str) -> Row | None:
+    """By its label, else by a longer or shorter form of it, else by its key."""
+    rows, keyed = board.rows, len(name) >= _SHORTEST_KEY
+    positions = named(name, [row.model for row in rows], [row.label for row in rows])
+    found = [rows[position] for position in positions]
+    found = found or [row for row in rows if keyed and row.model.key.startswith(name)]
+    _refuse_several(board, name, [row.label for row in found])
+    return found[0] if found else None
+
+
+def find_group(board: Board, name: str) -> Group | None:
+    """By its label, else by some of its tags, as in `wide lr=0.1` or `recipe=wide`."""
+
+    def fits(group: Group) -> bool:
+        words = {f"{tag}={text}" for tag, text in group.tags.items()} | {group.tags.get(RECIPE)}
+        return bool(name.strip()) and words.issuperset(name.replace(",", " ").split())
+
+    found = [group for group in board.groups if group.label == name]
+    found = found or list(filter(fits, board.groups))
+    _refuse_several(board, name, [group.label for group in found])
+    return found[0] if found else None
+
+
+def _refuse_several(board: Board, name: str, labels: list[str]) -> None:
+    if len(labels) > 1:
+        raise InputError(f"On {board.suite.reference}, {name!r} could be {some(labels)}. Name one.")

@@ -1,0 +1,105 @@
+"""One row for all the seeds of a recipe."""
+
+import statistics
+from collections import Counter
+from collections.abc import Sequence
+
+from gridrank.rank.board import (
+    TIE,
+    Average,
+    Board,
+    Entry,
+    Group,
+    Member,
+    Missing,
+    shared_ranks,
+)
+from gridrank.rank.members import Siblings, labels_of, siblings
+from gridrank.statistics.replicates import Seeds, mean_interval, mean_rank_ranges
+from gridrank.store.schema import Study
+
+
+def grouped(members: Sequence[Member], study: Study) -> list[Group]:
+    """The groups with their members, and no scores yet. A model without a seed stands alone."""
+    seeded, alone = [], {}
+    for member in members:
+        if any(name in member.tags for name in study.replicates):
+            seeded.append(member)
+        else:
+            alone[id(member.row)] = Siblings(member.tags, {}, [member])
+    families = siblings(seeded, study.replicates, study)
+    groups = list(map(_group, families, labels_of(families)))
+    singles = list(alone.values())
+    times = Counter([*(group.label for group in groups), *labels_of(singles)])
+    for single, label in zip(singles, labels_of(singles), strict=True):
+        row = single.members[0].row
+        group = _group(single, label if single.tags and times[label] == 1 else row.label)
+        group.fixed, group.key = True, f"model:{group.label}"
+        groups.append(group)
+    return groups
+
+
+def _group(family: Siblings, label: str) -> Group:
+    group = Group(label, family.tags, family.key, [], [])
+    for row, tags in family.members:
+        if not isinstance(row, Entry):
+            group.missing.append(Missing(row.label, tags, row.reasons[0].code))
+        elif any(row is member for member in group.members):
+            group.missing.append(Missing(row.label, tags, "same-bytes"))
+        else:
+            group.members.append(row)
+    group.missing += [Missing(row.label, tags, "same-tags") for row, tags in family.displaced]
+    return group
+
+
+def seeds_of(board: Board, group: Group, condition: str | None) -> Seeds | None:
+    """The members' scores in a condition, or with None overall. None if any is undefined."""
+    entries = group.members
+    values = [e.value if condition is None else e.conditions[condition] for e in entries]
+    defined = [value for value in values if value is not None]
+    if not defined or len(defined) < len(values):
+        return None
+    spreads = (entry.evaluation.spread if board.has_spreads else None for entry in entries)
+    return Seeds(defined, [s.of(condition) if s else None for s in spreads], group.fixed)
+
+
+def average(values: Sequence[float | None]) -> Average | None:
+    defined = [value for value in values if value is not None]
+    if not defined or len(defined) < len(values):
+        return None
+    std = statistics.stdev(defined) if len(defined) > 1 else None
+    return Average(statistics.fmean(defined), std)
+
+
+def rank_groups(board: Board) -> None:
+    """Score the board's groups, and put them in order."""
+    scored = [(g, seeds) for g in board.groups if (seeds := _score(board, g))]
+    scored.sort(key=lambda pair: (-board.metric.sign * pair[1].mean, pair[0].label))
+    ranks = shared_ranks([seeds.mean for _, seeds in scored])
+    ranges = mean_rank_ranges([seeds for _, seeds in scored], board.metric) if scored else []
+    for (group, _), rank, rank_range in zip(scored, ranks, ranges, strict=True):
+        group.rank, group.rank_range = rank, rank_range
+    board.groups = [group for group, _ in scored] + [g for g in board.groups if g.rank is None]
+
+
+def _score(board: Board, group: Group) -> Seeds | None:
+    """Fill in the group's scores, and return those by which it ranks."""
+    members, sign = group.members, board.metric.sign
+
+    def with_interval(condition: str | None) -> Average | None:
+        seeds = seeds_of(board, group, condition)
+        found = average(seeds.values) if seeds else None
+        return found and seeds and found._replace(interval=mean_interval(seeds, board.metric))
+
+    group.overall = with_interval(None)
+    group.conditions = {name: with_interval(name) for name in board.roles}
+    group.rpc = average([entry.rpc for entry in members])
+    group.mce = average([entry.mce for entry in members])
+    group.relative_mce = average([entry.relative_mce for entry in members])
+    means = [(name, found.mean) for name in board.counted if (found := group.conditions[name])]
+    group.worst = min(means, key=lambda pair: sign * pair[1], default=None)
+    if group.worst is None:
+        return None if board.rank_by == "worst" else seeds_of(board, group, None)
+    weakest = group.worst[0]
+    group.agreeing = sum(abs((e.conditions[weakest] or 0) - e.worst[1]) <= TIE for e in members)
+    return seeds_of(board, group, weakest if board.rank_by == "worst" else None)

@@ -1,0 +1,53 @@
+"""Compare tags, and filter rows by them."""
+
+import math
+from collections.abc import Collection, Iterable, Mapping
+
+from gridrank.errors import InputError, suggest
+from gridrank.rank.board import Row
+from gridrank.store.schema import Study, Tags
+
+Where = Mapping[str, Collection[str]]
+"""For each tag, the values of which a row must have one."""
+LABEL = "model"
+"""A study may name this as if it were a tag, to mean a model's label."""
+TagValue = tuple[float, str]
+
+
+def tag_value(text: str) -> TagValue:
+    """What is compared and sorted: `03` is `3`, and comes before `10` and before any word."""
+    try:
+        number = float(text)
+    except ValueError:
+        return math.inf, text
+    # Python also reads `1_0` as a number, and a long seed would be rounded into another.
+    return (number, "") if "_" not in text and abs(number) < 2**53 else (math.inf, text)
+
+
+def comparable(tags: Tags, without: Collection[str] = ()) -> frozenset[tuple[str, TagValue]]:
+    return frozenset((name, tag_value(text)) for name, text in tags.items() if name not in without)
+
+
+def matches(tags: Tags, where: Where) -> bool:
+    return all(
+        name in tags and tag_value(tags[name]) in map(tag_value, values)
+        for name, values in where.items()
+    )
+
+
+def check_asked(rows: Iterable[Row], where: Where, asked: Study) -> None:
+    """Refuse a tag, or a value of one, that no row has."""
+    known: dict[str, dict[TagValue, str]] = {}
+    for tags in (tags for row in rows for tags in (row.model.tags, *row.model.twin_tags)):
+        for name, text in tags.items():
+            known.setdefault(name, {})[tag_value(text)] = text
+    for name in [*where, *(name for name in asked.varied if name != LABEL)]:
+        if name not in known:
+            advice = "Tags come from a {name} in a path, from `tags`, or from `record --tags`."
+            raise InputError(
+                f"No model has the tag {name!r}. {suggest(name, known) if known else advice}"
+            )
+    for name, values in where.items():
+        for text in (text for text in values if tag_value(text) not in known[name]):
+            choices = [choice for _, choice in sorted(known[name].items())]
+            raise InputError(f"No model has {name}={text}. {suggest(text, choices)}")
