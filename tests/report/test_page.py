@@ -1,11 +1,12 @@
 """What can be told about the report without a browser."""
 
 import re
+from dataclasses import replace
 
 import pytest
 
 from gridrank.report.html import as_html
-from gridrank.report.training_runs import step_of, training_runs
+from gridrank.report.training_runs import step_in_label, training_runs
 from gridrank.store.schema import Listing, Model
 from report_support import boards_of, large_board
 from support import gridrank
@@ -54,7 +55,7 @@ def test_class_scores_cannot_swell_the_page():
     ],
 )
 def test_the_step_in_a_label(label, expected):
-    assert step_of(*entries((label, [label], {}))) == expected
+    assert step_in_label(*entries((label, [label], {}))) == expected
 
 
 def test_a_run_is_a_folder_with_its_settings():
@@ -66,7 +67,7 @@ def test_a_run_is_a_folder_with_its_settings():
         ("b/epoch_1 size=2", ["epoch_1", "b/epoch_1"], {"size": 2}),
         ("best steps=4", ["best"], {"steps": 4}),
     )
-    assert training_runs(found) == [
+    assert [run[:3] for run in training_runs(replace(large_board(1), entries=found))] == [
         ("epoch_* size=1", "epoch", [(1, 1), (9, 0)]),
         ("epoch_* size=2", "epoch", [(1, 4), (2, 3)]),
     ]

@@ -1,15 +1,20 @@
-"""The training step that a label carries, and the runs that such labels form."""
+"""A model's training step, from its tags or else its label, and the runs that steps form."""
 
+import math
 import re
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from gridrank.digests import digest_value
-from gridrank.rank.board import Entry
+from gridrank.rank.board import Board, Entry, Member
 from gridrank.rank.labels import distinct_labels
-from gridrank.store.schema import Model
+from gridrank.rank.members import labels_of, members_of, siblings
+from gridrank.rank.tags import comparable, tag_value
+from gridrank.store.schema import Model, Study, Tags
 
+# Finest first. A plural, such as `epochs`, is a budget or a setting, and no point in training.
+_STEP_TAGS = ("global_step", "step", "iteration", "iter", "checkpoint", "ckpt", "epoch", "ep")
 _STEP = re.compile(
     r"(?<![a-z])(?:(?P<word>epoch|ep|steps?|checkpoint|ckpt|iter(?:ation)?)[ _=-]?"
     r"|model_(?=\d{6}))(?P<number>\d{1,15})(?P<thousands>k(?![a-z]))?(?!\d)",
@@ -34,10 +39,26 @@ class TrainingRun(NamedTuple):
 
     name: str
     unit: str
-    points: list[tuple[int, int]]
+    points: list[tuple[float, int]]
+    group: str | None = None
+    """The label that it shares with the runs of its other seeds."""
 
 
-def step_of(entry: Entry) -> TrainingStep | None:
+def step_in_tags(tags: Tags, study: Study) -> tuple[str, float] | None:
+    """The tag that tells how far a model was trained, and its number."""
+    if not tags:
+        return None
+    over = study.select.over if study.select else []
+    usual = [name for word in _STEP_TAGS for name in tags if name.lower() == word]
+    for name in [*(name for name in usual if name in over), *over, *usual]:
+        text = tags.get(name, "")
+        number = tag_value(text.removesuffix("k"))[0] * (1000 if text.endswith("k") else 1)
+        if math.isfinite(number) and name not in study.replicates:
+            return name, int(number) if number.is_integer() else number
+    return None
+
+
+def step_in_label(entry: Entry) -> TrainingStep | None:
     """The step in a model's name. In `epoch=3-step=500` it is the last one."""
     names = entry.model.names
     shown = max((name for name in names if entry.label.startswith(name)), key=len, default="")
@@ -54,16 +75,30 @@ def step_of(entry: Entry) -> TrainingStep | None:
     return None
 
 
-def training_runs(entries: Sequence[Entry]) -> list[TrainingRun]:
+def training_runs(board: Board) -> list[TrainingRun]:
     """Models that differ only in their step, where there are two or more. The best run is first."""
-    points: dict[str, list[tuple[int, int]]] = defaultdict(list)
+    positions = {id(entry): position for position, entry in enumerate(board.entries)}
+    by_unit: dict[str, list[Member]] = defaultdict(list)
+    for member in members_of(board.entries, Study()):
+        if step := step_in_tags(member.tags, board.study):
+            by_unit[step[0]].append(member)
+    tagged = {id(row) for members in by_unit.values() for row, _ in members}
+    runs = _runs_by_label([entry for entry in board.entries if id(entry) not in tagged], positions)
+    for unit, members in by_unit.items():
+        runs += _runs_by_tags(members, unit, board.study, positions)
+    return sorted(runs, key=lambda run: min(position for _, position in run.points))
+
+
+def _runs_by_label(entries: Sequence[Entry], positions: dict[int, int]) -> list[TrainingRun]:
+    points: dict[str, list[tuple[float, int]]] = defaultdict(list)
     firsts: dict[str, tuple[Model, str]] = {}
-    for position, entry in enumerate(entries):
-        if step := step_of(entry):
+    for entry in entries:
+        if step := step_in_label(entry):
+            model = entry.model
             # The longest name, because a label shows its folder only where it would clash.
-            key = digest_value(step.run[-1], entry.model.settings)
-            points[key].append((step.number, position))
-            first = Model(key, step.run, [], None, entry.model.settings)
+            key = digest_value(step.run[-1], model.settings, model.tags)
+            points[key].append((step.number, positions[id(entry)]))
+            first = Model(key, step.run, [], None, model.settings | model.tags)
             firsts.setdefault(key, (first, step.unit))
     kept = [first for key, first in firsts.items() if len(points[key]) > 1]
     names = distinct_labels([model for model, _ in kept])
@@ -71,6 +106,71 @@ def training_runs(entries: Sequence[Entry]) -> list[TrainingRun]:
         TrainingRun(name, unit, sorted(points[model.key]))
         for name, (model, unit) in zip(names, kept, strict=True)
     ]
+
+
+def _runs_by_tags(
+    members: Sequence[Member], unit: str, study: Study, positions: dict[int, int]
+) -> Iterator[TrainingRun]:
+    # With both `epoch` and `step`, one moves with the other, and neither tells runs apart.
+    counters = {name for _, tags in members for name in tags if name.lower() in _STEP_TAGS}
+    varied = sorted({unit, *counters, *study.replicates})
+    families = siblings(members, varied, Study(replicates=varied))
+    for family, label in zip(families, labels_of(families), strict=True):
+        by_seed = defaultdict(list)
+        for member in family.members + family.displaced:
+            seed = {name: member.tags[name] for name in study.replicates if name in member.tags}
+            by_seed[comparable(seed)].append(member)
+        for alike in by_seed.values():
+            first = alike[0].tags
+            seeds = [f"{name}={first[name]}" for name in study.replicates if name in first]
+            parts = _parted_by_name(alike, unit, trusted=bool(family.tags or seeds))
+            for stem, part in parts.items():
+                steps = [(step_in_tags(tags, study), positions[id(row)]) for row, tags in part]
+                points = sorted({(step[1], position) for step, position in steps if step})
+                # Two models at one step are of two runs, which nothing tells apart.
+                if len(dict(points)) == len(points) > 1:
+                    words = [label] if family.tags or family.settings else []
+                    words += seeds + [stem] * (len(parts) > 1 or not (words or seeds))
+                    group = label if seeds and len(parts) == 1 else None
+                    yield TrainingRun(" ".join(words) or label, unit, points, group)
+
+
+def _parted_by_name(members: list[Member], unit: str, trusted: bool) -> dict[str, list[Member]]:
+    """Part what the tags cannot: `runs/*/epoch_{step}.pt` has no tag for the folder.
+
+    Where no two names are alike but for the step, `trusted` tags have the last word.
+    """
+    own = [member for member in members if member.tags is member.row.model.tags]
+    stems = [_stems(member, unit) for member in own]
+    times = Counter(stem for choices in stems for stem in choices)
+    if not (own and all(stems)) or (trusted and max(times.values()) == 1):
+        return {"": members}
+    parts = defaultdict(list)
+    for member, choices in zip(own, stems, strict=True):
+        # In `run_1/epoch_1`, the step is the number that the other names leave open too.
+        parts[max(reversed(choices), key=times.__getitem__)].append(member)
+    if len(parts) == 1:  # then the files that repeat another's bytes belong to it too
+        return dict.fromkeys(parts, members)
+    longest = max(len(stem.split("/")) for stem in parts)
+    tails = (["/".join(s.split("/")[-n:]) for s in parts] for n in range(1, longest + 1))
+    names = next(names for names in tails if len(set(names)) == len(parts))
+    return dict(zip(names, parts.values(), strict=True))
+
+
+def _stems(member: Member, unit: str) -> list[str]:
+    """The model's longest name with `*` for the step, in each place where that could be."""
+    name, step = member.row.model.names[-1], re.escape(member.tags[unit].lstrip("0"))
+    places = re.finditer(rf"(?<!\d)0*{step}(?!\d)" if step else r"(?<!\d)0+(?!\d)", name)
+    stems = (f"{name[: place.start()]}*{name[place.end() :]}" for place in places)
+    return [_SCORE.sub("", _coarser_starred(stem, member.tags, unit)) for stem in stems]
+
+
+def _coarser_starred(stem: str, tags: Tags, unit: str) -> str:
+    """The name with `*` for its other counter too, as in `epoch=3-step=*`."""
+    for name in tags:
+        if name != unit and name.lower() in _STEP_TAGS:
+            stem = re.sub(rf"({name}[ _=-]?){re.escape(tags[name])}(?!\d)", r"\1*", stem)
+    return stem
 
 
 def _starred(match: re.Match[str]) -> str:

@@ -1,6 +1,5 @@
 """What the page's scripts are given. Users' names are never keys, so none can clash with ours."""
 
-import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -14,6 +13,7 @@ from gridrank.rank.fixes import fixes_for
 from gridrank.rank.labels import flatten
 from gridrank.rank.overview import overview
 from gridrank.report import wording
+from gridrank.report.decimals import decimals_for
 from gridrank.report.training_runs import training_runs
 from gridrank.samples.views import CLEAN
 from gridrank.store.shards import summed
@@ -64,7 +64,7 @@ class _Records:
 
 
 def _suite(board: Board, records: _Records, share: float) -> dict[str, Any]:
-    suite, entries, decimals = board.suite, board.entries, _decimals(board)
+    suite, entries, decimals = board.suite, board.entries, decimals_for(board)
     counts = entries[0].evaluation.scores.sample_counts if entries else {}
     counts = counts | {c.name: c.sample_count for c in suite.protocol.conditions}
     metrics = [metric.key for metric in suite.protocol.metrics]
@@ -90,20 +90,13 @@ def _suite(board: Board, records: _Records, share: float) -> dict[str, Any]:
         ],
         "metrics": [shown(key) for key in metrics],
         "models": models,
-        "runs": [(shown(run.name), run.unit, run.points) for run in training_runs(entries)],
+        "runs": [(shown(run.name), run.unit, run.points) for run in training_runs(board)],
         "severities": _cuts(board, [e.evaluation.severities for e in entries], decimals, room),
         "slices": _cuts(board, [e.evaluation.slices for e in entries], decimals, room),
         "classes": _classes(board, int(CLASS_SCORES * share)),
         "unranked": [_unranked(row) for row in board.unranked],
         "protocol": records.number(_protocol(board)),
     }
-
-
-def _decimals(board: Board) -> int:
-    """How many decimals to show: as in the terminal, or more where all would be 0.000."""
-    sizes = sorted(abs(entry.value) for entry in board.entries if entry.value)
-    usual = sizes[len(sizes) // 2] if sizes else 1.0
-    return 2 if usual >= 10 else min(12, max(3, 1 - math.floor(math.log10(usual))))
 
 
 def _rounded(values: Iterable[float | None], decimals: int) -> list[float | None]:

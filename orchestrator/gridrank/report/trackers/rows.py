@@ -7,7 +7,7 @@ from gridrank.digests import digest_value
 from gridrank.plan.keys import export_key
 from gridrank.rank.board import Board, Entry
 from gridrank.rank.labels import flatten
-from gridrank.report.training_runs import step_of
+from gridrank.report.training_runs import step_in_label
 
 _NAME_LENGTH = 100
 
@@ -26,7 +26,7 @@ class ExportRow:
 
     @property
     def step(self) -> int | None:
-        step = step_of(self.entry)
+        step = step_in_label(self.entry)
         return step.number if step else None
 
     def parameters(self) -> dict[str, str]:

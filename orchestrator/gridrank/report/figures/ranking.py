@@ -1,0 +1,102 @@
+"""The board as a forest plot: each row's score, its interval, its seeds and its weakest point."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from matplotlib.ticker import MaxNLocator
+
+from gridrank.rank.board import Board
+from gridrank.report.figures import captions
+from gridrank.report.figures.rows import Row, number, rows_of
+from gridrank.report.figures.sheet import INK, MUTED, PENS, SMALL, WIDTH, Sheet, fitted, width_of
+
+_GAP = 0.14
+_LEAST_PLOT_WIDTH = 2.0
+_MEAN = {"linestyle": "", "markersize": 5, "markeredgecolor": "white", "markeredgewidth": 0.5}
+_SEED = {"linestyle": "", "marker": "o", "markersize": 2.8, "markeredgewidth": 0, "alpha": 0.65}
+_INTERVAL = {"linewidth": 1.4, "solid_capstyle": "butt"}
+_WEAKEST = {"linestyle": "", "marker": "x", "markersize": 4, "markeredgewidth": 0.9, "color": INK}
+
+
+def draw(sheet: Sheet, board: Board) -> None:
+    if not (rows := rows_of(board)):
+        return
+    sheet.start_panel(board.suite.reference, captions.subtitle(board))
+    sheet.legend(list(_keys(board, rows)))
+    pitch = 0.28 if board.groups and len(rows) <= 20 else 0.19
+    sheet.top += 0.12
+    levels = [sheet.top + pitch * (n + 0.5) for n in range(len(rows))]
+
+    left = max(width_of(row.rank) for row in rows)
+    for row, level in zip(rows, levels, strict=True):
+        sheet.text(left, level, row.rank, ha="right", color=MUTED)
+        sheet.text(left + 0.08, level, row.label)
+    left += 0.08 + max(width_of(row.label) for row in rows) + _GAP
+
+    columns = _columns(board, rows)
+    widths = [max(width_of(title, SMALL), *map(width_of, cells)) for title, cells in columns]
+    plot_width = max(_LEAST_PLOT_WIDTH, WIDTH - left - sum(widths) - _GAP * len(widths))
+    right = left + plot_width
+    for (title, cells), width in zip(columns, widths, strict=True):
+        right += _GAP + width
+        sheet.text(right, sheet.top - 0.06, title, ha="right", size=SMALL, color=MUTED)
+        for cell, level in zip(cells, levels, strict=True):
+            sheet.text(right, level, cell, ha="right")
+
+    _plot(sheet, sheet.axes(left, plot_width, pitch * len(rows)), board, rows)
+    sheet.top += 0.4
+    ties = ["~ Cannot be told from the best."] * any("~" in row.rank for row in rows)
+    sheet.paragraphs([*ties, *captions.on_rows(board, rows)])
+
+
+def _plot(sheet: Sheet, axes: Any, board: Board, rows: Sequence[Row]) -> None:
+    for level, row in enumerate(rows):
+        colour, marker = sheet.group_pens.get(row.group.label, PENS[0]) if row.group else PENS[0]
+        if interval := row.overall.interval:
+            axes.plot(interval, [level] * 2, color=colour, **_INTERVAL)
+        if seeds := _seeds(row):
+            axes.plot(seeds, [level + 0.27] * len(seeds), color=colour, **_SEED)
+        if row.worst and len(board.counted) > 1:
+            axes.plot(row.worst[1], level, **_WEAKEST)
+        axes.plot(row.overall.mean, level, color=colour, marker=marker, **_MEAN)
+    axes.set(ylim=(len(rows) - 0.5, -0.5), yticks=[])
+    axes.set_xlabel(fitted(captions.metric_name(board), WIDTH / 2))
+    axes.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10]))
+    axes.spines["left"].set_visible(False)
+    axes.grid(axis="x")
+
+
+def _seeds(row: Row) -> list[float]:
+    members = row.group.members if row.group else []
+    return [entry.value for entry in members] if len(members) > 1 else []
+
+
+def _keys(board: Board, rows: Sequence[Row]) -> Iterator[tuple[str, dict[str, Any]]]:
+    colour = MUTED if board.groups else PENS[0].colour
+    yield "mean" if board.groups else "overall", _MEAN | {"marker": "o", "color": colour}
+    if any(row.overall.interval for row in rows):
+        # A model without seeds has only the samples' noise, beside groups that have more.
+        covers = sorted({row.group.covers for row in rows if row.group and row.group.covers})
+        over = f" (over {', or '.join(reversed(covers))})" if covers else ""
+        yield f"95% interval{over}", _INTERVAL | {"color": colour}
+    if any(map(_seeds, rows)):
+        yield "one seed", _SEED | {"color": colour}
+    if len(board.counted) > 1:
+        yield "weakest condition", _WEAKEST
+
+
+def _columns(board: Board, rows: Sequence[Row]) -> list[tuple[str, list[str]]]:
+    def score(row: Row) -> str:
+        mean, std, _ = row.overall
+        return " ± ".join(number(board, value) for value in (mean, std) if value is not None)
+
+    def weakest(row: Row) -> str:
+        return f"{fitted(row.worst[0], 0.9)} {number(board, row.worst[1])}" if row.worst else ""
+
+    columns = [("mean ± std" if board.groups else "overall", list(map(score, rows)))]
+    if groups := [row.group for row in rows if row.group]:
+        sizes = [(len(group.members), len(group.missing)) for group in groups]
+        columns.append(("n", [f"{n} of {n + lost}" if lost else str(n) for n, lost in sizes]))
+    if len(board.counted) > 1:
+        columns.append(("weakest", list(map(weakest, rows))))
+    return columns
