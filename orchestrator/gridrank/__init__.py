@@ -8,6 +8,7 @@ from gridrank.errors import CellsFailedError, GridrankError, InputError, Predict
 
 if TYPE_CHECKING:
     from gridrank.api.clean import CleanResult, clean
+    from gridrank.api.compare import compare
     from gridrank.api.leaderboard import leaderboard
     from gridrank.api.merge import MergeResult, merge
     from gridrank.api.run import run
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from gridrank.bundles.writer import PredictionWriter
     from gridrank.coco import evaluate
     from gridrank.metric import Metric
+    from gridrank.report.comparison import CompareResult
     from gridrank.report.leaderboard import Leaderboard
     from gridrank.samples.sample import Sample
     from gridrank.tasks.family import RowError, TaskFamily, TaskOptions
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
 __all__ = [
     "CellsFailedError",
     "CleanResult",
+    "CompareResult",
     "GridrankError",
     "InputError",
     "Leaderboard",
@@ -44,6 +47,7 @@ __all__ = [
     "TaskOptions",
     "__version__",
     "clean",
+    "compare",
     "evaluate",
     "leaderboard",
     "merge",
@@ -54,6 +58,7 @@ __all__ = [
 _MODULES = {
     "api.leaderboard": ("leaderboard",),
     "api.clean": ("CleanResult", "clean"),
+    "api.compare": ("compare",),
     "api.merge": ("MergeResult", "merge"),
     "api.run": ("run",),
     "bundles.bundle": ("PredictionBundle",),
@@ -63,6 +68,7 @@ _MODULES = {
     "api.submit": ("LeaderboardRow", "RunManifest", "Submission"),
     "metric": ("Metric",),
     "samples.sample": ("Sample",),
+    "report.comparison": ("CompareResult",),
     "report.leaderboard": ("Leaderboard",),
     "tasks.family": ("RowError", "TaskFamily", "TaskOptions"),
     "tasks.table": ("TableFamily",),

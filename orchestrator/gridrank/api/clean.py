@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import get_args
 
 from gridrank.api.cleanup import end_dead_runs
 from gridrank.api.needs import Kind, Needs
+from gridrank.api.stores import store_folder
 from gridrank.causes import names_text
 from gridrank.errors import InputError, count, hint, log
 from gridrank.rank.board import Entry
@@ -43,7 +43,8 @@ def clean(
     """
     if keep_best is not None and keep_best < 0:
         raise InputError(f"keep_best is {keep_best}. Give a number of models, 0 or more.")
-    opened = Store.existing(Path(store))
+    store = store_folder(store)
+    opened = Store.existing(store)
     layout, journal = opened.layout, Journal(opened.layout)
     if journal.damaged:
         raise InputError(

@@ -2,9 +2,9 @@
 
 import os
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
+from gridrank.api.stores import store_folder
 from gridrank.api.study import SelectArgument, TagNames, asked_study, asked_tags
 from gridrank.rank.ranking import rank_store
 from gridrank.report.leaderboard import Leaderboard
@@ -30,7 +30,7 @@ def leaderboard(
     `select`, `replicates` and `reference` are as in a grid, and take the place of the grid's.
     """
     boards = rank_store(
-        Store.existing(Path(store)),
+        Store.existing(store_folder(store)),
         suite,
         metric=metric,
         rank_by=rank_by,

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from gridrank.api.fan_in import fan_in
 from gridrank.api.merged_files import MergedFiles
 from gridrank.api.merged_rows import MergedRows, merged_header
+from gridrank.api.stores import store_folder
 from gridrank.causes import names_text
 from gridrank.errors import InputError, count, hint
 from gridrank.rank.eligibility import Eligibility
@@ -41,7 +42,8 @@ def merge(store: str | os.PathLike[str], other: str | os.PathLike[str]) -> Merge
 
     Merging again changes nothing, and finishes a merge that was killed.
     """
-    ours, theirs = Store(Path(store)), Store(Path(other))
+    other = Path(other)
+    ours, theirs = Store(store_folder(store)), Store(other)
     if not theirs.layout.format_marker.exists():
         raise InputError(f"{other}: no gridrank store here. Name the `store` folder of a grid.")
     if ours.layout.root == theirs.layout.root:

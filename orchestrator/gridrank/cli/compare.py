@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from gridrank.cli.options import Emit, emit_option, store_option
+from gridrank.cli.options import Emit, emit_option, store_option, study_options
 from gridrank.errors import GridrankError, InputError, count
 
 
@@ -27,20 +27,25 @@ from gridrank.errors import GridrankError, InputError, count
     type=float,
     help="The loss that the gate allows, in the metric's unit.  [default: 0]",
 )
+@study_options
 def compare(
     reference: str, candidate: str, emits: list[Emit], gated: bool, margin: Any, **options: Any
 ) -> None:
-    """Compare a candidate B with a reference A. Each is a label, or the start of a modelKey."""
+    """Compare a candidate B with a reference A.
+
+    Each is a model, by its label or the start of its modelKey, or a group of seeds, by its label
+    or its tags.
+    """
     if margin is not None and not gated:
         raise InputError("--margin belongs to the gate. Add --fail-on-regression.")
     if margin is not None and not 0 <= margin < math.inf:
         raise InputError(f"--margin is {margin:g}. Give the loss to allow, as 0 or more.")
 
-    from gridrank.api.compare import compare_models
+    from gridrank.api.compare import compare_sides
     from gridrank.report.comparison import comparison_json, comparison_text
 
     margin = (margin or 0.0) if gated else None
-    comparisons, verdict = compare_models((reference, candidate), margin, **options)
+    comparisons, verdict = compare_sides((reference, candidate), margin, **options)
     for emit in emits:
         if emit.format == "json":
             emit.write(comparison_json(comparisons, verdict))

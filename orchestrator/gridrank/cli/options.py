@@ -30,11 +30,11 @@ def use_colour() -> bool:
 
 
 def _store_folder(_context: click.Context, _option: object, path: Path) -> Path:
-    if path.is_file() and path.suffix.lower() in (".yaml", ".yml"):
-        from gridrank.config.compose import load_grid
+    if not path.is_file():  # the usual case needs no Hydra
+        return path
+    from gridrank.api.stores import store_folder
 
-        return load_grid(path).store
-    return path
+    return store_folder(path)
 
 
 store_option = click.option(

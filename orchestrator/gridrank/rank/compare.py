@@ -1,29 +1,39 @@
-"""One model against another, and whether the second may replace the first."""
+"""One model or group against another, and whether the second may replace the first."""
 
-import functools
-from collections.abc import Iterator, Sequence
+import statistics
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
-from gridrank.errors import InputError, some, suggest
 from gridrank.metric import Metric
-from gridrank.rank.board import Board, Entry, Interval, Unranked
-from gridrank.rank.ranking import rank_store
+from gridrank.rank.board import Board, Entry, Group, Interval
+from gridrank.rank.groups import average, seeds_of
+from gridrank.rank.sides import Side, SideFinder, as_group, entries_of
 from gridrank.statistics.inference import difference
+from gridrank.statistics.replicates import mean_difference
 from gridrank.store.folder import Store
 from gridrank.suites.format import OVERALL
 
-BoardRow = Entry | Unranked
 Finding = Literal["worse", "better", "unclear", "same", "undefined"]
+ObjectionCode = Literal[
+    "regression",
+    "undefined",
+    "absent",
+    "unranked",
+    "outdated",
+    "trial",
+    "missing-seeds",
+    "one-seed",
+    "no-interval",
+]
 
-_SHORTEST_KEY = 6
 _MOVED_CLASSES = 5
 _ROUNDING = 1e-9
 
 
 @dataclass(frozen=True)
 class Change:
-    """One score of both models. `condition` is None for the overall score."""
+    """One score of both sides. `condition` is None for the overall score."""
 
     condition: str | None
     reference: float | None
@@ -32,6 +42,13 @@ class Change:
     interval: Interval | None = None
     joint_interval: Interval | None = None
     """Widened so that all of the comparison's intervals hold together."""
+    stds: tuple[float | None, float | None] | None = None
+    """Over each side's seeds. It is None if both sides are models."""
+
+    @property
+    def unmeasured(self) -> bool:
+        """Groups without an interval may differ by any amount with other seeds."""
+        return self.stds is not None and self.delta is not None and self.joint_interval is None
 
     def losses(self, metric: Metric) -> Interval | None:
         """The least and the most that the candidate may lose. Without draws, both are equal."""
@@ -44,9 +61,9 @@ class Change:
         losses = self.losses(metric)
         if losses is None:
             return "undefined"
-        if losses[0] > _ROUNDING:
+        if losses[0] > _ROUNDING and not self.unmeasured:
             return "worse"
-        if losses[1] < -_ROUNDING:
+        if losses[1] < -_ROUNDING and not self.unmeasured:
             return "better"
         return "unclear" if abs(self.delta or 0) > _ROUNDING else "same"
 
@@ -64,18 +81,44 @@ class ClassChange:
 
 @dataclass
 class Comparison:
-    """Two models on one suite. There are `changes` only if both are ranked on it."""
+    """Two models or groups on one suite. There are `changes` only if both are ranked on it."""
 
     board: Board
-    reference: BoardRow | None
-    candidate: BoardRow | None
+    reference: Side | None
+    candidate: Side | None
     changes: list[Change] = field(default_factory=list)
     class_measure: str | None = None
     classes: list[ClassChange] = field(default_factory=list)
 
     @property
-    def sides(self) -> dict[str, BoardRow | None]:
+    def sides(self) -> dict[str, Side | None]:
         return {"reference": self.reference, "candidate": self.candidate}
+
+    @property
+    def has_group(self) -> bool:
+        return any(isinstance(side, Group) for side in self.sides.values())
+
+    @property
+    def covers(self) -> Literal["seeds and samples", "seeds"] | None:
+        """The noise that the intervals allow for, if a side is a group."""
+        if not (self.has_group and any(change.interval for change in self.changes)):
+            return None
+        drawn = (entry.interval for side in self.sides.values() for entry in entries_of(side))
+        return "seeds and samples" if all(drawn) else "seeds"
+
+    @property
+    def flattered(self) -> list[str]:
+        """The sides whose models were chosen from several for their scores on this very suite."""
+        selection = self.board.selection
+        if not (selection and selection.chose_here):
+            return []
+        contests = (c for c in selection.choices if len(c.candidates) - len(c.unranked) > 1)
+        winners = {c.winner.row.model.key for c in contests if c.winner}
+        return [
+            name
+            for name, side in self.sides.items()
+            if any(entry.model.key in winners for entry in entries_of(side))
+        ]
 
 
 @dataclass(frozen=True)
@@ -83,7 +126,7 @@ class Objection:
     """A reason for the gate to fail. `detail` names a condition, or a side of the comparison."""
 
     suite: str
-    code: Literal["regression", "undefined", "absent", "unranked", "outdated", "trial"]
+    code: ObjectionCode
     detail: str | None = None
 
 
@@ -94,45 +137,30 @@ class Gate:
 
 
 def compare_store(
-    store: Store, names: tuple[str, str], suite: str | None = None, metric: str | None = None
+    store: Store,
+    names: tuple[str, str],
+    suite: str | None = None,
+    metric: str | None = None,
+    study: Mapping[str, Any] = {},
 ) -> list[Comparison]:
-    """A reference and a candidate, by label or key, on each suite that has either."""
-
-    @functools.cache
-    def with_replaced() -> dict[str, Board]:
-        boards = rank_store(store, suite, metric=metric, show_all=True)
-        return {board.suite.reference: board for board in boards}
-
-    boards = rank_store(store, suite, metric=metric)
-    sides = [
-        [_find(b, name) or _find(with_replaced()[b.suite.reference], name) for b in boards]
-        for name in names
-    ]
-    for name, rows in zip(names, sides, strict=True):
-        if not any(rows):
-            labels = dict.fromkeys(row.label for board in boards for row in _rows(board))
-            where = f"The suite {suite}" if suite else "The store"
-            raise InputError(f"{where} has no model {name!r}. {suggest(name, labels)}")
-        # New weights at an old path keep its label, and may not have run on every suite yet.
-        if len({row.model.key for row in rows if row and row.model.settings}) > 1:
-            raise InputError(
-                f"{name!r} is not the same model on every suite. "
-                "Give its modelKey, or choose a suite with --suite."
-            )
-    comparisons = [Comparison(*found) for found in zip(boards, *sides, strict=True)]
+    """A reference and a candidate, by label, tags or key, on each suite that has either."""
+    finder = SideFinder(store, suite, metric, study)
+    sides = zip(finder.boards, finder.find(names[0]), finder.find(names[1]), strict=True)
+    comparisons = [Comparison(*found) for found in sides]
     pairs = [
-        (comparison, comparison.reference, comparison.candidate)
-        for comparison in comparisons
-        if isinstance(comparison.reference, Entry) and isinstance(comparison.candidate, Entry)
+        (c, as_group(c.reference), as_group(c.candidate))
+        for c in comparisons
+        if c.reference and c.candidate and all(map(entries_of, c.sides.values()))
     ]
     tests = sum(len(_scores(comparison.board)) for comparison, _, _ in pairs)
     for comparison, reference, candidate in pairs:
+        board = comparison.board
+        change = _change_of_means if comparison.has_group else _change_of_models
         comparison.changes = [
-            _change(comparison.board, reference, candidate, condition, tests)
-            for condition in _scores(comparison.board)
+            change(board, reference, candidate, condition, tests) for condition in _scores(board)
         ]
-        comparison.classes = _moved_classes(comparison.board, reference, candidate)
-        comparison.class_measure = candidate.evaluation.class_measure
+        comparison.classes = _moved_classes(board, reference, candidate)
+        comparison.class_measure = candidate.members[0].evaluation.class_measure
     return [c for c in comparisons if c.reference or c.candidate]
 
 
@@ -145,35 +173,30 @@ def _objections(comparison: Comparison, margin: float) -> Iterator[Objection]:
     board, suite = comparison.board, comparison.board.suite.reference
     if board.trial:
         yield Objection(suite, "trial")
-    for side, row in comparison.sides.items():
-        if not isinstance(row, Entry):
-            yield Objection(suite, "unranked" if row else "absent", side)
-        elif row.outdated:
-            yield Objection(suite, "outdated", side)
+    faults = [(code, name) for name, side in comparison.sides.items() for code in _faults(side)]
+    yield from (Objection(suite, *fault) for fault in faults)
     for change in comparison.changes:
         losses, name = change.losses(board.metric), change.condition or OVERALL
         if losses and losses[0] > margin + _ROUNDING:
-            yield Objection(suite, "regression", name)
+            if not change.unmeasured:
+                yield Objection(suite, "regression", name)
+            elif all(code != "one-seed" for code, _ in faults):
+                yield Objection(suite, "no-interval", name)
         elif (change.reference is None) != (change.candidate is None):
             yield Objection(suite, "undefined", name)
 
 
-def _rows(board: Board) -> list[BoardRow]:
-    return [*board.entries, *board.unranked]
-
-
-def _find(board: Board, name: str) -> BoardRow | None:
-    """Find a row by its label, else by a longer or shorter form of it, else by its key."""
-    rows, keyed = _rows(board), len(name) >= _SHORTEST_KEY
-    found = (
-        [row for row in rows if row.label == name]
-        or [row for row in rows if name in row.model.names]
-        or [row for row in rows if keyed and row.model.key.startswith(name)]
-    )
-    if len(found) > 1:
-        labels = some([row.label for row in found])
-        raise InputError(f"On {board.suite.reference}, {name!r} could be {labels}. Name one.")
-    return found[0] if found else None
+def _faults(side: Side | None) -> Iterator[ObjectionCode]:
+    entries = entries_of(side)
+    if not entries:
+        yield "unranked" if side else "absent"
+    elif isinstance(side, Group):
+        if side.missing:
+            yield "missing-seeds"
+        if len(entries) == 1:
+            yield "one-seed"
+    if any(entry.outdated for entry in entries):
+        yield "outdated"
 
 
 def _scores(board: Board) -> list[str | None]:
@@ -181,26 +204,43 @@ def _scores(board: Board) -> list[str | None]:
     return [None, *(name for name in board.roles if [name] != board.counted)]
 
 
-def _change(
-    board: Board, reference: Entry, candidate: Entry, condition: str | None, tests: int
+def _change_of_models(
+    board: Board, reference: Group, candidate: Group, condition: str | None, tests: int
 ) -> Change:
-    entries = reference, candidate
+    entries = reference.members[0], candidate.members[0]
     before, after = (e.value if condition is None else e.conditions[condition] for e in entries)
     if before is None or after is None:
         return Change(condition, before, after)
     delta = after - before
-    if board.metric.key != board.suite.protocol.headline.key:  # only the headline is resampled
+    if not board.has_spreads:
         return Change(condition, before, after, delta)
-    spreads = reference.evaluation.spread, candidate.evaluation.spread
+    spreads = entries[0].evaluation.spread, entries[1].evaluation.spread
     intervals = (difference(*spreads, condition, delta, board.metric, n) for n in (1, tests))
     return Change(condition, before, after, delta, *intervals)
 
 
-def _moved_classes(board: Board, reference: Entry, candidate: Entry) -> list[ClassChange]:
-    scores = (entry.evaluation.by_class.get(OVERALL, []) for entry in (reference, candidate))
+def _change_of_means(
+    board: Board, reference: Group, candidate: Group, condition: str | None, tests: int
+) -> Change:
+    a, b = (seeds_of(board, group, condition) for group in (reference, candidate))
+    before, after = (average(seeds.values) if seeds else None for seeds in (a, b))
+    stds = before.std if before else None, after.std if after else None
+    if not (a and b):
+        return Change(condition, a.mean if a else None, b.mean if b else None, stds=stds)
+    alone, joint = (mean_difference(a, b, board.metric, n) for n in (1, tests))
+    return Change(condition, a.mean, b.mean, b.mean - a.mean, alone, joint, stds)
+
+
+def _moved_classes(board: Board, reference: Group, candidate: Group) -> list[ClassChange]:
+    scores = (_by_class(group.members) for group in (reference, candidate))
     moved = [
         ClassChange(name, before, after)
         for name, before, after in zip(board.class_names, *scores, strict=False)
         if before is not None and after is not None and abs(after - before) > _ROUNDING
     ]
     return sorted(moved, key=lambda change: -abs(change.delta))[:_MOVED_CLASSES]
+
+
+def _by_class(entries: Sequence[Entry]) -> list[float | None]:
+    by_entry = (entry.evaluation.by_class.get(OVERALL, []) for entry in entries)
+    return [None if None in s else statistics.fmean(s) for s in zip(*by_entry, strict=False)]
