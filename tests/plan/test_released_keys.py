@@ -36,10 +36,22 @@ def stored_work(project):
     return {folder: files_of(project / "results" / folder) for folder in WORK}
 
 
-def assert_outputs_are_as_released(project):
+def test_the_released_store_gives_the_released_outputs(project):
     for name, arguments in OUTPUTS.items():
         printed = command(*arguments, cwd=project).stdout
         assert printed == (project / "expected" / name).read_text(), name
+
+
+def boards_now_and_as_released(project):
+    """Without the tag that the one sweep gives its rows when it runs."""
+
+    def untagged(fields):
+        assert fields.pop("tags", {"skill": ""}).keys() == {"skill"}
+        return fields
+
+    printed = command(*OUTPUTS["leaderboard.json"], cwd=project).stdout
+    released = (project / "expected/leaderboard.json").read_text()
+    return json.loads(printed, object_hook=untagged), json.loads(released)
 
 
 def test_no_grid_predicts_or_scores_again_and_the_boards_are_the_same(project):
@@ -49,7 +61,8 @@ def test_no_grid_predicts_or_scores_again_and_the_boards_are_the_same(project):
         said = command(*step, cwd=project).stderr
         assert step[0] == "record" or " 0 to run." in said, step
     assert stored_work(project) == before
-    assert_outputs_are_as_released(project)
+    now, released = boards_now_and_as_released(project)
+    assert now == released
 
 
 def test_the_released_store_passes_its_audit(project):
@@ -74,8 +87,11 @@ def test_scoring_the_released_bundles_again_gives_the_released_boards(project):
     for name, record in released.items():
         assert fresh[name].keys() == record.keys()
         assert close(fresh[name]["attempt"]["results"], record["attempt"]["results"])
-    board = command(*OUTPUTS["leaderboard.md"], cwd=project).stdout
-    assert board == (project / "expected/leaderboard.md").read_text()
+    now, released = (
+        [[(row["rank"], row["label"]) for row in board["entries"]] for board in document["boards"]]
+        for document in boards_now_and_as_released(project)
+    )
+    assert now == released
 
 
 def close(fresh, released):

@@ -5,7 +5,7 @@ import os
 from collections import defaultdict
 from contextlib import suppress
 
-from gridrank.api.fan_in import end_detached_run
+from gridrank.api.detached import end_detached_run
 from gridrank.errors import GridrankError
 from gridrank.executors.registry import executor_named
 from gridrank.executors.runs import read_run

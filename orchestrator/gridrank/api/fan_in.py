@@ -1,20 +1,17 @@
 """The end of every run: rank the store, and write the boards and the report into it."""
 
-import sys
 import uuid
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from gridrank import atomic
-from gridrank.errors import count, hint, log
-from gridrank.executors.runs import Run
+from gridrank.errors import log
 from gridrank.plan.outdated import changed_while_running
 from gridrank.plan.plan import Plan
 from gridrank.rank.board import Board
 from gridrank.rank.ranking import rank_store
 from gridrank.report.leaderboard import Leaderboard
-from gridrank.report.terminal import ROWS_AFTER_A_RUN, terminal
 from gridrank.store.folder import Store
 from gridrank.store.journal import Journal
 
@@ -52,16 +49,3 @@ def mark_what_changed(plan: Plan, store: Store) -> None:
             f"Some rows are outdated already: {reason}. Run the grid again. If no result "
             'depends on that file, give it in `predictor.depends` as "!PATH".'
         )
-
-
-def end_detached_run(run: Run) -> None:
-    """The last job of a run on a cluster. Its output goes to that job's log."""
-    store = Store(run.store.root)
-    try:
-        mark_what_changed(Plan.read(run.layout.plan), store)
-        print(terminal(fan_in(run.store.root), most=ROWS_AFTER_A_RUN))
-    finally:
-        run.end()
-    if missing := [key for key in run.record.cells if not store.is_done(key)]:
-        status = hint("status", run.store.root)
-        sys.exit(f"No evaluation for {count(len(missing), 'cell')}. See {status}.")

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import PurePath
 from typing import Literal
 
-from gridrank.api.fan_in import end_detached_run
+from gridrank.api.detached import end_detached_run
 from gridrank.errors import GridrankError
 from gridrank.executors.registry import executor_named
 from gridrank.executors.runs import Run, read_runs

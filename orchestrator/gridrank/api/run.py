@@ -7,23 +7,24 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from gridrank.api.choosing import can_choose_now, take_chosen
 from gridrank.api.cleanup import end_dead_runs
-from gridrank.api.fan_in import end_detached_run, fan_in, mark_what_changed
+from gridrank.api.detached import end_detached_run
+from gridrank.api.fan_in import fan_in, mark_what_changed
+from gridrank.api.work import Work
 from gridrank.config.compose import load_grid
 from gridrank.config.schema import Grid
 from gridrank.digests import canonical_json
-from gridrank.errors import CellsFailedError, InputError, count, hint, log
+from gridrank.errors import CellsFailedError, InputError, count, hint
 from gridrank.executors.base import Executor
-from gridrank.executors.progress import Progress
 from gridrank.executors.registry import executor_named
-from gridrank.executors.runs import Run, read_runs, started_run
+from gridrank.executors.runs import Run
 from gridrank.plan import faults, preflight
 from gridrank.plan.estimate import Estimate, estimate
 from gridrank.plan.models import GridModels, find_models
-from gridrank.plan.plan import Cell, Plan, RescoredCell, SuitePlan
+from gridrank.plan.plan import Cell, Plan, RescoredCell
 from gridrank.plan.planner import Planner
 from gridrank.plan.reasons import why_again
-from gridrank.plan.steps import missing_steps
 from gridrank.rank.board import Board
 from gridrank.rank.ranking import rank_store
 
@@ -42,7 +43,7 @@ class Mode:
 @dataclass
 class RunResult:
     plan: Plan
-    first_suite: SuitePlan | None = None
+    first_board: str | None = None
     boards: list[Board] = field(default_factory=list)
     unfinished: int = 0
     lost: int = 0
@@ -56,7 +57,7 @@ class RunResult:
     def headline(self) -> float | None:
         """The best overall score among this grid's models, on its first suite."""
         named = (cell for cell in self.plan.cells if not isinstance(cell, RescoredCell))
-        keys = {cell.key for cell in named if cell.suite is self.first_suite}
+        keys = {cell.key for cell in named if cell.suite.entry.reference == self.first_board}
         entries = (entry for board in self.boards for entry in board.entries)
         return next((e.value for e in entries if e.listing.evaluation_key in keys), None)
 
@@ -96,46 +97,93 @@ def run_models(grids: Sequence[GridModels], mode: Mode = Mode()) -> RunResult:
     plan, store, journal = planner.plan, planner.store, planner.journal
     if not mode.dry_run:
         end_dead_runs(store.layout)
-    cells = _share_of(planner, *mode.share) if mode.share else plan.cells
-    todo = [cell for cell in cells if not store.is_done(cell.key)]
-    # What failed before goes last, so that it cannot stop the run early again.
-    todo.sort(key=lambda cell: cell.key in journal.failures)
+    if plan.waiting and can_choose_now(plan, store, journal):
+        take_chosen(plan, store, journal, ())
+    driver = _Driver(planner, executor, mode)
+    driver.work_on(_share_of(planner, *mode.share) if mode.share else plan.cells, "cell")
+    if mode.dry_run:
+        predicted = {c for step in plan.steps if step.stage == "predict" for c in step.cells}
+        reasons = {cell: why_again(planner, cell, cell in predicted) for cell in driver.todo}
+        cost = estimate(plan, store, journal, executor.model_loads(plan, plan.executor))
+        return RunResult(plan, reasons=reasons, estimate=cost)
+    if plan.waiting and not (mode.share or (mode.detach and driver.todo) or driver.is_cancelled):
+        failed = journal.failures if mode.fan_in else driver.failed()
+        driver.work_on(take_chosen(plan, store, journal, failed), "chosen cell")
+    if mode.detach and driver.todo:
+        return RunResult(plan)
+    if driver.runs:
+        mark_what_changed(plan, store)
+        end_dead_runs(store.layout)  # our jobs may have been cancelled behind our back
 
-    def undone(runs: Sequence[Run]) -> tuple[list[Cell], list[Cell]]:
-        """The cells without an evaluation, and those of them that did not fail in these runs."""
-        journal.refresh()
-        failed = journal.failed_in({run.record.id for run in runs})
-        left = [cell for cell in todo if not store.is_done(cell.key)]
-        return left, [cell for cell in left if cell.key not in failed]
-
-    runs: list[Run] = []
-    if mode.fan_in:
-        planner.save()
-    else:
-        runs, others = _work(planner, todo, len(cells), executor, mode)
-        if mode.dry_run:
-            predicted = {c for step in plan.steps if step.stage == "predict" for c in step.cells}
-            reasons = {cell: why_again(planner, cell, cell in predicted) for cell in todo}
-            cost = estimate(plan, store, journal, executor.model_loads(plan, planner.executor))
-            return RunResult(plan, reasons=reasons, estimate=cost)
-        if mode.detach and todo:
-            return RunResult(plan)
-        # If the runs that we waited for lost any cells, run those once more.
-        wanted = others and not any(run.layout.cancelled.exists() for run in others)
-        if wanted and (lost := undone(runs + others)[1]):
-            runs += _work(planner, lost, len(cells), executor, mode)[0]
-        runs += others
-        if runs:
-            mark_what_changed(plan, store)
-            end_dead_runs(store.layout)  # our jobs may have been cancelled behind our back
-
-    left, lost = undone(runs)
-    result = RunResult(plan, planner.first_suite, unfinished=len(left), lost=len(lost))
+    left, lost = driver.undone(driver.todo)
+    result = RunResult(plan, planner.first_board, unfinished=len(left), lost=len(lost))
     if mode.share is None:
         boards = {board.suite.reference: board for board in fan_in(store.layout.root)}
-        for suite in dict.fromkeys(suite.record.suite.reference for suite in plan.suites):
+        for suite in plan.boards:
             result.boards += [boards[suite]] if suite in boards else rank_store(store, suite)
     return result
+
+
+class _Driver:
+    """Works on a plan's cells: first those that are sure to be wanted, and then the chosen."""
+
+    def __init__(self, planner: Planner, executor: Executor, mode: Mode) -> None:
+        self._planner, self._executor, self._mode = planner, executor, mode
+        self.todo: list[Cell] = []
+        self.runs: list[Run] = []
+        """Ours, and those that we have waited for."""
+
+    @property
+    def is_cancelled(self) -> bool:
+        return any(run.layout.cancelled.exists() for run in self.runs)
+
+    def work_on(self, cells: Sequence[Cell], noun: str) -> None:
+        planner, mode = self._planner, self._mode
+        todo = [cell for cell in cells if not planner.store.is_done(cell.key)]
+        # What failed before goes last, so that it cannot stop the run early again.
+        todo.sort(key=lambda cell: cell.key in planner.journal.failures)
+        self.todo += todo
+        if mode.fan_in:
+            planner.save()
+            return
+        others = self._start(todo, len(cells), noun)
+        # If the runs that we waited for lost any cells, run those once more.
+        waited = others and not (mode.dry_run or mode.detach)
+        wanted = waited and not any(run.layout.cancelled.exists() for run in others)
+        if wanted and (lost := self.undone(todo)[1]):
+            self._start(lost, len(cells), noun)
+
+    def failed(self) -> set[str]:
+        self._planner.journal.refresh()
+        return self._planner.journal.failed_in({run.record.id for run in self.runs})
+
+    def undone(self, cells: Sequence[Cell]) -> tuple[list[Cell], list[Cell]]:
+        """The cells without an evaluation, and those of them that did not fail in these runs."""
+        failed = self.failed()
+        left = [cell for cell in cells if not self._planner.store.is_done(cell.key)]
+        return left, [cell for cell in left if cell.key not in failed]
+
+    def _start(self, todo: list[Cell], cell_count: int, noun: str) -> list[Run]:
+        """Run the cells not yet queued. Returns the runs that hold the rest."""
+        planner, executor, mode = self._planner, self._executor, self._mode
+        plan = planner.plan
+        work = Work(plan, planner.store, executor, todo)
+        preflight.check_code(plan, same_environment=executor.shares_environment)
+        # One bad file is a failed cell. Many, and nothing else, are one mistake in the grid.
+        refuse_from = math.inf if mode.watching else 1 if mode.dry_run else 2
+        thorough = mode.dry_run or executor.detaches
+        faults.check_files(plan, planner.tasks, thorough=thorough, refuse_from=refuse_from)
+        if not mode.dry_run:
+            preflight.fetch_checkpoints(plan)
+        work.leave_out_queued(planner.journal, cell_count, noun)
+        if mode.dry_run:
+            return []
+        if todo:
+            _save(planner)
+        else:
+            planner.save()
+        self.runs += work.start(planner.tasks, wait=not mode.detach) + work.others
+        return work.others
 
 
 def _share_of(planner: Planner, index: int, shares: int) -> list[Cell]:
@@ -150,63 +198,6 @@ def _save(planner: Planner) -> None:
     layout = planner.store.layout
     if planner.save() and layout.report.exists():
         fan_in(layout.root)
-
-
-def _work(
-    planner: Planner, todo: list[Cell], cell_count: int, executor: Executor, mode: Mode
-) -> tuple[list[Run], list[Run]]:
-    """Run the cells not yet queued. Returns our run, if any, and the runs that hold the rest."""
-    plan, store, config = planner.plan, planner.store, planner.executor
-    plan.steps = missing_steps(todo, store, executor.parallelism(config))
-    plan.stall_seconds = config.stall_seconds
-    preflight.check_code(plan, same_environment=executor.shares_environment)
-    # One bad file is a failed cell. Many, and nothing else, are one mistake in the grid.
-    refuse_from = math.inf if mode.watching else 1 if mode.dry_run else 2
-    thorough = mode.dry_run or executor.detaches
-    faults.check_files(plan, planner.tasks, thorough=thorough, refuse_from=refuse_from)
-    if not mode.dry_run:
-        preflight.fetch_checkpoints(plan)
-    # Look at the queue just before submitting, so that two drivers rarely submit one cell.
-    claims = _claims(planner, executor, config.name) if todo and executor.detaches else {}
-    theirs = {cell: claims[cell.key] for cell in todo if cell.key in claims}
-    others = list({run.record.id: run for run in theirs.values()}.values())
-    free = [cell for cell in todo if cell not in theirs]
-    if others:
-        plan.steps = missing_steps(free, store, executor.parallelism(config))
-    stored = cell_count - len(todo)
-    queued = f", {len(theirs):,} already queued" if others else ""
-    log.info(f"{count(cell_count, 'cell')}: {stored:,} stored{queued}, {len(free):,} to run.")
-    if mode.dry_run:
-        return [], []
-    if todo:
-        _save(planner)
-    else:
-        planner.save()
-    runs = []
-    with Progress(plan) as progress:
-        if free:
-            starting = started_run(
-                store.layout, plan, planner.tasks, config.name, executor.detaches
-            )
-            with starting as run:
-                runs.append(run)
-                executor.execute(plan, run, config, progress)
-        if executor.detaches and not mode.detach and (runs or others):
-            try:
-                executor.wait(runs + others, config, progress)
-            except KeyboardInterrupt:
-                cancel = hint("cancel", plan.store)
-                log.info(f"The jobs go on without this process. {cancel} ends them.")
-                raise
-    return runs, others
-
-
-def _claims(planner: Planner, executor: Executor, name: str) -> dict[str, Run]:
-    """The queued run that will do each cell, unless the cell has failed there."""
-    runs = [run for run in read_runs(planner.store.layout) if run.record.executor == name]
-    claims, failures = executor.claims(runs), planner.journal.failures
-    failed = {(key, failure.run) for key, failure in failures.items()}
-    return {key: run for key, (_, run) in claims.items() if (key, run.record.id) not in failed}
 
 
 def compatible_groups(grids: Sequence[Grid]) -> list[list[Grid]]:

@@ -8,13 +8,13 @@ from pathlib import Path
 from msgspec import UNSET
 
 from gridrank.api.cleanup import end_dead_runs
-from gridrank.api.fan_in import end_detached_run
+from gridrank.api.detached import end_detached_run
 from gridrank.api.usage import run_status
 from gridrank.errors import GridrankError, InputError, log, suggest
 from gridrank.executors.base import ActiveCells, Activity, QueuedJob
 from gridrank.executors.registry import executor_named
 from gridrank.executors.runs import Run, read_runs
-from gridrank.rank.labels import labels_by_key
+from gridrank.rank.labels import distinct_labels, labels_by_key, named
 from gridrank.rank.ranking import select
 from gridrank.report.status import CellStatus, RunStatus, Status
 from gridrank.store.folder import Store
@@ -101,6 +101,9 @@ def cell_logs(folder: Path, model: str, suite: str | None) -> list[Path]:
     statuses = cell_statuses(folder, suite)
     cells = [status for status in statuses if status.model == model]
     if not cells:
+        rows = _named_otherwise(Journal(Store(folder).layout), model, suite)
+        cells = [status for status in statuses if (status.suite, status.model) in rows]
+    if not cells:
         models = dict.fromkeys(status.model for status in statuses)
         raise InputError(f"The store has no model {model!r}. {suggest(model, models)}")
     last_run = {key: run for run in read_runs(Store(folder).layout) for key in run.record.cells}
@@ -111,6 +114,16 @@ def cell_logs(folder: Path, model: str, suite: str | None) -> list[Path]:
         # A cell may have failed in a step that it shared with another.
         paths += [Path(status.log)] if status.log and Path(status.log).exists() else []
     return list(dict.fromkeys(paths))
+
+
+def _named_otherwise(journal: Journal, name: str, suite: str | None) -> set[tuple[str, str]]:
+    """Each suite and label for which the name is a longer or shorter form."""
+    found = set()
+    for history in select(journal, suite):
+        models = [listings[-1].model for listings in history.current()]
+        labels = distinct_labels(models)
+        found |= {(history.latest.reference, labels[n]) for n in named(name, models, labels)}
+    return found
 
 
 def cancel_runs(folder: Path) -> int:

@@ -1,5 +1,6 @@
 """Score somebody else's bundles on the suites of a grid."""
 
+import dataclasses
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,7 +18,7 @@ from gridrank.digests import digest_file
 from gridrank.errors import InputError, PredictionSchemaError, some, suggest, without_warnings
 from gridrank.models.sources import Source
 from gridrank.plan import keys
-from gridrank.plan.models import GridModels, file_conditions, prediction_files
+from gridrank.plan.models import GridModels, Recipe, file_conditions
 from gridrank.plan.plan import FileCell, Plan
 from gridrank.plan.planner import Planner
 from gridrank.rank.board import Board
@@ -97,8 +98,9 @@ class Submission:
             by_suite.setdefault(self._suite_of(loaded, listed), []).append(listed)
         files = {suite: [self._source(suite, bundles)] for suite, bundles in by_suite.items()}
         # The grid's own models are left out, but their files still say what its conditions are.
-        conditions = {s: file_conditions(prediction_files(loaded, s, False)) for s in by_suite}
-        models = GridModels(loaded, [], [], files, conditions)
+        conditions = {suite: file_conditions(loaded, suite) for suite in by_suite}
+        config = dataclasses.replace(loaded.config, select=None, replicates=None, reference=None)
+        models = GridModels(dataclasses.replace(loaded, config=config), [Recipe(files)], conditions)
         firsts = [bundles[0] for bundles in by_suite.values()]
         with without_warnings():  # the run gives them
             _validate(Planner([models]), firsts)

@@ -14,9 +14,11 @@ from gridrank.config.schema import Grid
 from gridrank.digests import Stamp, stamp_of
 from gridrank.errors import GridrankError, log
 from gridrank.models.sources import Source
-from gridrank.plan.models import GridModels, find_models
+from gridrank.plan.models import GridModels, Recipe, find_models
 from gridrank.plan.planner import suite_as_it_is
+from gridrank.plan.study import rule_of
 from gridrank.readers.folders import files_under
+from gridrank.store.schema import LABEL
 
 _Snapshot = tuple[tuple[str, Stamp], ...]
 _RETRIES = 3
@@ -45,7 +47,8 @@ def watch(grids: Sequence[Grid]) -> Iterator[RunResult]:
         }
         if ready:
             try:
-                found = ([_ready_models(grid, ready) for grid in group] for group in groups)
+                settled = ready.keys() | {name for name in taken if taken[name] == stamps.get(name)}
+                found = ([_ready_models(g, ready, settled) for g in group] for group in groups)
                 results = [run_models(models, Mode(watching=True)) for models in found]
             except (GridrankError, OSError) as error:
                 # Training may just have replaced a file, or SLURM may be busy.
@@ -68,20 +71,29 @@ def _changed(grids: Sequence[Grid], stamps: dict[str, _Snapshot]) -> bool:
 def _stamps(grids: Sequence[Grid]) -> dict[str, _Snapshot]:
     stamps = {}
     for models in (find_models(grid, required=False) for grid in grids):
-        for source in itertools.chain(models.checkpoints, *models.files.values()):
+        lists = (sources for recipe in models.recipes for sources in recipe.sources.values())
+        for source in {s.location: s for s in itertools.chain(*lists)}.values():
             with suppress(FileNotFoundError):
                 files = _files(source.paths.values())
                 stamps[source.location] = tuple((str(path), stamp_of(path)) for path in files)
     return stamps
 
 
-def _ready_models(grid: Grid, ready: Collection[str]) -> GridModels:
-    def among(sources: list[Source]) -> list[Source]:
-        return [source for source in sources if source.location in ready]
+def _ready_models(grid: Grid, ready: Collection[str], settled: Collection[str]) -> GridModels:
+    """The new models. With `select`, any that has settled may now be the best of its run."""
+    rule = rule_of(grid)
+
+    def is_wanted(source: Source, suite: str) -> bool:
+        waits = rule and suite != rule.suite and {*source.tags, LABEL} & {*rule.over}
+        return source.location in (settled if waits else ready)
+
+    def narrowed(recipe: Recipe) -> Recipe:
+        kept = {s: [x for x in found if is_wanted(x, s)] for s, found in recipe.sources.items()}
+        # Without any of its files, a suite may not know its conditions.
+        return replace(recipe, sources={s: v for s, v in kept.items() if v or recipe.predictor})
 
     models = find_models(grid, required=False)
-    files = {suite: kept for suite, found in models.files.items() if (kept := among(found))}
-    return replace(models, checkpoints=among(models.checkpoints), files=files)
+    return replace(models, recipes=list(map(narrowed, models.recipes)))
 
 
 def _files(locations: Iterable[Path]) -> Iterator[Path]:

@@ -1,6 +1,7 @@
 """Take models off the boards."""
 
 import fnmatch
+from collections.abc import Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -8,10 +9,11 @@ from msgspec.structs import replace
 from gridrank.api.fan_in import fan_in
 from gridrank.api.status import cell_statuses
 from gridrank.errors import InputError, suggest
-from gridrank.rank.labels import distinct_labels
+from gridrank.rank.labels import distinct_labels, short_labels
 from gridrank.rank.ranking import select
 from gridrank.store.folder import Store
 from gridrank.store.journal import Journal
+from gridrank.store.schema import Listing
 
 
 def withdraw_models(
@@ -26,18 +28,14 @@ def withdraw_models(
         latest = [listings[-1] for listings in history.current()]
         labels = distinct_labels([listing.model for listing in latest])
         boards.append((history, dict(zip(labels, latest, strict=True))))
-    known = dict.fromkeys(label for _, rows in boards for label in rows)
-    # A label may itself hold a * or brackets.
-    wanted = {pattern} if pattern in known else set(fnmatch.filter(known, pattern or "*"))
-    if pattern is not None and not wanted:
-        raise InputError(f"The store has no model {pattern!r}. {suggest(pattern, known)}")
+    wanted = _matching(pattern, [rows for _, rows in boards])
 
     withdrawn = {}
-    for history, rows in boards:
+    for (history, rows), labels in zip(boards, wanted, strict=True):
         chosen = {
-            label: listing.model.key
-            for label, listing in rows.items()
-            if label in wanted and (not failed or listing.evaluation_key in failures)
+            label: rows[label].model.key
+            for label in labels
+            if not failed or rows[label].evaluation_key in failures
         }
         if chosen:
             journal.write(replace(history.latest.without_news(), withdrawn=[*chosen.values()]))
@@ -45,3 +43,18 @@ def withdraw_models(
     if withdrawn:
         fan_in(folder)
     return withdrawn
+
+
+def _matching(pattern: str | None, boards: Sequence[dict[str, Listing]]) -> list[list[str]]:
+    """On each board, the labels that fit. Their short forms count only if none does."""
+    shown = [list(rows) for rows in boards]
+    short = [short_labels([listing.model for listing in rows.values()]) for rows in boards]
+    for forms in shown, short:
+        known = {form for board in forms for form in board}
+        # A label may itself hold a * or brackets.
+        wanted = {pattern} if pattern in known else set(fnmatch.filter(known, pattern or "*"))
+        if wanted or pattern is None:
+            pairs = (zip(*both, strict=True) for both in zip(shown, forms, strict=True))
+            return [[label for label, form in board if form in wanted] for board in pairs]
+    labels = dict.fromkeys(label for board in shown for label in board)
+    raise InputError(f"The store has no model {pattern!r}. {suggest(str(pattern), labels)}")

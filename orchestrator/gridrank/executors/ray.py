@@ -219,7 +219,10 @@ class _Session:
                 if started.kind == "done":
                     run_step = functools.partial(self._run_on, actor)
                     self._schedule.feed([needs], run_step, role)
-                elif has_work() and (failed_starts := failed_starts + 1) > self._plan.retries + 2:
+                elif (
+                    has_work()
+                    and (failed_starts := failed_starts + 1) > self._plan.executor.retries + 2
+                ):
                     raise GridrankError(started.error)
             finally:
                 self._ray.kill(actor)

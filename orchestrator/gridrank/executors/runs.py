@@ -71,7 +71,7 @@ class Run:
 
 @contextmanager
 def started_run(
-    store: Layout, plan: Plan, tasks: Mapping[SuitePlan, object], executor: str, detaches: bool
+    store: Layout, plan: Plan, tasks: Mapping[SuitePlan, object], detaches: bool
 ) -> Iterator[Run]:
     """A run that workers can join. Unless it `detaches`, it ends with the block."""
     now = time.time()
@@ -81,6 +81,7 @@ def started_run(
     for step in plan.steps:
         to_predict[step.cell.key] += step.samples_to_predict
     samples = [to_predict[key] for key in cells]
+    executor = plan.executor.name
     run = Run(store, RunRecord(run_id, executor, platform.node(), os.getpid(), now, cells, samples))
     for folder in (run.layout.logs, run.layout.running):
         atomic.make_folder(folder)
@@ -89,7 +90,7 @@ def started_run(
     with nullcontext() if detaches else run.ending_with_us():
         # A predictor's settings may hold a secret, so only its owner may read the plan.
         plan.write(run.layout.plan)
-        for suite in {step.suite for step in plan.steps}:
+        for suite in {step.suite for step in plan.steps} & tasks.keys():
             if isinstance(suite, ScoredSuite) and suite.ground_truth_digest:
                 pickled_truth.save(run.layout.pickled_truth(plan.suites.index(suite)), tasks[suite])
         yield run

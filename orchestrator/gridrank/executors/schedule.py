@@ -108,7 +108,11 @@ class Schedule:
         models = {cell.key: cell.model.key for cell in self._plan.cells}
         failed = [failure for failure in failures if failure.run == self.run.record.id]
         kinds = {re.sub(r"\S*[/\d]\S*|'.*?'", "", failure.error) for failure in failed}
-        enough = 0 < self._plan.stop_after <= len({models.get(f.evaluation_key) for f in failed})
+        enough = (
+            0
+            < self._plan.executor.stop_after
+            <= len({models.get(f.evaluation_key) for f in failed})
+        )
         if enough and len(kinds) == 1 and not self.run.layout.succeeded.exists():
             self.stop(f"Stopped early, as the first {len(failed)} cells all failed alike.")
             with suppress(OSError):
@@ -127,7 +131,7 @@ class Schedule:
     def _request(self, number: int) -> Request:
         step, folder = self._plan.steps[number], str(self.run.layout.folder)
         work = step.cell.key, step.stage, step.sample_count
-        return Request(folder, number, *work, self._plan.stall_seconds)
+        return Request(folder, number, *work, self._plan.executor.stall_seconds)
 
     def _has_failed(self, cell: Cell) -> bool:
         """Here, or in another job of this run."""
@@ -191,7 +195,7 @@ class Schedule:
         if outcome.kind == "stalled":
             self._tries[number] = max(self._tries[number], self._count_stall(number))
         may_pass = outcome.kind in ("raised", "died", "stalled")
-        return may_pass and self._tries[number] <= self._plan.retries
+        return may_pass and self._tries[number] <= self._plan.executor.retries
 
     def _count_stall(self, number: int) -> int:
         """Stalls are counted on disk, as a job may meet its time limit and start anew meanwhile."""

@@ -2,12 +2,12 @@
 
 import os
 import re
-from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from gridrank.errors import InputError, check_utf8, some
-from gridrank.models import hub
+from gridrank.models import hub, templates
 from gridrank.readers.folders import matching
 from gridrank.readers.text import stem
 
@@ -23,23 +23,37 @@ class Source:
     paths: dict[str | None, Path] = field(default_factory=dict)
     origin: str | None = None
     """The name under which a later model replaces this one, if that is not the location."""
+    tags: dict[str, str] = field(default_factory=dict)
+    short_names: list[str] = field(default_factory=list)
+    pattern: str | None = None
+    """What found it: the pattern as it is written, and the key that it is under."""
+    alone: bool = False
+    """Whether that pattern has no label and can find no other model."""
 
 
 def find_sources(
-    value: object, folder: Path, key: str, required: bool, other_files: Collection[Path] = ()
+    value: object,
+    folder: Path,
+    key: str,
+    required: bool,
+    other_files: Collection[Path] = (),
+    suite: str | None = None,
 ) -> list[Source]:
     """`other_files` belong to the suite, and are passed over if a glob catches them."""
-    sources = {}
+    sources, known = {}, {"suite": suite} if suite else {}
     for label, pattern in _patterns(value, key):
-        found = list(_matches(pattern, folder, labelled=label is not None))
+        found = list(_matches(pattern, folder, label is not None, known))
         found = [s for s in found if s.paths.get(None) not in other_files]
         if required and not found:
-            raise InputError(f"{key}: nothing matches {pattern!r} in {folder}. Check the path.")
+            filled = pattern.replace("{suite}", suite or "{suite}")
+            raise InputError(f"{key}: nothing matches {filled!r} in {folder}. Check the path.")
         if label is not None and len(found) > 1:
             raise InputError(f"{key}.{label}: {pattern!r} matches several models. Name one.")
         for source in found:
             check_utf8(source.paths.values())
-            source.names = source.names if label is None else [label]
+            if label is not None:
+                source.names, source.short_names, source.alone = [label], [], False
+            source.pattern = f"{key}: {pattern}"
             sources[source.location] = source
     return list(sources.values())
 
@@ -57,28 +71,45 @@ def _patterns(value: object, key: str) -> list[tuple[str | None, str]]:
     return [(label, str(pattern)) for label, pattern in pairs]
 
 
-def _matches(pattern: str, folder: Path, labelled: bool) -> Iterator[Source]:
+def _matches(
+    pattern: str, folder: Path, labelled: bool, known: Mapping[str, str]
+) -> Iterator[Source]:
     if pattern.startswith(hub.SCHEME):
-        yield Source(pattern, [])
+        yield Source(pattern, [], alone=True)
         return
     pattern = os.path.normpath(os.path.expanduser(pattern))
     if (folder / pattern).exists():
         yield _single(folder / pattern)
-    elif MODEL in pattern or CONDITION in pattern:
-        yield from _from_template(pattern, folder)
-    else:
-        paths = [folder / name for name in matching(pattern, folder)]
-        if labelled and len(paths) > 1 and all(path.is_dir() for path in paths):
+        return
+    fixed, rest = templates.split_fixed(pattern, folder)
+    fixed = Path(os.path.normpath(fixed))
+    if found := matching(rest, fixed):  # with any braces as they are written
+        if labelled and len(found) > 1 and all((fixed / name).is_dir() for name in found):
             # One model's label maps, spread over several folders.
             yield Source(str(folder / pattern), [], {None: folder / pattern})
         else:
-            yield from map(_single, paths)
+            yield from (_globbed(fixed, name, rest) for name in found)
+    elif templates.NAME.search(rest):
+        yield from _from_template(fixed, rest, known)
 
 
 def _single(path: Path) -> Source:
     path = Path(os.path.normpath(path))
     label = path.name if path.is_dir() else stem(path)
-    return Source(str(path), _names(path.parent, label), {None: path})
+    return Source(str(path), _names(path.parent, label), {None: path}, alone=True)
+
+
+def _globbed(fixed: Path, name: str, pattern: str) -> Source:
+    """Its label starts at the first wildcard, whatever else the pattern has found."""
+    single = _single(fixed / name)
+    label = _label(name, fixed / name, pattern)
+    return replace(single, names=_names(fixed, label), short_names=single.names, alone=False)
+
+
+def _label(text: str, path: Path, pattern: str) -> str:
+    if path.is_dir() or re.search(r"\.(\*|\{\w+\})$", pattern):  # the extension may vary
+        return text
+    return text.removesuffix(path.name.removeprefix(stem(path)))
 
 
 def _names(parent: Path, label: str) -> list[str]:
@@ -86,27 +117,30 @@ def _names(parent: Path, label: str) -> list[str]:
     return ["/".join([*folders[start:], label]) for start in range(len(folders), -1, -1)]
 
 
-def _from_template(template: str, folder: Path) -> Iterator[Source]:
-    if MODEL not in template:
+def _from_template(fixed: Path, template: str, known: Mapping[str, str]) -> Iterator[Source]:
+    tagged = set(templates.NAME.findall(template)) - {"model", "condition", *known}
+    if CONDITION in template and MODEL not in template and not tagged:
         template = template.replace("*", MODEL, 1)
-    expression = re.escape(template).replace(r"\*", ".*").replace(r"\?", ".")
-    for name in ("model", "condition"):
-        first, *rest = expression.split(re.escape(f"{{{name}}}"))
-        expression = first + (f"(?P<{name}>[^/]+)" + f"(?P={name})".join(rest) if rest else "")
     sources: dict[str, Source] = {}
-    for name in matching(template.replace(MODEL, "*").replace(CONDITION, "*"), folder):
-        if match := re.fullmatch(expression, name, re.DOTALL):
-            parts = match.groupdict()
-            location = name
-            if "condition" in parts:
-                start, stop = match.span("condition")
-                location = name[:start] + CONDITION + name[stop:]
-            fixed = (folder / (template.partition("{")[0] + "_")).parent
-            names = (
-                _names(fixed, parts["model"])
-                if "model" in parts
-                else _names(fixed.parent, fixed.name)
-            )
-            source = sources.setdefault(location, Source(str(folder / location), names))
-            source.paths[parts.get("condition")] = folder / name
+    for pieces in templates.matches(template, fixed, known):
+        values = {piece.name: piece.text for piece in pieces if piece.name}
+        path = fixed / "".join(piece.text for piece in pieces)
+        location = "".join(CONDITION if p.name == "condition" else p.text for p in pieces)
+        source = Source(str(fixed / location), _names(fixed.parent, fixed.name), alone=True)
+        varying = [p for p in pieces if p.varies and p.name not in ("condition", *known)]
+        if "model" in values:
+            source.names, source.alone = _names(fixed, values["model"]), False
+        if any(piece.name != "model" for piece in varying):
+            label = _label(_without_shared(pieces, known), path, template)
+            source.short_names = source.names if "model" in values else _single(path).names
+            source.names, source.alone = _names(fixed, label), False
+        source.tags = {name: text for name, text in values.items() if name in tagged}
+        sources.setdefault(location, source).paths[values.get("condition")] = path
     yield from sources.values()
+
+
+def _without_shared(pieces: Sequence[templates.Piece], known: Collection[str]) -> str:
+    """The path without its condition or suite, which every model has."""
+    marked = "".join("\0" if p.name in ("condition", *known) else p.text for p in pieces)
+    parts = (re.sub(r"[-_.=]\0|\0[-_=]?", "", part) for part in marked.split("/"))
+    return "/".join(part for part in parts if part and not part.startswith("."))

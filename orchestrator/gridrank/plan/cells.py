@@ -1,13 +1,15 @@
 """Make the cells of a grid, each with the keys that say whether its work exists."""
 
+import functools
 import logging
+import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from gridrank.causes import Repeats
-from gridrank.digests import digest_file
+from gridrank.digests import digest_file, digest_value
 from gridrank.errors import InputError, log, some
 from gridrank.models import hub
 from gridrank.models.checkpoints import Checkpoint, LocalCheckpoint
@@ -32,20 +34,19 @@ from gridrank.store.schema import ListedPredictor, Listing, Model, samples_of
 
 
 def checkpoint_cells(
-    suites: Sequence[SuitePlan],
-    sources: Sequence[Source],
-    setup: Setup,
+    served: Sequence[tuple[SuitePlan, Setup, Sequence[Source]]],
     layout: Layout,
     digests: DigestCache,
     reuse: Reuse,
 ) -> Iterator[Cell]:
-    digests.files([path for source in sources for path in source.paths.values() if path.is_file()])
-    folder = layout.relative(Path(setup.predictor.folder))
-    predictor = ListedPredictor(
-        folder, setup.predictor.code.digest, keys.revision_key(setup.predictor)
-    )
-    settings = setup.predictor.described(setup.settings)
-    for source in sources:
+    """A checkpoint's cells come one after another, so that it is loaded once."""
+    uses: dict[str, tuple[Source, list[tuple[SuitePlan, Setup]]]] = {}
+    for suite, setup, sources in served:
+        for source in sources:
+            uses.setdefault(source.location, (source, []))[1].append((suite, setup))
+    digests.files([p for source, _ in uses.values() for p in source.paths.values() if p.is_file()])
+    listed_predictor = functools.cache(functools.partial(_listed_predictor, layout))
+    for source, suites in uses.values():
         checkpoint: Checkpoint
         if source.location.startswith(hub.SCHEME):
             checkpoint, label = hub.pin(source.location)
@@ -57,8 +58,13 @@ def checkpoint_cells(
             names, origin = source.names, layout.relative(path)
         else:
             raise InputError(f"checkpoints: {CONDITION} has a meaning only in `predictions`.")
-        model = Model(reuse.model_key(key, setup), names, [origin], key, settings)
-        for suite in suites:
+        models: dict[Setup, Model] = {}
+        for suite, setup in suites:
+            if setup not in models:
+                settings = setup.predictor.described(setup.settings)
+                model = Model(reuse.model_key(key, setup), names, [origin], key, settings)
+                models[setup] = _described(model, source, Path(setup.predictor.folder))
+            model, predictor = models[setup], listed_predictor(setup)
             by_view = reuse.prediction_keys(model.key, setup, suite, place_of(setup, checkpoint))
             listed = listing(suite, model, by_view, suite.entry.images_key)
             if isinstance(suite, ScoredSuite):
@@ -69,8 +75,30 @@ def checkpoint_cells(
                 yield EvaluatorCell(listed, setup, checkpoint, suite)
 
 
+def _listed_predictor(layout: Layout, setup: Setup) -> ListedPredictor:
+    folder, predictor = layout.relative(Path(setup.predictor.folder)), setup.predictor
+    return ListedPredictor(folder, predictor.code.digest, keys.revision_key(predictor))
+
+
+def _described(model: Model, source: Source, folder: Path) -> Model:
+    """With all that describes a row and is in no key. `folder` is the grid's."""
+    if source.pattern is None:
+        return model
+    return replace(
+        model,
+        tags=source.tags,
+        short_names=source.short_names if source.short_names != source.names else [],
+        pattern=digest_value(source.pattern)[:12],
+        path=os.path.relpath(source.location, folder) if source.paths else source.location,
+    )
+
+
 def file_cells(
-    suite: ScoredSuite, sources: Sequence[Source], layout: Layout, digests: DigestCache
+    suite: ScoredSuite,
+    sources: Sequence[Source],
+    folder: Path,
+    layout: Layout,
+    digests: DigestCache,
 ) -> Iterator[FileCell]:
     warnings = Repeats(logging.WARNING)
     for source in sources:
@@ -81,6 +109,7 @@ def file_cells(
         whole = source.paths.get(None)
         key = digests.content(whole) if whole else keys.files_model_key(files)
         model = Model(key, source.names, [source.origin or layout.relative(Path(source.location))])
+        model = _described(model, source, folder)
         present = [c for c in suite.scoring.conditions if c.name not in missing]
         prediction_keys = {
             view: keys.files_prediction_key(files[view], suite.views[view].key, present)
@@ -112,17 +141,37 @@ def listing(
 
 def without_twins(cells: Sequence[Cell]) -> list[Cell]:
     """Two files with the same bytes are one row, under the first one's label."""
-    kept: dict[tuple[SuitePlan, str], Cell] = {}
+    kept: dict[tuple[str, str], Cell] = {}
     twins: dict[str, None] = {}
     for cell in cells:
-        first = kept.setdefault((cell.suite, cell.model.key), cell)
+        first = kept.setdefault((cell.suite.entry.reference, cell.model.key), cell)
+        if first is cell:
+            continue
+        if first.listing.suite_key != cell.listing.suite_key:
+            raise InputError(
+                f"{first.model.label} and {cell.model.label} are one model, as their bytes and "
+                "predictor are the same, and are read with different `options`. Keep one."
+            )
         if new := [origin for origin in cell.model.origins if origin not in first.model.origins]:
             twins[_said_of_twins(cell, first)] = None
-            joined = replace(first.model, origins=first.model.origins + new)
-            first.listing = replace(first.listing, model=joined)
+        joined = _with_tags_of(first.model, cell.model, bool(new))
+        first.listing = replace(first.listing, model=replace(joined, origins=joined.origins + new))
     for message in twins:
         log.warning(message)
     return list(kept.values())
+
+
+def _with_tags_of(model: Model, twin: Model, elsewhere: bool) -> Model:
+    tag_sets = [model.tags, *model.twin_tags]
+    if twin.tags in tag_sets:
+        return model
+    if elsewhere or twin.pattern != model.pattern:
+        return replace(model, twin_tags=[*model.twin_tags, twin.tags])
+    # A sweep has found it again, so what the sweep varies does not describe it.
+    closest = max(tag_sets, key=lambda tags: len(tags.items() & twin.tags.items()))
+    agreed = {name: text for name, text in closest.items() if twin.tags.get(name) == text}
+    tags, *others = (agreed if tags is closest else tags for tags in tag_sets)
+    return replace(model, tags=tags, twin_tags=others)
 
 
 def _said_of_twins(cell: Cell, first: Cell) -> str:

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 import msgspec
 
 from gridrank import atomic
-from gridrank.config.schema import Resources, Stage
+from gridrank.config.schema import ExecutorConfig, Resources, Stage
 from gridrank.models.checkpoints import Checkpoint, LocalCheckpoint
 from gridrank.models.predictor import PredictorSpec
 from gridrank.plan.places import Place
@@ -196,13 +196,15 @@ Step = PredictStep | EvaluatorStep | ScoreStep
 
 class Plan(msgspec.Struct):
     store: str
-    retries: int
-    stop_after: int
+    executor: ExecutorConfig
+    boards: dict[str, BoardEntry] = {}
+    """By `slug@version`, each board's entry for the journal, without the cells' listings."""
     suites: list[SuitePlan] = []
     setups: list[Setup] = []
     cells: list[Cell] = []
     steps: list[Step] = []
-    stall_seconds: float | None = None
+    waiting: list[Cell] = []
+    """The cells that join `cells` only if `select` chooses their model."""
 
     def pending(self) -> list[Cell]:
         """The cells that some step works on."""

@@ -1,8 +1,6 @@
 """Plan one grid, or the grids of a sweep together."""
 
-import json
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -12,22 +10,21 @@ from gridrank.causes import names_text
 from gridrank.config.schema import Grid
 from gridrank.digests import canonical_json
 from gridrank.errors import InputError, log
-from gridrank.models.declarations import OUR_KEYS, without
-from gridrank.models.predictor import predictor_spec
-from gridrank.plan import cells
-from gridrank.plan.conditions import transform_targets
-from gridrank.plan.models import GridModels, file_conditions, prediction_files
+from gridrank.plan import cells, study
+from gridrank.plan.models import GridModels, Recipe, file_conditions
 from gridrank.plan.outdated import outdated_rows
+from gridrank.plan.overlap import warn_of_shared_samples
 from gridrank.plan.plan import Cell, CheckpointCell, Plan, ScoredSuite, Setup, Step, SuitePlan
 from gridrank.plan.rescoring import OtherRows
 from gridrank.plan.reuse import Reuse
+from gridrank.plan.setups import naming, output_options, setups_of
 from gridrank.plan.steps import missing_steps
 from gridrank.plan.suite import SuitePlanner
 from gridrank.statistics.spread import MIN_RESAMPLES
 from gridrank.store.digest_cache import DigestCache
 from gridrank.store.folder import Store
 from gridrank.store.journal import Journal
-from gridrank.store.schema import BoardEntry, Listing
+from gridrank.store.schema import BoardEntry, Study
 from gridrank.suites.format import Suite
 from gridrank.tasks.family import TaskFamily
 
@@ -36,29 +33,27 @@ class Planner:
     """Builds the suites and cells of `plan`. Nothing is written to the store before `save`."""
 
     def __init__(self, grids: Sequence[GridModels]) -> None:
-        self.executor = executor = grids[0].grid.config.executor
+        executor = grids[0].grid.config.executor
         self.store = Store(grids[0].grid.store)
         self.journal = Journal(self.store.layout)
-        self.plan = Plan(str(self.store.layout.root), executor.retries, executor.stop_after)
+        self.plan = plan = Plan(str(self.store.layout.root), executor)
         self.tasks: dict[SuitePlan, TaskFamily] = {}
         """The ground truth of each suite that we score, as it was read."""
         self._digests = DigestCache(self.store.layout)
         self.reuse = Reuse(self.store, self.journal, self._digests, self.tasks)
-        self.first_suite: SuitePlan | None = None
-        """The one that the first grid names first. In `plan.suites`, those with files lead."""
+        self.first_board: str | None = None
+        """That of the suite which the first grid names first."""
         self._first_name = next(iter(grids[0].grid.config.suites))
         self._suites: dict[bytes, SuitePlan] = {}
-        self._unranked: dict[SuitePlan, list[Listing]] = {}
-        self.plan.cells = cells.without_twins([c for grid in grids for c in self._cells(grid)])
-        self._marks = outdated_rows(self.plan, self.store, self.journal, self.reuse)
-        for suite in self.plan.suites:
-            self.journal.check(suite.entry)
-            if suite.entry.standard and isinstance(suite, ScoredSuite):
-                models = [cell.model for cell in self.plan.cells if cell.suite is suite]
-                others = OtherRows(suite, self.tasks[suite], models, self.store, self.journal)
-                self.plan.cells += others.rescored
-                self._unranked[suite] = others.unranked
-                self._marks = others.marks | self._marks
+        self._configs: dict[SuitePlan, bytes] = {}
+        self._studies: dict[str, Study] = {}
+        self._exempt: set[Cell] = set()
+        """The cells that need not wait for `select`."""
+        plan.cells = cells.without_twins([cell for grid in grids for cell in self._cells(grid)])
+        self._marks = outdated_rows(plan, self.store, self.journal, self.reuse)
+        for reference in self._studies:
+            plan.boards[reference] = self._board(reference)
+        self._hold_back()
         if self.store.layout.dropped.exists():
             self._say_what_needs_dropped_bundles()
 
@@ -67,15 +62,58 @@ class Planner:
         self.store.create()
         self._digests.save()
         self.reuse.save()
-        news = False
         for suite in self.plan.suites:
             self.store.put_suite(suite.entry.suite_key, suite.record)
-            listings = [cell.listing for cell in self.plan.cells if cell.suite is suite]
-            listings += self._unranked.get(suite, [])
-            entry = msgspec.structs.replace(suite.entry, listings=listings, outdated=self._marks)
+        news = False
+        for reference, entry in self.plan.boards.items():
+            ours = (cell for cell in self.plan.cells if cell.suite.entry.reference == reference)
+            listings = [*(cell.listing for cell in ours), *entry.listings]
+            entry = msgspec.structs.replace(entry, listings=listings, outdated=self._marks)
             news |= self.journal.add(entry)
         self._make_up_for_cleaning()
         return news
+
+    def _board(self, reference: str) -> BoardEntry:
+        """Its entry for the journal. Other grids' rows that need it gain a cell to be rescored."""
+        history = self.journal.board(reference)
+        suites = [suite for suite in self.plan.suites if suite.entry.reference == reference]
+        models = [cell.model for cell in self.plan.cells if cell.suite in suites]
+        stated = study.for_board(self._studies[reference], reference, models, history)
+        if not suites:
+            assert history is not None
+            return msgspec.structs.replace(history.latest.without_news(), study=stated)
+        # Recipes may read a suite in different ways. The plan that knows most speaks for all.
+        suite = max(suites, key=lambda s: (s.entry.standard, s.entry.images_key is not None))
+        self.journal.check(suite.entry)
+        truths = {s.entry.suite_key: s.entry.ground_truth for s in suites if s is not suite}
+        known = {key: path for key, path in truths.items() if path}
+        entry = msgspec.structs.replace(suite.entry, study=stated, ground_truths=known)
+        if entry.standard and isinstance(suite, ScoredSuite):
+            others = OtherRows(suite, self.tasks[suite], models, self.store, self.journal)
+            self._exempt.update(others.rescored)
+            self.plan.cells += others.rescored
+            self._marks = others.marks | self._marks
+            return msgspec.structs.replace(entry, listings=others.unranked)
+        return entry
+
+    def _hold_back(self) -> None:
+        """Set aside the cells that are wanted only if their model is the best of its run."""
+        plan, scored = self.plan, {suite.entry.reference: suite for suite in self.tasks}
+        for reference, rules in self._studies.items():
+            if rules.select is None or rules.select.suite == reference:
+                continue
+            plan.waiting += [
+                cell
+                for cell in plan.cells
+                if cell.suite.entry.reference == reference and cell not in self._exempt
+                if all(map(rules.select.competes, rules.tag_sets(cell.model)))
+            ]
+            ours, theirs = scored.get(reference), scored.get(rules.select.suite)
+            if isinstance(ours, ScoredSuite) and isinstance(theirs, ScoredSuite):
+                warn_of_shared_samples((theirs, self.tasks[theirs]), (ours, self.tasks[ours]))
+        waiting = set(plan.waiting)
+        plan.waiting = [cell for cell in plan.cells if cell in waiting]  # model by model again
+        plan.cells = [cell for cell in plan.cells if cell not in waiting]
 
     def _say_what_needs_dropped_bundles(self) -> None:
         store = self.store
@@ -100,92 +138,109 @@ class Planner:
             self.plan.steps = steps
 
     def _cells(self, models: GridModels) -> Iterator[Cell]:
-        grid, config, layout = models.grid, models.grid.config, self.store.layout
+        grid, config = models.grid, models.grid.config
         if 0 < config.resamples < MIN_RESAMPLES:
             raise InputError(
                 f"resamples is {config.resamples}. Give 0, or {MIN_RESAMPLES} or more."
             )
-        for name, sources in models.files.items():
-            files = [path for s in sources for path in s.paths.values() if path.is_file()]
-            with self._digests.reading_ahead(files):
-                suite = self._suite(grid, name, None, models.file_conditions[name])
-            assert isinstance(suite, ScoredSuite)
-            with _naming(name):
-                yield from cells.file_cells(suite, sources, layout, self._digests)
-        if not models.predicted_suites:
-            return
-        if config.checkpoints is None or not config.predictor:
+        rules, rule = study.study_of(models, self.journal), study.rule_of(grid)
+        for name in models.without_models:  # a study may take a board of recorded scores as it is
+            reference = rules != Study() and study.reference_of(grid, name, scored=False)
+            if not reference or not self.journal.board(reference):
+                raise InputError(
+                    f"suites.{name} has nothing to score. Give it `predictions`, "
+                    "or give the grid both `checkpoints` and a `predictor`."
+                )
+            self._state(reference, rules)
+        served = config.suites.keys() - models.without_models
+        for recipe in models.recipes:
+            found = list(self._recipe_cells(models, recipe))
+            for reference in dict.fromkeys(s.entry.reference for s in self.plan.suites):
+                self._studies.setdefault(reference, rules)
+            for reference in {cell.suite.entry.reference for cell in found}:
+                self._state(reference, rules)
+            # An entry that leaves out the suite on which the others compete takes no part.
+            if rule and rule.suite in served and recipe.name and rule.suite not in recipe.sources:
+                self._exempt.update(found)
+            yield from found
+
+    def _state(self, reference: str, rules: Study) -> None:
+        if self._studies.setdefault(reference, rules) != rules:
             raise InputError(
-                f"suites.{models.predicted_suites[0]} has nothing to score. Give it `predictions`, "
-                "or give the grid both `checkpoints` and a `predictor`."
+                "A board has one `select`, `replicates` and `reference`. To sweep over them, give "
+                "each setting its own `store`."
             )
-        self.plan.setups.append(setup := _setup(grid))
-        suites = [self._suite(grid, name, setup, []) for name in models.predicted_suites]
-        yield from cells.checkpoint_cells(
-            suites, models.checkpoints, setup, layout, self._digests, self.reuse
-        )
+
+    def _recipe_cells(self, models: GridModels, recipe: Recipe) -> Iterator[Cell]:
+        grid, layout, digests = models.grid, self.store.layout, self._digests
+        options = output_options(grid, recipe)
+        if recipe.predictor is not None:
+            setups = setups_of(grid, recipe)
+            self.plan.setups += dict.fromkeys(setups.values())
+            served = [
+                (self._suite(grid, name, setups[name], [], options[name]), setups[name], sources)
+                for name, sources in recipe.sources.items()
+            ]
+            yield from cells.checkpoint_cells(served, layout, digests, self.reuse)
+            return
+        for name, sources in recipe.sources.items():
+            files = [path for s in sources for path in s.paths.values() if path.is_file()]
+            with digests.reading_ahead(files):
+                suite = self._suite(grid, name, None, models.file_conditions[name], options[name])
+            assert isinstance(suite, ScoredSuite)
+            with naming(f"suites.{name}"):
+                yield from cells.file_cells(suite, sources, grid.folder, layout, digests)
 
     def _suite(
-        self, grid: Grid, name: str, setup: Setup | None, conditions: list[str]
+        self,
+        grid: Grid,
+        name: str,
+        setup: Setup | None,
+        conditions: list[str],
+        output_options: dict[str, Any],
     ) -> SuitePlan:
-        """The grids of a sweep plan a common suite once. `conditions` have files of their own."""
-        config = grid.config
+        """A suite is planned once for each use. `conditions` have files of their own."""
+        config, given = grid.config, grid.config.suites[name]
         by_evaluator = setup is not None and setup.predictor.returns_scores
-        use = [config.limit, config.resamples, setup is None, by_evaluator, conditions]
-        identity = canonical_json(name, replace(config.suites[name], predictions=None), use)
+        written = [name, replace(given, predictions=None), config.limit, config.resamples]
+        identity = canonical_json(written, setup is None, by_evaluator, conditions, output_options)
         if identity not in self._suites:
-            with _naming(name):
-                planner = SuitePlanner(grid, name, self.store.layout, self._digests)
+            with naming(f"suites.{name}"):
+                planner = SuitePlanner(grid, name, self.store.layout, self._digests, output_options)
                 if by_evaluator:
                     suite: SuitePlan = planner.for_evaluator()
                 else:
                     suite = planner.plan(predicts=setup is not None, file_conditions=conditions)
                     self.tasks[suite] = planner.task
-                self._refuse_rival(suite.entry)
+                self._configs[suite] = canonical_json(written)
+                self._refuse_rival(suite)
             self._suites[identity] = suite
             self.plan.suites.append(suite)
-            if name == self._first_name and self.first_suite is None:
-                self.first_suite = suite
+            if name == self._first_name and self.first_board is None:
+                self.first_board = suite.entry.reference
         return self._suites[identity]
 
-    def _refuse_rival(self, entry: BoardEntry) -> None:
-        for other in (suite.entry for suite in self.plan.suites):
-            if (other.slug, other.version) == (entry.slug, entry.version) and other != entry:
+    def _refuse_rival(self, suite: SuitePlan) -> None:
+        entry = suite.entry
+        for other in (s for s in self.plan.suites if s.entry.reference == entry.reference):
+            if self._configs[other] != self._configs[suite] and other.entry != entry:
                 raise InputError(
                     f"Two different suites are both {entry.reference}, and cannot share "
                     "a board. Name them apart; in a sweep, give each setting its own `store`."
                 )
-
-
-def _setup(grid: Grid) -> Setup:
-    config = grid.config
-    predictor = predictor_spec(config.predictor or {}, grid.folder, transform_targets(grid))
-    shown = _as_json(grid.shown["predictor"])
-    settings = {name: value for name, value in shown.items() if name not in OUR_KEYS}
-    with suppress(InputError):  # the setting is part of a value that is hidden as a whole
-        settings = without(settings, predictor.no_effect)
-    return Setup(predictor, config.batch_size, config.device, config.shard_size, shown, settings)
-
-
-def _as_json(value: Any) -> Any:
-    """Settings as the journal will give them back, with infinity as text and not as null."""
-    spelt = json.dumps(msgspec.to_builtins(value, str_keys=True))
-    return json.loads(spelt, parse_constant=lambda name: str(float(name)))
+            if other.entry.protocol_digest != entry.protocol_digest:
+                raise InputError(
+                    "Its conditions come from {condition} in `predictions`, and a checkpoint "
+                    "would have none of them. Give the suite its conditions, or list the "
+                    "checkpoints' `suites` without it."
+                )
 
 
 def suite_as_it_is(grid: Grid, name: str) -> Suite:
     """One suite as its data is now, without looking for checkpoints or images."""
     layout = Store(grid.store).layout
-    with _naming(name):
+    with naming(f"suites.{name}"):
         planner = SuitePlanner(grid, name, layout, DigestCache(layout))
-        conditions = file_conditions(prediction_files(grid, name, required=False))
+        conditions = file_conditions(grid, name)
         suite = planner.plan(predicts=False, file_conditions=conditions, ignore_pins=True)
         return suite.record.suite
-
-
-@contextmanager
-def _naming(suite: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"suites.{suite}: {error}") from error

@@ -35,4 +35,7 @@ def fetch_checkpoints(plan: Plan) -> None:
 
 
 def _cells_to_predict(plan: Plan) -> list[CheckpointCell | EvaluatorCell]:
-    return [step.cell for step in plan.steps if not isinstance(step, ScoreStep)]
+    """With those that wait for a choice, as no driver may be there when it is made."""
+    cells = [step.cell for step in plan.steps if not isinstance(step, ScoreStep)]
+    waiting = plan.waiting if plan.steps else []
+    return cells + [cell for cell in waiting if isinstance(cell, CheckpointCell | EvaluatorCell)]

@@ -28,6 +28,10 @@ def slug_of(name: str) -> str:
     return slug
 
 
+def trial_slug(slug: str, limit: int) -> str:
+    return f"{slug[:48]}-limit-{limit}"
+
+
 def inline_suite(
     slug: str, config: SuiteConfig, task: TaskFamily, settings: GridrankSettings, names: Names
 ) -> Suite:

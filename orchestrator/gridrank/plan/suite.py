@@ -1,6 +1,6 @@
 """Join one suite of a grid to its data: conditions, protocol, views and sample files."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -31,7 +31,16 @@ from gridrank.tasks.registry import family_class, open_task, with_classes_read
 
 
 class SuitePlanner:
-    def __init__(self, grid: Grid, name: str, layout: Layout, digests: DigestCache) -> None:
+    def __init__(
+        self,
+        grid: Grid,
+        name: str,
+        layout: Layout,
+        digests: DigestCache,
+        output_options: Mapping[str, Any] = {},
+    ) -> None:
+        """`output_options` are a recipe's, and replace those of the suite."""
+        self._output_options = output_options
         self._grid, self._name, self._layout, self._digests = grid, name, layout, digests
         self._config = config = grid.config.suites[name]
         self._pinned = read_suite(grid.path(config.file)) if config.file else None
@@ -52,7 +61,7 @@ class SuitePlanner:
         path = self._grid.path(config.ground_truth)
         options |= with_classes_read(name, config.options, self._grid.folder)
         stamp = stamp_if_file(str(path))
-        task = open_task(name, path, options)
+        task = open_task(name, path, {**options, **self._output_options})
         digest = self._digests.content(path) if stamp else None
         # Without a digest, each worker reads the file itself, and so notices an edit.
         self._ground_truth_digest = digest if stamp == stamp_if_file(str(path)) else None
@@ -204,7 +213,7 @@ class SuitePlanner:
             metrics = [spec.key for spec in pinned.protocol.metrics]
             config = replace(config, headline=pinned.protocol.headline.key, metrics=metrics)
             config.aggregation = pinned.protocol.aggregation
-        slug = f"{slug[:48]}-limit-{limit}" if limit else slug
+        slug = protocol.trial_slug(slug, limit) if limit else slug
         suite = protocol.inline_suite(slug, config, self.task, settings, names)
         if pinned and ignore_pins:
             changed = protocol_digest(suite.protocol) != protocol_digest(pinned.protocol)

@@ -79,7 +79,7 @@ def _run(
     suite = msgspec.json.encode(cell.suite.record.suite)
     beat("its command", device=device)
     log = context.run.logs / f"{folder.name}.log"
-    with watching_command(folder, log, context.plan.stall_seconds):
+    with watching_command(folder, log, context.plan.executor.stall_seconds):
         output = command.run(folder, Path(predictor.folder), suite, listed)
     beat("to read its command's output", patient=True)
     context.verify_checkpoint(cell.checkpoint)

@@ -3,7 +3,7 @@
 from gridrank.errors import InputError, some
 from gridrank.rank.board import Board, Group, Row
 from gridrank.rank.labels import named
-from gridrank.rank.members import RECIPE
+from gridrank.store.schema import RECIPE
 
 _SHORTEST_KEY = 6
 

@@ -7,10 +7,8 @@ from dataclasses import dataclass, field
 from gridrank.digests import digest_value
 from gridrank.rank.board import Member, Row
 from gridrank.rank.labels import shown_settings, varying
-from gridrank.rank.tags import LABEL, TagValue, comparable, tag_value
-from gridrank.store.schema import Model, Study, Tags
-
-RECIPE = "recipe"
+from gridrank.rank.tags import TagValue, comparable, tag_value
+from gridrank.store.schema import RECIPE, Study, Tags
 
 
 @dataclass
@@ -28,13 +26,8 @@ class Siblings:
         return digest_value(sorted(map(repr, comparable(self.tags))), self.settings)
 
 
-def tag_sets(model: Model, study: Study) -> list[Tags]:
-    label = {LABEL: model.label} if LABEL in study.varied else {}
-    return [label | tags for tags in (model.tags, *model.twin_tags)]
-
-
 def members_of(rows: Iterable[Row], study: Study) -> list[Member]:
-    return [Member(row, tags) for row in rows for tags in tag_sets(row.model, study)]
+    return [Member(row, tags) for row in rows for tags in study.tag_sets(row.model)]
 
 
 def siblings(members: Iterable[Member], varied: Sequence[str], study: Study) -> list[Siblings]:

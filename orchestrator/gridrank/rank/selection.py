@@ -10,15 +10,11 @@ from gridrank.store.schema import Model, Select, Study, Tags
 from gridrank.suites.verdict import Reason
 
 
-def competes(tags: Tags, rule: Select) -> bool:
-    return any(name in tags for name in rule.over)
-
-
 def select_on(board: Board, study: Study, chose_here: bool) -> Selection:
     """`board` is that of the suite which chooses. Of equal scores, the earliest step wins."""
     rule = study.select
     assert rule is not None
-    members = [member for member in members_of(board.rows, study) if competes(member.tags, rule)]
+    members = [member for member in members_of(board.rows, study) if rule.competes(member.tags)]
     runs, choices = siblings(members, rule.over, study), []
     for run, label in zip(runs, labels_of(runs), strict=True):
         choices.append(choice := Choice(label, run.tags, run.members, None))
@@ -67,7 +63,7 @@ def apply_selection(
     present: dict[int, list[Member]] = {id(choice): [] for choice in selection.choices}
     for member in members:
         row, tags = member
-        choices = runs.of(row.model, tags) if competes(tags, rule) else []
+        choices = runs.of(row.model, tags) if rule.competes(tags) else []
         for choice in choices:
             present[id(choice)].append(member)
         if not choices:

@@ -5,12 +5,10 @@ from collections.abc import Collection, Iterable, Mapping
 
 from gridrank.errors import InputError, suggest
 from gridrank.rank.board import Row
-from gridrank.store.schema import Study, Tags
+from gridrank.store.schema import LABEL, Study, Tags
 
 Where = Mapping[str, Collection[str]]
 """For each tag, the values of which a row must have one."""
-LABEL = "model"
-"""A study may name this as if it were a tag, to mean a model's label."""
 TagValue = tuple[float, str]
 
 

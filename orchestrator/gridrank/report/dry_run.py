@@ -45,6 +45,12 @@ def dry_run_text(
     for cell, reason in reasons.items():
         hit[reason].append(labels[cell.model.key])
     lines = [f"Again, as {why}: {names_text(models)}." for why, models in hit.items() if why]
+    if waiting := dict.fromkeys(cell.suite.entry.slug for cell in plan.waiting):
+        lines.append(
+            f"Then `select` chooses one model of each run for {names_text(waiting)}, from "
+            f"{count(len({cell.model.key for cell in plan.waiting}), 'candidate')}. "
+            "That work is in neither the table nor an estimate."
+        )
     lines += _estimate_lines(plan, estimate, labels)
     return render([*cell_grid(cells), *[""] * bool(lines), *map(unwrapped, lines)], colour)
 

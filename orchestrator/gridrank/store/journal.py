@@ -95,6 +95,11 @@ class Journal:
                 log.warning(f"{path}: damaged, so skipped. Run its grid again, then delete it.")
         return bool(numbers)
 
+    def board(self, reference: str) -> History | None:
+        """The current history of `slug@version`."""
+        slug, _, version = reference.rpartition("@")
+        return self.boards.get((slug, int(version)))
+
     def histories(self) -> list[History]:
         """Of every protocol that any suite has had, with the current ones last."""
         current = {id(history) for history in self.boards.values()}

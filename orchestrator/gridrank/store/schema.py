@@ -17,6 +17,10 @@ from gridrank.suites.visin import VisinScores, from_visin, to_visin
 from gridrank_kernels import Indices
 
 Tags = dict[str, str]
+RECIPE = "recipe"
+"""The tag that holds the name of a model's entry in the grid."""
+LABEL = "model"
+"""A study may name this as if it were a tag, to mean a model's label."""
 RankBy = Literal["overall", "worst"]
 
 
@@ -263,6 +267,9 @@ class Select(Record, frozen=True):
     runs: list[Tags] = []
     """The runs from which a grid has asked for a model on this board."""
 
+    def competes(self, tags: Tags) -> bool:
+        return any(name in tags for name in self.over)
+
 
 class Study(Record, frozen=True):
     """How a board's rows are chosen, grouped and measured. It is in no key."""
@@ -277,6 +284,10 @@ class Study(Record, frozen=True):
     @property
     def varied(self) -> list[str]:
         return [*(self.select.over if self.select else []), *self.replicates]
+
+    def tag_sets(self, model: Model) -> list[Tags]:
+        label = {LABEL: model.label} if LABEL in self.varied else {}
+        return [label | tags for tags in (model.tags, *model.twin_tags)]
 
 
 class BoardEntry(Record, frozen=True, tag="board"):

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 import gridrank
 from executors.cluster.test_slurm import SLURM, ask, assert_nothing_lost_or_repeated, queue
-from gridrank.api.fan_in import end_detached_run
+from gridrank.api.detached import end_detached_run
 from gridrank.api.status import cell_statuses
 from gridrank.errors import GridrankError
 from gridrank.executors.runs import read_runs

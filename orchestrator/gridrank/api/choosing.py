@@ -1,0 +1,107 @@
+"""Decide which of a plan's waiting cells `select` has chosen."""
+
+from collections import defaultdict
+from collections.abc import Collection
+
+from gridrank.causes import names_text
+from gridrank.errors import hint, log
+from gridrank.plan.plan import Cell, Plan
+from gridrank.rank.board import Choice
+from gridrank.rank.ranking import BoardReader
+from gridrank.rank.selection import Runs
+from gridrank.store.folder import Store
+from gridrank.store.journal import Journal
+from gridrank.store.schema import Study
+
+
+def can_choose_now(plan: Plan, store: Store, journal: Journal) -> bool:
+    """True if the suites that choose have every score, and the journal has them as planned."""
+    studies = (entry.study for entry in plan.boards.values())
+    choosing = {study.select.suite for study in studies if study and study.select}
+    return all(
+        store.is_done(cell.key) and _is_listed(cell, journal)
+        for cell in plan.cells
+        if cell.suite.entry.reference in choosing
+    )
+
+
+def take_chosen(plan: Plan, store: Store, journal: Journal, failed: Collection[str]) -> list[Cell]:
+    """Add the chosen cells to the plan's own, and end the waiting of all.
+
+    A run chooses among the candidates that have a score. It does not choose while one is neither
+    scored nor has `failed`, or if a later plan has listed one otherwise.
+    """
+    journal.refresh()
+    by_board = defaultdict(list)
+    for cell in plan.waiting:
+        by_board[cell.suite.entry.reference].append(cell)
+    reader, chosen, said = BoardReader(store, journal), set[Cell](), dict[str, None]()
+    for reference, cells in by_board.items():
+        study = plan.boards[reference].study
+        assert study is not None
+        assert study.select is not None
+        open_keys = {
+            cell.model.key
+            for cell in plan.cells
+            if cell.suite.entry.reference == study.select.suite
+            if not (_is_listed(cell, journal) and (cell.key in failed or store.is_done(cell.key)))
+        }
+        found, warnings = _chosen_on_a_board(cells, study, reader, open_keys, plan.store)
+        chosen.update(found)
+        said |= dict.fromkeys(warnings)
+    for warning in said:
+        log.warning(warning)
+    taken = [cell for cell in plan.waiting if cell in chosen]
+    plan.cells, plan.waiting = plan.cells + taken, []
+    return taken
+
+
+def _chosen_on_a_board(
+    cells: list[Cell], study: Study, reader: BoardReader, open_keys: set[str], store: str
+) -> tuple[list[Cell], list[str]]:
+    assert study.select is not None
+    selection, suite = reader.selection(study), study.select.suite
+    runs = Runs(selection) if selection else None
+    chosen, unscored, asked, won = [], [], dict[int, Choice](), set[int]()
+
+    def is_settled(choice: Choice) -> bool:
+        return not any(row.model.key in open_keys for row, _ in choice.candidates)
+
+    for cell in cells:
+        tag_sets = study.tag_sets(cell.model) if runs else []
+        choices = [c for tags in tag_sets if runs for c in runs.of(cell.model, tags)]
+        asked |= {id(c): c for c in choices if _concerns(c, cell)}
+        wins = [c for tags in tag_sets if runs for c in runs.won_by(cell.model, tags)]
+        won.update(map(id, wins))
+        unscored += [cell.model.label] * (not choices)
+        chosen += [cell] * any(map(is_settled, wins))
+    warnings = []
+    if unscored:
+        warnings.append(
+            f"{suite} has no score for the runs of {names_text(unscored)}, so none of them is "
+            "chosen. Their tags must be the same there."
+        )
+    undecided = [choice.label for choice in asked.values() if not is_settled(choice)]
+    if undecided:
+        warnings.append(
+            f"No choice yet for {names_text(undecided)}, as some of their scores on {suite} are "
+            "missing. Run the grid again."
+        )
+    lost = (c.winner for key, c in asked.items() if key not in won and is_settled(c))
+    if gone := [winner.row.label for winner in lost if winner]:
+        warnings.append(
+            f"The grid no longer finds {names_text(gone)}, which {suite} chooses. To choose among "
+            f"the others, take it off the boards with {hint('withdraw LABEL', store)}."
+        )
+    return chosen, warnings
+
+
+def _concerns(choice: Choice, cell: Cell) -> bool:
+    """A run with other settings, which an earlier grid has left, is not this grid's affair."""
+    models = [row.model for row, _ in choice.candidates]
+    return any(m.key == cell.model.key or not (m.settings and cell.model.settings) for m in models)
+
+
+def _is_listed(cell: Cell, journal: Journal) -> bool:
+    history = journal.board(cell.suite.entry.reference)
+    return history is not None and history.is_current(cell.listing)

@@ -1,0 +1,38 @@
+"""Warn if the suite that chooses shares samples with one that reports the chosen."""
+
+from gridrank.errors import count, log, some
+from gridrank.plan.plan import ScoredSuite
+from gridrank.store.schema import samples_of
+from gridrank.tasks.family import TaskFamily
+
+_Suite = tuple[ScoredSuite, TaskFamily]
+
+
+def warn_of_shared_samples(choosing: _Suite, reporting: _Suite) -> None:
+    by_bytes = all(any(file.sha256 for file in s.files.values()) for s, _ in (choosing, reporting))
+    same_truth = choosing[0].scoring.labels_digest == reporting[0].scoring.labels_digest
+    theirs, ours = (_identities(*suite, by_bytes) for suite in (choosing, reporting))
+    if not (by_bytes or same_truth) and _only_counts(choosing[1]) and _only_counts(reporting[1]):
+        return
+    seen = set(theirs.values())
+    if shared := [name for name, identity in ours.items() if identity in seen]:
+        what = "sample" if by_bytes or same_truth else "sample name"
+        log.warning(
+            f"{reporting[0].entry.slug} shares {count(len(shared), what)} of its {len(ours):,} "
+            f"with {choosing[0].entry.slug}, on which `select` chooses: {some(shared, 3)}. The "
+            "chosen models' scores on those are flattered. Choose on samples of their own."
+        )
+
+
+def _identities(suite: ScoredSuite, task: TaskFamily, by_bytes: bool) -> dict[str, object]:
+    """By id, what makes a sample the same one: its file's bytes, or else its name."""
+    if by_bytes:
+        return {file.id: file.sha256 for file in suite.files.values()}
+    names = task.file_names or task.ids
+    return {task.ids[i]: names[i] for i in samples_of(suite.scoring.conditions).tolist()}
+
+
+def _only_counts(task: TaskFamily) -> bool:
+    """Two tables that each number their rows from the start have no sample in common for that."""
+    numbers = {int(name) if name.isdecimal() else -1 for name in task.ids}
+    return not task.file_names and numbers <= set(range(len(task.ids) + 1))

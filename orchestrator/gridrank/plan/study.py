@@ -1,0 +1,109 @@
+"""Check a grid's `select`, `replicates` and `reference`, and state them for each of its boards."""
+
+import dataclasses
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from gridrank.config.schema import Grid
+from gridrank.config.study import SelectRule, select_rule, tag_names
+from gridrank.config.sweeps import swept_tags
+from gridrank.errors import InputError, some, suggest
+from gridrank.models.templates import NAME
+from gridrank.plan import protocol
+from gridrank.plan.models import GridModels
+from gridrank.store.journal import History, Journal
+from gridrank.store.schema import LABEL, RECIPE, Model, Select, Study
+from gridrank.suites.format import read_suite
+
+
+def rule_of(grid: Grid) -> SelectRule | None:
+    return select_rule(grid.config.select and dataclasses.asdict(grid.config.select))
+
+
+def study_of(models: GridModels, journal: Journal) -> Study:
+    grid = models.grid
+    rule, replicates = rule_of(grid), tag_names(grid.config.replicates, "replicates")
+    select = rule and Select(_choosing_suite(models, rule.suite, journal), rule.over, rule.by)
+    study = Study(select, replicates, grid.config.reference)
+    known = _tag_names(grid, journal) if study.varied else set()
+    for name in (name for name in study.varied if name not in known):
+        key = "replicates" if name in replicates else "select.over"
+        raise InputError(
+            f"{key}: no model has the tag {name!r}. Write {{{name}}} where it stands in their "
+            f"path, or give it under `tags`. {suggest(name, sorted(known - {LABEL}))}"
+        )
+    return study
+
+
+def reference_of(grid: Grid, name: str, *, scored: bool) -> str:
+    """A suite's `slug@version`. Only one that the grid scores can be a trial."""
+    file, limit = grid.config.suites[name].file, grid.config.limit
+    pinned = read_suite(grid.path(file)) if file else None
+    slug = pinned.slug if pinned else protocol.slug_of(name)
+    if limit and scored:
+        return f"{protocol.trial_slug(slug, limit)}@1"
+    return pinned.reference if pinned else f"{slug}@1"
+
+
+def for_board(
+    study: Study, reference: str, models: Sequence[Model], history: History | None
+) -> Study | None:
+    """The study as a board is to keep it, given the grid's models for that board.
+
+    A grid without one leaves the board's alone, unless its own models are of that study.
+    """
+    patterns = sorted({model.pattern for model in models if model.pattern})
+    if study == Study():
+        theirs = history.study if history else Study()
+        tags = {name for model in models for name in model.tags}
+        return study if {*patterns} & {*theirs.patterns} or tags & {*theirs.varied} else None
+    _refuse_namesakes(models, study)
+    if (select := study.select) and select.suite != reference:
+        competing = (tags for m in models for tags in study.tag_sets(m) if select.competes(tags))
+        runs = {
+            tuple((k, v) for k, v in tags.items() if k not in select.over) for tags in competing
+        }
+        select = replace(select, runs=[dict(run) for run in sorted(runs)])
+    return replace(study, select=select, patterns=patterns)
+
+
+def _choosing_suite(models: GridModels, name: str, journal: Journal) -> str:
+    """A suite of the grid, or else one that the store has."""
+    grid = models.grid
+    if name in grid.config.suites and name not in models.without_models:
+        return reference_of(grid, name, scored=True)
+    if name in grid.config.suites:
+        return reference_of(grid, name, scored=False)
+    stored = {key: history.latest.reference for key, history in sorted(journal.boards.items())}
+    if found := [text for (slug, _), text in stored.items() if name in (slug, text)]:
+        return found[-1]
+    known = dict.fromkeys([*grid.config.suites, *(slug for slug, _ in stored)])
+    raise InputError(f"select.suite: there is no suite {name!r}. {suggest(name, known)}")
+
+
+def _tag_names(grid: Grid, journal: Journal) -> set[str]:
+    """From the grid as it is written, since with `--watch` most files are yet to come."""
+    config, entries = grid.config, grid.config.models
+    patterns = [config.checkpoints, *(suite.predictions for suite in config.suites.values())]
+    patterns += [entry.checkpoints or entry.predictions for entry in entries.values()]
+    names = {LABEL, *NAME.findall(str(patterns)), *[RECIPE] * bool(entries)}
+    names.update(name for entry in entries.values() for name in entry.tags)
+    names.update(tag for name in (None, *entries) for tag in swept_tags(grid.swept, name, True))
+    recorded = (listing.model for listing in journal.listings() if not listing.model.pattern)
+    return names.union(name for model in recorded for name in model.tags)
+
+
+def _refuse_namesakes(models: Sequence[Model], study: Study) -> None:
+    """Two runs that no tag tells apart would be taken for one."""
+    seen: dict[str, Model] = {}
+    for model in models:
+        for tags in (tags for tags in study.tag_sets(model) if tags.keys() & set(study.varied)):
+            first = seen.setdefault(repr((sorted(tags.items()), model.settings)), model)
+            if first.key != model.key:
+                raise InputError(
+                    f"{some([first.path or first.label, model.path or model.label])} are two "
+                    f"models with the same tags ({', '.join(map('='.join, tags.items()))}). "
+                    "Name what differs, as with {run} in place of a * in their path, or narrow "
+                    "the pattern."
+                )
