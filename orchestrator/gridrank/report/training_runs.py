@@ -138,12 +138,15 @@ def _runs_by_tags(
 def _parted_by_name(members: list[Member], unit: str, trusted: bool) -> dict[str, list[Member]]:
     """Part what the tags cannot: `runs/*/epoch_{step}.pt` has no tag for the folder.
 
-    Where no two names are alike but for the step, `trusted` tags have the last word.
+    `trusted` tags join the files of one folder whose names differ in more than the step.
     """
-    own = [member for member in members if member.tags is member.row.model.tags]
+    own = [member for member in members if member.tags == member.row.model.tags]
     stems = [_stems(member, unit) for member in own]
     times = Counter(stem for choices in stems for stem in choices)
-    if not (own and all(stems)) or (trusted and max(times.values()) == 1):
+    if not (own and all(stems)):
+        return {"": members}
+    folders = {choices[-1].rpartition("/")[0] for choices in stems}
+    if trusted and max(times.values()) == len(folders) == 1:
         return {"": members}
     parts = defaultdict(list)
     for member, choices in zip(own, stems, strict=True):
