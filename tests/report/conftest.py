@@ -1,9 +1,12 @@
+import json
 import shutil
 
 import pytest
 
+from gridrank.api.record import record_scores
 from gridrank.report.html import as_html
-from report_support import HOSTILE, classify, record, suite_document
+from gridrank.store.schema import Select
+from report_support import HOSTILE, boards_of, classify, record, suite_document
 from support import need, unavailable
 
 _QUIET = [
@@ -83,3 +86,43 @@ def open_report(browser, tmp_path):
     for context in contexts:
         context.close()
     assert problems == []
+
+
+# For each recipe and seed: the score on `val` at steps 1, 2 and 3, then the chosen step's on
+# `test`, in clean, fog and snow. Seed 2 of `wide` has none for snow, so it is not ranked there.
+_RUNS = {
+    ("narrow", 0): ([0.1, 0.3, 0.2], [0.8, 0.2, 0.4]),
+    ("narrow", 1): ([0.1, 0.2, 0.4], [0.8, 0.3, 0.5]),
+    ("narrow", 2): ([0.1, 0.4, 0.3], [0.8, 0.7, 0.3]),
+    ("wide", 0): ([0.2, 0.4, 0.6], [0.9, 0.7, 0.5]),
+    ("wide", 1): ([0.3, 0.7, 0.6], [0.9, 0.9, 0.7]),
+    ("wide", 2): ([0.4, 0.4, 0.9], [0.9, 0.8]),
+}
+
+
+@pytest.fixture(scope="session")
+def seeded_store(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("seeded")
+    rows = {"val": [], "test": []}
+    for (recipe, seed), (by_step, tested) in _RUNS.items():
+        for step, score in enumerate(by_step, 1):
+            model = f"{recipe[0]}{seed}-{step},{recipe},{seed},{step}"
+            rows["val"].append(f"{model},all,10,{score}")
+            if score == max(by_step):
+                named = zip(["clean", "fog", "snow"], tested, strict=False)
+                rows["test"] += [f"{model},{name},10,{value}" for name, value in named]
+    test = suite_document("test", ["fog", "snow"], baseline="clean")
+    test["protocol"]["metrics"][0]["range"] = {"min": 0, "max": 1}
+    for suite in (suite_document("val", ["all"]), test):
+        head = "model,recipe,seed,step,condition,sample_count,ap"
+        (scores := folder / "scores.csv").write_text("\n".join([head, *rows[suite["slug"]]]))
+        (pinned := folder / "suite.json").write_text(json.dumps(suite))
+        record_scores(scores, str(pinned), folder / "store", tags=["recipe", "seed", "step"])
+    return folder / "store"
+
+
+@pytest.fixture
+def seeded(seeded_store):
+    """The boards `test` and `val` of two recipes x three seeds x three steps."""
+    study = {"select": Select("val", ["step"]), "replicates": ["seed"], "reference": "narrow"}
+    return boards_of(seeded_store, study=study)

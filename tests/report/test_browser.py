@@ -2,7 +2,7 @@
 
 import pytest
 
-from gridrank.rank.board import Unranked
+from gridrank.rank.board import Missing, Unranked
 from gridrank.report import wording
 from gridrank.suites.verdict import Reason
 from report_support import HOSTILE, boards_of, large_board, record, suite_document
@@ -263,3 +263,62 @@ def test_500_models(open_report):
     assert "these scores for the best" in page.locator("#panel").text_content()
     switch(page, "Training")
     assert page.locator(".legend li").last.inner_text() == "the next 34, of 50 runs"
+
+
+def test_groups_show_their_seeds_and_who_is_missing(open_report, seeded):
+    test, groups = seeded[0], "[aria-label=Groups] >"
+    test.groups[1].missing.append(Missing(HOSTILE[0], {HOSTILE[4]: HOSTILE[1]}, "same-bytes"))
+    page = open_report([test])
+    assert column(page, "Group", groups) == ["wide", "narrow"]
+    # narrow's seeds score 0.3, 0.4 and 0.5, so its interval is 0.4 ± 4.303 x 0.1 / √3.
+    assert column(page, "mPC", groups)[1] == "0.400 ± 0.100 0.152 to 0.648"
+    assert column(page, "n", groups) == ["2 1 missing", "3 1 missing"]
+    assert column(page, "Weakest", groups) == [
+        "0.600snow all seeds agree",
+        "0.400fog in 2 of 3 seeds",
+    ]
+    # narrow's mean errors are 0.6 in fog and snow, and 0.2 in clean. wide's are 0.3 and 0.5 in one
+    # seed, 0.1 and 0.3 in the other, and 0.1 in clean.
+    assert column(page, "mCE", groups)[0] == "50.0 ± 23.6"
+    assert column(page, "Relative mCE", groups)[0] == "50.0 ± 35.4"
+    missing = "[aria-label='Missing seeds']"
+    assert column(page, "Reason", missing) == ["missing-condition", "same-bytes"]
+    assert column(page, "Model", missing)[1] == f"{HOSTILE[0]} {HOSTILE[4]}={HOSTILE[1]}"
+    assert "counted once" in column(page, "Meaning", missing)[1]
+    assert column(page, "fog", "[aria-label='Groups by condition']")[0] == "0.800 ± 0.141"
+    page.get_by_role("button", name="wide").first.click()
+    assert column(page, "mPC", "[aria-label=Seeds]") == ["0.600", "0.800"]
+    page.keyboard.press("Escape")
+    page.set_viewport_size({"width": 360, "height": 700})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+    switch(page, "Leaderboard")
+    assert column(page, "mCE")[:2] == ["33.3", "66.7"]
+    assert column(page, "Relative mCE")[:2] == ["25.0", "75.0"]
+    said = page.locator("#panel").inner_text()
+    assert "Chosen: each run's best step on val@1." in said
+    assert "optimistic" not in said
+
+
+def test_tags_filter_and_the_chosen_are_marked(open_report, seeded):
+    page = open_report(seeded, "suite=val@1&view=board")
+    assert "scores on it are optimistic" in page.locator(".notice").inner_text()
+    box = page.get_by_label("Filter models")
+    box.fill("recipe=wide seed=01")
+    assert column(page, "Model") == [
+        "w1-2★ chosen recipe=wide seed=1 step=2",
+        "w1-3 recipe=wide seed=1 step=3",
+        "w1-1 recipe=wide seed=1 step=1",
+    ]
+    for query, matched in {"recipe=wid": 0, "n0 step=2, w2": 4, "Step=3": 6}.items():
+        box.fill(query)
+        assert page.get_by_role("status").inner_text() == f"{matched} of 18", query
+    box.fill("recipe=narrow")
+    switch(page, "Groups")
+    assert names(page) == ["narrow"]
+    switch(page, "Training")
+    assert page.locator(".legend li").all_inner_texts() == ["narrow"]
+    assert page.locator(".chart .s0").count() == 3
+    ringed = page.locator(".point:has(.ring) title").all_text_contents()
+    assert sorted(ringed) == ["n0-2: 0.300", "n1-3: 0.400", "n2-2: 0.400"]
+    page.get_by_role("button", name="Overview").click()
+    assert page.get_by_role("status").inner_text() == "9 of 18"

@@ -12,11 +12,12 @@ import msgspec
 
 from gridrank.rank.board import Board
 from gridrank.report import tables
-from gridrank.report.html.data import page_data, shown
+from gridrank.report.html.data import page_data
+from gridrank.report.html.records import shown
 
 _FOLDER = Path(__file__).parent
-_VIEWS = ("board", "heat", "curves", "details")
-_SCRIPTS = ("dom", "table", "chart", *(f"views/{name}" for name in _VIEWS), "app")
+_VIEWS = ("board", "heat", "groups", "curves", "details")
+_SCRIPTS = ("dom", "filter", "table", "chart", *(f"views/{name}" for name in _VIEWS), "app")
 """They share one scope, in this order. `app.js` lays the views out on the page."""
 _PLAIN_ROWS = 200
 """How much of each board is also written as plain HTML, for readers without JavaScript."""
@@ -46,7 +47,7 @@ def as_html(boards: Sequence[Board]) -> str:
 
 def _head(board: Board) -> Board:
     entries, unranked = board.entries[:_PLAIN_ROWS], board.unranked[:_PLAIN_ROWS]
-    return replace(board, entries=entries, unranked=unranked)
+    return replace(board, entries=entries, unranked=unranked, groups=board.groups[:_PLAIN_ROWS])
 
 
 @cache

@@ -1,6 +1,7 @@
 // The frame of the page: the choice of suite and view, the filter and the theme.
 
 const VIEWS = [
+  ["groups", "Groups", groupsView, (suite) => suite.groups.length],
   ["board", "Leaderboard", boardView, (suite) => suite.models.length],
   ["conditions", "Conditions", conditionsView, (s) => s.models.length && s.conditions.length > 1],
   ["training", "Training", trainingView, (suite) => suite.runs.length],
@@ -15,11 +16,14 @@ const heading = html("div", { class: "heading" });
 const suiteBar = html("nav", { class: "suites", "aria-label": "Suites" });
 const tabs = html("div", { role: "tablist", "aria-label": "Views", onkeydown: moveAmongTabs });
 const panel = html("div", { id: "panel" });
+const tagged = data.suites.flatMap(({ models }) => models.find(({ tags }) => tags) ?? [])[0];
 const filter = html("input", {
   type: "search",
-  placeholder: "Filter models: a, b",
+  placeholder: tagged ? `Filter: ${tagsOf(tagged)[0][0].join("=")}` : "Filter models: a, b",
   "aria-label": "Filter models",
-  title: "Keeps the models whose label contains any of the comma-separated terms. Shortcut: /",
+  title:
+    "Keeps the models that fit any of the comma-separated terms. A term is a part of a label, " +
+    "or tags such as recipe=wide seed=0. Shortcut: /",
   oninput: () => go({ filter: filter.value }),
 });
 const matched = html("span", { class: "note", role: "status" });
@@ -61,10 +65,12 @@ function drawPanel() {
   const key = `${suite?.reference} ${view?.id}`;
   if (!memories.has(key)) memories.set(key, {});
   const matches = matcher(place.filter ?? "");
-  const passing = (rows) => rows.filter((row) => matches(row.label));
-  const context = { matches, memory: memories.get(key), models: passing(suite?.models ?? []) };
-  const rows = !suite ? data.overview : view.id === "unranked" ? suite.unranked : suite.models;
-  show(matched, place.filter && `${passing(rows).length} of ${rows.length}`);
+  const models = suite?.models.filter(matches);
+  const context = { matches, memory: memories.get(key), models };
+  const own = { unranked: suite?.unranked, groups: suite?.groups }[view?.id];
+  const rows = own ?? suite?.models ?? data.overview;
+  const passing = rows.filter(view?.id === "groups" ? groupMatches(suite, matches) : matches);
+  show(matched, place.filter && `${passing.length} of ${rows.length}`);
   show(panel, suite ? view.draw(suite, context) : overviewView(context));
 }
 

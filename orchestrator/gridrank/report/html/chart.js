@@ -1,8 +1,13 @@
 // Interval bars and line charts.
 
-/** A column of intervals on one scale, with its axis as the heading. `guide` is a value to mark. */
-function barColumn(rows, value, interval, decimals, { guide, strong = () => true } = {}) {
-  const range = padded(extent(rows.flatMap((row) => [value(row), ...(interval(row) ?? [])])), 0.06);
+/**
+ * A column of intervals on one scale, with its axis as the heading. `guide` is a value to mark,
+ * and `seeds(row)` gives the values of which a row's is the mean.
+ */
+function barColumn(rows, value, interval, decimals, options = {}) {
+  const { guide, strong = () => true, seeds = () => [] } = options;
+  const drawn = (row) => [value(row), ...(interval(row) ?? []), ...seeds(row)];
+  const range = padded(extent(rows.flatMap(drawn)), 0.06);
   const share = (at) => (at - range[0]) / (range[1] - range[0]);
   const mark = (kind, at, style) =>
     html("i", { class: kind, style: { left: percent(share(at)), ...style } });
@@ -20,6 +25,7 @@ function barColumn(rows, value, interval, decimals, { guide, strong = () => true
         { class: `bar${strong(row) ? " strong" : ""}`, title, "aria-hidden": "true" },
         guide != null && mark("guide", guide),
         ends && mark("range", ends[0], { width: percent(share(ends[1]) - share(ends[0])) }),
+        seeds(row).length > 1 && seeds(row).map((seed) => mark("seed", seed)),
         mark("dot", at),
       );
     },
@@ -56,7 +62,8 @@ function legend(names, noun) {
 }
 
 /**
- * A line has a `name` and `points` of {x, y, interval, title, open}. An undefined y breaks it.
+ * A line has a `name` and `points` of {x, y, interval, chosen, title, open}. An undefined y breaks
+ * it. Lines with one `pen` share a colour.
  * `xTicks` are [value, text] pairs. Only the first lines get a colour and a band.
  */
 function lineChart({ label, lines, xTicks, xTitle, xRange, yRange, width, height }) {
@@ -68,7 +75,8 @@ function lineChart({ label, lines, xTicks, xTitle, xRange, yRange, width, height
   const [xs, ys] = [padded(xRange, 0.03), padded(yRange, 0.05)];
   const [x, y] = [scale(xs, left, right), scale(ys, bottom, top)];
 
-  function series({ name, points }, n) {
+  function series({ name, points, pen }, position) {
+    const n = pen ?? position;
     const coloured = n < MARKERS.length;
     const known = points.filter((point) => point.y != null);
     const path = points.map((point, at) =>
@@ -84,6 +92,7 @@ function lineChart({ label, lines, xTicks, xTitle, xRange, yRange, width, height
         { class: point.open ? "point opens" : "point", onclick: point.open },
         svg("title", {}, point.title),
         svg("circle", { cx: x(point.x), cy: y(point.y), r: 7 }),
+        point.chosen && svg("circle", { class: "ring", cx: x(point.x), cy: y(point.y), r: 8 }),
         at % every === 0 && marker(n, x(point.x), y(point.y)),
       );
     return svg(

@@ -1,19 +1,19 @@
-"""What the page's scripts are given. Users' names are never keys, so none can clash with ours."""
+"""What the page's scripts are given."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import msgspec
 import numpy as np
 
 from gridrank._version import __version__
-from gridrank.errors import printable
 from gridrank.rank.board import Board, Entry, Unranked
 from gridrank.rank.fixes import fixes_for
-from gridrank.rank.labels import flatten
 from gridrank.rank.overview import overview
 from gridrank.report import wording
 from gridrank.report.decimals import decimals_for
+from gridrank.report.html.records import Records, shown
+from gridrank.report.html.study import study_data
 from gridrank.report.training_runs import training_runs
 from gridrank.samples.views import CLEAN
 from gridrank.store.shards import summed
@@ -31,7 +31,7 @@ _ERROR_LENGTH = 2000
 
 
 def page_data(boards: Sequence[Board]) -> dict[str, Any]:
-    records = _Records()
+    records = Records()
     suites = [_suite(board, records, 1 / len(boards)) for board in boards]
     rows = overview(boards) if len(boards) > 1 else []
     return {
@@ -40,30 +40,18 @@ def page_data(boards: Sequence[Board]) -> dict[str, Any]:
         "records": records.flat,
         "overview": [
             {"label": shown(row.label), "ranks": list(row.ranks.values()), "outdated": row.outdated}
+            | _sparse(tags=records.tags(row.tags))
             for row in rows
         ],
     }
 
 
-def shown(text: str) -> str:
-    return text if text.isprintable() else printable(text)
+def _sparse(**fields: Any) -> dict[str, Any]:
+    """Without the fields that say nothing, which would only make each row longer."""
+    return {name: value for name, value in fields.items() if value or type(value) is float}
 
 
-class _Records:
-    """Settings and provenance, which most models share. Each is written once, and numbered."""
-
-    def __init__(self) -> None:
-        self.flat: list[list[tuple[str, str]]] = []
-        self._numbers: dict[bytes, int] = {}
-
-    def number(self, record: Mapping[str, Any]) -> int:
-        number = self._numbers.setdefault(msgspec.json.encode(record), len(self.flat))
-        if number == len(self.flat):
-            self.flat.append([(shown(k), shown(v)) for k, v in flatten(record).items()])
-        return number
-
-
-def _suite(board: Board, records: _Records, share: float) -> dict[str, Any]:
+def _suite(board: Board, records: Records, share: float) -> dict[str, Any]:
     suite, entries, decimals = board.suite, board.entries, decimals_for(board)
     counts = entries[0].evaluation.scores.sample_counts if entries else {}
     counts = counts | {c.name: c.sample_count for c in suite.protocol.conditions}
@@ -73,6 +61,12 @@ def _suite(board: Board, records: _Records, share: float) -> dict[str, Any]:
     for entry, model in zip(entries, models, strict=True):
         overall = [_significant(entry.evaluation.verdict.overall.get(key)) for key in metrics]
         model |= {"tied": id(entry) in ties, "metrics": overall}
+        model |= _sparse(
+            tags=records.tags(entry.model.tags, *entry.model.twin_tags),
+            chosen=entry.chosen,
+            mce=entry.mce and round(entry.mce, 4),
+            relativeMce=entry.relative_mce and round(entry.relative_mce, 4),
+        )
     _add_bundles(entries, models, records, int(BUNDLES * share))
     room = int(CUT_SCORES * share)
     return {
@@ -90,12 +84,16 @@ def _suite(board: Board, records: _Records, share: float) -> dict[str, Any]:
         ],
         "metrics": [shown(key) for key in metrics],
         "models": models,
-        "runs": [(shown(run.name), run.unit, run.points) for run in training_runs(board)],
+        "runs": [
+            (shown(run.name), shown(run.unit), run.points, run.group and shown(run.group))
+            for run in training_runs(board)
+        ],
         "severities": _cuts(board, [e.evaluation.severities for e in entries], decimals, room),
         "slices": _cuts(board, [e.evaluation.slices for e in entries], decimals, room),
         "classes": _classes(board, int(CLASS_SCORES * share)),
-        "unranked": [_unranked(row) for row in board.unranked],
+        "unranked": [_unranked(row, records) for row in board.unranked],
         "protocol": records.number(_protocol(board)),
+        **study_data(board, records, decimals + _SPARE_DECIMALS),
     }
 
 
@@ -130,7 +128,7 @@ def _entry(board: Board, entry: Entry, decimals: int) -> dict[str, Any]:
     }
 
 
-def _origin(entry: Entry, records: _Records) -> dict[str, Any]:
+def _origin(entry: Entry, records: Records) -> dict[str, Any]:
     evaluation = entry.evaluation
     evaluator = evaluation.scores.evidence.evaluator
     return {
@@ -159,7 +157,7 @@ def _speed(entry: Entry) -> tuple[float, str, bool] | None:
 
 
 def _add_bundles(
-    entries: Sequence[Entry], models: list[dict[str, Any]], records: _Records, room: int
+    entries: Sequence[Entry], models: list[dict[str, Any]], records: Records, room: int
 ) -> None:
     """Each model's bundles, grouped by how they were made. Beyond `room`, only their number."""
     for entry, model in zip(entries, models, strict=True):
@@ -212,9 +210,10 @@ def _classes(board: Board, room: int) -> dict[str, Any] | None:
     return {"measure": measure, "names": list(map(shown, board.class_names)), "scores": scores}
 
 
-def _unranked(row: Unranked) -> dict[str, Any]:
+def _unranked(row: Unranked, records: Records) -> dict[str, Any]:
     return {
         "label": shown(row.label),
+        "tags": records.tags(row.model.tags, *row.model.twin_tags),
         "reasons": shown(wording.reasons_text(row, most=20)),
         "fix": fixes_for(row.reasons),
         "cause": row.error and shown(row.error[:_ERROR_LENGTH]),

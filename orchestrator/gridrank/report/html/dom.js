@@ -27,6 +27,8 @@ function show(parent, ...children) {
 
 const note = (...children) => html("p", { class: "note" }, children);
 const small = (...children) => html("small", {}, children);
+/** Text in which backticks mark code. */
+const coded = (text) => text.split("`").map((part, n) => (n % 2 ? html("code", {}, part) : part));
 const count = (n, noun) => `${n.toLocaleString("en")} ${noun}${n === 1 ? "" : "s"}`;
 const percent = (share) => `${(100 * share).toFixed(2)}%`;
 const defined = (values) => values.filter((value) => value != null);
@@ -97,14 +99,4 @@ function controlled(controls, draw) {
   const bar = html("div", { class: "controls" }, controls(redraw));
   redraw();
   return [bar, body];
-}
-
-/** A test for names that contain any of the comma-separated terms. */
-function matcher(query) {
-  const terms = query
-    .toLowerCase()
-    .split(",")
-    .map((term) => term.trim())
-    .filter(Boolean);
-  return (name) => !terms.length || terms.some((term) => name.toLowerCase().includes(term));
 }

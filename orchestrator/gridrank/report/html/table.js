@@ -103,12 +103,14 @@ const scoreColumn = (suite, title, value, rest = {}) => ({
   ...rest,
 });
 
-const modelColumn = (suite) => ({
+const modelColumn = (suite, { tags } = {}) => ({
   title: "Model",
   class: "name",
   key: (model) => model.label,
   cell: (model) => [
     html("button", { onclick: () => openModel(suite, model) }, breakable(model.label)),
+    model.chosen && html("abbr", { class: "chosen", title: suite.selection }, "★ chosen"),
     model.outdated && small("outdated"),
+    tags && tagLine(model),
   ],
 });

@@ -13,7 +13,7 @@ function card(title, headline, ...lines) {
   const parts = [
     html("h2", {}, title),
     html("strong", {}, breakable(headline)),
-    lines.map((l) => note(l)),
+    lines.map((line) => line && note(line)),
   ];
   return html("section", { class: "card" }, parts);
 }
@@ -52,32 +52,57 @@ function conditionCards(suite) {
   ];
 }
 
-/** The bars' scale fits the models that pass the filter, so that filtering zooms in. */
-function boardColumns(suite, passing) {
-  const { models, decimals, sign } = suite;
-  const any = (field) => models.some((model) => model[field]);
-  const [baseline, several] = [baselineOf(suite), severalCounted(suite)];
-  const pair = (value, name, remark) => [
-    html("span", { class: "figure" }, value),
-    html("span", { class: "condition" }, name, remark && small(remark)),
-  ];
+const pair = (value, name) => [
+  html("span", { class: "figure" }, value),
+  html("span", { class: "condition" }, name),
+];
+
+/** For models or for groups. */
+function rankColumns(rows) {
   const tie = () => html("abbr", { class: "tie", title: "tied with the best" }, "~");
   return [
     {
       title: "Rank",
       class: "rank",
-      key: (model) => model.rank,
-      cell: (model) => [model.tied && tie(), model.rank],
+      key: (row) => row.rank,
+      cell: (row) => [row.tied && tie(), row.rank ?? UNDEFINED],
     },
-    any("ranks") &&
-      models.length > 1 && {
+    rows.some((row) => row.ranks) &&
+      rows.length > 1 && {
         title: "Range",
         class: "rank range-of-ranks",
-        hint: "The ranks that these samples leave open",
+        hint: "The ranks that the noise leaves open",
         key: ({ ranks }) => ranks && ranks[0] + ranks[1],
         cell: rankRange,
       },
-    modelColumn(suite),
+  ];
+}
+
+const weakestColumn = (suite) =>
+  scoreColumn(suite, "Weakest", weakest, {
+    class: "pair",
+    hint: "The counted condition with the worst score",
+    cell: (model) =>
+      pair(figure(weakest(model), suite.decimals), [
+        weakestName(suite, model),
+        model.remark && small(model.remark),
+      ]),
+  });
+
+/** The titles and fields of mCE and its relative form, as far as the suite has them. */
+function errorRatios(suite) {
+  if (!suite.mceReference) return [];
+  return [["mCE", "mce"], ...(baselineOf(suite) < 0 ? [] : [["Relative mCE", "relativeMce"]])];
+}
+
+/** The bars' scale fits the models that pass the filter, so that filtering zooms in. */
+function boardColumns(suite, passing) {
+  const { models, decimals, sign } = suite;
+  const any = (field) => models.some((model) => model[field]);
+  const [baseline, several] = [baselineOf(suite), severalCounted(suite)];
+  return [
+    ...rankColumns(models),
+    modelColumn(suite, { tags: true }),
     scoreColumn(suite, overallTitle(suite), (model) => model.value, {
       class: "score",
       sub: any("interval") && "95% interval",
@@ -97,12 +122,7 @@ function boardColumns(suite, passing) {
         strong: (model) => model.tied || model.rank === 1,
       },
     ),
-    several &&
-      scoreColumn(suite, "Weakest", weakest, {
-        class: "pair",
-        hint: "The counted condition with the worst score",
-        cell: (m) => pair(figure(weakest(m), decimals), weakestName(suite, m), m.remark),
-      }),
+    several && weakestColumn(suite),
     several &&
       scoreColumn(suite, "Gap", (model) => model.gap, {
         sign: -1,
@@ -121,6 +141,12 @@ function boardColumns(suite, passing) {
       scoreColumn(suite, suite.conditions[baseline].name, (model) => model.scores[baseline]),
     baseline >= 0 &&
       scoreColumn(suite, "rPC", (model) => model.rpc, { cell: (model) => figure(model.rpc, 3) }),
+    ...errorRatios(suite).map(([title, field]) =>
+      scoreColumn(suite, title, (model) => model[field], {
+        sign: -1,
+        cell: (model) => figure(model[field], 1),
+      }),
+    ),
     any("speed") && {
       title: "Speed",
       sub: "samples a second",
@@ -132,58 +158,75 @@ function boardColumns(suite, passing) {
   ].filter(Boolean);
 }
 
-function glossary(suite) {
-  const any = (field) => suite.models.some((model) => model[field]);
+function ratioGlossary(suite) {
   const baseline = suite.conditions[baselineOf(suite)]?.name;
   return [
+    baseline &&
+      `mPC: the score over the counted conditions. rPC: mPC divided by ${baseline}. ` +
+        "A model that is poor everywhere can have a good rPC, so nothing is ranked by it.",
+    suite.mceReference &&
+      `mCE: the error in each condition, in percent of that of ${suite.mceReference}, averaged. ` +
+        (baseline ? `Relative mCE counts only the error beyond that in ${baseline}. ` : "") +
+        "Lower is better.",
+  ];
+}
+
+const glossaryOf = (lines) =>
+  html(
+    "div",
+    { class: "glossary" },
+    lines.filter(Boolean).map((line) => note(line)),
+  );
+
+function glossary(suite) {
+  const any = (field) => suite.models.some((model) => model[field]);
+  return glossaryOf([
     ...suite.notes,
     any("interval") &&
       "Range, 95% interval: the ranks and scores that other test samples might give. Training seeds are not covered.",
     any("behind") &&
       "Behind peers: where a model trails the others most, net of its own level. It may be noise.",
-    baseline &&
-      `mPC: the score over the counted conditions. rPC: mPC divided by ${baseline}. ` +
-        "A model that is poor everywhere can have a good rPC, so nothing is ranked by it.",
-  ].filter(Boolean);
+    ...ratioGlossary(suite),
+  ]);
+}
+
+/** What a reader must know before trusting the ranks. */
+function notices(suite) {
+  const absent = suite.unranked.length;
+  const why = html("button", { onclick: () => go({ view: "unranked" }) }, "See why");
+  return [
+    suite.selection && html("p", { class: "selection" }, suite.selection),
+    suite.optimism && html("p", { class: "notice" }, suite.optimism),
+    absent > 0 && html("p", { class: "notice" }, `Not ranked: ${count(absent, "model")}. `, why),
+  ];
 }
 
 function boardView(suite, { models, memory }) {
   const several = severalCounted(suite) && suite.models.length > 1;
-  const absent = suite.unranked.length;
-  const why = html("button", { onclick: () => go({ view: "unranked" }) }, "See why");
   return [
     html("div", { class: "cards" }, leaderCard(suite), several && conditionCards(suite)),
-    absent > 0 && html("p", { class: "notice" }, `Not ranked: ${count(absent, "model")}. `, why),
+    notices(suite),
     table("Leaderboard", boardColumns(suite, models), models, memory, "board"),
-    html(
-      "div",
-      { class: "glossary" },
-      glossary(suite).map((line) => note(line)),
-    ),
+    glossary(suite),
   ];
 }
 
 function unrankedView(suite, { matches, memory }) {
   const detail = (title, text) => text && html("p", {}, small(title), html("code", {}, text));
   const columns = [
-    textColumn("Model", (row) => row.label, { class: "name" }),
+    textColumn("Model", (row) => row.label, {
+      class: "name",
+      cell: (row) => [row.label, tagLine(row)],
+    }),
     textColumn("Reason", (row) => row.reasons, {
       class: "prose",
       cell: (row) => [row.reasons, detail("Cause", row.cause), detail("Log", row.log)],
     }),
-    textColumn("What to do", (row) => row.fix, {
-      class: "prose",
-      cell: (row) => row.fix.split("`").map((part, n) => (n % 2 ? html("code", {}, part) : part)),
-    }),
+    textColumn("What to do", (row) => row.fix, { class: "prose", cell: (row) => coded(row.fix) }),
   ];
   return [
     note(suite.models.length ? "These models have no rank on this suite." : "No model is ranked."),
-    table(
-      "Not ranked",
-      columns,
-      suite.unranked.filter((row) => matches(row.label)),
-      memory,
-    ),
+    table("Not ranked", columns, suite.unranked.filter(matches), memory),
   ];
 }
 
@@ -205,13 +248,14 @@ function overviewView({ matches, memory }) {
   };
   const suiteCard = (suite) => {
     const open = html("button", { onclick: () => go({ suite: suite.reference }) }, suite.reference);
-    const tied = suite.models.filter((model) => model.tied || model.rank === 1).length - 1;
+    const rows = suite.groups[0]?.rank ? suite.groups : suite.models;
+    const tied = rows.filter((row) => row.tied || row.rank === 1).length - 1;
     const first = tied > 0 ? `First, tied with ${count(tied, "other")}` : "First";
     if (!suite.models.length) return card(open, "No model is ranked", suite.summary);
-    return card(open, suite.models[0].label, `${first}: ${suite.summary}.`);
+    return card(open, rows[0].label, `${first}: ${suite.summary}.`, suite.optimism);
   };
   const name = textColumn("Model", (row) => row.label, { class: "name" });
-  const rows = data.overview.filter((row) => matches(row.label));
+  const rows = data.overview.filter(matches);
   return [
     html("div", { class: "cards" }, data.suites.map(suiteCard)),
     table("Rank on each suite", [name, ...data.suites.map(rankColumn)], rows, memory, "map"),

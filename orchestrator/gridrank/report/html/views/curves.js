@@ -1,7 +1,7 @@
 // Scores against the training step, and against severity.
 
 const chartWidth = () => Math.max(280, panel.clientWidth - 34);
-const compact = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 3 });
+const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 6 });
 const pointsOf = (lines) => lines.slice(0, MOST_LINES).flatMap((line) => line.points);
 
 function trainingView(suite, { matches, memory }) {
@@ -17,31 +17,26 @@ function trainingView(suite, { matches, memory }) {
     const [y, interval] =
       at === "overall" ? [model.value, model.interval] : [model.scores[at], model.intervals?.[at]];
     const title = `${model.label}: ${figure(y, suite.decimals)}`;
-    return { x, y, interval, title, model, open: () => openModel(suite, model) };
+    const open = () => openModel(suite, model);
+    return { x, y, interval, title, model, chosen: model.chosen, open };
   }
 
   function chart(unit, lines) {
     const [points, width] = [pointsOf(lines), chartWidth()];
     const xRange = extent(points.map(({ x }) => x));
+    const whole = points.every(({ x }) => Number.isInteger(x));
+    const keys = [...new Set(lines.map(({ key }) => key))];
     const drawn = lineChart({
       label: `${suite.metric} against the training ${unit}`,
-      lines,
+      lines: lines.map((line) => ({ ...line, pen: keys.indexOf(line.key) })),
       xRange,
       xTitle: unit,
-      xTicks: ticks(xRange, width / 80, 1).map((at) => [at, compact.format(at)]),
+      xTicks: ticks(xRange, width / 80, whole ? 1 : 0).map((at) => [at, compact.format(at)]),
       yRange: extent(points.flatMap(({ y, interval }) => [y, ...(interval ?? [])])),
       width,
       height: 360,
     });
-    return html(
-      "figure",
-      {},
-      legend(
-        lines.map(({ name }) => name),
-        "run",
-      ),
-      drawn,
-    );
+    return html("figure", {}, legend(keys, keys.length < lines.length ? "group" : "run"), drawn);
   }
 
   function peak({ points }) {
@@ -49,19 +44,25 @@ function trainingView(suite, { matches, memory }) {
     return known.reduce((a, b) => (suite.sign * b.y > suite.sign * a.y ? b : a), known[0]);
   }
 
+  // `recipe=wide` must not find a run that is named `recipe=wider`.
+  const named = (label, [[, first]]) => matches({ label, tags: suite.models[first].tags });
+
   function draw() {
     const lines = suite.runs
-      .filter(
-        ([name, , own]) => matches(name) || own.some(([, n]) => matches(suite.models[n].label)),
-      )
-      .map(([name, unit, own]) => ({ name, unit, points: own.map(point) }));
+      .filter(([label, , own]) => own.some(([, n]) => matches(suite.models[n])) || named(label, own))
+      .map(([name, unit, own, group]) => ({ name, unit, key: group ?? name, points: own.map(point) }));
+    const seeded = new Set(lines.map(({ key }) => key)).size < lines.length;
+    // The bands of a recipe's seeds would hide its lines.
+    if (seeded) for (const { points } of lines) points.forEach((own) => (own.interval = null));
+    const chosen = ({ points }) => points.find((own) => own.chosen)?.model.label;
     const units = [...new Set(lines.map(({ unit }) => unit))];
     const columns = [
       textColumn("Run", (line) => line.name, { class: "name" }),
       textColumn("Best checkpoint", (line) => peak(line)?.model.label),
       scoreColumn(suite, "Best", (line) => peak(line)?.y),
       scoreColumn(suite, "Last", (line) => line.points.at(-1).y),
-    ];
+      suite.selection && textColumn("Chosen", chosen),
+    ].filter(Boolean);
     const bands = pointsOf(lines).some(({ interval }) => interval);
     return [
       units.map((unit) =>
@@ -71,6 +72,8 @@ function trainingView(suite, { matches, memory }) {
         ),
       ),
       bands && note("Bands are 95% intervals."),
+      seeded && note("Each line is one seed."),
+      suite.selection && note(`${suite.selection} A ring marks it.`),
       table("Runs", columns, lines, memory, "map"),
     ];
   }

@@ -42,6 +42,18 @@ function predictionFacts([record, total, bundles]) {
   return facts(title, [["bundles", total], ...data.records[record]], folded);
 }
 
+function openDialog(title, content) {
+  const dialog = html("dialog", {
+    "aria-label": title,
+    onclose: () => dialog.remove(),
+    onclick: (event) => event.target === dialog && dialog.close(),
+  });
+  const close = html("button", { class: "plain-button", onclick: () => dialog.close() }, "Close");
+  const header = html("header", {}, html("h2", {}, title), close);
+  document.body.append(show(dialog, html("div", {}, header, content)));
+  dialog.showModal();
+}
+
 function openModel(suite, model) {
   const { decimals } = suite;
   const standing = [
@@ -52,15 +64,9 @@ function openModel(suite, model) {
       (model.interval ? ` (${span(model.interval, decimals)})` : ""),
   ];
   const [hardest, p] = model.hardest ?? [];
-  const dialog = html("dialog", {
-    "aria-label": model.label,
-    onclose: () => dialog.remove(),
-    onclick: (event) => event.target === dialog && dialog.close(),
-  });
-  const close = html("button", { class: "plain-button", onclick: () => dialog.close() }, "Close");
-  const content = [
-    html("header", {}, html("h2", {}, model.label), close),
+  openDialog(model.label, [
     note(standing.filter(Boolean).join(" · ")),
+    model.chosen && note(`${suite.selection} ${suite.optimism}`),
     conditionTable(suite, model),
     hardest && note(`Hardest condition once sizes are matched: ${hardest} (p = ${p}).`),
     data.records[model.warnings].map(([, text]) => html("p", { class: "notice" }, text)),
@@ -68,6 +74,7 @@ function openModel(suite, model) {
       "Overall metrics",
       suite.metrics.map((key, n) => [key, model.metrics[n] ?? "undefined"]),
     ),
+    tagsOf(model).map((tags, n) => facts(n ? "Tags of a file with the same bytes" : "Tags", tags)),
     facts("Identity", [
       ["model key", model.key],
       ["checkpoint", model.checkpoint],
@@ -81,9 +88,7 @@ function openModel(suite, model) {
     facts("Predictor settings", data.records[model.settings]),
     model.predicted.map(predictionFacts),
     facts("Scoring", data.records[model.scored]),
-  ];
-  document.body.append(show(dialog, html("div", {}, content)));
-  dialog.showModal();
+  ]);
 }
 
 function provenanceView(suite, { models, memory }) {

@@ -179,7 +179,7 @@ function classesView(suite, { models, memory }) {
     );
     const columns = chosen.map(([title, values]) => heatColumn(title, (n) => values[n], scale, 1));
     const matches = matcher(memory.query ?? "");
-    const rows = chosen.length ? [...names.keys()].filter((n) => matches(names[n])) : [];
+    const rows = chosen.length ? [...names.keys()].filter((n) => matches({ label: names[n] })) : [];
     const name = textColumn("Class", (n) => names[n], { class: "name" });
     const kept = scores.filter((own) => own[kind === "model" ? 1 : at]).length;
     const capped = kind === "place" && having(at).length > COMPARED_MODELS;

@@ -1,0 +1,76 @@
+"""What the page is told about a study: its groups of seeds, and what `select` chose."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from gridrank.errors import count
+from gridrank.rank.board import Average, Board, Group, Missing
+from gridrank.rank.fixes import FIXES
+from gridrank.report.choosing import optimism_caution, what_chose
+from gridrank.report.html.records import Records, shown
+
+_NOT_COUNTED = {
+    "same-bytes": "It is identical to another seed, so it is counted once.",
+    "same-tags": "A later model has its tags, and is counted in its place.",
+}
+
+
+def study_data(board: Board, records: Records, decimals: int) -> dict[str, Any]:
+    positions = {id(entry): position for position, entry in enumerate(board.entries)}
+    tied = [group for group in board.groups if group.rank_range and group.rank_range.tied_with_best]
+    ties = {id(group) for group in tied} if len(tied) > 1 else set()
+    groups = [
+        _scores(board, group, decimals)
+        | {
+            "label": shown(group.label),
+            "tags": records.tags(group.tags),
+            "tied": id(group) in ties,
+            "members": [positions[id(entry)] for entry in group.members],
+            "missing": [_missing(absent, records) for absent in group.missing],
+            "outdated": any(entry.outdated for entry in group.members),
+        }
+        for group in board.groups
+    ]
+    return {
+        "groups": groups,
+        "selection": board.selection and shown(" ".join(_on_selection(board))),
+        "optimism": optimism_caution(board),
+        "mceReference": board.mce_reference and shown(board.mce_reference),
+    }
+
+
+def _scores(board: Board, group: Group, decimals: int) -> dict[str, Any]:
+    def pair(average: Average | None) -> list[float | None] | None:
+        return average and [None if v is None else round(v, decimals) for v in average[:2]]
+
+    names, overall, ranks = list(board.roles), group.overall, group.rank_range
+    return {
+        "rank": group.rank,
+        "ranks": ranks and (ranks.best, ranks.worst),
+        "overall": pair(overall),
+        "interval": overall and overall.interval and [round(v, decimals) for v in overall.interval],
+        "covers": group.covers,
+        "scores": [pair(group.conditions.get(name)) for name in names],
+        "worst": group.worst and names.index(group.worst[0]),
+        "agreeing": group.agreeing,
+        "rpc": pair(group.rpc),
+        "mce": pair(group.mce),
+        "relativeMce": pair(group.relative_mce),
+    }
+
+
+def _missing(absent: Missing, records: Records) -> dict[str, Any]:
+    reason = absent.reason
+    return {
+        "label": shown(absent.label),
+        "tags": records.tags(absent.tags),
+        "reason": reason,
+        "meaning": _NOT_COUNTED.get(reason) or f"It is not ranked. {FIXES.get(reason, '')}",
+    }
+
+
+def _on_selection(board: Board) -> Iterator[str]:
+    yield f"Chosen: {what_chose(board)}."
+    choices = board.selection.choices if board.selection else []
+    if partial := sum(bool(choice.winner and choice.unranked) for choice in choices):
+        yield f"In {count(partial, 'run')}, a model that is not ranked there could not compete."
