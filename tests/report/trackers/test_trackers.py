@@ -53,6 +53,24 @@ def test_a_row_keeps_its_id_until_its_scores_change(tmp_path):
     assert ids({"m": {"day": 0.6}})["m"] != first
 
 
+def test_tags_are_sent_and_leave_the_id_alone(tmp_path):
+    [board] = boards_of(record(tmp_path, suite_document("toy", ["day"]), {"ep_3": {"day": 0.5}}))
+    row = ExportRow(board, board.entries[0])
+    untagged, known_as = row.parameters(), row.id
+    assert (untagged["step"], [name for name in untagged if "tag" in name]) == ("3", [])
+    row.entry.model.tags.update(model="wide", iter="0900")
+    assert row.parameters() == untagged | {"step": "900", "tag/model": "wide", "tag/iter": "0900"}
+    assert row.id == known_as
+
+
+def test_visin_gets_tags_in_the_provenance(workplace, seeded_store):
+    need("visin")
+    workplace.export("visin", seeded_store, "test", "--project", "demo", VISIN_MODE="offline")
+    [body] = [body for body in spooled(workplace) if body["checkpoint"]["label"] == "w1-2"]
+    tags = json.loads(body["provenance"]["gridrank"]["tags"])
+    assert tags == {"recipe": "wide", "seed": "1", "step": "2"}
+
+
 def test_mlflow_gets_each_row_once(workplace, sweep):
     need("mlflow", "sqlalchemy", "alembic")
     options = "--experiment", "trial", "--tracking-uri", "sqlite:///runs.db"

@@ -7,7 +7,7 @@ from gridrank.digests import digest_value
 from gridrank.plan.keys import export_key
 from gridrank.rank.board import Board, Entry
 from gridrank.rank.labels import flatten
-from gridrank.report.training_runs import step_in_label
+from gridrank.report.training_runs import step_in_label, step_in_tags
 
 _NAME_LENGTH = 100
 
@@ -26,6 +26,8 @@ class ExportRow:
 
     @property
     def step(self) -> int | None:
+        if tagged := step_in_tags(self.entry.model.tags, self.board.study):
+            return tagged[1] if isinstance(tagged[1], int) else None
         step = step_in_label(self.entry)
         return step.number if step else None
 
@@ -44,7 +46,8 @@ class ExportRow:
             "step": self.step,
         }
         settings = {f"predictor/{_name(k)}": v for k, v in flatten(model.settings).items()}
-        return {key: str(value) for key, value in known.items() if value is not None} | settings
+        tags = {f"tag/{_name(name)}": text for name, text in model.tags.items()}
+        return {key: str(v) for key, v in known.items() if v is not None} | settings | tags
 
     def metrics(self) -> dict[str, float]:
         """The scores, by the tracker's names for them. An undefined one is left out."""

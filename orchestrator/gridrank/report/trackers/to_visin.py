@@ -64,7 +64,9 @@ class VisinTracker:
         # As text, because the server refuses a key such as `token`, even with its value hidden.
         settings = msgspec.json.encode(model.settings).decode()
         identity = {"modelKey": model.key, "checkpointKey": model.checkpoint_key}
-        provenance = {"gridrank": identity | {"settings": settings}}
+        # Only the provenance may change under a known uuid, and tags can.
+        tags = {"tags": msgspec.json.encode(model.tags).decode()} if model.tags else {}
+        provenance = {"gridrank": identity | {"settings": settings} | tags}
         sent = self._visin.evaluate(**body, uuid=uuid, provenance=provenance, url=self._url)
         if sent.queued and not self._offline:
             raise ConnectionError("the server does not answer. This result waits for `visin sync`")
