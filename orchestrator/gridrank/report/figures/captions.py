@@ -1,13 +1,13 @@
 """The words around a panel: what it measures, and what a reader must know to trust it."""
 
-import statistics
 from collections.abc import Iterator, Sequence
 
 from gridrank.causes import names_text
 from gridrank.errors import count
 from gridrank.rank.board import Board, Group
 from gridrank.report import wording
-from gridrank.report.figures.rows import CHOSEN, INCOMPLETE, OUTDATED, Row, number
+from gridrank.report.choosing import optimism_caution, what_chose
+from gridrank.report.figures.rows import CHOSEN, INCOMPLETE, OUTDATED, Row
 
 _MOST_GROUPS = 4
 
@@ -48,18 +48,10 @@ def on_unranked(board: Board) -> Iterator[str]:
 
 
 def _on_selection(board: Board) -> Iterator[str]:
-    if not (selection := board.selection):
+    if not board.selection:
         return
-    rule = selection.rule
-    subject = "Each seed is" if board.groups else f"{CHOSEN} marks"
-    where = "this suite" if selection.chose_here else rule.suite
-    how = ", by its weakest condition" if rule.by == "worst" else ""
-    sentence = f"{subject} its run's best {' and '.join(rule.over)} on {where}{how}."
-    if selection.chose_here:
-        known = [choice.optimism for choice in selection.choices if choice.optimism is not None]
-        size = f", by about {number(board, statistics.fmean(known))}" if known else ""
-        sentence += f" Scores on the suite that chose are optimistic{size}."
-    yield sentence
+    yield f"{'The means are of' if board.groups else f'{CHOSEN} marks'} {what_chose(board)}."
+    yield optimism_caution(board)
 
 
 def _lacks(board: Board, group: Group) -> str:

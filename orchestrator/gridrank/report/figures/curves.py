@@ -9,6 +9,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from gridrank.errors import count
 from gridrank.rank.board import Board
+from gridrank.report.choosing import optimism_caution
 from gridrank.report.figures import captions
 from gridrank.report.figures.sheet import INK, MUTED, PENS, WIDTH, Pen, Sheet, fitted
 from gridrank.report.training_runs import TrainingRun, training_runs
@@ -126,6 +127,5 @@ def _notes(board: Board, named: Sequence[_Series], total: int) -> Iterator[str]:
         seeds = count(sizes[-1], "seed")
         seeds = f"{sizes[0]} to {seeds}" if len(sizes) > 1 else seeds
         yield f"A thick line is the mean of {seeds}, at the steps that all of them have."
-    if board.selection and board.selection.chose_here:
-        yield "This suite chose, so its scores at the chosen steps are optimistic."
+    yield optimism_caution(board)
     yield from captions.on_unranked(board)

@@ -10,7 +10,7 @@ from matplotlib.patches import Rectangle
 
 from gridrank.rank.board import Average, Board
 from gridrank.report.figures import captions
-from gridrank.report.figures.rows import Row, number, rows_of
+from gridrank.report.figures.rows import NumberFormat, Row, number_format, rows_of
 from gridrank.report.figures.sheet import INK, MUTED, SMALL, WIDTH, Sheet, fitted, width_of
 
 _MOST_CONDITIONS = 20
@@ -25,7 +25,7 @@ def draw(sheet: Sheet, board: Board) -> None:
     rows = rows_of(board)
     if not rows or len(board.roles) < 2:
         return
-    names = _conditions(board, rows)
+    names, number = _conditions(board, rows), number_format(board)
     table = [[row.overall, *(row.conditions[name] for name in names)] for row in rows]
     cells = [cell for line in table for cell in line if cell]
     with_std = any(cell.std is not None for cell in cells)
@@ -33,7 +33,7 @@ def draw(sheet: Sheet, board: Board) -> None:
     lefts = [n + _APART * (len(set(roles[: n + 1])) - 1) for n in range(len(roles))]
 
     left = max(width_of(row.label) for row in rows) + 0.1
-    widest = max((number(board, cell.mean) for cell in cells), key=len)
+    widest = max((number(cell.mean) for cell in cells), key=len)
     least = width_of(widest + "±" * with_std, SMALL) + 0.07
     width = max(least, min(_WIDEST_CELL, (WIDTH - left) / (lefts[-1] + 1)))
     height = 0.3 if with_std else 0.19
@@ -51,7 +51,7 @@ def draw(sheet: Sheet, board: Board) -> None:
         for x, cell in zip(lefts, line, strict=True):
             shade = _shade(board, cell, low, high)
             boxes.append(Rectangle((x, level), 1, 1, facecolor=shade, edgecolor="white"))
-            _write(sheet, board, cell, left + width * (x + 0.5), middle, shade)
+            _write(sheet, number, cell, left + width * (x + 0.5), middle, shade)
     axes = sheet.axes(left, width * (lefts[-1] + 1), height * len(rows))
     axes.add_collection(PatchCollection(boxes, match_original=True, linewidths=0.8))
     for level, row in enumerate(rows if len(board.counted) > 1 else ()):
@@ -98,17 +98,22 @@ def _shade(board: Board, cell: Average | None, low: float, high: float) -> Any:
 
 
 def _write(
-    sheet: Sheet, board: Board, cell: Average | None, x: float, y: float, shade: Sequence[float]
+    sheet: Sheet,
+    number: NumberFormat,
+    cell: Average | None,
+    x: float,
+    y: float,
+    shade: Sequence[float],
 ) -> None:
     dark = 0.2126 * shade[0] + 0.7152 * shade[1] + 0.0722 * shade[2] < 0.5
     style = {"ha": "center", "color": "white" if dark else INK}
     if cell is None:
         sheet.text(x, y, "-", ha="center", color=MUTED)
     elif cell.std is None:
-        sheet.text(x, y, number(board, cell.mean), size=SMALL, **style)
+        sheet.text(x, y, number(cell.mean), size=SMALL, **style)
     else:
-        sheet.text(x, y - 0.052, number(board, cell.mean), size=SMALL, **style)
-        sheet.text(x, y + 0.062, f"±{number(board, cell.std)}", size=SMALL - 1, **style)
+        sheet.text(x, y - 0.052, number(cell.mean), size=SMALL, **style)
+        sheet.text(x, y + 0.062, f"±{number(cell.std)}", size=SMALL - 1, **style)
 
 
 def _key(board: Board, names: Sequence[str], with_std: bool) -> str:

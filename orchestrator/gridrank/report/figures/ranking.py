@@ -7,7 +7,7 @@ from matplotlib.ticker import MaxNLocator
 
 from gridrank.rank.board import Board
 from gridrank.report.figures import captions
-from gridrank.report.figures.rows import Row, number, rows_of
+from gridrank.report.figures.rows import Row, number_format, rows_of
 from gridrank.report.figures.sheet import INK, MUTED, PENS, SMALL, WIDTH, Sheet, fitted, width_of
 
 _GAP = 0.14
@@ -86,12 +86,14 @@ def _keys(board: Board, rows: Sequence[Row]) -> Iterator[tuple[str, dict[str, An
 
 
 def _columns(board: Board, rows: Sequence[Row]) -> list[tuple[str, list[str]]]:
+    number = number_format(board)
+
     def score(row: Row) -> str:
         mean, std, _ = row.overall
-        return " ± ".join(number(board, value) for value in (mean, std) if value is not None)
+        return " ± ".join(number(value) for value in (mean, std) if value is not None)
 
     def weakest(row: Row) -> str:
-        return f"{fitted(row.worst[0], 0.9)} {number(board, row.worst[1])}" if row.worst else ""
+        return f"{fitted(row.worst[0], 0.9)} {number(row.worst[1])}" if row.worst else ""
 
     columns = [("mean ± std" if board.groups else "overall", list(map(score, rows)))]
     if groups := [row.group for row in rows if row.group]:

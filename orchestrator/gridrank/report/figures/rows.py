@@ -1,6 +1,6 @@
 """What the ranking and the heat map draw: a row for each group, or else for each model."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from gridrank.rank.board import Average, Board, Entry, Group
@@ -11,6 +11,8 @@ MOST_ROWS = 40
 """As many as a page holds."""
 CHOSEN, INCOMPLETE, OUTDATED = "★", "†", "‡"
 _LABEL_WIDTH = 2.1
+
+NumberFormat = Callable[[float], str]
 
 
 class Row(NamedTuple):
@@ -33,8 +35,9 @@ def rows_of(board: Board) -> list[Row]:
     return [_of_model(entry, rank) for entry, rank in pairs]
 
 
-def number(board: Board, value: float) -> str:
-    return format(value, f".{decimals_for(board)}f" if abs(value) < 1e6 else ".3g")
+def number_format(board: Board) -> NumberFormat:
+    decimals = decimals_for(board)
+    return lambda value: format(value, f".{decimals}f" if abs(value) < 1e6 else ".3g")
 
 
 def _ranks(rows: Sequence[Group | Entry]) -> list[str]:
