@@ -16,7 +16,7 @@ from gridrank.errors import count, printable, with_store
 from gridrank.rank.board import Board, Unranked
 from gridrank.rank.fixes import fixes_for
 from gridrank.rank.overview import overview
-from gridrank.report import wording
+from gridrank.report import group_wording, study_notes, tag_columns, wording
 from gridrank.report.wording import Column
 
 ROWS_AFTER_A_RUN = 50
@@ -72,9 +72,8 @@ def _fitted(columns: Sequence[Column], width: int) -> tuple[list[Column], list[s
     """The columns that leave the labels room, and the titles of those that had to go."""
     kept, dropped = list(columns), []
     for title in (wording.REMARK, wording.RANKS, wording.INTERVAL):
-        widths = (min(_width(c), _LABEL_WIDTH) if c.title == "model" else _width(c) for c in kept)
         column = next((column for column in kept if column.title == title), None)
-        if column and sum(widths) - 2 > width:
+        if column and not _fits(kept, width):
             kept.remove(column)
             if title == wording.REMARK:
                 weakest = [c.title for c in kept].index(wording.WEAKEST)
@@ -82,6 +81,22 @@ def _fitted(columns: Sequence[Column], width: int) -> tuple[list[Column], list[s
             else:
                 dropped.append(title)
     return kept, dropped
+
+
+def _fits(columns: Sequence[Column], width: int) -> bool:
+    """Long labels may fold."""
+    labels = ("model", "group")
+    widths = (min(_width(c), _LABEL_WIDTH) if c.title in labels else _width(c) for c in columns)
+    return sum(widths) - 2 <= width
+
+
+def _with_tags(board: Board, columns: Sequence[Column], width: int) -> list[Column]:
+    """Tags take only the room that is left."""
+    shown: list[Column] = []
+    for column in tag_columns.unsaid(board.entries):
+        if sum(map(_width, [*columns, *shown, column])) - 2 <= width:
+            shown.append(column)
+    return [*columns[:2], *shown, *columns[2:]]
 
 
 def _page_width(colour: bool) -> int:
@@ -120,12 +135,14 @@ def _board(
     board: Board, most: int | None, width: int, causes_said: dict[str, str]
 ) -> Iterable[RenderableType]:
     yield text(wording.title(board), "bold")
+    if board.groups:
+        yield from _groups(board, most, width)
     columns, dropped = _fitted(wording.columns(board), width)
+    columns = _with_tags(board, columns, width)
     yield table(columns, most) if board.entries else text("No model is ranked.")
     yield from _rest(len(board.entries), most, "more", board.store)
-    if dropped:
-        yield text(f"No room for: {', '.join(dropped)}. See the report, or `--emit md`.", "dim")
-    yield from (text(with_store(line, board.store), "dim") for line in wording.legend(board))
+    notes = [*_no_room(dropped), *wording.legend(board), *study_notes.notes(board)]
+    yield from (text(with_store(line, board.store), "dim") for line in notes)
     if board.unranked:
         yield ""
         yield text(f"Not ranked: {count(len(board.unranked), 'model')}", "bold yellow")
@@ -135,6 +152,24 @@ def _board(
             first_said = causes_said.setdefault(_cause(rows[0]), here) if rows[0].error else here
             yield from _unranked(rows, None if first_said == here else first_said, board.store)
         yield from _rest(len(groups), most, "more causes", board.store)
+
+
+def _groups(board: Board, most: int | None, width: int) -> Iterable[RenderableType]:
+    main, ratios = group_wording.columns(board), group_wording.ratio_columns(board)
+    if not ratios or _fits([*main, *ratios], width):
+        main, ratios = [*main, *ratios], []
+    columns, dropped = _fitted(main, width)
+    yield table(columns, most)
+    if ratios:
+        yield from ("", table([*main[1:3], *ratios], most))
+    yield from _rest(len(board.groups), most, "more groups", board.store)
+    yield from (text(line, "dim") for line in [*_no_room(dropped), *group_wording.legend(board)])
+    yield from (text(line, "yellow") for line in group_wording.cautions(board))
+    yield ""
+
+
+def _no_room(titles: Sequence[str]) -> list[str]:
+    return [f"No room for: {', '.join(titles)}. See the report, or `--emit md`."] if titles else []
 
 
 def _cause(row: Unranked) -> str:

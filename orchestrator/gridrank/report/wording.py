@@ -5,11 +5,13 @@ from typing import NamedTuple
 
 from gridrank.causes import names_text
 from gridrank.errors import count
-from gridrank.rank.board import Board, Entry, OverviewRow, Unranked
+from gridrank.rank.board import Board, Entry, Group, OverviewRow, Unranked
 from gridrank.statistics.inference import ALPHA
 from gridrank.statistics.spread import MIN_UNITS
 
 WEAKEST, INTERVAL, RANKS, REMARK = "weakest", "95% interval", "ranks", "on the weakest"
+MCE, RELATIVE_MCE = "mCE", "rel. mCE"
+CHOSEN = "*"
 
 _MOST_REASONS = 8
 _AGGREGATIONS = {
@@ -33,6 +35,15 @@ def number(value: float | None) -> str:
     if 0 < abs(value) < 0.001:
         return f"{value:.1e}"
     return format(value, ".3f" if abs(value) < 10 else ".2f" if abs(value) < 1e6 else ".3g")
+
+
+def percentage(value: float | None) -> str:
+    """For mCE, which is in percent of the reference's errors."""
+    return "-" if value is None else f"{value:.1f}"
+
+
+def overall_title(board: Board) -> str:
+    return "mPC" if board.baseline else board.metric.key
 
 
 def title(board: Board) -> str:
@@ -61,8 +72,8 @@ def remark(entry: Entry) -> str:
     return "" if same else f"hardest: {entry.hardest.condition}"
 
 
-def rank_text(entry: Entry) -> str:
-    ranks = entry.rank_range
+def rank_text(ranked: Entry | Group) -> str:
+    ranks = ranked.rank_range
     if ranks is None:
         return "-"
     return str(ranks.best) if ranks.best == ranks.worst else f"{ranks.best}-{ranks.worst}"
@@ -86,16 +97,21 @@ def columns(board: Board) -> list[Column]:
     entries, ties = board.entries, {id(entry) for entry in tied(board)}
     intervals = [" to ".join(map(number, e.interval or ())) for e in entries]
     width = max((len(number(entry.worst[1])) for entry in entries), default=0)
+    labels = [marked(f"{e.label} {CHOSEN}" if e.chosen else e.label, e.outdated) for e in entries]
     found = [
         Column("rank", [f"{'~' * (id(e) in ties)}{e.rank}" for e in entries]),
-        Column("model", [_marked(e.label, e.outdated) for e in entries], numeric=False),
-        Column("mPC" if board.baseline else board.metric.key, [number(e.value) for e in entries]),
+        Column("model", labels, numeric=False),
+        Column(overall_title(board), [number(e.value) for e in entries]),
         Column(WEAKEST, [f"{e.worst[0]} {number(e.worst[1]):>{width}}" for e in entries]),
         Column("gap", [number(e.gap) for e in entries]),
     ]
     if board.baseline:
         found.append(Column(board.baseline, [number(e.baseline) for e in entries]))
         found.append(Column("rPC", [number(e.rpc) for e in entries]))
+    if board.mce_reference:
+        found.append(Column(MCE, [percentage(e.mce) for e in entries]))
+    if board.mce_reference and board.baseline:
+        found.append(Column(RELATIVE_MCE, [percentage(e.relative_mce) for e in entries]))
     found += [
         Column(INTERVAL, intervals),
         Column(RANKS, [rank_text(e).strip("-") if len(entries) > 1 else "" for e in entries]),
@@ -107,9 +123,7 @@ def columns(board: Board) -> list[Column]:
 def overview_columns(rows: Sequence[OverviewRow]) -> list[Column]:
     suites = rows[0].ranks if rows else {}
     ranks = [
-        Column(
-            suite, [_marked(str(row.ranks[suite] or "-"), suite in row.outdated) for row in rows]
-        )
+        Column(suite, [marked(str(row.ranks[suite] or "-"), suite in row.outdated) for row in rows])
         for suite in suites
     ]
     return [Column("model", [row.label for row in rows], numeric=False), *ranks]
@@ -130,7 +144,7 @@ def legend(board: Board) -> list[str]:
     return [line for line, shown in lines.items() if shown] + list(_outdated_notes(board))
 
 
-def _marked(text: str, outdated: object) -> str:
+def marked(text: str, outdated: object) -> str:
     return f"{text} (outdated)" if outdated else text
 
 
