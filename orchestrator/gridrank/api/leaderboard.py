@@ -1,11 +1,14 @@
 """Rank what a store holds."""
 
+import functools
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from gridrank.api.stores import store_folder
 from gridrank.api.study import SelectArgument, TagNames, asked_study, asked_tags
+from gridrank.errors import InputError
+from gridrank.rank.board import Board
 from gridrank.rank.ranking import rank_store
 from gridrank.report.leaderboard import Leaderboard
 from gridrank.store.folder import Store
@@ -14,7 +17,7 @@ from gridrank.store.schema import RankBy
 
 def leaderboard(
     store: str | os.PathLike[str],
-    suite: str | None = None,
+    suite: str | Sequence[str] | None = None,
     *,
     metric: str | None = None,
     rank_by: RankBy = "overall",
@@ -24,18 +27,27 @@ def leaderboard(
     replicates: TagNames = None,
     reference: str | None = None,
 ) -> Leaderboard:
-    """Rank what a store holds: on one suite, named `slug` or `slug@version`, or on each.
+    """Rank what a store holds: on a suite (`slug` or `slug@version`), on several, or on each.
 
     `where` keeps the models that have these tags, each with one value or any of several.
     `select`, `replicates` and `reference` are as in a grid, and take the place of the grid's.
     """
-    boards = rank_store(
+    rank = functools.partial(
+        rank_store,
         Store.existing(store_folder(store)),
-        suite,
         metric=metric,
         rank_by=rank_by,
         show_all=show_all,
         where=asked_tags(where),
         study=asked_study(select, replicates, reference),
     )
-    return Leaderboard(boards)
+    names = [suite] if isinstance(suite, str) else list(suite or ())
+    if len(names) < 2:
+        return Leaderboard(rank(*names))
+    boards: dict[str, Board] = {}
+    for name in names:
+        try:
+            boards |= {board.suite.reference: board for board in rank(name)}
+        except InputError as error:
+            raise InputError(f"{name}: {error}") from error
+    return Leaderboard(list(boards.values()))

@@ -7,9 +7,9 @@ from typing import Any
 
 import click
 
-from gridrank.cli.options import Emit, emit_option, store_option, study_options, suite_argument
+from gridrank.cli.options import Emit, _suite, emit_option, store_option, study_options
 from gridrank.errors import InputError
-from gridrank.report.formats import FORMATS
+from gridrank.report.formats import FIGURES, FORMATS, formats_taking
 
 
 def _where(_context: click.Context, _option: object, texts: Sequence[str]) -> dict[str, list[str]]:
@@ -22,8 +22,24 @@ def _where(_context: click.Context, _option: object, texts: Sequence[str]) -> di
     return where
 
 
+def _suites(context: click.Context, argument: object, texts: Sequence[str]) -> list[str]:
+    return [text for text in texts if _suite(context, argument, text)]
+
+
+def _options_of_each(emits: Sequence[Emit], given: dict[str, Any]) -> list[dict[str, Any]]:
+    """An option goes to the formats that it bears on, and there must be one."""
+    takers = {name: formats_taking(name, given["paper"]) for name, value in given.items() if value}
+    for name, formats in takers.items():
+        flag = f"--{name.replace('_', '-')}"
+        if name in ("overall_only", "percent") and not given["paper"]:
+            raise InputError(f"{flag} shapes the table for the paper. Add --paper.")
+        if not any(emit.format in formats for emit in emits):
+            raise InputError(f"{flag} has no effect here. It needs --emit {'|'.join(formats)}.")
+    return [{name: given[name] for name in takers if emit.format in takers[name]} for emit in emits]
+
+
 @click.command()
-@suite_argument
+@click.argument("suite", nargs=-1, callback=_suites)
 @store_option
 @emit_option(FORMATS)
 @click.option("--metric", help="Rank by this metric of the suite, not by its headline.")
@@ -48,10 +64,24 @@ def _where(_context: click.Context, _option: object, texts: Sequence[str]) -> di
 )
 @click.option("--reference", metavar="MODEL", help="Add mCE, against this model or group.")
 @study_options
-def leaderboard(suite: str | None, store: Path, emits: list[Emit], **options: Any) -> None:
-    """Rank what is stored. SUITE is `slug` or `slug@version`."""
+@click.option("--paper", is_flag=True, help="Write text, md, latex and csv as a paper's table.")
+@click.option("--overall-only", is_flag=True, help="With --paper: no column for each condition.")
+@click.option("--percent", is_flag=True, help="With --paper: write 0.221 as 22.1.")
+@click.option("--paths", is_flag=True, help="Add each checkpoint's path to csv and parquet.")
+@click.option(
+    "--figure", type=click.Choice(FIGURES), help="What svg, pdf and png draw.  [default: all]"
+)
+def leaderboard(suite: list[str], store: Path, emits: list[Emit], **options: Any) -> None:
+    """Rank what is stored. Each SUITE is `slug` or `slug@version`."""
     from gridrank.api.leaderboard import leaderboard as rank
 
+    shaping = ("paper", "overall_only", "percent", "paths", "figure")
+    shapes = _options_of_each(emits, {name: options.pop(name) for name in shaping})
     ranked = rank(store, suite, **options)
-    for emit in emits:
-        emit.write(ranked.render(emit.format, colour=emit.colour))
+    # A format that fails must not leave a new table beside an old figure.
+    contents = [
+        ranked.render(emit.format, colour=emit.colour, **shape)
+        for emit, shape in zip(emits, shapes, strict=True)
+    ]
+    for emit, content in zip(emits, contents, strict=True):
+        emit.write(content)

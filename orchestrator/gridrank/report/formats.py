@@ -1,3 +1,13 @@
 """The formats of a leaderboard. Kept apart, so that `--help` need not load their writers."""
 
-FORMATS = ("text", "json", "csv", "md", "html", "latex", "parquet")
+PAPER_FORMATS = ("text", "md", "latex", "csv")
+FIGURE_FORMATS = ("svg", "pdf", "png")
+FORMATS = ("text", "json", "csv", "md", "html", "latex", "parquet", *FIGURE_FORMATS)
+FIGURES = ("all", "board", "heat", "curves")
+
+
+def formats_taking(option: str, paper: bool) -> tuple[str, ...]:
+    """The formats that an option of `Leaderboard.render` bears on."""
+    if option == "paths":  # a row of the paper's table has no one path
+        return ("parquet",) if paper else ("csv", "parquet")
+    return FIGURE_FORMATS if option == "figure" else PAPER_FORMATS
