@@ -59,9 +59,9 @@ def test_the_board_of_groups_has_means_intervals_and_seeds(seeded):
     assert words.index("wide †") < words.index("narrow")
     # narrow's seeds score 0.3, 0.4 and 0.5, and wide's 0.6 and 0.8.
     assert {"0.400 ± 0.100", "0.700 ± 0.141", "2 of 3", "snow 0.600"} < set(words)
-    assert "† Not in the mean: wide seed=2 (missing-condition)." in words
-    assert "The means are of each run's best step on val@1." in words
-    assert "1 model is not ranked." in words
+    assert "† Not in the mean: wide seed=2 (missing-condition)." in " ".join(words)
+    assert "The means are of each run's best step on val@1." in " ".join(words)
+    assert "1 model is not ranked." in " ".join(words)
     assert "optimistic" not in " ".join(words)
     [interval], markers = plotted(svg, BLUE)
     assert [x for x, _ in interval] == [0.152, 0.648]  # 0.4 ± 4.303 x 0.1 / √3
@@ -72,7 +72,7 @@ def test_curves_have_each_seed_their_mean_and_the_chosen_steps(seeded):
     svg = drawn(seeded, "curves")
     words = texts(svg)
     assert [word for word in words if "@" in word] == ["val@1 by step"]
-    assert "This suite chose, so the chosen models' scores on it are optimistic." in words
+    assert "This suite chose, so the chosen models' scores on it are optimistic." in " ".join(words)
     lines, markers = plotted(svg, RED)
     assert {x for line in lines for x, _ in line} == {1, 2, 3}
     assert sorted([y for _, y in line] for line in lines) == [
@@ -93,6 +93,9 @@ def test_a_mean_is_drawn_only_where_every_seed_has_the_step(seeded):
     val.entries = [entry for entry in val.entries if entry.label != "w2-1"]
     lines, _ = plotted(drawn([val], "curves"), RED)
     assert [line for line in lines if (2, 0.5) in line] == [[(2, 0.5), (3, 0.7)]]
+    val.entries = [entry for entry in val.entries if entry.label != "w2-2"]
+    words = texts(drawn([val], "curves"))
+    assert {"wide (2 of 3 seeds)", "narrow (3 seeds)"} < set(words)
 
 
 def test_where_lower_is_better_the_lowest_is_darkest(errors):
@@ -111,7 +114,7 @@ def test_a_trial_and_outdated_or_chosen_rows_are_marked(seeded):
     val.trial, val.entries[0].outdated = True, "its code has changed"
     words = texts(drawn([val], "board"))
     assert "wide ‡" in words
-    assert "‡ Outdated: a run would no longer give these scores." in words
+    assert "‡ Outdated: a run would no longer give these scores." in " ".join(words)
     assert "ap, higher is better, a trial on a few samples" in words
     val.groups = []
     starred = [word for word in texts(drawn([val], "board")) if re.match(r"\w\d-\d ★", word)]
@@ -120,7 +123,7 @@ def test_a_trial_and_outdated_or_chosen_rows_are_marked(seeded):
 
 def test_a_panel_with_nothing_to_draw_is_left_out_or_refused(seeded):
     test, val = seeded
-    titles = [word for word in texts(drawn(seeded)) if re.match(r"\w+@1", word)]
+    titles = [word for word in texts(drawn(seeded)) if re.fullmatch(r"\w+@1[\w ]*", word)]
     assert titles == ["test@1", "val@1", "test@1 by condition", "val@1 by step"]
     with pytest.raises(InputError, match=r"nothing to draw for test@1: .* the suite that chose"):
         as_figure([test], "svg", "curves")
@@ -147,12 +150,19 @@ def test_names_stay_text(tmp_path, caplog):
     assert "font lacks '雾'" in caplog.text
 
 
+def test_long_names_are_not_cut_to_the_same():
+    board = large_board(2, conditions=1, classes=1)
+    for entry, rate in zip(board.entries, ("lr_0.1", "lr_0.2"), strict=True):
+        entry.label = f"{'resnet_' * 4}{rate}{'_augmented' * 3}"
+    assert len({word for word in texts(drawn([board], "board")) if "resnet" in word}) == 2
+
+
 def test_too_many_models_and_curves_are_cut_with_a_note():
     board = large_board(500, conditions=2, classes=1)
     words = texts(drawn([board], "board"))
     assert [word for word in words if "epoch_" in word] == [e.label for e in board.entries[:40]]
-    assert "The best 40 of 500 models." in words
-    assert "The best 40 of 50 curves." in texts(drawn([board], "curves"))
+    assert "The best 40 of 500 models." in " ".join(words)
+    assert "The best 40 of 50 curves." in " ".join(texts(drawn([board], "curves")))
 
 
 def test_of_too_many_conditions_the_weakest_are_kept(tmp_path):

@@ -45,7 +45,7 @@ def _panel(sheet: Sheet, board: Board, unit: str, series: Sequence[_Series]) -> 
     values = [e.worst[1] if _by_weakest(board) else e.value for e in board.entries]
 
     sheet.start_panel(f"{board.suite.reference} by {unit}", captions.subtitle(board))
-    keys = [(label, _line(pen)) for (label, _), pen in zip(named, pens, strict=True)]
+    keys = [(_counted(board, *one), _line(pen)) for one, pen in zip(named, pens, strict=True)]
     sheet.legend([*keys, *_keys(board, named, grey)])
     sheet.top += 0.04
     axes = sheet.axes(_LEFT, WIDTH - _LEFT, _HEIGHT)
@@ -57,13 +57,23 @@ def _panel(sheet: Sheet, board: Board, unit: str, series: Sequence[_Series]) -> 
         axes, board, unit, [step for _, runs in named for r in runs for step, _ in r.points]
     )
     sheet.top += 0.4
-    sheet.paragraphs(_notes(board, named, len(series)))
+    sheet.paragraph(_notes(board, named, len(series)))
 
 
 def _by_weakest(board: Board) -> bool:
     """Where a suite chose, the curve is of the score that chose, so that its peak is the choice."""
     selection = board.selection
     return (selection.rule.by if selection and selection.chose_here else board.rank_by) == "worst"
+
+
+def _counted(board: Board, label: str, runs: Sequence[TrainingRun]) -> str:
+    """With its number of seeds, so that none that lacks a curve vanishes from the mean."""
+    if not runs[0].group:
+        return label
+    sizes = (len(g.members) + len(g.missing) for g in board.groups if g.label == label)
+    # Without `select`, each step has a group of its own, under another label.
+    expected = max(next(sizes, 0), len(runs))
+    return f"{label} ({f'{len(runs)} of ' * (len(runs) < expected)}{count(expected, 'seed')})"
 
 
 def _line(pen: Pen) -> dict[str, Any]:
@@ -98,7 +108,7 @@ def _label_axes(axes: Any, board: Board, unit: str, steps: Sequence[float]) -> N
     axes.xaxis.set_major_locator(MaxNLocator(8, steps=[1, 2, 5, 10], integer=whole))
     if whole:
         axes.xaxis.set_major_formatter(FuncFormatter(lambda step, _: f"{step:,.0f}"))
-    axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+    axes.yaxis.set_major_locator(MaxNLocator(8, steps=[1, 2, 5, 10]))
     name = "weakest " * _by_weakest(board) + captions.metric_name(board)
     axes.set(xlabel=fitted(unit, WIDTH / 2), ylabel=fitted(name.rstrip(" ↑↓"), _HEIGHT))
     axes.margins(0.02, 0.07)
@@ -123,9 +133,7 @@ def _keys(
 def _notes(board: Board, named: Sequence[_Series], total: int) -> Iterator[str]:
     if total > (most := len(PENS) + _MOST_GREY):
         yield f"The best {most} of {count(total, 'curve')}."
-    if sizes := sorted({len(runs) for _, runs in named if runs[0].group}):
-        seeds = count(sizes[-1], "seed")
-        seeds = f"{sizes[0]} to {seeds}" if len(sizes) > 1 else seeds
-        yield f"A thick line is the mean of {seeds}, at the steps that all of them have."
+    if any(len(runs) > 1 for _, runs in named):
+        yield "A thick line is the mean of the seeds, at the steps that all of them have."
     yield optimism_caution(board)
     yield from captions.on_unranked(board)

@@ -11,13 +11,13 @@ from matplotlib.patches import Rectangle
 from gridrank.rank.board import Average, Board
 from gridrank.report.figures import captions
 from gridrank.report.figures.rows import NumberFormat, Row, number_format, rows_of
-from gridrank.report.figures.sheet import INK, MUTED, SMALL, WIDTH, Sheet, fitted, width_of
+from gridrank.report.figures.sheet import INK, MUTED, SMALL, WIDTH, Sheet, fitted_apart, width_of
 
 _MOST_CONDITIONS = 20
 _WIDEST_CELL = 0.85
 _APART = 0.12
 """Of a cell's width, between the overall score and the conditions of each role."""
-_ROLES = {"baseline": " (baseline)", "counted": ""}
+_ROLES = {"baseline": " (baseline)", "counted": "", "held-out": " (held out)"}
 _WEAKEST_EDGE = "#d55e00"
 
 
@@ -39,9 +39,8 @@ def draw(sheet: Sheet, board: Board) -> None:
     height = 0.3 if with_std else 0.19
 
     sheet.start_panel(f"{board.suite.reference} by condition", captions.subtitle(board))
-    titles = [
-        fitted(name, 1.2, SMALL) + _ROLES.get(board.roles[name], " (held out)") for name in names
-    ]
+    cut = fitted_apart(names, 1.2, SMALL)
+    titles = [name + _ROLES[board.roles[full]] for name, full in zip(cut, names, strict=True)]
     _headings(sheet, ["overall", *titles], [left + width * (x + 0.5) for x in lefts], width)
     low, high = min(cell.mean for cell in cells), max(cell.mean for cell in cells)
     boxes = []
@@ -62,7 +61,7 @@ def draw(sheet: Sheet, board: Board) -> None:
     axes.set(xlim=(0, lefts[-1] + 1), ylim=(len(rows), 0))
     axes.set_axis_off()
     sheet.top += 0.08
-    sheet.paragraphs([_key(board, names, with_std), *captions.on_rows(board, rows)])
+    sheet.paragraph([_key(board, names, with_std), *captions.on_rows(board, rows)])
 
 
 def _conditions(board: Board, rows: Sequence[Row]) -> list[str]:

@@ -12,6 +12,7 @@ from gridrank.report.figures.sheet import INK, MUTED, PENS, SMALL, WIDTH, Sheet,
 
 _GAP = 0.14
 _LEAST_PLOT_WIDTH = 2.0
+_MOST_PLAIN_ROWS = 4
 _MEAN = {"linestyle": "", "markersize": 5, "markeredgecolor": "white", "markeredgewidth": 0.5}
 _SEED = {"linestyle": "", "marker": "o", "markersize": 2.8, "markeredgewidth": 0, "alpha": 0.65}
 _INTERVAL = {"linewidth": 1.4, "solid_capstyle": "butt"}
@@ -43,10 +44,12 @@ def draw(sheet: Sheet, board: Board) -> None:
         for cell, level in zip(cells, levels, strict=True):
             sheet.text(right, level, cell, ha="right")
 
+    for level in levels[::2] if len(rows) > _MOST_PLAIN_ROWS else ():
+        sheet.stripe(right, level - pitch / 2, pitch)
     _plot(sheet, sheet.axes(left, plot_width, pitch * len(rows)), board, rows)
     sheet.top += 0.4
-    ties = ["~ Cannot be told from the best."] * any("~" in row.rank for row in rows)
-    sheet.paragraphs([*ties, *captions.on_rows(board, rows)])
+    ties = ["~ Tied with the best."] * any("~" in row.rank for row in rows)
+    sheet.paragraph([*ties, *captions.on_rows(board, rows)])
 
 
 def _plot(sheet: Sheet, axes: Any, board: Board, rows: Sequence[Row]) -> None:
@@ -57,7 +60,7 @@ def _plot(sheet: Sheet, axes: Any, board: Board, rows: Sequence[Row]) -> None:
         if seeds := _seeds(row):
             axes.plot(seeds, [level + 0.27] * len(seeds), color=colour, **_SEED)
         if row.worst and len(board.counted) > 1:
-            axes.plot(row.worst[1], level, **_WEAKEST)
+            axes.plot(row.worst[1], level, zorder=3, **_WEAKEST)
         axes.plot(row.overall.mean, level, color=colour, marker=marker, **_MEAN)
     axes.set(ylim=(len(rows) - 0.5, -0.5), yticks=[])
     axes.set_xlabel(fitted(captions.metric_name(board), WIDTH / 2))

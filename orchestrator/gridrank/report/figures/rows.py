@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from gridrank.rank.board import Average, Board, Entry, Group
 from gridrank.report.decimals import decimals_for
-from gridrank.report.figures.sheet import fitted
+from gridrank.report.figures.sheet import fitted_apart
 
 MOST_ROWS = 40
 """As many as a page holds."""
@@ -27,12 +27,14 @@ class Row(NamedTuple):
 
 def rows_of(board: Board) -> list[Row]:
     """The best, as far as they fit."""
-    if board.groups:
-        scored = [(group, group.overall) for group in board.groups if group.overall]
-        ranks = _ranks([group for group, _ in scored])
-        return [_of_group(*pair, r) for pair, r in zip(scored[:MOST_ROWS], ranks, strict=False)]
-    pairs = zip(board.entries[:MOST_ROWS], _ranks(board.entries), strict=False)
-    return [_of_model(entry, rank) for entry, rank in pairs]
+    scored: Sequence[Group | Entry] = [group for group in board.groups if group.overall]
+    scored = scored if board.groups else board.entries
+    kept = scored[:MOST_ROWS]
+    labels = fitted_apart([row.label for row in kept], _LABEL_WIDTH)
+    return [
+        _of_group(row, label, rank) if isinstance(row, Group) else _of_model(row, label, rank)
+        for row, label, rank in zip(kept, labels, _ranks(scored), strict=False)
+    ]
 
 
 def number_format(board: Board) -> NumberFormat:
@@ -46,16 +48,14 @@ def _ranks(rows: Sequence[Group | Entry]) -> list[str]:
     return [f"{mark}{row.rank or ''}" for mark, row in zip(marks, rows, strict=True)]
 
 
-def _of_group(group: Group, overall: Average, rank: str) -> Row:
+def _of_group(group: Group, label: str, rank: str) -> Row:
+    assert group.overall is not None
     marks = INCOMPLETE * bool(group.missing) + OUTDATED * any(e.outdated for e in group.members)
-    return Row(_marked(group.label, marks), rank, overall, group.conditions, group.worst, group)
+    label = f"{label} {marks}".rstrip()
+    return Row(label, rank, group.overall, group.conditions, group.worst, group)
 
 
-def _of_model(entry: Entry, rank: str) -> Row:
-    label = _marked(entry.label, CHOSEN * entry.chosen + OUTDATED * bool(entry.outdated))
+def _of_model(entry: Entry, label: str, rank: str) -> Row:
+    label = f"{label} {CHOSEN * entry.chosen}{OUTDATED * bool(entry.outdated)}".rstrip()
     conditions = {c: None if v is None else Average(v, None) for c, v in entry.conditions.items()}
     return Row(label, rank, Average(entry.value, None, entry.interval), conditions, entry.worst)
-
-
-def _marked(label: str, marks: str) -> str:
-    return f"{fitted(label, _LABEL_WIDTH)} {marks}".rstrip()

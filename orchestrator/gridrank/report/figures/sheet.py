@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 
 import matplotlib.style
 from matplotlib.figure import Figure
-from matplotlib.font_manager import FontProperties
+from matplotlib.font_manager import FontProperties, findfont, get_font
 from matplotlib.lines import Line2D
+from matplotlib.patches import Rectangle
 from matplotlib.textpath import text_to_path
 
 from gridrank.errors import log, printable
@@ -26,6 +27,7 @@ _STYLE = {
     "text.color": INK,
     "text.parse_math": False,
     "text.hinting": "no_hinting",  # so that text is as wide in PNG as it was measured
+    "axes.facecolor": "none",
     "axes.edgecolor": MUTED,
     "axes.labelcolor": INK,
     "axes.linewidth": 0.6,
@@ -92,7 +94,7 @@ class Sheet:
         title = fitted(title, WIDTH * 0.8, SIZE + 1)
         self.text(0, self.top + 0.08, title, size=SIZE + 1, weight="bold")
         self.top += 0.18
-        self.paragraphs([subtitle], SIZE)
+        self.paragraph([subtitle], SIZE)
         self.top += 0.06
 
     def axes(self, left: float, width: float, height: float) -> Any:
@@ -102,10 +104,10 @@ class Sheet:
     def legend(self, keys: Sequence[tuple[str, dict[str, Any]]]) -> None:
         """Each key is a label and the style of its line. They flow from left to right."""
         left = 0.0
-        for label, style in keys:
-            label = fitted(label, WIDTH / 2, SMALL)
+        labels = fitted_apart([label for label, _ in keys], WIDTH / 2, SMALL)
+        for label, (_, style) in zip(labels, keys, strict=True):
             width = 0.28 + width_of(label, SMALL)
-            if left + width > WIDTH:
+            if left and left + width > WIDTH:
                 left, self.top = 0.0, self.top + 0.16
             ends, level = [left + 0.02, left + 0.12, left + 0.22], [-self.top - 0.08] * 3
             self._figure.add_artist(Line2D(ends, level, markevery=[1], **style))
@@ -113,12 +115,17 @@ class Sheet:
             left += width + 0.16
         self.top += 0.2
 
-    def paragraphs(self, texts: Iterable[str], size: float = SMALL) -> None:
-        for text in map(one_line, texts):
-            letters = int(len(text) * 0.97 * WIDTH / max(width_of(text, size), 0.01))
-            for line in textwrap.wrap(text, max(letters, 20), break_on_hyphens=False):
-                self.text(0, self.top + size / 110, line, size=size, color=MUTED)
-                self.top += size / 55
+    def paragraph(self, sentences: Iterable[str], size: float = SMALL) -> None:
+        text = one_line(" ".join(filter(None, sentences)))
+        letters = int(len(text) * 0.96 * WIDTH / max(width_of(text, size), 0.01))
+        for line in textwrap.wrap(text, max(letters, 20), break_on_hyphens=False):
+            self.text(0, self.top + size / 110, line, size=size, color=MUTED)
+            self.top += size / 55
+
+    def stripe(self, right: float, top: float, height: float) -> None:
+        """A faint band behind a row, which leads the eye from its name to its numbers."""
+        corner = -0.03, -top - height
+        self._figure.add_artist(Rectangle(corner, right + 0.06, height, fc="#f4f4f4", zorder=-1))
 
     def saved(self, format: str) -> bytes:
         buffer = io.BytesIO()
@@ -163,8 +170,15 @@ def fitted(text: str, width: float, size: float = SIZE) -> str:
     return shown
 
 
-def _not_in_font(text: str) -> str:
-    from matplotlib.font_manager import findfont, get_font
+def fitted_apart(texts: Sequence[str], width: float, size: float = SIZE) -> list[str]:
+    """With more room, up to the sheet's width, where two names would be cut to the same."""
+    while True:
+        shown = [fitted(text, width, size) for text in texts]
+        if len(set(shown)) == len(set(texts)) or width >= WIDTH:
+            return shown
+        width = min(WIDTH, width * 1.3)
 
+
+def _not_in_font(text: str) -> str:
     known = get_font(findfont(FontProperties())).get_charmap()
     return "".join(sorted(letter for letter in set(text) if ord(letter) not in known))
