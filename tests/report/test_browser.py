@@ -322,3 +322,12 @@ def test_tags_filter_and_the_chosen_are_marked(open_report, seeded):
     assert sorted(ringed) == ["n0-2: 0.300", "n1-3: 0.400", "n2-2: 0.400"]
     page.get_by_role("button", name="Overview").click()
     assert page.get_by_role("status").inner_text() == "9 of 18"
+    box.fill("recipe=wide")
+    assert column(page, "test@1", "[aria-label='Groups on each suite']") == [
+        "0.700 ± 0.141 1 missing"
+    ]
+
+
+def test_a_score_just_over_a_half_is_rounded_as_in_the_terminal(open_report, tmp_path):
+    store = record(tmp_path, suite_document("toy", ["all"]), {"m": {"all": 0.06250001}})
+    assert column(open_report(boards_of(store)), "ap") == ["0.063"]

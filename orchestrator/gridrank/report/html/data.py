@@ -11,7 +11,7 @@ from gridrank.rank.board import Board, Entry, Unranked
 from gridrank.rank.fixes import fixes_for
 from gridrank.rank.overview import overview
 from gridrank.report import wording
-from gridrank.report.decimals import decimals_for
+from gridrank.report.decimals import decimals_for, shortened
 from gridrank.report.html.records import Records, shown
 from gridrank.report.html.study import study_data
 from gridrank.report.training_runs import training_runs
@@ -25,8 +25,6 @@ CLASS_SCORES = 240_000
 CUT_SCORES = 240_000
 BUNDLES = 10_000
 
-_SPARE_DECIMALS = 3
-"""For the scores that the page sorts by and subtracts."""
 _ERROR_LENGTH = 2000
 
 
@@ -93,7 +91,7 @@ def _suite(board: Board, records: Records, share: float) -> dict[str, Any]:
         "classes": _classes(board, int(CLASS_SCORES * share)),
         "unranked": [_unranked(row, records) for row in board.unranked],
         "protocol": records.number(_protocol(board)),
-        **study_data(board, records, decimals + _SPARE_DECIMALS),
+        **study_data(board, records, decimals),
     }
 
 
@@ -106,23 +104,23 @@ def _significant(value: float | None) -> float | None:
 
 
 def _entry(board: Board, entry: Entry, decimals: int) -> dict[str, Any]:
-    names, fine = list(board.roles), decimals + _SPARE_DECIMALS
+    names = list(board.roles)
     ranks, hardest, behind = entry.rank_range, entry.hardest, entry.behind_peers
     intervals = entry.condition_intervals
     return {
         "label": shown(entry.label),
         "rank": entry.rank,
         "ranks": ranks and (ranks.best, ranks.worst),
-        "value": round(entry.value, fine),
-        "interval": entry.interval and _rounded(entry.interval, fine),
-        "scores": _rounded(entry.conditions.values(), fine),
+        "value": shortened(entry.value, decimals),
+        "interval": entry.interval and [shortened(end, decimals) for end in entry.interval],
+        "scores": [value and shortened(value, decimals) for value in entry.conditions.values()],
         "intervals": intervals
         and [ends and _rounded(ends, decimals) for ends in intervals.values()],
         "worst": names.index(entry.worst[0]),
-        "gap": round(entry.gap, fine),
+        "gap": shortened(entry.gap, decimals),
         "remark": shown(wording.remark(entry)),
         "hardest": hardest and (shown(hardest.condition), round(hardest.p, 3)),
-        "behind": behind and (names.index(behind[0]), round(behind[1], fine)),
+        "behind": behind and (names.index(behind[0]), shortened(behind[1], decimals)),
         "rpc": entry.rpc and round(entry.rpc, 6),
         "outdated": bool(entry.outdated),
     }

@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 from typing import Any
 
+from gridrank.digests import digest_value
 from gridrank.errors import count
 from gridrank.rank.board import Average, Board, Group, Missing
 from gridrank.rank.fixes import FIXES
 from gridrank.report.choosing import optimism_caution, what_chose
+from gridrank.report.decimals import shortened
 from gridrank.report.html.records import Records, shown
 
 _NOT_COUNTED = {
@@ -22,6 +24,7 @@ def study_data(board: Board, records: Records, decimals: int) -> dict[str, Any]:
     groups = [
         _scores(board, group, decimals)
         | {
+            "key": digest_value(group.key)[:12],
             "label": shown(group.label),
             "tags": records.tags(group.tags),
             "tied": id(group) in ties,
@@ -41,14 +44,16 @@ def study_data(board: Board, records: Records, decimals: int) -> dict[str, Any]:
 
 def _scores(board: Board, group: Group, decimals: int) -> dict[str, Any]:
     def pair(average: Average | None) -> list[float | None] | None:
-        return average and [None if v is None else round(v, decimals) for v in average[:2]]
+        return average and [value and shortened(value, decimals) for value in average[:2]]
 
     names, overall, ranks = list(board.roles), group.overall, group.rank_range
     return {
         "rank": group.rank,
         "ranks": ranks and (ranks.best, ranks.worst),
         "overall": pair(overall),
-        "interval": overall and overall.interval and [round(v, decimals) for v in overall.interval],
+        "interval": overall
+        and overall.interval
+        and [shortened(end, decimals) for end in overall.interval],
         "covers": group.covers,
         "scores": [pair(group.conditions.get(name)) for name in names],
         "worst": group.worst and names.index(group.worst[0]),

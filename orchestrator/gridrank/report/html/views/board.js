@@ -258,6 +258,7 @@ function overviewView({ matches, memory }) {
   const rows = data.overview.filter(matches);
   return [
     html("div", { class: "cards" }, data.suites.map(suiteCard)),
+    groupsOverview(matches, (memory.groups ??= {})),
     table("Rank on each suite", [name, ...data.suites.map(rankColumn)], rows, memory, "map"),
     note(`There is no score across suites. ${UNDEFINED} is a model that is not ranked there.`),
   ];

@@ -26,6 +26,9 @@ const groupColumn = (suite) => ({
   ],
 });
 
+const missingMark = ({ missing }) =>
+  missing.length > 0 && html("small", { class: "caution" }, `${missing.length} missing`);
+
 function agreement({ agreeing, members }) {
   if (members.length < 2) return null;
   if (agreeing === members.length) return html("small", { class: "calm" }, "all seeds agree");
@@ -53,10 +56,7 @@ function groupColumns(suite, passing) {
       hint: "The seeds in the mean",
       key: (group) => group.members.length,
       sign: 1,
-      cell: ({ members, missing }) => [
-        members.length,
-        missing.length > 0 && html("small", { class: "caution" }, `${missing.length} missing`),
-      ],
+      cell: (group) => [group.members.length, missingMark(group)],
     },
     barColumn([groups[0], ...passing], value, (group) => group.interval, decimals, {
       guide: value(groups[0]),
@@ -162,4 +162,34 @@ function groupsView(suite, { matches, memory }) {
     missingSeeds(groups, own("missing")),
     suite.conditions.length > 1 && groups.length > 0 && groupMap(suite, groups, own("map")),
   ];
+}
+
+/** Each group's mean on every suite that has groups. */
+function groupsOverview(matches, memory) {
+  const suites = data.suites.filter(({ groups }) => groups.length);
+  const rows = new Map();
+  for (const suite of suites) {
+    for (const group of suite.groups) {
+      if (!rows.has(group.key)) rows.set(group.key, { label: group.label, on: new Map() });
+      const row = rows.get(group.key);
+      row.on.set(suite, group);
+      row.passes ||= groupMatches(suite, matches)(group);
+    }
+  }
+  const passing = [...rows.values()].filter((row) => row.passes);
+  const column = (suite) =>
+    scoreColumn(suite, suite.reference, ({ on }) => on.get(suite)?.overall?.[0], {
+      sub: suite.optimism ? `${suite.metric}, optimistic` : suite.metric,
+      cell: ({ on }) => [
+        meanStd(on.get(suite)?.overall, suite.decimals),
+        on.has(suite) && [missingMark(on.get(suite)), on.get(suite).outdated && small("outdated")],
+      ],
+    });
+  const name = textColumn("Group", (row) => row.label, { class: "name" });
+  return (
+    passing.length > 0 && [
+      table("Groups on each suite", [name, ...suites.map(column)], passing, memory, "map"),
+      html("h2", {}, "Each model's rank"),
+    ]
+  );
 }
