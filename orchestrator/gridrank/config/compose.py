@@ -16,11 +16,15 @@ from yaml import YAMLError
 
 from gridrank.config import schema
 from gridrank.config.hydra_internals import config_of, separate_hydra
+from gridrank.config.mappings import plain_grid
 from gridrank.config.schema import Grid, GridConfig
 from gridrank.config.served import placeholder
 from gridrank.errors import InputError, check_utf8, some, suggest
 from gridrank.readers.documents import read_yaml
+from gridrank.usercode.finder import TARGET
+from gridrank.usercode.modules import targets_in
 from gridrank.usercode.named import strings_in
+from gridrank.usercode.session import Session, is_by_value
 
 PRIMARY = "gridrank_grid"
 _Plain = dict[str, Any]
@@ -37,14 +41,20 @@ def load_grid(source: str | Path | Mapping[str, Any], overrides: Sequence[str] =
     """Compose a file, or a mapping whose relative paths start at the working folder."""
     if isinstance(source, Mapping):
         folder, name = Path.cwd(), "the config"
-        if isinstance(source, DictConfig):
-            source = cast(Any, OmegaConf.to_container(source, resolve=True))
     else:
-        folder, name = Path(source).absolute().parent.resolve(), str(source)
+        source = Path(source)
+        folder, name = source.absolute().parent.resolve(), str(source)
+    session = Session(folder)
+    _register_resolver()
     with explained(name), separate_hydra():
-        register(source if isinstance(source, Mapping) else read_grid_file(Path(source)), overrides)
+        grid = read_grid_file(source) if isinstance(source, Path) else plain_grid(source, session)
+        register(grid, overrides)
         with hydra.initialize_config_dir(str(folder), version_base="1.3"):
-            return resolve(hydra.compose(PRIMARY, list(overrides)), folder)
+            return resolve(hydra.compose(PRIMARY, list(overrides)), folder, session)
+
+
+def _register_resolver() -> None:
+    OmegaConf.register_new_resolver("gridrank", placeholder, replace=True)
 
 
 def read_grid_file(path: Path) -> dict[str, Any]:
@@ -72,7 +82,7 @@ def register(
         defaults.insert(0, {"executor": "local"})
     if "_self_" not in defaults:
         defaults.append("_self_")
-    OmegaConf.register_new_resolver("gridrank", placeholder, replace=True)
+    _register_resolver()
     store = ConfigStore.instance()
     store.store(_SCHEMA, GridConfig)
     for executor in schema.EXECUTORS:
@@ -84,15 +94,28 @@ def register(
     store.store(PRIMARY, {"defaults": [_SCHEMA, *defaults, *overrides], **node})
 
 
-def resolve(composed: DictConfig, folder: Path) -> Grid:
-    raw = OmegaConf.to_container(composed)
+def resolve(composed: DictConfig, folder: Path, session: Session | None = None) -> Grid:
+    session, raw = session or Session(folder), OmegaConf.to_container(composed)
+    if any(map(is_by_value, targets_in(raw))):
+        _rename_imported(composed, raw, session)
+        raw = OmegaConf.to_container(composed)
     config = cast(GridConfig, OmegaConf.to_object(composed))
     _check(config, "")
     if not config.suites:
         raise InputError("The grid has no `suites`. Add one with its task and ground truth.")
-    grid = Grid(config, folder, _without_secrets(raw))
+    session.executor = config.executor.name
+    grid = Grid(config, folder, _without_secrets(raw), session=session)
     check_utf8([folder, grid.store, *strings_in(raw)])
     return grid
+
+
+def _rename_imported(node: Any, raw: Any, session: Session) -> None:
+    """`raw` is the node unresolved, so that no interpolation is followed."""
+    for key, item in raw.items() if isinstance(raw, dict) else enumerate(raw):
+        if isinstance(item, dict | list):
+            _rename_imported(node[key], item, session)
+        elif key == TARGET and isinstance(item, str):
+            node[key] = session.imported_name(item)
 
 
 @contextmanager

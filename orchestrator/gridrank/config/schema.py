@@ -4,6 +4,8 @@ from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, Literal
 
+from gridrank.usercode.session import Session
+
 Stage = Literal["predict", "score"]
 
 
@@ -148,6 +150,7 @@ class Grid:
     config: GridConfig
     folder: Path
     shown: dict[str, Any]
+    session: Session = field(compare=False, kw_only=True)
     swept: dict[str, str] = field(default_factory=dict)
     """By key, the value of each setting that its sweep varies."""
 

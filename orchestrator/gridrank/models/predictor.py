@@ -16,9 +16,10 @@ from gridrank.models.declarations import OUR_KEYS, find_depends, idle_files, tex
 from gridrank.readers.label_lists import read_labels
 from gridrank.usercode.check import Call
 from gridrank.usercode.finder import TARGET
-from gridrank.usercode.modules import Code, find_code
+from gridrank.usercode.modules import Code, find_code, targets_in
 from gridrank.usercode.named import path_from
 from gridrank.usercode.scripts import command_paths
+from gridrank.usercode.session import Session, is_by_value
 
 BUILT_IN = "gridrank.predictors."
 COMMAND = f"{BUILT_IN}Command"
@@ -100,7 +101,10 @@ class PredictorSpec(msgspec.Struct, frozen=True):
 
 
 def predictor_spec(
-    config: Mapping[str, Any], folder: Path, transforms: Collection[str] = ()
+    config: Mapping[str, Any],
+    folder: Path,
+    transforms: Collection[str] = (),
+    session: Session | None = None,
 ) -> PredictorSpec:
     """`transforms` are the targets of the grid's transforms."""
     settings = {name: value for name, value in config.items() if name not in (TARGET, *OUR_KEYS)}
@@ -121,15 +125,33 @@ def predictor_spec(
     effective = without(settings, no_effect)
     command = settings.get("command") if target == COMMAND else None
     scripts = list(command_files(effective.get("command") if command else None, folder).values())
-    code = find_code({TARGET: target, **settings}, folder, scripts, transforms)
+    revision, named = config.get("revision"), {TARGET: target, **settings}
+    by_value = list(filter(is_by_value, targets_in(named)))
+    packed = session.pack(by_value) if session and by_value else None
+    code = _with_unseen(find_code(named, folder, scripts, transforms, packed), revision)
     if isinstance(command, list):
         code = replace(code, named=command_paths(list(map(str, command)), folder))
     depends, ignored = find_depends(texts_of(config, "depends"), folder)
     ignored += idle_files(settings, no_effect, [code.working_folder, str(folder)])
-    revision = config.get("revision")
     return PredictorSpec(
         target, settings, code, revision, str(folder), no_effect, depends, ignored, labels_file
     )
+
+
+def _with_unseen(code: Code, revision: Any) -> Code:
+    """The revision stands for code that goes by value. Without one, each call's is new code."""
+    if (packed := code.packed) is None:
+        return code
+    if revision is None:
+        packed.warn_once(
+            f"{', '.join(packed.targets)} is defined in this script or notebook, where gridrank "
+            "cannot see all that it depends on. So every run predicts again, and replaces the "
+            "earlier result. To reuse predictions, give the predictor a `revision` and change "
+            "that with the code, or move the code into a module."
+        )
+    unseen = packed.targets, revision, packed.call if revision is None else None
+    digest, core_digest = (digest_value(seen, *unseen) for seen in (code.digest, code.core_digest))
+    return replace(code, digest=digest, core_digest=core_digest)
 
 
 def _labels_file(target: str, settings: Mapping[str, Any], folder: Path) -> str | None:

@@ -14,6 +14,7 @@ from gridrank.store.journal import History, Journal
 from gridrank.store.schema import ABSENT, Basis, Listing
 from gridrank.usercode.finder import TARGET
 from gridrank.usercode.modules import targets_in
+from gridrank.usercode.session import FINGERPRINT
 
 Marks = dict[str, str]
 """By `Listing.predictions_id`: why a row is outdated, or nothing if it is known not to be."""
@@ -42,7 +43,27 @@ def outdated_rows(plan: Plan, store: Store, journal: Journal, reuse: Reuse) -> M
                 checked[last.predictions_id] = reason
             elif reason:
                 suspected[last.predictions_id] = reason
+    _warn_of_edits(plan, store, journal)
     return suspected | checked | current
+
+
+def _warn_of_edits(plan: Plan, store: Store, journal: Journal) -> None:
+    """A revision is the user's word that the code is the same, so an edit only gets a warning."""
+    for setup in plan.setups:
+        code, revision = setup.predictor.code, setup.predictor.revision
+        if code.packed is None or revision is None:
+            continue
+        listings = [cell.listing for cell in plan.cells]
+        listings += [item for board in journal.boards.values() for *_, item in board.current()]
+        alike = (i for i in listings if i.predictor and i.predictor.code_digest == code.digest)
+        bundles = (store.pointer(key) for item in alike for key in item.prediction_keys.values())
+        earlier = {bundle.provenance.get(FINGERPRINT) for bundle in bundles if bundle}
+        if earlier - {None, code.packed.fingerprint}:
+            code.packed.warn_once(
+                f"{', '.join(code.packed.targets)}, or a variable that it uses, has changed since "
+                f"it first predicted under revision {revision!r}. Those predictions are kept. If "
+                "they would come out otherwise now, change `revision`."
+            )
 
 
 def changed_while_running(plan: Plan, store: Store) -> Marks:
@@ -119,6 +140,11 @@ class StoredRow:
             return otherwise and f"the predictor's code or revision, or {otherwise}"
         if listed.code_digest != predictor.code.digest:
             files = self._changed_code(setup, bases)
+            if predictor.code.packed and not files:
+                if predictor.revision is None:
+                    return "the predictor has no revision, and may have changed"
+                if listed.revision_key != keys.revision_key(predictor):
+                    return "the predictor's revision has changed"
             return f"the predictor's code {f'({files}) ' * bool(files)}has changed"
         # Another suite may belong to another grid, which counts its revisions by itself.
         if suite and listed.revision_key != keys.revision_key(predictor):

@@ -24,6 +24,7 @@ from gridrank.store.schema import samples_of
 from gridrank.store.shards import Shards
 from gridrank.tasks.family import Batch
 from gridrank.usercode.audit import users_code
+from gridrank.usercode.session import FINGERPRINT
 from gridrank_kernels import Indices
 
 _BATCHES_AHEAD = 2
@@ -76,7 +77,9 @@ class PredictStage:
                 beat("to store the shard", device=name, patient=True)
                 fields_read = self._loader.take_fields_read() or is_command
                 witness.note(self._loader.take_seen(), fields_read)
-                shards.note(context.provenance(cell, device))
+                packed = cell.setup.predictor.code.packed
+                fingerprint = {FINGERPRINT: packed.fingerprint} if packed else {}
+                shards.note(context.provenance(cell, device) | fingerprint)
                 size = checkpoint_bytes(cell.checkpoint) if is_command else self._loaded_bytes
                 shards.note_cost(start, stop, stopwatch.cost(name, self._gpus, size))
 

@@ -64,7 +64,7 @@ class TaskFamily(ABC):
 
     def __init__(self, name: str, ground_truth: Path, options: Any) -> None:
         self.name = name
-        self.ground_truth = ground_truth
+        self.ground_truth = Path(ground_truth)
         self.options = options
 
     @cached_property

@@ -1,5 +1,6 @@
 """Find a task family by name, among ours and those that other packages add."""
 
+import os
 import pkgutil
 from collections.abc import Mapping
 from importlib.metadata import entry_points
@@ -62,7 +63,10 @@ def family_class(task: str) -> type[TaskFamily]:
 def with_classes_read(task: str, options: Mapping[str, Any], folder: Path) -> dict[str, Any]:
     """Options in which a file of `classes` has become its names, so that keys hold no path."""
     file = options.get("classes")
-    if not isinstance(file, str) or family_name(task) not in ("classification", "semantic"):
+    if not isinstance(file, str | os.PathLike) or family_name(task) not in (
+        "classification",
+        "semantic",
+    ):
         return dict(options)
     try:
         return {**options, "classes": read_names(folder / Path(file).expanduser())}

@@ -17,6 +17,7 @@ from gridrank.digests import digest_file, digest_value
 from gridrank.errors import InputError, changed_since_planned
 from gridrank.usercode.finder import TARGET, Finder
 from gridrank.usercode.named import paths_named, strings_in, working_folder
+from gridrank.usercode.session import Packed, is_by_value
 
 
 class Code(msgspec.Struct, frozen=True):
@@ -31,6 +32,8 @@ class Code(msgspec.Struct, frozen=True):
     working_folder: str
     named: list[str]
     """The paths that its settings name."""
+    packed: Packed | None = None
+    """The targets that cannot be imported."""
 
     def activate(self) -> None:
         """Make the code importable, having checked that it is still what was planned."""
@@ -48,6 +51,8 @@ class Code(msgspec.Struct, frozen=True):
         self.activate()
         for name in self.files:
             drop_old_bytecode(name)
+        if self.packed:
+            self.packed.install()
         return pkgutil.resolve_name(target)
 
 
@@ -66,15 +71,24 @@ def find_code(
     folder: Path,
     extra: Sequence[Path] = (),
     transforms: Collection[str] = (),
+    packed: Packed | None = None,
 ) -> Code:
     """The user's own modules that the `_target_`s in `settings` import, found without running them.
 
     Installed libraries are not the user's own, except the package of the outermost target.
-    `transforms` are the targets of all the grid's transforms.
+    `transforms` are the targets of all the grid's transforms. `packed` has what goes by value.
     """
     finder = Finder(folder)
     for target in targets_in(settings):
         package = target.partition(".")[0]
+        if is_by_value(target):
+            if packed is None:
+                raise InputError(
+                    f"{target} is defined in the calling script or notebook, which only a "
+                    f"predictor may be. Move it into a module, such as my_project.py in {folder}, "
+                    "and import it from there."
+                )
+            continue
         if "." not in target or finder.top_level(package) is None:
             raise InputError(
                 f"{TARGET} is {target!r}, but there is no module {package!r} in {folder} or "
@@ -83,6 +97,8 @@ def find_code(
         if target is settings.get(TARGET):
             finder.wanted = package
         finder.visit(target)
+    for name in packed.imports if packed else ():
+        finder.visit(name)
     modules = dict(finder.modules)
     for number, path in enumerate(extra):
         script = Finder(path.parent)
@@ -90,14 +106,15 @@ def find_code(
             script.read(path.stem, path)
         modules |= {f"{number}:{name}": file for name, file in {**script.modules, "": path}.items()}
     digests = {name: digest_file(path) for name, path in modules.items()}
-    start = working_folder(settings, folder)
+    start, import_path = working_folder(settings, folder), packed.import_path if packed else []
     return Code(
         digest_value(digests),
         digest_value(digests | _without_transforms(finder.modules, transforms, settings)),
         {str(modules[name]): digest for name, digest in digests.items()},
-        list(dict.fromkeys(map(str, [folder, *finder.folders]))),
+        list(dict.fromkeys(map(str, [folder, *finder.folders, *import_path]))),
         start,
         paths_named(strings_in(settings), [start]),
+        packed,
     )
 
 
