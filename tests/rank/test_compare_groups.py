@@ -15,6 +15,7 @@ from gridrank.store.folder import Store
 from gridrank.store.journal import Journal
 from report_support import suite_document
 from support import gridrank as command
+from toy import Toy
 
 HOSTILE = "<img src=x onerror=alert(1)>"
 STUDY = {"select": "val", "replicates": "seed"}
@@ -143,6 +144,20 @@ def test_an_outdated_member_is_shown_and_fails_the_gate(tmp_path):
     assert objections(result) == [("outdated", "candidate")]
 
 
+def test_groups_that_a_grid_ran_cover_the_samples_too_and_average_their_classes(tmp_path):
+    right = {"a_0": (2, 2), "a_1": (2, 4), "b_0": (6, 6), "b_1": (8, 6)}
+    pattern = "checkpoints/{recipe}_{seed}.json"
+    toy = Toy(tmp_path, right, checkpoints=pattern, replicates="seed", executor={"workers": 1})
+    gridrank.run(toy.grid)
+
+    found = only(gridrank.compare("a", "b", store=toy.grid))
+
+    assert found["covers"] == "seeds and samples"
+    assert found["overall"]["delta"] == 13 / 16 - 5 / 16
+    moved = [(change["reference"], change["candidate"]) for change in found["classes"]]
+    assert moved == [(5 / 16, 13 / 16)] * 2
+
+
 def test_the_suite_that_chose_says_whose_scores_it_flatters(store):
     result = compared(store, "baseline", "wide", suite="val")
 
@@ -173,6 +188,13 @@ def test_the_command_and_python_agree(store):
     result = compared(store, "wide", "narrow", suite=None, margin=0)
     assert json.loads(done.stdout) == result.to_dict()
     assert len(result.to_dict()["comparisons"]) == 2
+
+
+def test_a_notebook_gets_the_text_too(store, monkeypatch):
+    shell = type("ZMQInteractiveShell", (), {})  # how rich knows Jupyter
+    monkeypatch.setattr("builtins.get_ipython", shell, raising=False)
+
+    assert "B, the candidate: wide, n = 3" in repr(compared(store, "narrow", "wide"))
 
 
 def test_html_escapes_labels(store):

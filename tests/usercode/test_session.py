@@ -2,6 +2,7 @@
 
 import importlib.util
 import json
+import re
 import subprocess
 import sys
 import threading
@@ -141,15 +142,22 @@ def test_a_revision_keeps_predictions_until_it_changes(project, caplog):
     assert outdated(project, "test") == {"steady": "the predictor's revision has changed"}
 
 
-def test_the_same_class_gets_new_keys_in_each_call_and_the_same_within_one(project):
-    config = grid(project, predictor(0))
-    loaded = load_grid(config)
-    first, second = (Planner([find_models(loaded)]).plan.cells[0].listing for _ in range(2))
-    (later,) = listings(config)
+def test_a_study_chooses_and_tests_with_the_class_of_this_call(project, caplog):
+    project.checkpoint("early", 7, 7, file="step_0")
+    project.checkpoint("late", 8, 4, file="step_1")
+    Path("other.csv").write_text(re.sub(r"_(\d)", r"_0\1", Path("truth.csv").read_text()))
+    suites = {"val": project.suite, "test": project.suite | {"ground_truth": "other.csv"}}
 
-    assert first == second
-    assert later.model.key == first.model.key
-    assert later.prediction_keys != first.prediction_keys
+    def run(net):
+        entry = {"checkpoints": Path("checkpoints/step_{step}.json"), "predictor": net}
+        gridrank.run({"models": {"lr0.1": entry}, "suites": suites, "select": {"suite": "val"}})
+        assert said(caplog, "every run predicts again") == 1
+        assert set(project.predicted().values()) == {2, 1}  # both on val, and one on test
+        project.forget()
+        return list(project.scores("test").values()), list(outdated(project, "test").values())
+
+    assert run(predictor(0)) == ([7 / 8], [None])
+    assert run(predictor(1)) == ([6 / 8], [None])
 
 
 @pytest.fixture

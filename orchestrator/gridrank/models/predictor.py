@@ -103,8 +103,8 @@ class PredictorSpec(msgspec.Struct, frozen=True):
 def predictor_spec(
     config: Mapping[str, Any],
     folder: Path,
-    transforms: Collection[str] = (),
-    session: Session | None = None,
+    transforms: Collection[str],
+    session: Session,
 ) -> PredictorSpec:
     """`transforms` are the targets of the grid's transforms."""
     settings = {name: value for name, value in config.items() if name not in (TARGET, *OUR_KEYS)}
@@ -127,7 +127,7 @@ def predictor_spec(
     scripts = list(command_files(effective.get("command") if command else None, folder).values())
     revision, named = config.get("revision"), {TARGET: target, **settings}
     by_value = list(filter(is_by_value, targets_in(named)))
-    packed = session.pack(by_value) if session and by_value else None
+    packed = session.pack(by_value) if by_value else None
     code = _with_unseen(find_code(named, folder, scripts, transforms, packed), revision)
     if isinstance(command, list):
         code = replace(code, named=command_paths(list(map(str, command)), folder))
@@ -144,10 +144,10 @@ def _with_unseen(code: Code, revision: Any) -> Code:
         return code
     if revision is None:
         packed.warn_once(
-            f"{', '.join(packed.targets)} is defined in this script or notebook, where gridrank "
-            "cannot see all that it depends on. So every run predicts again, and replaces the "
-            "earlier result. To reuse predictions, give the predictor a `revision` and change "
-            "that with the code, or move the code into a module."
+            f"The code of {', '.join(packed.targets)} is in this script or notebook, where not all "
+            "of it can be seen. So every run predicts again, and replaces the earlier result. To "
+            "reuse predictions, give the predictor a `revision` and change that with the code, or "
+            "move the code into a module."
         )
     unseen = packed.targets, revision, packed.call if revision is None else None
     digest, core_digest = (digest_value(seen, *unseen) for seen in (code.digest, code.core_digest))

@@ -58,7 +58,7 @@ def _setup(grid: Grid, recipe: Recipe, suite: str | None) -> Setup:
     config, written = grid.config, recipe.predictor or {}
     facts = {"suite": suite, "task": _task_name(grid, suite)} if suite else {}
     filled = served.filled_in(written, facts) if facts else written
-    predictor = predictor_spec(filled, grid.folder, transform_targets(grid))
+    predictor = predictor_spec(filled, grid.folder, transform_targets(grid), grid.session)
     if facts:
         general = without(
             {k: v for k, v in written.items() if k not in OUR_KEYS}, predictor.no_effect

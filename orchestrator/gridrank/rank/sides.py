@@ -7,10 +7,10 @@ from typing import Any
 from gridrank.errors import InputError, suggest
 from gridrank.rank.board import Board, Entry, Group, Row
 from gridrank.rank.find import find_group, find_row
-from gridrank.rank.members import RECIPE
 from gridrank.rank.ranking import rank_store
 from gridrank.rank.tags import comparable
 from gridrank.store.folder import Store
+from gridrank.store.schema import RECIPE
 
 Side = Row | Group
 

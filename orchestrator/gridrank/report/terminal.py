@@ -124,7 +124,10 @@ def _width(column: Column) -> int:
 def render(parts: Iterable[RenderableType], colour: bool) -> str:
     buffer = io.StringIO()
     width = _page_width(colour)
-    console = Console(file=buffer, width=width, force_terminal=colour, highlight=False)
+    # In a notebook, rich would display each part itself and leave the buffer empty.
+    console = Console(
+        file=buffer, width=width, force_terminal=colour, force_jupyter=False, highlight=False
+    )
     for part in parts:
         # A path must stay on one line, to be copied.
         console.print(part, soft_wrap=isinstance(part, Text) and part.no_wrap is True)
