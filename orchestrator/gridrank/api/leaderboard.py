@@ -1,14 +1,11 @@
 """Rank what a store holds."""
 
-import functools
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from gridrank.api.stores import store_folder
 from gridrank.api.study import SelectArgument, TagNames, asked_study, asked_tags
-from gridrank.errors import InputError
-from gridrank.rank.board import Board
 from gridrank.rank.ranking import rank_store
 from gridrank.report.leaderboard import Leaderboard
 from gridrank.store.folder import Store
@@ -32,22 +29,13 @@ def leaderboard(
     `where` keeps the models that have these tags, each with one value or any of several.
     `select`, `replicates` and `reference` are as in a grid, and take the place of the grid's.
     """
-    rank = functools.partial(
-        rank_store,
+    boards = rank_store(
         Store.existing(store_folder(store)),
+        suite,
         metric=metric,
         rank_by=rank_by,
         show_all=show_all,
         where=asked_tags(where),
         study=asked_study(select, replicates, reference),
     )
-    names = [suite] if isinstance(suite, str) else list(suite or ())
-    if len(names) < 2:
-        return Leaderboard(rank(*names))
-    boards: dict[str, Board] = {}
-    for name in names:
-        try:
-            boards |= {board.suite.reference: board for board in rank(name)}
-        except InputError as error:
-            raise InputError(f"{name}: {error}") from error
-    return Leaderboard(list(boards.values()))
+    return Leaderboard(boards)

@@ -204,10 +204,17 @@ class Board:
 
 @dataclass
 class OverviewRow:
-    """One model's rank on each suite, by `slug@version`. None if it is not ranked there."""
+    """One model's row and rank on each suite, by `slug@version`. None where it has none."""
 
     label: str
-    ranks: dict[str, int | None]
-    outdated: list[str]
-    """The suites on which its rank is that of an outdated result."""
-    tags: Tags = field(default_factory=dict)
+    tags: Tags
+    rows: dict[str, Row | None]
+
+    @property
+    def ranks(self) -> dict[str, int | None]:
+        return {s: row.rank if isinstance(row, Entry) else None for s, row in self.rows.items()}
+
+    @property
+    def outdated(self) -> list[str]:
+        """The suites on which its rank is that of an outdated result."""
+        return [s for s, row in self.rows.items() if isinstance(row, Entry) and row.outdated]

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from gridrank.rank.board import Board, OverviewRow
+from gridrank.rank.board import Board, OverviewRow, Row
 from gridrank.rank.labels import distinct_labels
 from gridrank.store.schema import Model
 
@@ -12,39 +12,34 @@ from gridrank.store.schema import Model
 @dataclass
 class _Joined:
     model: Model
-    label: str
-    ranks: dict[str, int | None] = field(default_factory=dict)
-    outdated: list[str] = field(default_factory=list)
+    rows: dict[str, Row] = field(default_factory=dict)
 
 
 def overview(boards: Sequence[Board]) -> list[OverviewRow]:
     """Rows join by checkpoint and settings, or else by label."""
-    rows: list[_Joined] = []
+    found: list[_Joined] = []
     by_key: dict[str, _Joined] = {}
     by_label: dict[str, list[_Joined]] = defaultdict(list)
     for board in boards:
         suite = board.suite.reference
-        ranked = [(e.model, e.label, e.rank, e.outdated) for e in board.entries]
-        unranked = [(row.model, row.label, None, "") for row in board.unranked]
-        for model, label, rank, outdated in [*ranked, *unranked]:
-            unplaced = (row for row in by_label[label] if suite not in row.ranks)
-            namesakes = (row for row in unplaced if _may_be(row.model, model))
-            row = by_key.get(model.key) or next(namesakes, None)
-            if row is None or suite in row.ranks:
-                rows.append(row := _Joined(model, label))
-                by_label[label].append(row)
-            if model.checkpoint_key:
-                by_key[model.key] = row
-            row.ranks[suite] = rank
-            row.outdated += [suite] * bool(outdated)
+        for row in board.rows:
+            unplaced = (joined for joined in by_label[row.label] if suite not in joined.rows)
+            namesakes = (joined for joined in unplaced if _may_be(joined.model, row.model))
+            joined = by_key.get(row.model.key) or next(namesakes, None)
+            if joined is None or suite in joined.rows:
+                found.append(joined := _Joined(row.model))
+                by_label[row.label].append(joined)
+            if row.model.checkpoint_key:
+                by_key[row.model.key] = joined
+            joined.rows[suite] = row
 
-    labels = distinct_labels([row.model for row in rows])
+    labels = distinct_labels([joined.model for joined in found])
     suites = [board.suite.reference for board in boards]
-    joined = [
-        OverviewRow(label, {s: row.ranks.get(s) for s in suites}, row.outdated, row.model.tags)
-        for row, label in zip(rows, labels, strict=True)
+    rows = [
+        OverviewRow(label, joined.model.tags, {suite: joined.rows.get(suite) for suite in suites})
+        for joined, label in zip(found, labels, strict=True)
     ]
-    return sorted(joined, key=_reading_order)
+    return sorted(rows, key=_reading_order)
 
 
 def _may_be(one: Model, other: Model) -> bool:

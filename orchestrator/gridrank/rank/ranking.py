@@ -1,7 +1,7 @@
 """Rank what a store holds."""
 
 import functools
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -26,7 +26,7 @@ from gridrank.suites.verdict import Reason
 
 def rank_store(
     store: Store,
-    suite: str | None = None,
+    suite: str | Sequence[str] | None = None,
     *,
     metric: str | None = None,
     rank_by: RankBy = "overall",
@@ -34,7 +34,7 @@ def rank_store(
     where: Where | None = None,
     study: Mapping[str, Any] = {},
 ) -> list[Board]:
-    """The named suite's board, or every board.
+    """The named suites' boards, or every board.
 
     `show_all` adds past trials, and the models that are replaced or were not chosen. `study` has
     fields of a `Study` that take the place of the stored ones.
@@ -43,12 +43,16 @@ def rank_store(
         raise InputError(f"Cannot rank by {rank_by!r}. Choose `overall` or `worst`.")
     journal = Journal(store.layout)
     reader, boards, lacking = BoardReader(store, journal), [], None
-    for history in select(journal, suite, show_all):
+    names: Sequence[str | None] = [suite] if isinstance(suite, str) else suite or [None]
+    found = (h for name in names for h in select(journal, name, show_all))
+    for history in {history.latest.reference: history for history in found}.values():
         try:
             board = reader.board(history, metric, show_all)
         except InputError as error:
+            if len(names) > 1:
+                raise InputError(f"{history.latest.slug}: {error}") from error
             lacking = error
-            if suite is None and len(journal.boards) > 1:
+            if not suite and len(journal.boards) > 1:
                 reference = history.latest.reference
                 log.warning(f"{reference} has no metric {metric!r}, so it is left out.")
             continue
@@ -57,6 +61,8 @@ def rank_store(
             boards.append((board, history))
     if not boards:
         raise lacking or InputError(f"{store.layout.root}: holds no results yet. Run a grid first.")
+    if asked := study.get("select"):
+        select(journal, asked.suite)  # refuses a suite that the store lacks
     rows = [row for board, _ in boards for row in board.rows]
     check_asked(rows, where or {}, replace(Study(), **study))
     for board, history in boards:

@@ -1,6 +1,6 @@
 """Choose each run's best model on one suite, and let it stand for the run on the others."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 
 from gridrank.rank.board import TIE, Board, Choice, Entry, Member, Selection, Unranked
 from gridrank.rank.members import labels_of, members_of, siblings
@@ -37,13 +37,12 @@ class Runs:
         self._choices = [(comparable(choice.tags, over), choice) for choice in selection.choices]
 
     def of(self, model: Model, tags: Tags) -> list[Choice]:
-        """A table of scores may have more tags than the checkpoints have, or fewer."""
         ours = comparable(tags, self._over)
         return [
             choice
             for theirs, choice in self._choices
             if ours == theirs
-            or (not _both_ran(model, choice.candidates[0]) and (ours < theirs or theirs < ours))
+            or (not _both_ran(model, choice.candidates[0]) and _one_within(ours, theirs))
         ]
 
     def won_by(self, model: Model, tags: Tags) -> list[Choice]:
@@ -78,31 +77,42 @@ def apply_selection(
     if not (selection.chose_here or show_all):
         board.entries = [entry for entry in board.entries if id(entry) in shown]
         board.unranked = [row for row in board.unranked if id(row) in shown]
-    selection.choices = _expected(board, selection, present)
-    for choice in selection.choices:
-        counting += _account_for(board, selection, choice, present[id(choice)])
     board.selection = selection
-    return counting
+    return counting + _absent_runs(board, selection, present, counting)
 
 
-def _expected(board: Board, selection: Selection, present: dict[int, list[Member]]) -> list[Choice]:
-    """The runs that belong on the board: those that it or its grid has, and their other seeds."""
-    seeds, rule = board.study.replicates, board.study.select
-    asked = [comparable(tags) for tags in (rule.runs if rule else [])]
-    groups = {comparable(c.tags, seeds) for c in selection.choices if present[id(c)]}
+def _absent_runs(
+    board: Board, selection: Selection, present: dict[int, list[Member]], counting: list[Member]
+) -> list[Member]:
+    """An unranked member for each run that belongs on the board and has no chosen row there.
 
-    def is_expected(choice: Choice) -> bool:
-        tags, recorded = comparable(choice.tags), not choice.candidates[0].row.model.settings
-        named = any(run == tags or (recorded and (run < tags or tags < run)) for run in asked)
-        return named or comparable(choice.tags, seeds) in groups
-
-    return list(filter(is_expected, selection.choices))
+    A run belongs if its grid has asked for it, or if the board has other seeds of its recipe.
+    """
+    rule, seeds = selection.rule, board.study.replicates
+    asked = {comparable(run): run for run in (board.study.select or rule).runs}
+    recipes = {comparable(c.tags, seeds) for c in selection.choices if present[id(c)]}
+    unmet = asked.keys() - {comparable(member.tags, rule.over) for member in counting}
+    belonging, absent = [], []
+    for choice in selection.choices:
+        theirs, loosely = comparable(choice.tags), not choice.candidates[0].row.model.settings
+        named = [run for run in asked if run == theirs or (loosely and _one_within(run, theirs))]
+        if named or comparable(choice.tags, seeds) in recipes:
+            belonging.append(choice)
+            unmet -= set(named)
+            if row := _account_for(board, selection, choice, present[id(choice)]):
+                absent.append(Member(row, asked[named[0]] if named else choice.tags))
+    selection.choices = belonging
+    for run in (run for key, run in asked.items() if key in unmet):  # no score at all to choose by
+        label = " ".join(map("=".join, run.items()))
+        reasons = [Reason("none-chosen", rule.suite)]
+        absent.append(Member(Unranked(label, Model("", [label], []), "incomplete", reasons), run))
+    return absent
 
 
 def _account_for(
     board: Board, selection: Selection, choice: Choice, present: Sequence[Member]
-) -> list[Member]:
-    """A run whose winner has no row here gets an unranked one, so that no seed vanishes."""
+) -> Unranked | None:
+    """Add an unranked row if the run's winner has none here. Else note its rank among all."""
     winner = choice.winner
     rows = [row for row, tags in present if winner and _is(row.model, tags, winner)]
     if not rows:
@@ -111,13 +121,18 @@ def _account_for(
         absent = Unranked(row.label, row.model, "incomplete", [reason])
         if all(other.model.key != row.model.key for other in board.rows):
             board.unranked.append(absent)
-        return [Member(absent, choice.tags)]
+        return absent
     entries = [row for row, _ in present if isinstance(row, Entry)]
     whole = len(entries) == len(choice.candidates) > 1 and not selection.chose_here
     if whole and isinstance(rows[0], Entry):
         leads = (board.metric.sign * (entry.value - rows[0].value) for entry in entries)
         choice.rank_among_all = 1 + sum(lead > TIE for lead in leads), len(entries)
-    return []
+    return None
+
+
+def _one_within(tags: Set[object], others: Set[object]) -> bool:
+    """A table of scores may have more tags than the checkpoints have, or fewer."""
+    return tags <= others or others <= tags
 
 
 def _is(model: Model, tags: Tags, winner: Member) -> bool:
@@ -127,7 +142,7 @@ def _is(model: Model, tags: Tags, winner: Member) -> bool:
     if _both_ran(model, winner):
         return model.key == other.key and ours == theirs
     weights = {model.checkpoint_key, other.checkpoint_key} - {None}
-    return len(weights) < 2 and (ours <= theirs or theirs <= ours)
+    return len(weights) < 2 and _one_within(ours, theirs)
 
 
 def _both_ran(model: Model, member: Member) -> bool:

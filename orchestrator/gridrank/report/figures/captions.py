@@ -6,8 +6,8 @@ from gridrank.causes import names_text
 from gridrank.errors import count
 from gridrank.rank.board import Board, Group
 from gridrank.report import wording
-from gridrank.report.choosing import optimism_caution, what_chose
 from gridrank.report.figures.rows import CHOSEN, INCOMPLETE, OUTDATED, Row
+from gridrank.report.study_notes import flattery, rule_text
 
 _MOST_GROUPS = 4
 
@@ -48,10 +48,10 @@ def on_unranked(board: Board) -> Iterator[str]:
 
 
 def _on_selection(board: Board) -> Iterator[str]:
-    if not board.selection:
+    if not (selection := board.selection):
         return
-    yield f"{'The means are of' if board.groups else f'{CHOSEN} marks'} {what_chose(board)}."
-    yield optimism_caution(board)
+    yield f"{'The means are of' if board.groups else f'{CHOSEN} marks'} {rule_text(selection)}."
+    yield flattery(board)
 
 
 def _lacks(board: Board, group: Group) -> str:

@@ -9,9 +9,9 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from gridrank.errors import count
 from gridrank.rank.board import Board
-from gridrank.report.choosing import optimism_caution
 from gridrank.report.figures import captions
 from gridrank.report.figures.sheet import INK, MUTED, PENS, WIDTH, Pen, Sheet, fitted
+from gridrank.report.study_notes import flattery
 from gridrank.report.training_runs import TrainingRun, training_runs
 
 _MOST_GREY = 33
@@ -135,5 +135,5 @@ def _notes(board: Board, named: Sequence[_Series], total: int) -> Iterator[str]:
         yield f"The best {most} of {count(total, 'curve')}."
     if any(len(runs) > 1 for _, runs in named):
         yield "A thick line is the mean of the seeds, at the steps that all of them have."
-    yield optimism_caution(board)
+    yield flattery(board)
     yield from captions.on_unranked(board)

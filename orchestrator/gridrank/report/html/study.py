@@ -5,11 +5,11 @@ from typing import Any
 
 from gridrank.digests import digest_value
 from gridrank.errors import count
-from gridrank.rank.board import Average, Board, Group, Missing
+from gridrank.rank.board import Average, Board, Group, Missing, Selection
 from gridrank.rank.fixes import FIXES
-from gridrank.report.choosing import optimism_caution, what_chose
 from gridrank.report.decimals import shortened
 from gridrank.report.html.records import Records, shown
+from gridrank.report.study_notes import flattery, rule_text
 
 _NOT_COUNTED = {
     "same-bytes": "It is identical to another seed, so it is counted once.",
@@ -36,8 +36,8 @@ def study_data(board: Board, records: Records, decimals: int) -> dict[str, Any]:
     ]
     return {
         "groups": groups,
-        "selection": board.selection and shown(" ".join(_on_selection(board))),
-        "optimism": optimism_caution(board),
+        "selection": board.selection and shown(" ".join(_on_selection(board.selection))),
+        "optimism": flattery(board),
         "mceReference": board.mce_reference and shown(board.mce_reference),
     }
 
@@ -74,8 +74,8 @@ def _missing(absent: Missing, records: Records) -> dict[str, Any]:
     }
 
 
-def _on_selection(board: Board) -> Iterator[str]:
-    yield f"Chosen: {what_chose(board)}."
-    choices = board.selection.choices if board.selection else []
+def _on_selection(selection: Selection) -> Iterator[str]:
+    yield f"Chosen: {rule_text(selection)}."
+    choices = selection.choices
     if partial := sum(bool(choice.winner and choice.unranked) for choice in choices):
         yield f"In {count(partial, 'run')}, a model that is not ranked there could not compete."

@@ -3,15 +3,14 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 from gridrank.causes import names_text
 from gridrank.errors import InputError
 from gridrank.rank.board import Board, Entry, Group, Row
 from gridrank.rank.overview import overview
 from gridrank.report.study_notes import lost_choice
-from gridrank.store.schema import Model, Tags
+from gridrank.store.schema import Tags
 
 Item = Group | Row | None
 """What one board has for a row of the table."""
@@ -22,15 +21,6 @@ class TableRow(NamedTuple):
     tags: Tags
     items: list[Item]
     """One for each board."""
-
-
-class _Place(NamedTuple):
-    """Stands in for an entry, so that the overview's ranks say which row it has joined."""
-
-    model: Model
-    label: str
-    rank: int
-    outdated: str = ""
 
 
 def joined(boards: Sequence[Board]) -> list[TableRow]:
@@ -65,14 +55,9 @@ def _spelt_out(row: TableRow) -> TableRow:
 
 
 def _models(boards: Sequence[Board]) -> list[TableRow]:
-    on_board = {board.suite.reference: board.rows for board in boards}
-    numbered = []
-    for board in boards:
-        places = [_Place(row.model, row.label, n) for n, row in enumerate(board.rows, 1)]
-        numbered.append(replace(board, entries=cast(list[Entry], places), unranked=[]))
     rows = []
-    for row in overview(numbered):
-        items: list[Item] = [on_board[s][n - 1] if n else None for s, n in row.ranks.items()]
+    for row in overview(boards):
+        items: list[Item] = list(row.rows.values())
         present = [(board, item) for board, item in zip(boards, items, strict=True) if item]
         # The steps that lost were run on one suite, and would be dashes under all the others.
         if len(boards) == 1 or not all(_lost_here(*pair) for pair in present):
