@@ -295,13 +295,13 @@ def test_groups_show_their_seeds_and_who_is_missing(open_report, seeded):
     assert column(page, "mCE")[:2] == ["33.3", "66.7"]
     assert column(page, "Relative mCE")[:2] == ["25.0", "75.0"]
     said = page.locator("#panel").inner_text()
-    assert "Chosen: each run's best step on val@1." in said
-    assert "optimistic" not in said
+    assert "Chosen: the best step of each run on val@1, by its overall score." in said
+    assert "flatters" not in said
 
 
 def test_tags_filter_and_the_chosen_are_marked(open_report, seeded):
     page = open_report(seeded, "suite=val@1&view=board")
-    assert "scores on it are optimistic" in page.locator(".notice").inner_text()
+    assert "it flatters the best of many" in page.locator(".notice").inner_text()
     box = page.get_by_label("Filter models")
     box.fill("recipe=wide seed=01")
     assert column(page, "Model") == [

@@ -60,9 +60,9 @@ def test_the_board_of_groups_has_means_intervals_and_seeds(seeded):
     # narrow's seeds score 0.3, 0.4 and 0.5, and wide's 0.6 and 0.8.
     assert {"0.400 ± 0.100", "0.700 ± 0.141", "2 of 3", "snow 0.600"} < set(words)
     assert "† Not in the mean: wide seed=2 (missing-condition)." in " ".join(words)
-    assert "The means are of each run's best step on val@1." in " ".join(words)
+    assert "The means are of the best step of each run on val@1," in " ".join(words)
     assert "1 model is not ranked." in " ".join(words)
-    assert "optimistic" not in " ".join(words)
+    assert "flatters" not in " ".join(words)
     [interval], markers = plotted(svg, BLUE)
     assert [x for x, _ in interval] == [0.152, 0.648]  # 0.4 ± 4.303 x 0.1 / √3
     assert [sorted(x for x, _ in points) for points in markers] == [[0.3, 0.4, 0.5], [0.4]]
@@ -72,7 +72,7 @@ def test_curves_have_each_seed_their_mean_and_the_chosen_steps(seeded):
     svg = drawn(seeded, "curves")
     words = texts(svg)
     assert [word for word in words if "@" in word] == ["val@1 by step"]
-    assert "This suite chose, so the chosen models' scores on it are optimistic." in " ".join(words)
+    assert "val@1 made the choice, so it flatters the best of many." in " ".join(words)
     lines, markers = plotted(svg, RED)
     assert {x for line in lines for x, _ in line} == {1, 2, 3}
     assert sorted([y for _, y in line] for line in lines) == [

@@ -94,6 +94,16 @@ def is_up(interface):
 
 
 @pytest.fixture(scope="module")
+def worked_study(tmp_path_factory):
+    """The grid of configs/study with its networks trained, and its results from a local run."""
+    from study_support import trained_example
+    from toy import results_of
+
+    grid = trained_example(tmp_path_factory.mktemp("study"))
+    return grid, results_of(grid.parent / "results")
+
+
+@pytest.fixture(scope="module")
 def every_family(tmp_path_factory):
     """Grids of every task family, and their results from a local run."""
     from family_grids import write_grids

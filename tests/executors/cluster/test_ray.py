@@ -50,6 +50,12 @@ def test_every_family_gives_the_local_bytes(cluster, every_family):
         assert results_of(grid.parent / grid.stem) == expected
 
 
+def test_the_worked_study_gives_the_local_bytes(cluster, worked_study):
+    grid, expected = worked_study
+    gridrank("run", grid, *cluster.arguments, "executor.workers=1", "device=cpu", "store=on-ray")
+    assert results_of(grid.parent / "on-ray") == expected
+
+
 def test_workers_share_a_gpu_keep_their_checkpoint_and_overlap_with_scoring(
     cluster, toy, undisturbed
 ):

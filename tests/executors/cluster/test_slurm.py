@@ -8,6 +8,7 @@ import subprocess
 import psutil
 import pytest
 
+from study_support import CHOSEN, ToyStudy
 from support import GRIDRANK, ROOT, gridrank, need
 from toy import Toy, assert_a_hang_fails_alone, results_of, until
 
@@ -48,6 +49,37 @@ def test_every_family_gives_the_local_bytes(every_family):
     for grid, expected in every_family.items():
         gridrank("run", grid, *SLURM, "shard_size=3", "store=" + grid.stem)
         assert results_of(grid.parent / grid.stem) == expected
+
+
+def test_the_worked_study_chooses_by_itself_when_detached(worked_study):
+    grid, expected = worked_study
+    store = grid.parent / "on-slurm"
+    gridrank("run", grid, "executor=slurm", "device=cpu", "store=on-slurm", "--detach")
+    gridrank("status", "--follow", "--store", store)
+    assert results_of(store) == expected
+    assert not list(store.glob("runs/*/plan.*"))
+
+
+def test_a_waiting_driver_follows_the_chosen_and_repeats_nothing(tmp_path):
+    study = ToyStudy(tmp_path)
+    said = study.run("executor=slurm", "executor.poll_seconds=2").stderr
+    assert said.count("Submitted") == 1  # the fan-in submitted the rest
+    assert study.scores("test") == CHOSEN
+    assert set(study.predicted().values()) == {1}
+
+
+@pytest.mark.slow
+def test_a_cancelled_study_submits_no_more(tmp_path):
+    study = ToyStudy(tmp_path)
+    hold = study.switch("hold-wide2.2-night_03")
+    study.run("executor=slurm", "--detach")
+    study.held()
+    study.command("cancel")
+    until(lambda: not queue())
+    assert not study.tested()
+    hold.unlink()
+    study.run("executor=slurm", "executor.poll_seconds=2")
+    assert study.scores("test") == CHOSEN
 
 
 def test_stages_get_their_resources_and_arrays_are_split(tmp_path, undisturbed):

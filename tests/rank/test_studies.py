@@ -1,0 +1,177 @@
+"""Tags, groups, choices and mCE, over recorded scores."""
+
+import csv
+import json
+
+import pytest
+from scipy import stats
+
+import gridrank
+from gridrank.api.record import record_scores
+from report_support import suite_document
+from support import gridrank as command
+
+SHIFTS = ["ImageNetV2", "ImageNetSketch", "ImageNetR", "ObjectNet", "ImageNetA"]
+
+
+def record(folder, slug, scores, tags=("*",), direction="max", **settings):
+    """`scores` is {"wide seed=0": {condition: score}}, where the first word is the recipe."""
+    conditions = list(next(iter(scores.values())))
+    counted = [name for name in conditions if name != settings.get("baseline")]
+    suite = suite_document(slug, counted, "score", direction, **settings)
+    suite["protocol"]["metrics"][0]["range"] = {"min": 0, "max": 1}
+    (folder / f"{slug}.json").write_text(json.dumps(suite))
+    rows = [
+        {"model": model, "condition": name, "sample_count": 10, "score": value}
+        | dict(pair.split("=") for pair in f"recipe={model}".split())
+        for model, by_condition in scores.items()
+        for name, value in by_condition.items()
+    ]
+    with (folder / f"{slug}.csv").open("w", newline="") as file:
+        writer = csv.DictWriter(file, list(dict.fromkeys(key for row in rows for key in row)))
+        writer.writeheader()
+        writer.writerows(rows)
+    record_scores(folder / f"{slug}.csv", str(folder / f"{slug}.json"), folder / "store", tags=tags)
+    return folder / "store"
+
+
+def board(store, suite=None, **options):
+    return gridrank.leaderboard(store, suite, **options).to_dict()
+
+
+@pytest.fixture
+def seeds(tmp_path):
+    scores = {
+        "wide seed=0": {"fog": 0.2, "snow": 0.4},
+        "wide seed=1": {"fog": 0.3, "snow": 0.5},
+        "wide seed=2": {"fog": 0.7, "snow": 0.6},
+        "narrow seed=0": {"fog": 0.5, "snow": 0.1},
+        "narrow seed=1": {"fog": 0.5},
+        "broken seed=0": {"fog": 0.9},
+    }
+    return record(tmp_path, "test", scores)
+
+
+def test_a_group_has_its_mean_and_students_interval(seeds):
+    wide, narrow, broken = board(seeds, replicates="seed")["groups"]
+    values = [0.3, 0.4, 0.65]
+    assert (wide["label"], wide["tags"], wide["n"]) == ("wide", {"recipe": "wide"}, 3)
+    assert (wide["mean"], wide["std"]) == pytest.approx((0.45, stats.tstd(values)))
+    assert wide["interval"] == pytest.approx(
+        stats.t.interval(0.95, 2, 0.45, stats.sem(values)), abs=1e-6
+    )
+    assert wide["intervalCovers"] == "seeds"
+    worst = {"condition": "fog", "value": pytest.approx(0.4), "agreeing": 2, "seedsAgree": False}
+    assert wide["worst"] == worst
+
+    assert (narrow["n"], narrow["std"], narrow["interval"]) == (1, None, None)
+    tags = {"recipe": "narrow", "seed": "1"}
+    assert narrow["missing"] == [
+        {"label": "narrow seed=1", "tags": tags, "reason": "missing-condition"}
+    ]
+    assert (broken["rank"], broken["n"], broken["mean"]) == (None, 0, None)
+
+
+def test_where_filters_rows_and_the_means_with_them(seeds):
+    arguments = "--where", "recipe=wide", "--where", "seed=00,2", "--replicates", "seed"
+    printed = command("leaderboard", "--store", seeds, *arguments, "--emit", "json").stdout
+    document = json.loads(printed)
+    assert [(e["rank"], e["label"]) for e in document["entries"]] == [
+        (1, "wide seed=2"),
+        (2, "wide seed=0"),
+    ]
+    assert document["unranked"] == []
+    assert [(g["n"], g["mean"]) for g in document["groups"]] == [(2, pytest.approx(0.475))]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"where": {"recipes": "wide"}}, "No model has the tag 'recipes'. Did you mean 'recipe'"),
+        ({"where": {"recipe": "wider"}}, "No model has recipe=wider. Did you mean 'wide'"),
+        ({"select": "test"}, "No model has the tag 'step'"),
+        ({"select": {"suite": "val", "over": "seed"}}, "The store has no suite 'val'"),
+        ({"select": {"suite": "test@2", "over": "seed"}}, "The store has no suite 'test@2'"),
+        ({"reference": "alexnet"}, "No ranked model or group is called 'alexnet'"),
+    ],
+)
+def test_what_no_model_has_is_refused(seeds, options, message):
+    with pytest.raises(gridrank.InputError, match=message):
+        board(seeds, **options)
+
+
+def test_rows_that_no_tag_tells_apart_are_not_counted_as_seeds(tmp_path):
+    scores = {f"wide seed={s} step={n}": {"all": s / 10 + n / 100} for s in (1, 2) for n in (1, 2)}
+    (group,) = board(record(tmp_path, "test", scores, ["recipe,seed"]), replicates="seed")["groups"]
+    assert group["n"] == 2
+    assert [absent["reason"] for absent in group["missing"]] == ["same-tags"] * 2
+
+
+def test_a_column_that_varies_within_a_model_is_no_tag(tmp_path):
+    with pytest.raises(gridrank.InputError, match="line 3: 'a' has condition 'snow' here and 'fog"):
+        record(tmp_path, "test", {"a": {"fog": 0.1, "snow": 0.2}}, ["condition"])
+
+
+def test_a_grid_gives_recorded_boards_their_study(tmp_path):
+    losses = {(0, 9): 0.4, (0, 10): 0.3, (1, 9): 0.2, (1, 10): 0.2}
+    val = {f"a seed={s} step={n}": {"all": loss} for (s, n), loss in losses.items()}
+    record(tmp_path, "val", val, direction="min")
+    # Without --tags, these keep the tags that they have on val.
+    test = {f"a seed={s} step={n}": {"all": (s + n) / 20} for s, n in losses}
+    store = record(tmp_path, "test", test, tags=())
+    grid = {"store": "store", "select": {"suite": "val"}, "replicates": "seed"}
+    (tmp_path / "grid.yaml").write_text(json.dumps(grid | {"suites": {"val": {}, "test": {}}}))
+    assert gridrank.run(tmp_path / "grid.yaml") is None
+    assert {e["label"] for e in board(store, "test")["entries"]} == {
+        "a seed=0 step=10",
+        "a seed=1 step=9",
+    }
+    assert board(store, "test")["groups"][0]["mean"] == 0.5
+    assert len(board(store, "test", select="")["entries"]) == 4
+
+
+def test_the_validation_winner_of_72_fine_tunes_is_24th_under_shift(tmp_path, shared):
+    lines = (shared / "data/run-tables/clip_72_finetunes.jsonl").read_text().splitlines()
+    runs = {f"clip run={run['model_name']}": run for run in map(json.loads, lines)}
+    record(tmp_path, "val", {name: {"2p": run["ImageNet2p"]} for name, run in runs.items()})
+    shifted = {name: {shift: run[shift] for shift in SHIFTS} for name, run in runs.items()}
+    store = record(tmp_path, "shift", shifted)
+    for over in (["run"], ["run", "model"]):
+        document = board(store, "shift", select={"suite": "val", "over": over})
+        (chosen,), (run,) = document["entries"], document["selection"]["runs"]
+        assert (run["candidates"], run["rankAmongAll"]) == (72, 24)
+        assert round(chosen["summary"]["headline"]["value"], 3) == 0.480
+    everyone = board(store, "shift", select={"suite": "val", "over": "run"}, show_all=True)
+    assert [entry["rank"] for entry in everyone["entries"] if entry["chosen"]] == [24]
+    assert round(everyone["entries"][0]["summary"]["headline"]["value"], 3) == 0.507
+
+
+@pytest.mark.parametrize("direction", ["max", "min"])
+def test_mce_is_the_mean_of_each_error_over_the_references(tmp_path, direction):
+    errors = {
+        "alexnet": {"clean": 0.4, "fog": 0.8, "snow": 0.5},
+        "resnet": {"clean": 0.2, "fog": 0.4, "snow": 0.4},
+    }
+    scores = {
+        model: {name: 1 - error if direction == "max" else error for name, error in row.items()}
+        for model, row in errors.items()
+    }
+    store = record(tmp_path, "c", scores, direction=direction, baseline="clean")
+    resnet, alexnet = (entry["summary"] for entry in board(store, reference="alexnet")["entries"])
+    assert (alexnet["mCE"], alexnet["relativeMCE"]) == (100, 100)
+    assert resnet["mCE"] == pytest.approx(100 * (0.4 / 0.8 + 0.4 / 0.5) / 2)
+    assert resnet["relativeMCE"] == pytest.approx(100 * (0.2 / 0.4 + 0.2 / 0.1) / 2)
+    (alone,) = board(store, reference="alexnet", where={"recipe": "resnet"})["entries"]
+    assert alone["summary"] == resnet | {"behindPeers": None}
+
+
+def test_mce_is_undefined_where_the_reference_loses_nothing(tmp_path):
+    scores = {"a": {"clean": 0.5, "fog": 0.5}, "b": {"clean": 0.5, "fog": 0.25}}
+    _, b = board(record(tmp_path, "c", scores, baseline="clean"), reference="a")["entries"]
+    assert (b["summary"]["mCE"], b["summary"]["relativeMCE"]) == (150, None)
+
+
+def test_a_group_as_the_reference_gets_100(seeds):
+    wide, narrow, _ = board(seeds, replicates="seed", reference="wide")["groups"]
+    assert wide["mCE"]["mean"] == pytest.approx(100)
+    assert narrow["mCE"]["mean"] == pytest.approx(100 * (0.5 / 0.6 + 0.9 / 0.5) / 2)
