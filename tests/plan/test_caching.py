@@ -180,12 +180,19 @@ def test_rows_that_saw_other_images_are_unranked(toy):
     assert {row["reasons"][0]["code"] for row in toy.board()["unranked"]} == {"images-differ"}
 
 
+def test_deleting_pythons_bytecode_predicts_nothing_again(toy):
+    writing_bytecode = {"PYTHONDONTWRITEBYTECODE": ""}
+    toy.run(env=writing_bytecode)
+    shutil.rmtree(toy.folder / "__pycache__")
+    assert "3 stored, 0 to run" in toy.run(env=writing_bytecode).stderr
+
+
 def test_twins_are_one_row_and_namesakes_grow_until_they_differ(tmp_path):
     toy = Toy(tmp_path, {}, checkpoints="checkpoints/*/*.json")
     toy.checkpoint("a", 8, 8, file="run_a/best")
     toy.checkpoint("a", 8, 8, file="run_a/last")
     toy.checkpoint("b", 4, 4, file="run_b/best")
-    assert "last has the same bytes as best" in toy.run().stderr
+    assert "run_a/last has the same bytes as run_a/best" in toy.run().stderr
     assert toy.scores() == {"run_a/best": 1.0, "run_b/best": 0.5}
 
 

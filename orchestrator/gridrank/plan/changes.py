@@ -15,6 +15,7 @@ from gridrank.samples.corruptions import library_version
 from gridrank.store.digest_cache import DigestCache
 from gridrank.store.folder import Store
 from gridrank.store.schema import ABSENT, WRITTEN, Basis, Dependency
+from gridrank.usercode.modules import is_bytecode
 
 _LOST = Dependency("file", "the record of its files", "lost")
 
@@ -117,7 +118,7 @@ class Changes:
         ]
 
     def _counts(self, path: str, recorded: str = ABSENT) -> bool:
-        if self._predictor.ignores(on_disk(path)):
+        if self._predictor.ignores(on_disk(path)) or is_bytecode(path):
             return False
         is_output = recorded == WRITTEN or self._written.has(on_disk(path))
         return path in self._depends or not is_output

@@ -15,7 +15,7 @@ from types import FrameType
 from typing import Any, NamedTuple
 
 from gridrank.digests import Stamp, stamp_if_file
-from gridrank.usercode.modules import drop_old_bytecode
+from gridrank.usercode.modules import drop_old_bytecode, is_bytecode
 from gridrank.usercode.ownership import is_users
 from gridrank.usercode.scripts import command_paths
 
@@ -131,7 +131,8 @@ def _note(event: str, arguments: tuple[Any, ...], caller: FrameType | None) -> N
         case "os.mkdir", (name, *_) if (path := _users(name)) and not os.path.exists(path):
             _seen.writes.add(path)
         case "os.listdir" | "os.scandir", (name,) if path := _users(name or "."):
-            if not _module_of(caller).startswith(("importlib", "_frozen_importlib")):
+            by_import = _module_of(caller).startswith(("importlib", "_frozen_importlib"))
+            if not by_import and not is_bytecode(path):
                 _seen.listed.add(path)
 
 
@@ -153,7 +154,7 @@ def _note_glob(folder: Any, pattern: Any) -> None:
     """A pattern that spans folders shows only as the listings that it makes."""
     inner, name = os.path.split(os.fsdecode(pattern))
     path = _users(os.path.join(os.fsdecode(folder or "."), inner))
-    if path and name and "**" not in name and os.path.isdir(path):
+    if path and name and "**" not in name and os.path.isdir(path) and not is_bytecode(path):
         _seen.globbed.add(f"{path}/{name}")
 
 

@@ -56,6 +56,11 @@ class Code(msgspec.Struct, frozen=True):
         return pkgutil.resolve_name(target)
 
 
+def is_bytecode(path: str) -> bool:
+    """Python's cache comes and goes, so nothing depends on it."""
+    return "__pycache__" in Path(path).parts
+
+
 def drop_old_bytecode(source: str) -> None:
     """Python trusts bytecode by size and whole seconds, which a quick edit leaves as they are."""
     path = Path(source)
