@@ -145,15 +145,13 @@ def test_a_chosen_checkpoint_that_is_gone_is_named_with_a_fix_that_works(tmp_pat
     assert study.scores("test") == {"wide/seed_0/step_1": 4 / 16}
 
 
-def test_a_run_trained_again_elsewhere_does_not_inherit_the_first_ones_steps(study):
-    again = study.folder / "checkpoints/again/seed_0"
-    again.mkdir(parents=True)
-    study.checkpoint("again", 1, 0, "again/seed_0/step_1")
-    study.run("models.narrow.checkpoints='checkpoints/again/seed_{seed}/step_{step}.json'")
-    assert study.tested() == {"again"}
-    assert study.groups()["narrow"]["mean"] == pytest.approx((1 + 5 + 6) / 48)
-    study.run()
-    assert study.groups()["narrow"]["mean"] == pytest.approx(5 / 16)
+def test_runs_that_only_a_wildcard_parts_are_warned_of(tmp_path):
+    study = ToyStudy(tmp_path, {("wide", 0): [(1, 1)]}, replicates=None)
+    study.step("wide", 1, 2, 2, 2)
+    pattern = "models.wide.checkpoints='checkpoints/wide/seed_%s/step_{step}.json'"
+    assert "takes the folders '0', '1' for one run" in study.run(pattern % "*", "--dry-run").stderr
+    assert "for one run" not in study.run(pattern % "{run}").stderr
+    assert study.tested() == {"wide0.1", "wide1.2"}
 
 
 def test_a_start_that_two_runs_share_competes_in_both(tmp_path):

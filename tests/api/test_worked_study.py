@@ -51,6 +51,6 @@ def test_one_grid_gives_the_papers_table_and_figure(tmp_path):
         seeds = json.loads(loop)[group["label"]]
         assert group["conditions"]["haze"] == pytest.approx(np.mean(seeds))
         assert group["conditionStds"]["haze"] == pytest.approx(np.std(seeds, ddof=1))
-        (row,) = (line for line in table.splitlines() if line.startswith(group["label"]))
-        assert f"{100 * group['conditions']['haze']:.1f}" in row
+        rows = [line for line in table.splitlines() if line.startswith(group["label"])]
+        assert f"{100 * group['conditions']['haze']:.1f}" in " ".join(rows)
     assert (tmp_path / "results/figure.pdf").read_bytes().startswith(b"%PDF")

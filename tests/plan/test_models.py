@@ -6,6 +6,7 @@ import pytest
 
 import gridrank
 from gridrank.config.compose import load_grid
+from gridrank.models.sources import find_sources
 from gridrank.plan.models import find_models
 from toy import Toy
 
@@ -35,6 +36,7 @@ def found(folder, pattern, *files, key="checkpoints"):
         ("r[1]/s[0-9]/e{step}.pt", "r[1]/s4/e1.pt", "a/s4/e1", "step=1"),
         ("y.{format}", "y.onnx", "a/y.onnx", "format=onnx"),
         ("c/checkpoint-{step}", "c/checkpoint-500/w.bin", "a/checkpoint-500", "step=500"),
+        ("train{run}/e{step}.pt", "train/e1.pt", "a/train/e1", "run= step=1"),
         # What exists as it is written is no pattern.
         ("{v1}/m.pt", "{v1}/m.pt", "a", ""),
         ("{v1}/e{step}.pt", "{v1}/e1.pt", "a/e1", "step=1"),
@@ -59,6 +61,22 @@ def test_names_in_a_path_become_tags(tmp_path, pattern, file, label, tags):
 def test_prediction_files_have_one_label_for_all_suites_and_conditions(tmp_path, pattern, files):
     tags = {"recipe": "a", "seed": "0"}
     assert found(tmp_path, pattern, *files, key="predictions") == {"a/s0": tags}
+
+
+@pytest.mark.parametrize(
+    ("pattern", "files", "expected"),
+    [
+        ("{model}/{condition}_*.json", ["m/10_lux_a.json"], {"m": ["10_lux"]}),
+        ("e1{model}.json", ["e10.json"], {"0": [None]}),
+        ("**/{condition}.json", ["b/c/fog.json"], {"b": ["fog"]}),
+    ],
+)
+def test_model_and_condition_take_all_that_they_can(tmp_path, pattern, files, expected):
+    for name in files:
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).touch()
+    sources = find_sources(pattern, tmp_path, "predictions", required=True)
+    assert {source.names[0]: list(source.paths) for source in sources} == expected
 
 
 def test_rows_of_one_pattern_are_labelled_alike_and_answer_to_their_short_names(tmp_path):
@@ -108,7 +126,7 @@ def test_a_sweep_reaches_into_an_entry_and_tags_only_what_it_changes(tmp_path):
     toy.run("-m", "models.hard.predictor.handicap=1,2", "+models.plain.tags.public=true")
     hard = {"recipe": "hard", "kind": "steady"}
     assert tagged_scores(toy) == {
-        "plain handicap=0": ({"recipe": "plain", "public": "true"}, 6),
+        "plain": ({"recipe": "plain", "public": "true"}, 6),
         "hard/steady handicap=1": (hard | {"handicap": "1"}, 5),
         "hard/steady handicap=2": (hard | {"handicap": "2"}, 4),
     }
@@ -211,7 +229,11 @@ def test_checkpoints_and_prediction_files_share_a_board(tmp_path):
         ("+models.coco.width=8", "unknown key 'models.coco.width'.* go under `predictor`"),
         ("+models.coco.options.max_dets=[1]", "'max_dets' does not say how a model's outputs are"),
         ("+models.coco.tags.a=[1]", "models.coco.tags has a: .1.. Give a word and one value"),
-        ("models.yolo.predictions=coco.json", "coco and yolo are one model"),
+        (
+            "models.yolo.predictions=coco.json",
+            "coco and yolo: one model is read with different `options`",
+        ),
+        ("models.coco.predictions=e{step}.json", "A path with braces needs two pairs of quotes"),
         ("predictor=null", "models.classifier has `checkpoints`, so it needs a `predictor`"),
         ("+predictor.head=${gridrank:head}", "Write gridrank:suite or gridrank:task"),
     ],

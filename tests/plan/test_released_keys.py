@@ -36,22 +36,24 @@ def stored_work(project):
     return {folder: files_of(project / "results" / folder) for folder in WORK}
 
 
-def test_the_released_store_gives_the_released_outputs(project):
-    for name, arguments in OUTPUTS.items():
-        printed = command(*arguments, cwd=project).stdout
-        assert printed == (project / "expected" / name).read_text(), name
-
-
 def boards_now_and_as_released(project):
-    """Without the tag that the one sweep gives its rows when it runs."""
+    """Without `tags`, which entries have gained. Only the one sweep gives any, once it has run."""
 
     def untagged(fields):
-        assert fields.pop("tags", {"skill": ""}).keys() == {"skill"}
+        assert fields.pop("tags", {}).keys() <= {"skill"}
         return fields
 
     printed = command(*OUTPUTS["leaderboard.json"], cwd=project).stdout
     released = (project / "expected/leaderboard.json").read_text()
     return json.loads(printed, object_hook=untagged), json.loads(released)
+
+
+def test_the_released_store_gives_the_released_outputs(project):
+    now, released = boards_now_and_as_released(project)
+    assert json.dumps(now) == json.dumps(released)
+    for name in OUTPUTS.keys() - {"leaderboard.json"}:
+        printed = command(*OUTPUTS[name], cwd=project).stdout
+        assert printed == (project / "expected" / name).read_text(), name
 
 
 def test_no_grid_predicts_or_scores_again_and_the_boards_are_the_same(project):

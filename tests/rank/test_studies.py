@@ -89,6 +89,7 @@ def test_where_filters_rows_and_the_means_with_them(seeds):
     [
         ({"where": {"recipes": "wide"}}, "No model has the tag 'recipes'. Did you mean 'recipe'"),
         ({"where": {"recipe": "wider"}}, "No model has recipe=wider. Did you mean 'wide'"),
+        ({"where": "recipe=wide"}, "Give a mapping"),
         ({"select": "test"}, "No model has the tag 'step'"),
         ({"select": {"suite": "val", "over": "seed"}}, "The store has no suite 'val'"),
         ({"select": {"suite": "test@2", "over": "seed"}}, "The store has no suite 'test@2'"),
@@ -104,12 +105,51 @@ def test_rows_that_no_tag_tells_apart_are_not_counted_as_seeds(tmp_path):
     scores = {f"wide seed={s} step={n}": {"all": s / 10 + n / 100} for s in (1, 2) for n in (1, 2)}
     (group,) = board(record(tmp_path, "test", scores, ["recipe,seed"]), replicates="seed")["groups"]
     assert group["n"] == 2
-    assert [absent["reason"] for absent in group["missing"]] == ["same-tags"] * 2
+    assert [absent["reason"] for absent in group["missing"]] == ["displaced"] * 2
 
 
 def test_a_column_that_varies_within_a_model_is_no_tag(tmp_path):
     with pytest.raises(gridrank.InputError, match="line 3: 'a' has condition 'snow' here and 'fog"):
         record(tmp_path, "test", {"a": {"fog": 0.1, "snow": 0.2}}, ["condition"])
+
+
+def test_a_later_seed_under_the_same_name_does_not_replace_the_first(tmp_path):
+    store = record(tmp_path, "test", {"a seed=0": {"all": 0.1}})
+    scores = tmp_path / "next.csv"
+    scores.write_text("model,condition,sample_count,score,seed\na seed=0,all,10,0.3,1\n")
+    with pytest.raises(gridrank.InputError, match="would replace the stored one with '0'"):
+        record_scores(scores, "test", store, tags=["seed"])
+    record_scores(scores, "test", store, tags=["seed"], supersede=True)
+    assert [entry["conditions"] for entry in board(store)["entries"]] == [{"all": 0.3}]
+
+
+@pytest.fixture
+def steps(tmp_path):
+    """Seed 1 lacks val, seed 2 is best at step 1, and seed 3 lacks test."""
+    val = {(0, 1): 0.1, (0, 2): 0.2, (2, 1): 0.4, (2, 2): 0.3, (3, 1): 0.1, (3, 2): 0.6}
+    record(tmp_path, "val", {f"a seed={s} step={n}": {"all": v} for (s, n), v in val.items()})
+    test = {f"a seed={s} step={n}": {"all": s / 10 + n / 100} for s in range(3) for n in (1, 2)}
+    return record(tmp_path, "test", test)
+
+
+def test_a_seed_that_only_one_suite_has_is_marked_on_the_other(steps):
+    def missing(suite, **options):
+        groups = board(steps, suite, replicates="seed", **options)["groups"]
+        return [sorted((m["tags"]["seed"], m["reason"]) for m in g["missing"]) for g in groups]
+
+    assert missing("test", select="val") == [[("1", "none-chosen"), ("3", "not-evaluated")]]
+    assert missing("val", select="val") == [[("1", "not-evaluated")]]
+    assert missing("test") == [[("3", "not-evaluated")]] * 2
+
+
+def test_where_narrows_the_steps_that_compete(steps):
+    narrowed = gridrank.leaderboard(
+        steps, "val", select="val", replicates="seed", where={"step": 2}
+    )
+    (group,) = narrowed.to_dict()["groups"]
+    assert (group["n"], group["mean"]) == (3, pytest.approx((0.2 + 0.3 + 0.6) / 3))
+    assert len(group["missing"]) == 1
+    assert "only step=2" in narrowed.render("latex", paper=True).decode()
 
 
 def test_a_grid_gives_recorded_boards_their_study(tmp_path):

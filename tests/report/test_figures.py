@@ -71,7 +71,7 @@ def test_the_board_of_groups_has_means_intervals_and_seeds(seeded):
 def test_curves_have_each_seed_their_mean_and_the_chosen_steps(seeded):
     svg = drawn(seeded, "curves")
     words = texts(svg)
-    assert [word for word in words if "@" in word] == ["val@1 by step"]
+    assert [word for word in words if " by step" in word] == ["val@1 by step"]
     assert "val@1 made the choice, so it flatters the best of many." in " ".join(words)
     lines, markers = plotted(svg, RED)
     assert {x for line in lines for x, _ in line} == {1, 2, 3}

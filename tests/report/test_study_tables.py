@@ -164,7 +164,7 @@ def test_no_seed_leaves_a_mean_unmarked(study, format, paper):
     [board] = boards_of(study, suite="test", study=asked_study(**STUDY))
     wide, narrow = board.groups[:2]
     wide.missing.append(Missing("twin", {"seed": "7"}, "same-bytes"))
-    wide.missing.append(Missing("old", {"seed": "0"}, "same-tags"))
+    wide.missing.append(Missing("old", {"seed": "0"}, "displaced"))
     narrow.members[0].outdated = "its code has changed"
     said = text_of(Leaderboard([board]), format, paper=paper).replace(r"$^\dagger$", "†")
     for words in (
@@ -176,7 +176,7 @@ def test_no_seed_leaves_a_mean_unmarked(study, format, paper):
         "wide †",
         "3 of 4",
         "seed=7 (twin: same bytes as another seed, so it counts once)",
-        "seed=0 (old: a later model has its tags)",
+        "seed=0 (old: later models have taken its place)",
         "narrow (outdated)",
         "narrow is outdated: a run would now score narrow/a/e1 anew.",
     ):

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from gridrank.report.training_runs import step_in_label, step_in_tags, training_runs
-from gridrank.store.schema import Listing, Model, Select, Study
+from gridrank.store.schema import Finding, Listing, Model, Select, Study
 from report_support import large_board
 
 
@@ -139,5 +139,7 @@ def test_one_run_makes_one_curve(models):
 
 
 def test_a_file_with_the_bytes_of_another_keeps_its_point():
-    [run] = tagged_runs(("ep_2", "step=2", {"twin_tags": [{"step": "3"}]}), ("ep_1", "step=1"))
+    [run] = tagged_runs(
+        ("ep_2", "step=2", {"twins": [Finding("", {"step": "3"})]}), ("ep_1", "step=1")
+    )
     assert run.points == [(1, 1), (2, 0), (3, 0)]

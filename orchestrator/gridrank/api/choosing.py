@@ -6,12 +6,12 @@ from collections.abc import Collection
 from gridrank.causes import names_text
 from gridrank.errors import hint, log
 from gridrank.plan.plan import Cell, Plan
-from gridrank.rank.board import Choice
+from gridrank.rank.board import Choice, Selection
 from gridrank.rank.ranking import BoardReader
-from gridrank.rank.selection import Runs
+from gridrank.rank.runs import Runs, both_predicted
 from gridrank.store.folder import Store
 from gridrank.store.journal import Journal
-from gridrank.store.schema import Study
+from gridrank.store.schema import Model, Study
 
 
 def can_choose_now(plan: Plan, store: Store, journal: Journal) -> bool:
@@ -60,20 +60,21 @@ def _chosen_on_a_board(
     cells: list[Cell], study: Study, reader: BoardReader, open_keys: set[str], store: str
 ) -> tuple[list[Cell], list[str]]:
     assert study.select is not None
-    selection, suite = reader.selection(study), study.select.suite
-    runs = Runs(selection) if selection else None
-    chosen, unscored, asked, won = [], [], dict[int, Choice](), set[int]()
+    suite = study.select.suite
+    selection = reader.selection(study, None, {}) or Selection(study.select, [], False)
+    runs = Runs(selection, [tags for cell in cells for tags in study.tag_sets(cell.model)])
+    chosen, unscored, asked, won = [], [], dict[Choice, None](), set[Choice]()
 
     def is_settled(choice: Choice) -> bool:
         return not any(row.model.key in open_keys for row, _ in choice.candidates)
 
     for cell in cells:
-        tag_sets = study.tag_sets(cell.model) if runs else []
-        choices = [c for tags in tag_sets if runs for c in runs.of(cell.model, tags)]
-        asked |= {id(c): c for c in choices if _concerns(c, cell)}
-        wins = [c for tags in tag_sets if runs for c in runs.won_by(cell.model, tags)]
-        won.update(map(id, wins))
-        unscored += [cell.model.label] * (not choices)
+        model = cell.model
+        found = [(tags, c) for tags in study.tag_sets(model) for c in runs.of(tags, model)]
+        asked |= {choice: None for _, choice in found if _concerns(choice, model)}
+        wins = [choice for tags, choice in found if runs.is_winner(model, tags, choice)]
+        won.update(wins)
+        unscored += [model.label] * (not found)
         chosen += [cell] * any(map(is_settled, wins))
     warnings = []
     if unscored:
@@ -81,13 +82,13 @@ def _chosen_on_a_board(
             f"{suite} has no score for the runs of {names_text(unscored)}, so none of them is "
             "chosen. Their tags must be the same there."
         )
-    undecided = [choice.label for choice in asked.values() if not is_settled(choice)]
+    undecided = [choice.label for choice in asked if not is_settled(choice)]
     if undecided:
         warnings.append(
             f"No choice yet for {names_text(undecided)}, as some of their scores on {suite} are "
             "missing. Run the grid again."
         )
-    lost = (c.winner for key, c in asked.items() if key not in won and is_settled(c))
+    lost = (c.winner for c in asked if c not in won and is_settled(c))
     if gone := [winner.row.label for winner in lost if winner]:
         warnings.append(
             f"The grid no longer finds {names_text(gone)}, which {suite} chooses. To choose among "
@@ -96,10 +97,11 @@ def _chosen_on_a_board(
     return chosen, warnings
 
 
-def _concerns(choice: Choice, cell: Cell) -> bool:
+def _concerns(choice: Choice, model: Model) -> bool:
     """A run with other settings, which an earlier grid has left, is not this grid's affair."""
-    models = [row.model for row, _ in choice.candidates]
-    return any(m.key == cell.model.key or not (m.settings and cell.model.settings) for m in models)
+    return any(
+        m.row.model.key == model.key or not both_predicted(model, m) for m in choice.candidates
+    )
 
 
 def _is_listed(cell: Cell, journal: Journal) -> bool:

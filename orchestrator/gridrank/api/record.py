@@ -8,7 +8,7 @@ from gridrank.errors import InputError
 from gridrank.plan import keys
 from gridrank.rank.ranking import select
 from gridrank.store.folder import Store
-from gridrank.store.journal import Journal
+from gridrank.store.journal import History, Journal
 from gridrank.store.schema import BoardEntry, Evaluation, Listing, Model, SuiteRecord
 from gridrank.suites.digests import protocol_digest
 from gridrank.suites.format import read_suite
@@ -44,8 +44,7 @@ def record_scores(
     reports = read_scores(scores, protocol, tag_names(list(tags), "--tags"))
     known = {} if tags else {x.model.key: x.model.tags for x in journal.listings() if x.model.tags}
 
-    store.create().put_suite(key, record)
-    verdicts = []
+    verdicts, evaluations = [], {}
     for report in reports:
         verdict = judge_sent(protocol, report.scores, attested=attest)
         severities = report.severities
@@ -55,12 +54,31 @@ def record_scores(
         origins, its_tags = [f"recorded:{model_key}"], known.get(model_key, report.tags)
         model = Model(model_key, [report.label], origins, checkpoint_key, tags=its_tags)
         evaluation_key = keys.recorded_evaluation_key(key, model_key, evaluation)
-        store.put_evaluation(evaluation_key, evaluation)
+        evaluations[evaluation_key] = evaluation
         supersedes = supersede or report.supersedes
         entry.listings.append(Listing(model, key, evaluation_key, supersedes=supersedes))
         verdicts.append((report.label, verdict))
+    if history := journal.board(entry.reference):
+        _refuse_namesakes(scores, entry.listings, history)
+    store.create().put_suite(key, record)
+    for evaluation_key, evaluation in evaluations.items():
+        store.put_evaluation(evaluation_key, evaluation)
     journal.add(entry)
     return verdicts
+
+
+def _refuse_namesakes(scores: Path, listings: Sequence[Listing], history: History) -> None:
+    """Other scores with other tags are more likely the next seed than a correction."""
+    for listing in (x for x in listings if not (x.supersedes or x.model.checkpoint_key)):
+        model, (*_, last) = listing.model, history.listings.get(listing.model.key, [listing])
+        if history.shows(last.model) and last.evaluation_key != listing.evaluation_key:
+            for tag, text in model.tags.items():
+                if (earlier := last.model.tags.get(tag, text)) != text:
+                    raise InputError(
+                        f"{scores}: {model.label!r} has {tag} {text!r}, and would replace the "
+                        f"stored one with {earlier!r}. Give each model its own name, or add "
+                        "--supersede to replace it."
+                    )
 
 
 def _checkpoint_key(checkpoint: LocalWeights | HubWeights | None) -> str | None:

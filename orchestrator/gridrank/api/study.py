@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from gridrank.config.study import select_rule, tag_names, tag_text
+from gridrank.errors import InputError, some
 from gridrank.rank.tags import Where
 from gridrank.store.schema import Select
 
@@ -27,6 +28,9 @@ def asked_study(
 
 
 def asked_tags(where: Mapping[str, Any] | None) -> Where:
+    if not isinstance(where, Mapping | None):
+        raise InputError(f"where is {some([where])}. Give a mapping, such as {{'recipe': 'wide'}}.")
+
     def texts(value: Any) -> list[str]:
         several = isinstance(value, Iterable) and not isinstance(value, str)
         return list(map(tag_text, value if several else [value]))

@@ -1,6 +1,5 @@
 """Evaluate checkpoints as training writes them."""
 
-import itertools
 import json
 import time
 import zipfile
@@ -71,8 +70,7 @@ def _changed(grids: Sequence[Grid], stamps: dict[str, _Snapshot]) -> bool:
 def _stamps(grids: Sequence[Grid]) -> dict[str, _Snapshot]:
     stamps = {}
     for models in (find_models(grid, required=False) for grid in grids):
-        lists = (sources for recipe in models.recipes for sources in recipe.sources.values())
-        for source in {s.location: s for s in itertools.chain(*lists)}.values():
+        for source in (source for recipe in models.recipes for source in recipe.all_sources):
             with suppress(FileNotFoundError):
                 files = _files(source.paths.values())
                 stamps[source.location] = tuple((str(path), stamp_of(path)) for path in files)

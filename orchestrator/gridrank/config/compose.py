@@ -32,6 +32,7 @@ _SCHEMA = "gridrank_schema"
 _SECRET_KEY = re.compile(r"(^|_)(token|secret|password|passwd|api_?key|credentials?)$", re.I)
 _ADDITION = re.compile(r"\+\+?(models|suites)\.([\w-]+)[.=]")
 _HIDDEN, _FROM_ENVIRONMENT = "(hidden)", "{env "
+_QUOTE_BRACES = "A path with braces needs two pairs of quotes, as in \"checkpoints='e{step}.pt'\"."
 _LEAST = {"resamples": 0, "limit": 1, "batch_size": 1, "shard_size": 1, "retries": 0, "gpus": 0}
 _LEAST |= {"stall_seconds": 0}
 _LEAST |= dict.fromkeys(["workers", "cpus", "array_parallelism", "samples_per_task"], 1)
@@ -135,7 +136,8 @@ def _explain(error: BaseException) -> str:
     while cause is not None and not isinstance(cause, OmegaConfBaseException):
         cause = cause.__cause__ or cause.__context__
     if cause is None:
-        return " ".join(str(error).split())
+        said = " ".join(str(error).split())
+        return f"{said} {_QUOTE_BRACES}" if "input '{'" in said else said
     problem = str(cause).splitlines()[0]
     if "not in" not in problem:
         return f"{cause.full_key}: {problem}" if cause.full_key else problem

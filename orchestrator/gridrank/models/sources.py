@@ -29,6 +29,8 @@ class Source:
     """What found it: the pattern as it is written, and the key that it is under."""
     alone: bool = False
     """Whether that pattern has no label and can find no other model."""
+    untagged_folders: str = ""
+    """What the pattern's wildcards without a name matched above the file."""
 
 
 def find_sources(
@@ -53,7 +55,7 @@ def find_sources(
             check_utf8(source.paths.values())
             if label is not None:
                 source.names, source.short_names, source.alone = [label], [], False
-            source.pattern = f"{key}: {pattern}"
+            source.pattern = f"{key}: {templates.without_formats(pattern)}"
             sources[source.location] = source
     return list(sources.values())
 
@@ -89,7 +91,7 @@ def _matches(
             yield Source(str(folder / pattern), [], {None: folder / pattern})
         else:
             yield from (_globbed(fixed, name, rest) for name in found)
-    elif templates.NAME.search(rest):
+    elif templates.NAME.search(rest := templates.without_formats(rest)):
         yield from _from_template(fixed, rest, known)
 
 
@@ -118,7 +120,7 @@ def _names(parent: Path, label: str) -> list[str]:
 
 
 def _from_template(fixed: Path, template: str, known: Mapping[str, str]) -> Iterator[Source]:
-    tagged = set(templates.NAME.findall(template)) - {"model", "condition", *known}
+    tagged = set(templates.NAME.findall(template)) - {*templates.NOT_TAGS, *known}
     if CONDITION in template and MODEL not in template and not tagged:
         template = template.replace("*", MODEL, 1)
     sources: dict[str, Source] = {}
@@ -130,11 +132,14 @@ def _from_template(fixed: Path, template: str, known: Mapping[str, str]) -> Iter
         varying = [p for p in pieces if p.varies and p.name not in ("condition", *known)]
         if "model" in values:
             source.names, source.alone = _names(fixed, values["model"]), False
-        if any(piece.name != "model" for piece in varying):
+        if tagged or (varying and varying[0].name != "model"):
             label = _label(_without_shared(pieces, known), path, template)
             source.short_names = source.names if "model" in values else _single(path).names
             source.names, source.alone = _names(fixed, label), False
         source.tags = {name: text for name, text in values.items() if name in tagged}
+        last_slash = max((n for n, p in enumerate(pieces) if "/" in p.text), default=-1)
+        unnamed = (p.text for p in pieces[: last_slash + 1] if p.varies and not p.name)
+        source.untagged_folders = "/".join(unnamed)
         sources.setdefault(location, source).paths[values.get("condition")] = path
     yield from sources.values()
 

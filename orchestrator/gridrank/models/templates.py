@@ -1,13 +1,14 @@
 """Match a path that has a `{name}` in it, and read the names' values from what it matches."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from gridrank.readers.folders import matching
 
 NAME = re.compile(r"\{([^\W\d]\w*)\}")
+NOT_TAGS = ("model", "condition")
 _PIECE = re.compile(r"(\{[^\W\d]\w*\}|\*\*/|\*+|\?|\[[^/{]+?\])")
 _WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "?": "[^/]"}
 _NUMBER = r"\d+(?:\.\d+)?(?:e-?\d+)?"
@@ -30,6 +31,11 @@ class Piece(NamedTuple):
         return self.template != self.text
 
 
+def without_formats(template: str) -> str:
+    """A name may be written as training code has it, such as `{epoch:02d}`."""
+    return re.sub(r"\{(\w+):[^{}/]*\}", r"{\1}", template)
+
+
 def split_fixed(pattern: str, folder: Path) -> tuple[Path, str]:
     """The folder that a pattern starts with, and the rest. What exists is never a pattern."""
     *parents, last = Path(pattern).parts
@@ -41,6 +47,15 @@ def split_fixed(pattern: str, folder: Path) -> tuple[Path, str]:
 def matches(template: str, folder: Path, known: Mapping[str, str]) -> Iterator[list[Piece]]:
     """Each `{name}` matches like `*`, unless its value is `known`. Twice, it is the same text."""
     parts = _PIECE.split(template)  # fixed text and wildcards in turn
+    # A tag is empty only if it must be, as in `train{run}` for `train` beside `train2`.
+    expressions = [_expression(parts, known, text) for text in ("[^/]+", "[^/]*")]
+    for path in matching(NAME.sub("*", template), folder):
+        if found := next(filter(None, (whole.fullmatch(path) for whole in expressions)), None):
+            yield list(map(Piece, parts, found.groups()))
+
+
+def _expression(parts: Sequence[str], known: Mapping[str, str], tag: str) -> re.Pattern[str]:
+    tagged = any(name not in NOT_TAGS for name in NAME.findall("".join(parts)))
     groups: dict[str, int] = {}
     expressions = []
     for number, part in enumerate(parts, 1):
@@ -49,15 +64,16 @@ def matches(template: str, folder: Path, known: Mapping[str, str]) -> Iterator[l
             expression = re.escape(known[match[1]] if match else part)
         elif match and groups.setdefault(match[1], number) != number:
             expression = f"(?P=piece{groups[match[1]]})"
+        elif match and match[1] in NOT_TAGS:
+            expression = "[^/]+"
         elif match:
-            # Before a `*`, as in `epoch_{step}-*.pt`, a name takes the number and no more.
+            # Before a `*`, as in `epoch_{step}-*.pt`, a tag takes the number and no more.
             rest = "".join(parts[number:]).partition("/")[0]
-            value = f"(?:{_NUMBER}|[^/]+)" if "*" in rest else "[^/]+"
+            value = f"(?:{_NUMBER}|{tag})" if "*" in rest else tag
             expression = _NOT_INSIDE_A_NUMBER + value + _NOT_INSIDE_A_NUMBER
-        else:  # the glob has checked a set of characters already
-            expression = _WILDCARDS.get(part, "[^/]*" if "*" in part else f"{re.escape(part)}|[^/]")
+        elif part.startswith("["):  # the glob has checked a set of characters already
+            expression = f"{re.escape(part)}|[^/]"
+        else:
+            expression = _WILDCARDS.get(part, "[^/]*" if tagged else ".*")
         expressions.append(f"(?P<piece{number}>{expression})")
-    whole = re.compile("".join(expressions), re.DOTALL)
-    for path in matching(NAME.sub("*", template), folder):
-        if found := whole.fullmatch(path):
-            yield list(map(Piece, parts, found.groups()))
+    return re.compile("".join(expressions), re.DOTALL)

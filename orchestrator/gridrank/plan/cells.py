@@ -9,8 +9,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from gridrank.causes import Repeats
-from gridrank.digests import digest_file, digest_value
-from gridrank.errors import InputError, log, some
+from gridrank.errors import InputError, some
 from gridrank.models import hub
 from gridrank.models.checkpoints import Checkpoint, LocalCheckpoint
 from gridrank.models.sources import CONDITION, Source
@@ -88,7 +87,7 @@ def _described(model: Model, source: Source, folder: Path) -> Model:
         model,
         tags=source.tags,
         short_names=source.short_names if source.short_names != source.names else [],
-        pattern=digest_value(source.pattern)[:12],
+        pattern=source.pattern,
         path=os.path.relpath(source.location, folder) if source.paths else source.location,
     )
 
@@ -137,54 +136,6 @@ def listing(
     suite_key = suite.entry.suite_key
     evaluation_key = keys.evaluation_key(suite_key, prediction_keys)
     return Listing(model, suite_key, evaluation_key, prediction_keys, images_key, suite.rows_key)
-
-
-def without_twins(cells: Sequence[Cell]) -> list[Cell]:
-    """Two files with the same bytes are one row, under the first one's label."""
-    kept: dict[tuple[str, str], Cell] = {}
-    twins: dict[str, None] = {}
-    for cell in cells:
-        first = kept.setdefault((cell.suite.entry.reference, cell.model.key), cell)
-        if first is cell:
-            continue
-        if first.listing.suite_key != cell.listing.suite_key:
-            raise InputError(
-                f"{first.model.label} and {cell.model.label} are one model, as their bytes and "
-                "predictor are the same, and are read with different `options`. Keep one."
-            )
-        if new := [origin for origin in cell.model.origins if origin not in first.model.origins]:
-            twins[_said_of_twins(cell, first)] = None
-        joined = _with_tags_of(first.model, cell.model, bool(new))
-        first.listing = replace(first.listing, model=replace(joined, origins=joined.origins + new))
-    for message in twins:
-        log.warning(message)
-    return list(kept.values())
-
-
-def _with_tags_of(model: Model, twin: Model, elsewhere: bool) -> Model:
-    tag_sets = [model.tags, *model.twin_tags]
-    if twin.tags in tag_sets:
-        return model
-    if elsewhere or twin.pattern != model.pattern:
-        return replace(model, twin_tags=[*model.twin_tags, twin.tags])
-    # A sweep has found it again, so what the sweep varies does not describe it.
-    closest = max(tag_sets, key=lambda tags: len(tags.items() & twin.tags.items()))
-    agreed = {name: text for name, text in closest.items() if twin.tags.get(name) == text}
-    tags, *others = (agreed if tags is closest else tags for tags in tag_sets)
-    return replace(model, tags=tags, twin_tags=others)
-
-
-def _said_of_twins(cell: Cell, first: Cell) -> str:
-    said = f"{cell.model.label} has the same bytes as {first.model.label}, so they are one row."
-    places = [
-        twin.place for twin in (cell, first) if isinstance(twin, CheckpointCell | EvaluatorCell)
-    ]
-    if len({tuple(digest_file(Path(name)) for name in p.hidden_files()) for p in places}) < 2:
-        return said
-    return (
-        f"{said} Their hidden files differ, and only those of {first.model.label} are used. To "
-        "tell them apart, put a file that is not hidden into one of the folders."
-    )
 
 
 def _files_by_view(

@@ -1,5 +1,6 @@
 """Find the checkpoints and prediction files that a grid names, with their tags."""
 
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -27,6 +28,10 @@ class Recipe:
     shown_predictor: dict[str, Any] = field(default_factory=dict)
     config: ModelConfig = field(default_factory=ModelConfig)
 
+    @property
+    def all_sources(self) -> list[Source]:
+        return list({s.location: s for found in self.sources.values() for s in found}.values())
+
 
 @dataclass(frozen=True)
 class GridModels:
@@ -38,6 +43,8 @@ class GridModels:
     """By suite, the conditions for which any model has a separate file."""
     without_models: list[str] = field(default_factory=list)
     """The suites for which the grid names no model."""
+    patterns: list[str] = field(default_factory=list)
+    """All that have found a model, even if it is not to be planned now."""
 
 
 def find_models(grid: Grid, *, required: bool = True) -> GridModels:
@@ -46,7 +53,9 @@ def find_models(grid: Grid, *, required: bool = True) -> GridModels:
     recipes += _checkpoint_recipes(grid, required)
     served = {suite for recipe in recipes for suite in recipe.sources}
     conditions = {suite: _conditions(recipes, suite) for suite in served}
-    return GridModels(grid, recipes, conditions, [s for s in grid.config.suites if s not in served])
+    without_models = [suite for suite in grid.config.suites if suite not in served]
+    patterns = {source.pattern for recipe in recipes for source in recipe.all_sources}
+    return GridModels(grid, recipes, conditions, without_models, sorted(filter(None, patterns)))
 
 
 def file_conditions(grid: Grid, suite: str) -> list[str]:
@@ -139,6 +148,9 @@ def _described(
 ) -> list[Source]:
     """With all their tags, and with labels that start with the entry's name."""
     tags = swept_tags(grid.swept, name, shares_predictor)
+    # Two grids on one store may have one pattern in different folders.
+    folder = os.path.relpath(grid.folder, grid.store)
+    sources = [replace(source, pattern=f"{source.pattern} in {folder}") for source in sources]
     if name is None:
         return [replace(source, tags=tags | source.tags) for source in sources]
     entry = grid.config.models[name]

@@ -20,6 +20,7 @@ from gridrank.plan.reuse import Reuse
 from gridrank.plan.setups import naming, output_options, setups_of
 from gridrank.plan.steps import missing_steps
 from gridrank.plan.suite import SuitePlanner
+from gridrank.plan.twins import keep_earlier_tags, without_twins
 from gridrank.statistics.spread import MIN_RESAMPLES
 from gridrank.store.digest_cache import DigestCache
 from gridrank.store.folder import Store
@@ -47,9 +48,10 @@ class Planner:
         self._suites: dict[bytes, SuitePlan] = {}
         self._configs: dict[SuitePlan, bytes] = {}
         self._studies: dict[str, Study] = {}
+        self._patterns = {pattern for grid in grids for pattern in grid.patterns}
         self._exempt: set[Cell] = set()
         """The cells that need not wait for `select`."""
-        plan.cells = cells.without_twins([cell for grid in grids for cell in self._cells(grid)])
+        plan.cells = without_twins([cell for grid in grids for cell in self._cells(grid)])
         self._marks = outdated_rows(plan, self.store, self.journal, self.reuse)
         for reference in self._studies:
             plan.boards[reference] = self._board(reference)
@@ -66,8 +68,9 @@ class Planner:
             self.store.put_suite(suite.entry.suite_key, suite.record)
         news = False
         for reference, entry in self.plan.boards.items():
-            ours = (cell for cell in self.plan.cells if cell.suite.entry.reference == reference)
-            listings = [*(cell.listing for cell in ours), *entry.listings]
+            ours = [c.listing for c in self.plan.cells if c.suite.entry.reference == reference]
+            keys = {listing.model.key for listing in ours}
+            listings = ours + [other for other in entry.listings if other.model.key not in keys]
             entry = msgspec.structs.replace(entry, listings=listings, outdated=self._marks)
             news |= self.journal.add(entry)
         self._make_up_for_cleaning()
@@ -77,8 +80,12 @@ class Planner:
         """Its entry for the journal. Other grids' rows that need it gain a cell to be rescored."""
         history = self.journal.board(reference)
         suites = [suite for suite in self.plan.suites if suite.entry.reference == reference]
-        models = [cell.model for cell in self.plan.cells if cell.suite in suites]
-        stated = study.for_board(self._studies[reference], reference, models, history)
+        ours = [cell for cell in self.plan.cells if cell.suite in suites]
+        models = [cell.model for cell in ours]
+        rules = self._studies[reference]
+        stated = study.for_board(rules, reference, models, self._patterns, history)
+        if history:
+            keep_earlier_tags(ours, history, self.store.layout, keeps_study=stated is None)
         if not suites:
             assert history is not None
             return msgspec.structs.replace(history.latest.without_news(), study=stated)
@@ -87,7 +94,7 @@ class Planner:
         self.journal.check(suite.entry)
         truths = {s.entry.suite_key: s.entry.ground_truth for s in suites if s is not suite}
         known = {key: path for key, path in truths.items() if path}
-        entry = msgspec.structs.replace(suite.entry, study=stated, ground_truths=known)
+        entry = msgspec.structs.replace(suite.entry, listings=[], study=stated, ground_truths=known)
         if entry.standard and isinstance(suite, ScoredSuite):
             others = OtherRows(suite, self.tasks[suite], models, self.store, self.journal)
             self._exempt.update(others.rescored)
@@ -114,6 +121,17 @@ class Planner:
         waiting = set(plan.waiting)
         plan.waiting = [cell for cell in plan.cells if cell in waiting]  # model by model again
         plan.cells = [cell for cell in plan.cells if cell not in waiting]
+        for cell in plan.waiting:
+            self._retag(cell)
+
+    def _retag(self, cell: Cell) -> None:
+        """A row that is on the board already gets today's tags, even if it is not chosen."""
+        entry = self.plan.boards[cell.suite.entry.reference]
+        history = self.journal.board(entry.reference)
+        if history and history.latest.protocol_digest == entry.protocol_digest:
+            listings = history.listings.get(cell.model.key)
+            if listings and history.shows(listings[-1].model):
+                entry.listings.append(msgspec.structs.replace(listings[-1], model=cell.model))
 
     def _say_what_needs_dropped_bundles(self) -> None:
         store = self.store

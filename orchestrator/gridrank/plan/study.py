@@ -1,6 +1,8 @@
 """Check a grid's `select`, `replicates` and `reference`, and state them for each of its boards."""
 
 import dataclasses
+import re
+from collections import defaultdict
 from collections.abc import Sequence
 
 from msgspec.structs import replace
@@ -8,13 +10,16 @@ from msgspec.structs import replace
 from gridrank.config.schema import Grid
 from gridrank.config.study import SelectRule, select_rule, tag_names
 from gridrank.config.sweeps import swept_tags
-from gridrank.errors import InputError, some, suggest
-from gridrank.models.templates import NAME
+from gridrank.errors import InputError, log, some, suggest
+from gridrank.models.splitting import warn_of_splitting_tags
+from gridrank.models.templates import NAME, without_formats
 from gridrank.plan import protocol
 from gridrank.plan.models import GridModels
 from gridrank.store.journal import History, Journal
 from gridrank.store.schema import LABEL, RECIPE, Model, Select, Study
 from gridrank.suites.format import read_suite
+
+_STEP = re.compile("epoch|ep|step|iter|iteration")
 
 
 def rule_of(grid: Grid) -> SelectRule | None:
@@ -29,10 +34,14 @@ def study_of(models: GridModels, journal: Journal) -> Study:
     known = _tag_names(grid, journal) if study.varied else set()
     for name in (name for name in study.varied if name not in known):
         key = "replicates" if name in replicates else "select.over"
+        others = sorted(known - {LABEL})
         raise InputError(
             f"{key}: no model has the tag {name!r}. Write {{{name}}} where it stands in their "
-            f"path, or give it under `tags`. {suggest(name, sorted(known - {LABEL}))}"
+            f"path, or give it under `tags`. {suggest(name, others) if others else ''}".rstrip()
         )
+    if select:
+        _warn_of_joined_runs(models, select)
+        _warn_of_other_steps(models, select)
     return study
 
 
@@ -47,25 +56,32 @@ def reference_of(grid: Grid, name: str, *, scored: bool) -> str:
 
 
 def for_board(
-    study: Study, reference: str, models: Sequence[Model], history: History | None
+    study: Study,
+    reference: str,
+    models: Sequence[Model],
+    patterns: set[str],
+    history: History | None,
 ) -> Study | None:
-    """The study as a board is to keep it, given the grid's models for that board.
+    """The study as a board is to keep it, given the grid's patterns and its models there.
 
     A grid without one leaves the board's alone, unless its own models are of that study.
     """
-    patterns = sorted({model.pattern for model in models if model.pattern})
     if study == Study():
         theirs = history.study if history else Study()
         tags = {name for model in models for name in model.tags}
-        return study if {*patterns} & {*theirs.patterns} or tags & {*theirs.varied} else None
+        return study if patterns & {*theirs.patterns} or tags & {*theirs.varied} else None
     _refuse_namesakes(models, study)
-    if (select := study.select) and select.suite != reference:
+    select = study.select
+    if select is None or select.suite == reference:  # once is enough
+        tag_sets = [tags for model in models for tags in study.tag_sets(model)]
+        warn_of_splitting_tags(tag_sets, study.over, study.replicates)
+    else:
         competing = (tags for m in models for tags in study.tag_sets(m) if select.competes(tags))
         runs = {
             tuple((k, v) for k, v in tags.items() if k not in select.over) for tags in competing
         }
         select = replace(select, runs=[dict(run) for run in sorted(runs)])
-    return replace(study, select=select, patterns=patterns)
+    return replace(study, select=select, patterns=sorted(patterns))
 
 
 def _choosing_suite(models: GridModels, name: str, journal: Journal) -> str:
@@ -87,7 +103,7 @@ def _tag_names(grid: Grid, journal: Journal) -> set[str]:
     config, entries = grid.config, grid.config.models
     patterns = [config.checkpoints, *(suite.predictions for suite in config.suites.values())]
     patterns += [entry.checkpoints or entry.predictions for entry in entries.values()]
-    names = {LABEL, *NAME.findall(str(patterns)), *[RECIPE] * bool(entries)}
+    names = {LABEL, *NAME.findall(without_formats(str(patterns))), *[RECIPE] * bool(entries)}
     names.update(name for entry in entries.values() for name in entry.tags)
     names.update(tag for name in (None, *entries) for tag in swept_tags(grid.swept, name, True))
     recorded = (listing.model for listing in journal.listings() if not listing.model.pattern)
@@ -107,3 +123,27 @@ def _refuse_namesakes(models: Sequence[Model], study: Study) -> None:
                     "Name what differs, as with {run} in place of a * in their path, or narrow "
                     "the pattern."
                 )
+
+
+def _warn_of_joined_runs(models: GridModels, select: Select) -> None:
+    """Folders that only a `*` tells apart may be one run that was resumed, or several runs."""
+    folders: dict[tuple[str | None, str], dict[str, None]] = defaultdict(dict)
+    for source in (source for recipe in models.recipes for source in recipe.all_sources):
+        if select.competes(source.tags):
+            run = [pair for pair in source.tags.items() if pair[0] not in select.over]
+            folders[source.pattern, repr(run)][source.untagged_folders] = None
+    if len(found := max(folders.values(), key=len, default={})) > 1:
+        log.warning(
+            f"`select` takes the folders {some(found, 3)} for one run, as no tag tells them apart. "
+            "If they are several, write {run} in place of the *."
+        )
+
+
+def _warn_of_other_steps(models: GridModels, select: Select) -> None:
+    for recipe in models.recipes:
+        outside = (source.tags for source in recipe.all_sources if not select.competes(source.tags))
+        for name in {name for tags in outside for name in tags if _STEP.fullmatch(name)}:
+            log.warning(
+                f"The models with the tag {name!r} all run on every suite, as `select` is over "
+                f"{some(select.over)}. To choose among them too, add it to `select.over`."
+            )

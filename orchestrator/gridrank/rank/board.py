@@ -13,6 +13,8 @@ from gridrank.suites.format import Role, Suite
 from gridrank.suites.verdict import Reason, State
 
 Interval = tuple[float, float]
+DISPLACED = "displaced"
+"""Why a model is not in its group's mean, if later ones have taken its place."""
 TIE = 1e-9
 """Scores that are this close share a rank."""
 
@@ -84,26 +86,24 @@ class Member(NamedTuple):
     tags: Tags
 
 
-@dataclass
+@dataclass(eq=False)
 class Choice:
     """What `select` has made of one run: the models that differ only in the tags `over`."""
 
     label: str
     tags: Tags
     candidates: list[Member]
-    winner: Member | None
-    """None if no candidate is ranked."""
+    displaced: bool = False
+    """Whether the grid now finds its recipe elsewhere. Nothing is then chosen."""
+    unranked: list[str] = field(default_factory=list)
+    """The labels of the candidates that could not compete."""
+    winner: Member | None = None
     value: float | None = None
     """The winner's score, by which it was chosen."""
     optimism: float | None = None
     """By how much that score flatters it. Only the board that chose has this."""
     rank_among_all: tuple[int, int] | None = None
     """On another board that ranks every candidate: the winner's rank there, and their number."""
-
-    @property
-    def unranked(self) -> list[str]:
-        """The labels of the candidates that could not compete."""
-        return [row.label for row, _ in self.candidates if isinstance(row, Unranked)]
 
 
 @dataclass
@@ -178,6 +178,8 @@ class Board:
     store: Path | None = None
     """For the commands that a terminal suggests. No document holds it."""
     study: Study = field(default_factory=Study)
+    where: dict[str, list[str]] = field(default_factory=dict)
+    """The tags to which it is narrowed."""
     selection: Selection | None = None
     groups: list[Group] = field(default_factory=list)
     """Best first, if the study has `replicates`."""

@@ -1,10 +1,11 @@
 """One row for all the seeds of a recipe."""
 
 import statistics
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 
 from gridrank.rank.board import (
+    DISPLACED,
     TIE,
     Average,
     Board,
@@ -15,8 +16,9 @@ from gridrank.rank.board import (
     shared_ranks,
 )
 from gridrank.rank.members import Siblings, labels_of, siblings
+from gridrank.rank.tags import comparable
 from gridrank.statistics.replicates import Seeds, mean_interval, mean_rank_ranges
-from gridrank.store.schema import Study
+from gridrank.store.schema import Study, Tags
 
 
 def grouped(members: Sequence[Member], study: Study) -> list[Group]:
@@ -48,8 +50,32 @@ def _group(family: Siblings, label: str) -> Group:
             group.missing.append(Missing(row.label, tags, "same-bytes"))
         else:
             group.members.append(row)
-    group.missing += [Missing(row.label, tags, "same-tags") for row, tags in family.displaced]
+    group.missing += [Missing(row.label, tags, DISPLACED) for row, tags in family.displaced]
     return group
+
+
+def add_absent_seeds(groups: Sequence[Group], elsewhere: Iterable[Tags], study: Study) -> None:
+    """Mark the seeds that other boards have of these groups, and this one lacks."""
+    by_tags: dict[object, list[Group]] = defaultdict(list)
+    known = set()
+    for group in (group for group in groups if not group.fixed):
+        by_tags[key := comparable(group.tags)].append(group)
+        tag_sets = [tags for entry in group.members for tags in study.tag_sets(entry.model)]
+        tag_sets += [absent.tags for absent in group.missing]
+        known |= {(key, _seed(tags, study)) for tags in tag_sets}
+    for tags in elsewhere:
+        seed = _seed(tags, study)
+        keys = {comparable(tags, study.replicates), comparable(tags, study.varied)} if seed else ()
+        for key in (key for key in keys if (key, seed) not in known):
+            known.add((key, seed))
+            for group in by_tags.get(key, ()):
+                its_tags = group.tags | {k: v for k, v in tags.items() if k in study.replicates}
+                label = " ".join(map("=".join, its_tags.items()))
+                group.missing.append(Missing(label, its_tags, "not-evaluated"))
+
+
+def _seed(tags: Tags, study: Study) -> frozenset[object]:
+    return comparable({name: text for name, text in tags.items() if name in study.replicates})
 
 
 def seeds_of(board: Board, group: Group, condition: str | None) -> Seeds | None:

@@ -14,7 +14,7 @@ def distinct_labels(models: Sequence[Model]) -> list[str]:
 
     All models of one pattern gain the same, so that they are labelled alike.
     """
-    tails = _tails(models, [model.label for model in models])
+    tails = _tails(models, [model.label for model in models], [model.pattern for model in models])
     patterns = [model.pattern or index for index, model in enumerate(models)]
     extensions = defaultdict(set)
     for model, tail in zip(models, tails, strict=True):
@@ -48,7 +48,7 @@ def distinct_labels(models: Sequence[Model]) -> list[str]:
 def short_labels(models: Sequence[Model]) -> list[str]:
     """The least that tells each model from the others. Commands accept these too."""
     names = [model.short_names or model.names for model in models]
-    tails = _tails(models, [first for first, *_ in names])
+    tails = _tails(models, [first for first, *_ in names], [None] * len(models))
     choices = [
         [name + tail for name in ladder] + [f"{ladder[0]}{tail} #{model.key[:8]}"]
         for model, ladder, tail in zip(models, names, tails, strict=True)
@@ -71,14 +71,23 @@ def named(name: str, models: Sequence[Model], labels: Sequence[str]) -> list[int
     )
 
 
-def _tails(models: Sequence[Model], labels: Sequence[str]) -> list[str]:
-    """For each model, the settings in which any models with one label differ."""
-    settings = [shown_settings(model) for model in models]
+def _tails(
+    models: Sequence[Model], labels: Sequence[str], patterns: Sequence[str | None]
+) -> list[str]:
+    """For each model, the settings in which any of its pattern differs from a namesake."""
+    settings = [_settings(model) for model in models]
     namesakes = defaultdict(list)
     for label, flat in zip(labels, settings, strict=True):
         namesakes[label].append(flat)
-    keys = sorted({key for group in namesakes.values() for key in varying(group)})
-    return ["".join(f" {key}={flat[key]}" for key in keys if key in flat) for flat in settings]
+    differing = {label: varying(group) for label, group in namesakes.items()}
+    keys: dict[str | None, set[str]] = defaultdict(set)
+    for label, pattern in zip(labels, patterns, strict=True):
+        keys[pattern].update(differing[label])
+        keys[None].update(differing[label])  # a model of no known pattern could be of any
+    return [
+        "".join(f" {key}={flat[key]}" for key in sorted(keys[pattern]) if key in flat)
+        for flat, pattern in zip(settings, patterns, strict=True)
+    ]
 
 
 def _extension(model: Model) -> str:
@@ -109,7 +118,7 @@ def flatten(nested: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
     return flat
 
 
-def shown_settings(model: Model) -> dict[str, str]:
+def _settings(model: Model) -> dict[str, str]:
     """The settings for a label. A target is shown by its last name, as `predictor=Detector`."""
     shown: dict[str, str] = {}
     for key, text in flatten(model.settings).items():

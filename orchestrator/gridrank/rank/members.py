@@ -1,12 +1,13 @@
 """Find the models that differ only in some tags: the steps of a run, or the seeds of a recipe."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from gridrank.digests import digest_value
 from gridrank.rank.board import Member, Row
-from gridrank.rank.labels import shown_settings, varying
+from gridrank.rank.labels import flatten, varying
 from gridrank.rank.tags import TagValue, comparable, tag_value
 from gridrank.store.schema import RECIPE, Study, Tags
 
@@ -19,7 +20,7 @@ class Siblings:
     settings: dict[str, str]
     members: list[Member] = field(default_factory=list)
     displaced: list[Member] = field(default_factory=list)
-    """The rows that do not count, as a later model has taken their tags."""
+    """The rows that do not count, as later ones have taken their place."""
 
     @property
     def key(self) -> str:
@@ -39,7 +40,7 @@ def siblings(members: Iterable[Member], varied: Sequence[str], study: Study) -> 
     for alike in by_tags.values():
         tags = {name: text for name, text in alike[0].tags.items() if name not in varied}
         by_settings: dict[str, Siblings] = {}
-        for member, settings in zip(alike, _telling_settings(alike, study), strict=True):
+        for member, settings in zip(alike, _telling_settings(alike, varied, study), strict=True):
             by_settings.setdefault(repr(settings), Siblings(tags, settings)).members.append(member)
         found += by_settings.values()
     for family in found:
@@ -68,36 +69,62 @@ def _place(member: Member, varied: Sequence[str]) -> tuple[TagValue, ...]:
     return tuple(tag_value(member.tags.get(name, "")) for name in varied)
 
 
-def _telling_settings(members: Sequence[Member], study: Study) -> list[dict[str, str]]:
+def _telling_settings(
+    members: Sequence[Member], varied: Sequence[str], study: Study
+) -> list[dict[str, str]]:
     """Models with other settings are not seeds of one recipe, even if no tag says so.
 
-    A setting that only repeats a tag, such as the seed or a path with it, tells nothing.
+    A setting tells nothing if it is a tag that the study varies, or only repeats one of `varied`,
+    as a path with the seed in it does.
     """
-    settings = [shown_settings(row.model) for row, _ in members]
-    known = [(flat, m.row.model.tags) for flat, m in zip(settings, members, strict=True) if flat]
+    settings = [flatten(row.model.settings) for row, _ in members]
+    known = [(flat, tags) for flat, (_, tags) in zip(settings, members, strict=True) if flat]
 
     def repeats(key: str, name: str) -> bool:
-        pairs = {(tags.get(name, "\0"), flat.get(key, "")) for flat, tags in known}
-        return len(dict(pairs)) == len(pairs) and all(tag in text for tag, text in pairs)
+        pairs = {(tags.get(name, ""), flat.get(key, "")) for flat, tags in known}
+        holds = (tag and re.search(rf"(?<!\d){re.escape(tag)}(?!\d)", text) for tag, text in pairs)
+        return len(dict(pairs)) == len(pairs) and all(holds)
 
-    differing = sorted(varying([flat for flat, _ in known]))
-    keys = [key for key in differing if not any(repeats(key, name) for name in study.varied)]
+    keys = [
+        key
+        for key in sorted(varying([flat for flat, _ in known]))
+        if _name(key) not in study.varied and not any(repeats(key, name) for name in varied)
+    ]
     # Files and recorded scores have no settings, and join the first model that has.
     settings = [flat or (known[0][0] if known else {}) for flat in settings]
-    return [{key: flat[key] for key in keys if key in flat} for flat in settings]
+    return [{_target_named(key): flat[key] for key in keys if key in flat} for flat in settings]
+
+
+def _name(key: str) -> str:
+    return _target_named(key).rpartition(".")[2]
+
+
+def _target_named(key: str) -> str:
+    return "predictor" if key == "_target_" else key.removesuffix("._target_")
 
 
 def _displace(family: Siblings, varied: Sequence[str], study: Study) -> None:
-    """Where two models have the same tags, keep the one that the grid names, or else the later.
+    """Set aside what an earlier pattern found, if the grid now finds the recipe elsewhere.
 
-    All else that the loser's pattern found goes with it: a run that was trained again into
-    another folder must not inherit the first one's further steps.
+    A recipe that was trained again must not inherit the first attempt's further seeds or steps.
+    But a pattern for a single seed stays beside those for others. Of two models that still have
+    the same tags, the one that was listed later counts.
     """
-    holders: dict[tuple[TagValue, ...], Member] = {}
-    for member in sorted(family.members, key=lambda m: m.row.model.pattern in study.patterns):
-        holders[_place(member, varied)] = member
-    losers = [m for m in family.members if holders[_place(m, varied)].row is not m.row]
-    lost = {m.row.model.pattern for m in losers} - {None, *study.patterns}
-    lost -= {holders[_place(m, varied)].row.model.pattern for m in losers}
-    family.displaced = losers + [m for m in holders.values() if m.row.model.pattern in lost]
-    family.members = [m for m in holders.values() if m.row.model.pattern not in lost]
+
+    def is_current(member: Member) -> bool:
+        return any(found.pattern in study.patterns for found in member.row.model.findings)
+
+    seeds = {_place(m, study.replicates) for m in family.members if is_current(m)}
+    earlier = [m for m in family.members if seeds and m.row.model.pattern and not is_current(m)]
+    lost = {
+        pattern
+        for member, pattern in ((m, m.row.model.pattern or "") for m in earlier)
+        if _place(member, study.replicates) in seeds
+        or any(f"{{{name}}}" in pattern for name in study.replicates)
+    }
+    gone = {id(member) for member in earlier if member.row.model.pattern in lost}
+    left = sorted((m for m in family.members if id(m) not in gone), key=is_current)
+    holders = {_place(member, varied): member for member in left}
+    kept = {(id(member.row), place) for place, member in holders.items()}
+    family.displaced = [m for m in family.members if (id(m.row), _place(m, varied)) not in kept]
+    family.members = list(holders.values())

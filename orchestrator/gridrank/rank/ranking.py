@@ -8,10 +8,11 @@ import numpy as np
 from msgspec.structs import replace
 
 from gridrank.errors import InputError, log, suggest
-from gridrank.rank.board import Board, Entry, Row, Selection, Unranked, shared_ranks
+from gridrank.models.splitting import warn_of_splitting_tags
+from gridrank.rank.board import Board, Entry, Member, Row, Selection, Unranked, shared_ranks
 from gridrank.rank.corruption_error import add_corruption_errors, check_measured
 from gridrank.rank.eligibility import Chosen, Eligibility
-from gridrank.rank.groups import grouped, rank_groups
+from gridrank.rank.groups import add_absent_seeds, grouped, rank_groups
 from gridrank.rank.labels import distinct_labels
 from gridrank.rank.members import members_of
 from gridrank.rank.selection import apply_selection, select_on
@@ -19,7 +20,7 @@ from gridrank.rank.tags import Where, check_asked, matches
 from gridrank.statistics import inference
 from gridrank.store.folder import Store
 from gridrank.store.journal import History, Journal
-from gridrank.store.schema import RankBy, Study
+from gridrank.store.schema import RankBy, Study, Tags
 from gridrank.suites.format import parse_reference
 from gridrank.suites.verdict import Reason
 
@@ -65,6 +66,10 @@ def rank_store(
         select(journal, asked.suite)  # refuses a suite that the store lacks
     rows = [row for board, _ in boards for row in board.rows]
     check_asked(rows, where or {}, replace(Study(), **study))
+    if study.keys() & {"select", "replicates"}:  # a grid's own were checked when it was planned
+        rules = boards[0][0].study
+        tag_sets = [member.tags for member in members_of(rows, rules)]
+        warn_of_splitting_tags(tag_sets, rules.over, rules.replicates)
     for board, history in boards:
         _finish(board, history, reader, where or {}, show_all)
     finished = [board for board, _ in boards]
@@ -94,16 +99,41 @@ class BoardReader:
         _fill(board, history, self._eligibility, show_all)
         return board
 
-    def selection(self, study: Study, here: str | None = None) -> Selection | None:
+    def selection(self, study: Study, here: str | None, where: Where) -> Selection | None:
         """What the study's `select` chooses, as the board of the suite `here` is to tell it."""
-        board = study.select and self._choosing(study.select.suite)
-        return select_on(board, study, board.suite.reference == here) if board else None
+        found = study.select and self._choosing(study.select.suite)
+        if not found:
+            return None
+        board, history = found
+        members = _members(board, history, study)
+        return select_on(board, members, study, board.suite.reference == here, where)
 
-    def _board_named(self, suite: str) -> Board | None:
+    @functools.cached_property
+    def tag_sets(self) -> list[Tags]:
+        """Of the current rows of all boards, but for trials and what a study has left behind."""
+        found = {
+            tuple(finding.tags.items()): finding.tags
+            for history in self._journal.boards.values()
+            for *_, last in ([] if history.latest.trial else history.current())
+            for finding in last.model.as_found_now(history.content_by_origin).findings
+            if not (finding.pattern and history.study.patterns)
+            or finding.pattern in history.study.patterns
+        }
+        return [tags for _, tags in sorted(found.items())]
+
+    def _board_named(self, suite: str) -> tuple[Board, History] | None:
         slug, version = parse_reference(suite)
         if version and (slug, version) not in self._journal.boards:  # a planner is listing it
             return None
-        return self.board(select(self._journal, suite)[0], None, False)
+        (history,) = select(self._journal, suite)
+        board = self.board(history, None, False)
+        return (board, history) if board else None
+
+
+def _members(board: Board, history: History, study: Study) -> list[Member]:
+    """In the order in which they were first listed."""
+    rows = {row.model.key: row for row in board.rows if history.shows(row.model)}
+    return members_of([rows[key] for key in history.listings if key in rows], study)
 
 
 def _finish(
@@ -111,11 +141,12 @@ def _finish(
 ) -> None:
     """Apply the study and the filter to a board's rows, and rank what is left."""
     study = board.study
-    members = members_of([row for row in board.rows if history.shows(row.model)], study)
-    if selection := reader.selection(study, board.suite.reference):
+    members = _members(board, history, study)
+    if selection := reader.selection(study, board.suite.reference, where):
         members = apply_selection(board, selection, members, show_all)
     if study.replicates:
         board.groups = grouped(members, study)
+        add_absent_seeds(board.groups, reader.tag_sets, study)
     if study.reference:
         add_corruption_errors(board, study.reference)
     if where:
@@ -132,11 +163,13 @@ def _keep(board: Board, where: Where) -> None:
     def kept(row: Row) -> bool:
         return any(matches(tags, where) for tags in (row.model.tags, *row.model.twin_tags))
 
+    board.where = {name: list(values) for name, values in where.items()}
+    of_runs = {name: values for name, values in where.items() if name not in board.study.over}
     board.entries = list(filter(kept, board.entries))
     board.unranked = list(filter(kept, board.unranked))
     for group in board.groups:
         group.members = list(filter(kept, group.members))
-        group.missing = [absent for absent in group.missing if matches(absent.tags, where)]
+        group.missing = [absent for absent in group.missing if matches(absent.tags, of_runs)]
     board.groups = [group for group in board.groups if group.members or group.missing]
     if selection := board.selection:
         choices = selection.choices
@@ -162,16 +195,19 @@ def _fill(board: Board, history: History, eligibility: Eligibility, show_all: bo
     rows = list(history.listings.values()) if show_all else history.current()
     labels = distinct_labels([listings[-1].model for listings in rows])
     for listings, label in zip(rows, labels, strict=True):
-        chosen = eligibility.choose(history, listings)
+        chosen, model = eligibility.choose(history, listings), listings[-1].model
+        model = model.as_found_now(history.content_by_origin) if model.twins else model
         if chosen is None:
-            board.unranked.append(eligibility.why_not(history, listings[-1], label))
+            board.unranked.append(
+                eligibility.why_not(history, replace(listings[-1], model=model), label)
+            )
         elif entry := _entry(board, chosen, label):
             # The scores may be those of an earlier listing, and the tags are always the latest.
-            entry.listing = replace(entry.listing, model=listings[-1].model)
+            entry.listing = replace(entry.listing, model=model)
             board.entries.append(entry)
         else:
             undefined = [Reason("missing-overall", board.metric.key)]
-            board.unranked.append(Unranked(label, listings[-1].model, "incomplete", undefined))
+            board.unranked.append(Unranked(label, model, "incomplete", undefined))
 
 
 def _entry(board: Board, chosen: Chosen, label: str) -> Entry | None:

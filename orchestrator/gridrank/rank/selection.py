@@ -1,52 +1,54 @@
 """Choose each run's best model on one suite, and let it stand for the run on the others."""
 
-from collections.abc import Sequence, Set
+from collections.abc import Sequence
 
-from gridrank.rank.board import TIE, Board, Choice, Entry, Member, Selection, Unranked
-from gridrank.rank.members import labels_of, members_of, siblings
-from gridrank.rank.tags import comparable
+from gridrank.rank.board import DISPLACED, TIE, Board, Choice, Entry, Member, Selection, Unranked
+from gridrank.rank.members import labels_of, siblings
+from gridrank.rank.runs import Runs
+from gridrank.rank.tags import Where, comparable, matches, without
 from gridrank.statistics.optimism import Candidate, optimism
 from gridrank.store.schema import Model, Select, Study, Tags
 from gridrank.suites.verdict import Reason
 
+_Present = dict[Choice, list[Member]]
+"""The rows that a board has of each run."""
 
-def select_on(board: Board, study: Study, chose_here: bool) -> Selection:
-    """`board` is that of the suite which chooses. Of equal scores, the earliest step wins."""
+
+def select_on(
+    board: Board, members: Sequence[Member], study: Study, chose_here: bool, where: Where
+) -> Selection:
+    """`board` is that of the suite which chooses. `where` may narrow the steps that compete."""
     rule = study.select
     assert rule is not None
-    members = [member for member in members_of(board.rows, study) if rule.competes(member.tags)]
+    members = [member for member in members if rule.competes(member.tags)]
+    families = siblings(members, study.varied, study)
+    displaced = {id(member) for family in families for member in family.displaced}
+    steps = {name: values for name, values in where.items() if name in rule.over}
     runs, choices = siblings(members, rule.over, study), []
     for run, label in zip(runs, labels_of(runs), strict=True):
-        choices.append(choice := Choice(label, run.tags, run.members, None))
-        ranked = [(member, member.row) for member in run.members if isinstance(member.row, Entry)]
-        for member, entry in ranked:
-            value = entry.worst[1] if rule.by == "worst" else entry.value
-            if choice.value is None or board.metric.sign * (value - choice.value) > TIE:
-                choice.winner, choice.value = member, value
-        if chose_here and len(ranked) > 1:
-            candidates = [_scores(board, entry, rule) for _, entry in ranked]
-            choice.optimism = optimism(candidates, board.metric)
+        current = [member for member in run.members if id(member) not in displaced]
+        candidates = [member for member in current if matches(member.tags, steps)]
+        choice = Choice(label, run.tags, candidates or run.members, displaced=not current)
+        _choose(board, rule, choice, candidates, chose_here)
+        choices.append(choice)
     return Selection(Select(board.suite.reference, rule.over, rule.by), choices, chose_here)
 
 
-class Runs:
-    """Finds the choices that concern a model of another board, or of a plan."""
-
-    def __init__(self, selection: Selection) -> None:
-        self._over = over = selection.rule.over
-        self._choices = [(comparable(choice.tags, over), choice) for choice in selection.choices]
-
-    def of(self, model: Model, tags: Tags) -> list[Choice]:
-        ours = comparable(tags, self._over)
-        return [
-            choice
-            for theirs, choice in self._choices
-            if ours == theirs
-            or (not _both_ran(model, choice.candidates[0]) and _one_within(ours, theirs))
-        ]
-
-    def won_by(self, model: Model, tags: Tags) -> list[Choice]:
-        return [c for c in self.of(model, tags) if c.winner and _is(model, tags, c.winner)]
+def _choose(
+    board: Board, rule: Select, choice: Choice, candidates: Sequence[Member], chose_here: bool
+) -> None:
+    """Of equal scores, the earliest step wins. An outdated one counts only among its like."""
+    ranked = [(member, member.row) for member in candidates if isinstance(member.row, Entry)]
+    ranked = [(member, entry) for member, entry in ranked if not entry.outdated] or ranked
+    competing = {id(entry) for _, entry in ranked}
+    choice.unranked = [row.label for row, _ in candidates if id(row) not in competing]
+    for member, entry in ranked:
+        value = entry.worst[1] if rule.by == "worst" else entry.value
+        if choice.value is None or board.metric.sign * (value - choice.value) > TIE:
+            choice.winner, choice.value = member, value
+    if chose_here and len(ranked) > 1:
+        scores = [_scores(board, entry, rule) for _, entry in ranked]
+        choice.optimism = optimism(scores, board.metric)
 
 
 def apply_selection(
@@ -54,103 +56,75 @@ def apply_selection(
 ) -> list[Member]:
     """Mark the chosen rows, and take the others off a board that did not choose.
 
-    Returns the members that count for groups. A chosen one has lost the tags that it won over.
-    """
-    rule, runs = selection.rule, Runs(selection)
-    counting: list[Member] = []
-    shown: set[int] = set()
-    present: dict[int, list[Member]] = {id(choice): [] for choice in selection.choices}
-    for member in members:
-        row, tags = member
-        choices = runs.of(row.model, tags) if rule.competes(tags) else []
-        for choice in choices:
-            present[id(choice)].append(member)
-        if not choices:
-            counting.append(member)
-        elif runs.won_by(row.model, tags):
-            counting.append(Member(row, _without(tags, rule.over)))
-            if isinstance(row, Entry):
-                row.chosen = True
-        else:
-            continue
-        shown.add(id(row))
-    if not (selection.chose_here or show_all):
-        board.entries = [entry for entry in board.entries if id(entry) in shown]
-        board.unranked = [row for row in board.unranked if id(row) in shown]
-    board.selection = selection
-    return counting + _absent_runs(board, selection, present, counting)
-
-
-def _absent_runs(
-    board: Board, selection: Selection, present: dict[int, list[Member]], counting: list[Member]
-) -> list[Member]:
-    """An unranked member for each run that belongs on the board and has no chosen row there.
-
-    A run belongs if its grid has asked for it, or if the board has other seeds of its recipe.
+    Returns the members that count for groups. A chosen one has lost the tags that it won over,
+    and a run without a chosen row here has an unranked one, so that no seed vanishes.
     """
     rule, seeds = selection.rule, board.study.replicates
     asked = {comparable(run): run for run in (board.study.select or rule).runs}
-    recipes = {comparable(c.tags, seeds) for c in selection.choices if present[id(c)]}
-    unmet = asked.keys() - {comparable(member.tags, rule.over) for member in counting}
-    belonging, absent = [], []
+    competing = [member.tags for member in members if rule.competes(member.tags)]
+    runs = Runs(selection, [*asked.values(), *competing])
+    choices = [runs.of(m.tags, m.row.model) if rule.competes(m.tags) else [] for m in members]
+    paired = list(zip(members, choices, strict=True))
+    recipes = {comparable(member.tags, board.study.varied) for member, found in paired if found}
+    present: _Present = {choice: [] for choice in selection.choices}
+    counting = []
+    for (row, tags), found in paired:
+        run = without(tags, rule.over)
+        for choice in found:
+            present[choice].append(Member(row, tags))
+        if any(runs.is_winner(row.model, tags, choice) for choice in found):
+            counting.append(Member(row, run))
+            if isinstance(row, Entry):
+                row.chosen = True
+        elif rule.competes(tags) and comparable(run, seeds) in recipes:
+            asked.setdefault(comparable(run), run)  # if only its other seeds can choose
+        else:
+            counting.append(Member(row, tags))
+    if not (selection.chose_here or show_all):
+        shown = {id(member.row) for member in counting}
+        board.entries = [entry for entry in board.entries if id(entry) in shown]
+        board.unranked = [row for row in board.unranked if id(row) in shown]
+    board.selection = selection
+    represented = {comparable(member.tags, rule.over) for member in counting}
+    unscored = [run for key, run in asked.items() if not (runs.of(run) or key in represented)]
+    named = {choice: run for run in asked.values() for choice in runs.of(run)}
+    absent = _absent_winners(board, selection, runs, present, named)
+    return [*counting, *absent, *(_unscored(run, rule) for run in unscored)]
+
+
+def _absent_winners(
+    board: Board, selection: Selection, runs: Runs, present: _Present, named: dict[Choice, Tags]
+) -> list[Member]:
+    """Keep the choices of the runs that the board has or its grid has `named`, and their seeds."""
+    seeds = board.study.replicates
+    recipes = {comparable(choice.tags, seeds) for choice, rows in present.items() if rows}
+    selection.choices = [c for c in present if c in named or comparable(c.tags, seeds) in recipes]
+    absent, listed = [], {row.model.key for row in board.rows}
     for choice in selection.choices:
-        theirs, loosely = comparable(choice.tags), not choice.candidates[0].row.model.settings
-        named = [run for run in asked if run == theirs or (loosely and _one_within(run, theirs))]
-        if named or comparable(choice.tags, seeds) in recipes:
-            belonging.append(choice)
-            unmet -= set(named)
-            if row := _account_for(board, selection, choice, present[id(choice)]):
-                absent.append(Member(row, asked[named[0]] if named else choice.tags))
-    selection.choices = belonging
-    for run in (run for key, run in asked.items() if key in unmet):  # no score at all to choose by
-        label = " ".join(map("=".join, run.items()))
-        reasons = [Reason("none-chosen", rule.suite)]
-        absent.append(Member(Unranked(label, Model("", [label], []), "incomplete", reasons), run))
+        rows = [row for row, tags in present[choice] if runs.is_winner(row.model, tags, choice)]
+        if rows:
+            entries = [row for row, _ in present[choice] if isinstance(row, Entry)]
+            whole = len(entries) == len(choice.candidates) > 1 and not selection.chose_here
+            if whole and isinstance(rows[0], Entry):
+                leads = (board.metric.sign * (entry.value - rows[0].value) for entry in entries)
+                choice.rank_among_all = 1 + sum(lead > TIE for lead in leads), len(entries)
+            continue
+        row, _ = choice.winner or choice.candidates[0]
+        reason = Reason("none-chosen", selection.rule.suite)
+        if choice.winner or choice.displaced:
+            reason = Reason(DISPLACED if choice.displaced else "not-evaluated")
+        stand_in = Unranked(row.label, row.model, "incomplete", [reason])
+        absent.append(Member(stand_in, named.get(choice, choice.tags)))
+        if not (choice.displaced or row.model.key in listed):
+            board.unranked.append(stand_in)
+            listed.add(row.model.key)
+    selection.choices = [choice for choice in selection.choices if not choice.displaced]
     return absent
 
 
-def _account_for(
-    board: Board, selection: Selection, choice: Choice, present: Sequence[Member]
-) -> Unranked | None:
-    """Add an unranked row if the run's winner has none here. Else note its rank among all."""
-    winner = choice.winner
-    rows = [row for row, tags in present if winner and _is(row.model, tags, winner)]
-    if not rows:
-        row, _ = winner or choice.candidates[0]
-        reason = Reason("not-evaluated") if winner else Reason("none-chosen", selection.rule.suite)
-        absent = Unranked(row.label, row.model, "incomplete", [reason])
-        if all(other.model.key != row.model.key for other in board.rows):
-            board.unranked.append(absent)
-        return absent
-    entries = [row for row, _ in present if isinstance(row, Entry)]
-    whole = len(entries) == len(choice.candidates) > 1 and not selection.chose_here
-    if whole and isinstance(rows[0], Entry):
-        leads = (board.metric.sign * (entry.value - rows[0].value) for entry in entries)
-        choice.rank_among_all = 1 + sum(lead > TIE for lead in leads), len(entries)
-    return None
-
-
-def _one_within(tags: Set[object], others: Set[object]) -> bool:
-    """A table of scores may have more tags than the checkpoints have, or fewer."""
-    return tags <= others or others <= tags
-
-
-def _is(model: Model, tags: Tags, winner: Member) -> bool:
-    """Files and recorded scores have another key on each suite, and are known by their tags."""
-    other = winner.row.model
-    ours, theirs = comparable(tags), comparable(winner.tags)
-    if _both_ran(model, winner):
-        return model.key == other.key and ours == theirs
-    weights = {model.checkpoint_key, other.checkpoint_key} - {None}
-    return len(weights) < 2 and _one_within(ours, theirs)
-
-
-def _both_ran(model: Model, member: Member) -> bool:
-    return bool(model.settings and member.row.model.settings)
-
-
-def _without(tags: Tags, names: Sequence[str]) -> Tags:
-    return {name: text for name, text in tags.items() if name not in names}
+def _unscored(run: Tags, rule: Select) -> Member:
+    label, reasons = " ".join(map("=".join, run.items())), [Reason("none-chosen", rule.suite)]
+    return Member(Unranked(label, Model("", [label], []), "incomplete", reasons), run)
 
 
 def _scores(board: Board, entry: Entry, rule: Select) -> Candidate:

@@ -1,7 +1,10 @@
 """Compare tags, and filter rows by them."""
 
+import functools
 import math
-from collections.abc import Collection, Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from typing import Generic, TypeVar
 
 from gridrank.errors import InputError, suggest
 from gridrank.rank.board import Row
@@ -10,6 +13,7 @@ from gridrank.store.schema import LABEL, Study, Tags
 Where = Mapping[str, Collection[str]]
 """For each tag, the values of which a row must have one."""
 TagValue = tuple[float, str]
+_Item = TypeVar("_Item")
 
 
 def tag_value(text: str) -> TagValue:
@@ -22,8 +26,38 @@ def tag_value(text: str) -> TagValue:
     return (number, "") if "_" not in text and abs(number) < 2**53 else (math.inf, text)
 
 
-def comparable(tags: Tags, without: Collection[str] = ()) -> frozenset[tuple[str, TagValue]]:
-    return frozenset((name, tag_value(text)) for name, text in tags.items() if name not in without)
+def without(tags: Tags, names: Collection[str]) -> Tags:
+    return {name: text for name, text in tags.items() if name not in names}
+
+
+def comparable(tags: Tags, ignored: Collection[str] = ()) -> frozenset[tuple[str, TagValue]]:
+    return frozenset((name, tag_value(text)) for name, text in tags.items() if name not in ignored)
+
+
+class TagIndex(Generic[_Item]):
+    """Finds the items whose tags are all among some given ones, or include them all."""
+
+    def __init__(self, items: Iterable[tuple[Tags, _Item]]) -> None:
+        self._by_names: dict[frozenset[str], list[tuple[Tags, _Item]]] = defaultdict(list)
+        for tags, item in items:
+            self._by_names[frozenset(tags)].append((tags, item))
+        self._lookup = functools.cache(self._by_values)
+
+    def near(self, tags: Tags) -> Iterator[tuple[_Item, bool]]:
+        """Each with whether it has exactly these tags."""
+        ours = frozenset(tags)
+        for theirs in self._by_names:
+            if ours <= theirs or theirs <= ours:
+                found = self._lookup(theirs, theirs - ours).get(comparable(tags, ours - theirs), [])
+                yield from ((item, ours == theirs) for item in found)
+
+    def _by_values(
+        self, names: frozenset[str], ignored: frozenset[str]
+    ) -> dict[object, list[_Item]]:
+        found: dict[object, list[_Item]] = defaultdict(list)
+        for tags, item in self._by_names[names]:
+            found[comparable(tags, ignored)].append(item)
+        return found
 
 
 def matches(tags: Tags, where: Where) -> bool:

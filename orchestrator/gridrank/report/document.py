@@ -16,7 +16,6 @@ from gridrank.rank.board import (
     Unranked,
 )
 from gridrank.rank.overview import overview
-from gridrank.store.schema import Model, Tags
 
 LEADERBOARD_VERSION = "1"
 
@@ -39,6 +38,8 @@ def _board(board: Board) -> dict[str, Any]:
     metric, counts = board.metric, {c.name: c.sample_count for c in board.suite.protocol.conditions}
     unit = {"unit": metric.unit} if metric.unit else {}
     study: dict[str, Any] = {}
+    if board.where:
+        study["where"] = board.where
     if board.selection:
         study["selection"] = _selection(board.selection)
     if board.study.replicates:
@@ -117,10 +118,6 @@ def _average(average: Average | None) -> dict[str, float | None]:
     return {"mean": average and average.mean, "std": average and average.std}
 
 
-def _tags(model: Model) -> dict[str, Tags]:
-    return {"tags": model.tags} if model.tags else {}
-
-
 def _entry(board: Board, entry: Entry) -> dict[str, Any]:
     key, evaluation, ranks = board.metric.key, entry.evaluation, entry.rank_range
     behind, known = entry.behind_peers, entry.condition_intervals
@@ -141,7 +138,7 @@ def _entry(board: Board, entry: Entry) -> dict[str, Any]:
     row = {
         "rank": entry.rank,
         "label": entry.label,
-        **_tags(entry.model),
+        "tags": entry.model.tags,
         **({"chosen": entry.chosen} if board.selection else {}),
         "modelKey": entry.model.key,
         "checkpointKey": entry.model.checkpoint_key,
@@ -174,7 +171,7 @@ def _overview_row(row: OverviewRow) -> dict[str, Any]:
 def _unranked(row: Unranked) -> dict[str, Any]:
     return {
         "label": row.label,
-        **_tags(row.model),
+        "tags": row.model.tags,
         "modelKey": row.model.key,
         "checkpointKey": row.model.checkpoint_key,
         "state": row.state,

@@ -34,7 +34,10 @@ def dry_run_text(
     to_predict: Counter[Cell] = Counter()
     for step in plan.steps:
         to_predict.update(dict.fromkeys(step.cells, step.samples_to_predict))
-    labels = labels_by_key(cell.model for cell in plan.cells)
+    labels: dict[str, str] = {}
+    for reference in plan.boards:  # a model's prediction files have another key on each suite
+        labels |= labels_by_key(c.model for c in plan.cells if c.suite.entry.reference == reference)
+    labels |= labels_by_key(cell.model for cell in plan.cells if cell.model.checkpoint_key)
     cells = []
     for cell in plan.cells:
         samples = to_predict[cell]

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from gridrank.causes import names_text
-from gridrank.rank.board import Average, Board, Group, Missing
+from gridrank.rank.board import DISPLACED, Average, Board, Group, Missing
 from gridrank.report import wording
 from gridrank.report.wording import Column, number, percentage
 
@@ -12,7 +12,7 @@ INCOMPLETE = "†"
 _MOST_NOTES = 20
 _REASONS = {
     "same-bytes": "same bytes as another seed, so it counts once",
-    "same-tags": "a later model has its tags",
+    DISPLACED: "later models have taken its place",
 }
 
 
@@ -39,7 +39,7 @@ def is_outdated(group: Group) -> bool:
 
 def size_text(group: Group) -> str:
     """`2 of 3`. A model whose tags another has taken is not a further seed."""
-    n, lost = len(group.members), sum(absent.reason != "same-tags" for absent in group.missing)
+    n, lost = len(group.members), sum(absent.reason != DISPLACED for absent in group.missing)
     return f"{n} of {n + lost}" if lost else str(n)
 
 

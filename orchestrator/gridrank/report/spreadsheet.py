@@ -5,7 +5,7 @@ import io
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from gridrank.rank.board import Board, Entry, Row
+from gridrank.rank.board import DISPLACED, Board, Entry, Row
 from gridrank.report.escaping import not_a_formula
 from gridrank.report.tag_columns import tag_names
 from gridrank.store.schema import Tags
@@ -82,7 +82,7 @@ def with_study_values(board: Board) -> Iterator[tuple[Row, dict[str, Any]]]:
     groups: dict[str, str] = {}
     for group in board.groups:
         # A failed seed keeps its group, so that whoever averages the rows meets it.
-        failed = [absent for absent in group.missing if absent.reason != "same-tags"]
+        failed = [absent for absent in group.missing if absent.reason != DISPLACED]
         labels = [entry.label for entry in group.members] + [absent.label for absent in failed]
         groups = dict.fromkeys(labels, group.label) | groups
     for row in board.rows:

@@ -55,6 +55,7 @@ def title(board: Board) -> str:
         parts.append(f"{how} {count(len(board.counted), 'condition')}")
     if board.rank_by == "worst":
         parts.append("ranked by the weakest")
+    parts += [f"only {name}={','.join(values)}" for name, values in board.where.items()]
     if board.trial:
         parts.append("a trial on a few samples")
     return f"{board.suite.reference}: {', '.join(parts)}"

@@ -73,6 +73,14 @@ class SuiteRecord(Record, frozen=True):
     scoring: Scoring | None = None
 
 
+class Finding(Record, frozen=True):
+    """One place where a pattern found a model, and the tags that it has there."""
+
+    origin: str
+    tags: Tags
+    pattern: str | None = None
+
+
 class Model(Record, frozen=True):
     """A leaderboard row. Only `key` identifies it."""
 
@@ -84,18 +92,32 @@ class Model(Record, frozen=True):
     checkpoint_key: str | None = None
     settings: dict[str, Any] = {}
     tags: Tags = {}
-    twin_tags: list[Tags] = []
-    """The tags of other files with the same bytes, for which this row stands too."""
+    twins: list[Finding] = []
+    """Where the same bytes were found with other tags. The row stands for those too."""
     short_names: list[str] = []
     """Names that start from the bare file name. Commands accept them, and no board shows them."""
     pattern: str | None = None
-    """The same for all that one pattern of a grid found."""
+    """What found it, with its key in the grid and the grid's folder."""
     path: str | None = None
     """Relative to its grid."""
 
     @property
     def label(self) -> str:
         return self.names[0]
+
+    @property
+    def findings(self) -> list[Finding]:
+        return [Finding(next(iter(self.origins), ""), self.tags, self.pattern), *self.twins]
+
+    @property
+    def twin_tags(self) -> list[Tags]:
+        return [twin.tags for twin in self.twins]
+
+    def as_found_now(self, content_by_origin: Mapping[str, str]) -> "Model":
+        """Without the tags of a place that holds something else by now."""
+        held = (f for f in self.findings if content_by_origin.get(f.origin) in (None, self.content))
+        first, *twins = list(held) or self.findings
+        return msgspec.structs.replace(self, tags=first.tags, pattern=first.pattern, twins=twins)
 
     @property
     def content(self) -> str:
@@ -279,11 +301,15 @@ class Study(Record, frozen=True):
     reference: str | None = None
     """The model or group against which mCE is measured."""
     patterns: list[str] = []
-    """Those of the grid. Of two models with the same tags, the one that they found counts."""
+    """Those of the grid. What they found takes the place of a recipe's other models."""
+
+    @property
+    def over(self) -> list[str]:
+        return self.select.over if self.select else []
 
     @property
     def varied(self) -> list[str]:
-        return [*(self.select.over if self.select else []), *self.replicates]
+        return [*self.over, *self.replicates]
 
     def tag_sets(self, model: Model) -> list[Tags]:
         label = {LABEL: model.label} if LABEL in self.varied else {}

@@ -5,7 +5,7 @@ from typing import Any
 
 from gridrank.digests import digest_value
 from gridrank.errors import count
-from gridrank.rank.board import Average, Board, Group, Missing, Selection
+from gridrank.rank.board import DISPLACED, Average, Board, Group, Missing, Selection
 from gridrank.rank.fixes import FIXES
 from gridrank.report.decimals import shortened
 from gridrank.report.html.records import Records, shown
@@ -13,7 +13,7 @@ from gridrank.report.study_notes import flattery, rule_text
 
 _NOT_COUNTED = {
     "same-bytes": "It is identical to another seed, so it is counted once.",
-    "same-tags": "A later model has its tags, and is counted in its place.",
+    DISPLACED: "Later models of its recipe are counted in its place.",
 }
 
 

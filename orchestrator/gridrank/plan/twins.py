@@ -1,0 +1,87 @@
+"""Files with the same bytes are one row, which keeps the tags of each."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from gridrank.digests import digest_file
+from gridrank.errors import InputError, log
+from gridrank.plan.plan import Cell, CheckpointCell, EvaluatorCell
+from gridrank.store.journal import History
+from gridrank.store.layout import Layout
+from gridrank.store.schema import Model
+
+
+def without_twins(cells: Sequence[Cell]) -> list[Cell]:
+    """The row has the first one's label."""
+    kept: dict[tuple[str, str], Cell] = {}
+    twins: dict[str, None] = {}
+    for cell in cells:
+        first = kept.setdefault((cell.suite.entry.reference, cell.model.key), cell)
+        if first is cell:
+            continue
+        if first.listing.suite_key != cell.listing.suite_key:
+            labels = " and ".join(dict.fromkeys([first.model.label, cell.model.label]))
+            raise InputError(
+                f"{labels}: one model is read with different `options`, and can have only one "
+                "row. Keep one of them; in a sweep, give each setting its own `store`."
+            )
+        if new := [origin for origin in cell.model.origins if origin not in first.model.origins]:
+            twins[_said_of_twins(cell, first)] = None
+        joined = _with_tags_of(first.model, cell.model)
+        first.listing = replace(first.listing, model=replace(joined, origins=joined.origins + new))
+    for message in twins:
+        log.warning(message)
+    return list(kept.values())
+
+
+def keep_earlier_tags(
+    cells: Sequence[Cell], history: History, layout: Layout, keeps_study: bool
+) -> None:
+    """A row that an earlier plan found elsewhere, or for the board's study, stays that too.
+
+    Otherwise scoring a copy of one seed would take that seed out of its group.
+    """
+    planned = {origin for cell in cells for origin in cell.model.origins}
+    for cell in cells:
+        model, listings = cell.model, history.listings.get(cell.model.key)
+        if not listings or not history.shows(earlier := listings[-1].model):
+            continue
+        left, known = (
+            earlier.origins_left(history.content_by_origin),
+            [model.tags, *model.twin_tags],
+        )
+        for twin in earlier.findings:
+            elsewhere = twin.origin not in planned and layout.absolute(twin.origin).exists()
+            of_study = keeps_study and twin.pattern in history.study.patterns
+            still_there = elsewhere or (of_study and twin.origin in model.origins)
+            if twin.tags and twin.tags not in known and twin.origin in left and still_there:
+                origins = list(dict.fromkeys([*model.origins, twin.origin]))
+                model = replace(model, origins=origins, twins=[*model.twins, twin])
+        cell.listing = replace(cell.listing, model=model)
+
+
+def _with_tags_of(model: Model, other: Model) -> Model:
+    findings, found = model.findings, other.findings[0]
+    for position, earlier in enumerate(findings):
+        if (earlier.origin, earlier.pattern) == (found.origin, found.pattern):
+            # A sweep has found it again, so what the sweep varies does not describe it.
+            agreed = {k: v for k, v in earlier.tags.items() if found.tags.get(k) == v}
+            findings[position] = replace(earlier, tags=agreed)
+            return replace(model, tags=findings[0].tags, twins=findings[1:])
+    is_new = found.tags not in [model.tags, *model.twin_tags]
+    return replace(model, twins=[*model.twins, found]) if is_new else model
+
+
+def _said_of_twins(cell: Cell, first: Cell) -> str:
+    said = f"{cell.model.label} has the same bytes as {first.model.label}, so they are one row."
+    places = [
+        twin.place for twin in (cell, first) if isinstance(twin, CheckpointCell | EvaluatorCell)
+    ]
+    if len({tuple(digest_file(Path(name)) for name in p.hidden_files()) for p in places}) < 2:
+        return said
+    return (
+        f"{said} Their hidden files differ, and only those of {first.model.label} are used. To "
+        "tell them apart, put a file that is not hidden into one of the folders."
+    )
