@@ -104,6 +104,14 @@ def test_choosing_by_the_weakest_condition(study):
     assert study.groups()["wide"]["mean"] == pytest.approx((10 + 4 + 9) / 48)
 
 
+def test_a_grids_reference_gives_mce_or_says_why_not(study):
+    assert "Did you mean 'narrow'?" in study.run("reference=narow").stderr
+    study.run("reference=narrow")
+    # Of 24 samples by day and 24 at night, wide gets 9 and 15 wrong, and narrow 16 and 17.
+    expected = 100 * (9 / 16 + 15 / 17) / 2
+    assert study.groups()["wide"]["mCE"]["mean"] == pytest.approx(expected)
+
+
 def test_choosing_over_several_tags_and_then_not_at_all(study):
     study.run("select.over=[seed,step]", "replicates=null")
     assert study.scores("test") == {"wide/seed_0/step_2": 10 / 16, "narrow/seed_2/step_2": 6 / 16}

@@ -15,7 +15,7 @@ from gridrank.api.work import Work
 from gridrank.config.compose import load_grid
 from gridrank.config.schema import Grid
 from gridrank.digests import canonical_json
-from gridrank.errors import CellsFailedError, InputError, count, hint
+from gridrank.errors import CellsFailedError, InputError, count, hint, log
 from gridrank.executors.base import Executor
 from gridrank.executors.registry import executor_named
 from gridrank.executors.runs import Run
@@ -26,6 +26,7 @@ from gridrank.plan.plan import Cell, Plan, RescoredCell
 from gridrank.plan.planner import Planner
 from gridrank.plan.reasons import why_again
 from gridrank.rank.board import Board
+from gridrank.rank.corruption_error import check_measured
 from gridrank.rank.ranking import rank_store
 
 
@@ -121,7 +122,16 @@ def run_models(grids: Sequence[GridModels], mode: Mode = Mode()) -> RunResult:
         boards = {board.suite.reference: board for board in fan_in(store.layout.root)}
         for suite in plan.boards:
             result.boards += [boards[suite]] if suite in boards else rank_store(store, suite)
+        _warn_of_no_reference(result.boards)
     return result
+
+
+def _warn_of_no_reference(boards: Sequence[Board]) -> None:
+    for name in {board.study.reference for board in boards if board.study.reference}:
+        try:
+            check_measured(boards, name)
+        except InputError as error:
+            log.warning(f"reference: there is no mCE. {error}")
 
 
 class _Driver:
