@@ -7,7 +7,7 @@ from gridrank.causes import names_text
 from gridrank.errors import hint, log
 from gridrank.plan.plan import Cell, Plan
 from gridrank.rank.board import Choice, Selection
-from gridrank.rank.ranking import BoardReader
+from gridrank.rank.reader import BoardReader
 from gridrank.rank.runs import Runs, both_predicted
 from gridrank.store.folder import Store
 from gridrank.store.journal import Journal

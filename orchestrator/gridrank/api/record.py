@@ -6,7 +6,7 @@ from pathlib import Path
 from gridrank.config.study import tag_names
 from gridrank.errors import InputError
 from gridrank.plan import keys
-from gridrank.rank.ranking import select
+from gridrank.rank.reader import select
 from gridrank.store.folder import Store
 from gridrank.store.journal import History, Journal
 from gridrank.store.schema import BoardEntry, Evaluation, Listing, Model, SuiteRecord

@@ -15,7 +15,7 @@ from gridrank.executors.base import ActiveCells, Activity, QueuedJob
 from gridrank.executors.registry import executor_named
 from gridrank.executors.runs import Run, read_runs
 from gridrank.rank.labels import distinct_labels, labels_by_key, named
-from gridrank.rank.ranking import select
+from gridrank.rank.reader import select
 from gridrank.report.status import CellStatus, RunStatus, Status
 from gridrank.store.folder import Store
 from gridrank.store.journal import Journal

@@ -10,7 +10,7 @@ from gridrank.api.fan_in import fan_in
 from gridrank.api.status import cell_statuses
 from gridrank.errors import InputError, suggest
 from gridrank.rank.labels import distinct_labels, short_labels
-from gridrank.rank.ranking import select
+from gridrank.rank.reader import select
 from gridrank.store.folder import Store
 from gridrank.store.journal import Journal
 from gridrank.store.schema import Listing

@@ -1,28 +1,24 @@
 """Rank what a store holds."""
 
-import functools
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
 
-from gridrank.errors import InputError, log, suggest
+from gridrank.errors import InputError, log
 from gridrank.models.splitting import warn_of_splitting_tags
-from gridrank.rank.board import Board, Entry, Member, Row, Selection, Unranked, shared_ranks
+from gridrank.rank.board import Board, Entry, Row, shared_ranks
 from gridrank.rank.corruption_error import add_corruption_errors, check_measured
-from gridrank.rank.eligibility import Chosen, Eligibility
 from gridrank.rank.groups import add_absent_seeds, grouped, rank_groups
-from gridrank.rank.labels import distinct_labels
 from gridrank.rank.members import members_of
-from gridrank.rank.selection import apply_selection, select_on
+from gridrank.rank.reader import BoardReader, current_members, select
+from gridrank.rank.selection import apply_selection
 from gridrank.rank.tags import Where, check_asked, matches
 from gridrank.statistics import inference
 from gridrank.store.folder import Store
 from gridrank.store.journal import History, Journal
-from gridrank.store.schema import RankBy, Study, Tags
-from gridrank.suites.format import parse_reference
-from gridrank.suites.verdict import Reason
+from gridrank.store.schema import RankBy, Study
 
 
 def rank_store(
@@ -78,70 +74,12 @@ def rank_store(
     return finished
 
 
-class BoardReader:
-    """Gives boards with their rows, which are not yet ranked."""
-
-    def __init__(self, store: Store, journal: Journal) -> None:
-        self._store, self._journal = store, journal
-        self._eligibility = Eligibility(store, journal)
-        self._choosing = functools.cache(self._board_named)
-
-    def board(self, history: History, metric: str | None, show_all: bool) -> Board | None:
-        record = self._eligibility.suite((history.standard or history.latest).suite_key)
-        if record is None:
-            log.warning(f"The stored suite {history.latest.slug} is damaged. Run its grid again.")
-            return None
-        protocol, digest = record.suite.protocol, history.latest.protocol_digest
-        ranking = protocol.metric(metric) if metric else protocol.headline
-        board = Board(record.suite, digest, ranking, "overall", protocol.roles)
-        board.class_names = record.scoring.class_names if record.scoring else []
-        board.trial, board.store = history.latest.trial, self._store.layout.root
-        _fill(board, history, self._eligibility, show_all)
-        return board
-
-    def selection(self, study: Study, here: str | None, where: Where) -> Selection | None:
-        """What the study's `select` chooses, as the board of the suite `here` is to tell it."""
-        found = study.select and self._choosing(study.select.suite)
-        if not found:
-            return None
-        board, history = found
-        members = _members(board, history, study)
-        return select_on(board, members, study, board.suite.reference == here, where)
-
-    @functools.cached_property
-    def tag_sets(self) -> list[Tags]:
-        """Of the current rows of all boards, but for trials and what a study has left behind."""
-        found = {
-            tuple(finding.tags.items()): finding.tags
-            for history in self._journal.boards.values()
-            for *_, last in ([] if history.latest.trial else history.current())
-            for finding in last.model.as_found_now(history.content_by_origin).findings
-            if not (finding.pattern and history.study.patterns)
-            or finding.pattern in history.study.patterns
-        }
-        return [tags for _, tags in sorted(found.items())]
-
-    def _board_named(self, suite: str) -> tuple[Board, History] | None:
-        slug, version = parse_reference(suite)
-        if version and (slug, version) not in self._journal.boards:  # a planner is listing it
-            return None
-        (history,) = select(self._journal, suite)
-        board = self.board(history, None, False)
-        return (board, history) if board else None
-
-
-def _members(board: Board, history: History, study: Study) -> list[Member]:
-    """In the order in which they were first listed."""
-    rows = {row.model.key: row for row in board.rows if history.shows(row.model)}
-    return members_of([rows[key] for key in history.listings if key in rows], study)
-
-
 def _finish(
     board: Board, history: History, reader: BoardReader, where: Where, show_all: bool
 ) -> None:
     """Apply the study and the filter to a board's rows, and rank what is left."""
     study = board.study
-    members = _members(board, history, study)
+    members = current_members(board, history, study)
     if selection := reader.selection(study, board.suite.reference, where):
         members = apply_selection(board, selection, members, show_all)
     if study.replicates:
@@ -174,54 +112,6 @@ def _keep(board: Board, where: Where) -> None:
     if selection := board.selection:
         choices = selection.choices
         selection.choices = [c for c in choices if any(kept(row) for row, _ in c.candidates)]
-
-
-def select(journal: Journal, suite: str | None, show_all: bool = False) -> list[History]:
-    known: Collection[tuple[str, int]] = journal.boards
-    if suite is None:
-        trials = {key for key in known if journal.boards[key].latest.trial}
-        in_full = {slug for slug, _ in set(known) - trials}
-        past = {key for key in trials if key[0].rpartition("-limit-")[0] in in_full}
-        return [journal.boards[key] for key in sorted(known) if show_all or key not in past]
-    slug, version = parse_reference(suite)
-    matching = [key for key in known if key[0] == slug and version in (None, key[1])]
-    if not matching:
-        references = [f"{name}@{number}" for name, number in known]
-        raise InputError(f"The store has no suite {suite!r}. {suggest(suite, references)}")
-    return [journal.boards[max(matching)]]
-
-
-def _fill(board: Board, history: History, eligibility: Eligibility, show_all: bool) -> None:
-    rows = list(history.listings.values()) if show_all else history.current()
-    labels = distinct_labels([listings[-1].model for listings in rows])
-    for listings, label in zip(rows, labels, strict=True):
-        chosen, model = eligibility.choose(history, listings), listings[-1].model
-        model = model.as_found_now(history.content_by_origin) if model.twins else model
-        if chosen is None:
-            board.unranked.append(
-                eligibility.why_not(history, replace(listings[-1], model=model), label)
-            )
-        elif entry := _entry(board, chosen, label):
-            # The scores may be those of an earlier listing, and the tags are always the latest.
-            entry.listing = replace(entry.listing, model=model)
-            board.entries.append(entry)
-        else:
-            undefined = [Reason("missing-overall", board.metric.key)]
-            board.unranked.append(Unranked(label, model, "incomplete", undefined))
-
-
-def _entry(board: Board, chosen: Chosen, label: str) -> Entry | None:
-    evaluation, key, sign = chosen.evaluation, board.metric.key, board.metric.sign
-    values = {name: evaluation.scores.conditions.get(name, {}).get(key) for name in board.roles}
-    defined = [(name, value) for name in board.counted if (value := values[name]) is not None]
-    overall = evaluation.verdict.overall.get(key)
-    if overall is None or not defined:
-        return None
-    worst = min(defined, key=lambda pair: sign * pair[1])
-    gap = max(0.0, sign * (overall - worst[1]))
-    entry = Entry(label, chosen.listing, evaluation, overall, values, worst, gap)
-    entry.baseline, entry.outdated = values.get(board.baseline or ""), chosen.outdated
-    return entry
 
 
 def _ranked_value(board: Board, entry: Entry) -> float:
