@@ -121,6 +121,31 @@ def test_seeds_that_all_agree_give_no_interval_and_their_loss_does_not_pass(tmp_
     assert objections(result) == [("no-interval", "overall")]
 
 
+def test_a_joint_interval_that_spans_every_value_is_still_printed(tmp_path):
+    suite = suite_document("test", ["day", "night"])
+    suite["protocol"]["metrics"][0]["range"] = {"min": 0, "max": 1}
+    (tmp_path / "suite.json").write_text(json.dumps(suite))
+    # At night the seeds are 0.8 apart: t(1) x 0.4 = 5.1, so both intervals reach from -1 to 1.
+    scores = {
+        ("a", 0): (0.50, 0.1),
+        ("a", 1): (0.51, 0.9),
+        ("b", 0): (0.6, 0.5),
+        ("b", 1): (0.61, 0.5),
+    }
+    lines = [
+        f"{recipe}{seed},{recipe},{seed},{ap},{condition},10"
+        for (recipe, seed), pair in scores.items()
+        for condition, ap in zip(["day", "night"], pair, strict=True)
+    ]
+    table, store = tmp_path / "scores.csv", tmp_path / "store"
+    table.write_text("\n".join(["model,recipe,seed,ap,condition,sample_count", *lines]))
+    record_scores(table, str(tmp_path / "suite.json"), store, tags=["recipe", "seed"])
+
+    printed = repr(compared(store, "a", "b", select=None)).splitlines()
+    (night,) = (line for line in printed if line.startswith("night"))
+    assert night.count("-1.000 to +1.000") == 2
+
+
 def test_a_missing_seed_is_shown_and_fails_the_gate(store):
     result = compared(store, "narrow", "holed", margin=0)
 

@@ -115,12 +115,12 @@ def _suite_parts(comparison: Comparison) -> Iterator[_Part]:
         yield _Line(f"{_LETTERS[name]}, the {name}: {_standing(side)}")
         yield from map(_Line, _flaws(side)) if isinstance(side, Group) else ()
     if changes:
-        joint = [c.joint_interval if c.joint_interval != c.interval else None for c in changes]
+        widened = any(c.joint_interval != c.interval for c in changes)
         columns = [
             Column("condition", [c.condition or OVERALL for c in changes], numeric=False),
             *_score_columns(changes),
             Column("95% interval", [_span(c.interval) for c in changes]),
-            Column("joint interval", [_span(interval) for interval in joint]),
+            Column("joint interval", [_span(c.joint_interval) for c in changes] if widened else []),
             Column("finding", [c.finding(board.metric) for c in changes], numeric=False),
         ]
         yield from (_Line(""), [column for column in columns if any(column.cells)])
