@@ -369,6 +369,7 @@ def test_wide_and_long_tables_compile_and_fit(study, hostile_study, tmp_path):
         (["--paths", "--paper", "--emit", "csv"], "It needs --emit parquet"),
         (["--figure", "heat"], "It needs --emit svg|pdf|png"),
         (["test", "grid.yaml"], "Write --store grid.yaml"),
+        (["--emit", "tex"], "Choose from text, json, csv, md, html, latex,"),
         (["test", "vall"], "Did you mean 'val@1'?"),
     ],
 )

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 import click
 
 from gridrank import atomic
-from gridrank.errors import InputError, suggest
+from gridrank.errors import InputError
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 
@@ -101,7 +101,10 @@ def emit_option(formats: Collection[str]) -> Callable[[_Command], _Command]:
             if name not in formats:
                 if (kind := Path(name).suffix[1:]) in formats:
                     raise InputError(f"--emit takes a format first. Write --emit {kind}={name}.")
-                raise InputError(f"--emit has no format {name!r}. {suggest(name, formats)}")
+                # The nearest name can mislead: whoever types `tex` does not want `text`.
+                raise InputError(
+                    f"--emit has no format {name!r}. Choose from {', '.join(formats)}."
+                )
             path = Path(target).expanduser() if target not in ("", "-") else None
             if path is not None and (path.is_dir() or not path.parent.is_dir()):
                 raise InputError(f"--emit {value}: name a file in a folder that exists.")

@@ -53,7 +53,7 @@ class Leaderboard:
     ) -> bytes:
         """The bytes that `--emit FORMAT` writes, with the flags of these names."""
         if format not in FORMATS:
-            raise InputError(f"There is no format {format!r}. {suggest(format, FORMATS)}")
+            raise InputError(f"There is no format {format!r}. Choose from {', '.join(FORMATS)}.")
         if figure not in FIGURES:
             raise InputError(f"There is no figure {figure!r}. {suggest(figure, FIGURES)}")
         if (overall_only or percent) and not paper:
