@@ -151,6 +151,14 @@ def test_models_without_seeds_get_what_they_get_outside_a_study():
         assert mean_difference(models[0], models[i], ACCURACY, 3) == expected
 
 
+@pytest.mark.parametrize("comparisons", [1, 3])
+def test_one_sides_draws_never_narrow_what_the_seeds_give(comparisons):
+    a, b = (0.45, 0.55), (0.65, 0.75)
+    expected = stats.ttest_ind(b, a, equal_var=False).confidence_interval(1 - 0.05 / comparisons)
+    found = mean_difference(drawn(a, 0.05), recorded(*b), SCORE, comparisons)
+    assert found == around(0.2, (expected.high - expected.low) / 2)
+
+
 def test_a_group_is_compared_with_a_model_or_a_published_score():
     values = (22.1, 20.4, 23.9)
     expected = stats.ttest_1samp(np.subtract(values, 15), 0).confidence_interval()

@@ -13,7 +13,7 @@ from gridrank.errors import count, printable, with_store
 from gridrank.metric import Metric
 from gridrank.rank.board import Entry, Group, Interval, Row, Unranked
 from gridrank.rank.compare import Change, ClassChange, Comparison, Gate
-from gridrank.rank.sides import Side
+from gridrank.rank.sides import Side, entries_of
 from gridrank.report import wording
 from gridrank.report.document import json_text
 from gridrank.report.terminal import render, table, text, unwrapped
@@ -151,7 +151,10 @@ def _flaws(group: Group) -> Iterator[str]:
 
 
 def _notes_on_groups(comparison: Comparison) -> Iterator[str]:
-    if comparison.covers == "seeds":
+    drawn = [all(e.interval for e in entries_of(side)) for side in comparison.sides.values()]
+    if comparison.covers == "seeds" and any(drawn):
+        yield f"The intervals cover the noise of seeds, and of samples only for {'BA'[drawn[0]]}."
+    elif comparison.covers == "seeds":
         yield "The intervals cover the noise of seeds only, and not that of the samples."
     elif comparison.covers:
         yield "The intervals cover the noise of seeds and samples together."

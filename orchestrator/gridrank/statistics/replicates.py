@@ -147,24 +147,24 @@ class _Differences:
         self._seeds = np.array([m.seeds for m in means]).T
         self._twice = np.array([m.twice for m in means])
         self._fixed = np.array([m.fixed for m in means])
-        self._constant = np.array([m.fixed and not m.noise for m in means])
+        self._drawn = np.array([m.noise is not None for m in means])
         self._measured = np.array([m.measured for m in means])
 
     def reach(self, rows: slice) -> Floats:
         """Half the width of each interval, or infinity if there is none. Shape: (rows, means)."""
         models = self._fixed[rows, None] & self._fixed
         variances = np.where(
-            models & self._constant,
+            models & ~self._drawn,
             self._pairs.unpaired_variances(rows),
             self._pairs.variances(rows),
         )
-        found = reach(
-            Term(variances, np.minimum(self._freedom[rows, None], self._freedom)),
-            self._twice[rows, None] + self._twice,
-            Term(*self._seeds[:, rows, None]),
-            Term(*self._seeds),
-            self._comparisons,
-        )
+        samples = Term(variances, np.minimum(self._freedom[rows, None], self._freedom))
+        seeds = Term(*self._seeds[:, rows, None]), Term(*self._seeds)
+        found = reach(samples, self._twice[rows, None] + self._twice, *seeds, self._comparisons)
+        if (one_drawn := self._drawn[rows, None] != self._drawn).any():
+            # One side's draws add degrees of freedom, which must not narrow what the seeds give.
+            of_seeds = reach(_NO_VARIANCE, 0.0, *seeds, self._comparisons)
+            found = np.where(one_drawn, np.maximum(found, of_seeds), found)
         known = self._measured[rows, None] & self._measured & (models | (found > 0))
         return np.where(known, found, np.inf)
 
