@@ -55,6 +55,8 @@ def test_names_in_a_path_become_tags(tmp_path, pattern, file, label, tags):
     [
         ("p/s{seed}/{suite}.json", ["p/s0/val.json", "p/s0/test.json"]),
         ("p/{suite}/s{seed}.json", ["p/val/s0.json", "p/test/s1.json"]),
+        ("p/s{seed}/val/{condition}.json", ["p/s0/val/fog.json"]),
+        ("p/s{seed}_val.json", ["p/s0_val.json"]),
         ("p/s{seed}_{condition}.json", ["p/s0_fog.json", "p/s0_snow.json"]),
     ],
 )

@@ -144,8 +144,17 @@ def _from_template(fixed: Path, template: str, known: Mapping[str, str]) -> Iter
     yield from sources.values()
 
 
-def _without_shared(pieces: Sequence[templates.Piece], known: Collection[str]) -> str:
+def _without_shared(pieces: Sequence[templates.Piece], known: Mapping[str, str]) -> str:
     """The path without its condition or suite, which every model has."""
-    marked = "".join("\0" if p.name in ("condition", *known) else p.text for p in pieces)
+
+    def unshared(piece: templates.Piece) -> str:
+        if piece.name in ("condition", *known):
+            return "\0"
+        if piece.varies or "suite" not in known:
+            return piece.text
+        # A suite's own pattern spells its name out.
+        return re.sub(rf"(?<![^\W_]){re.escape(known['suite'])}(?![^\W_])", "\0", piece.text)
+
+    marked = "".join(map(unshared, pieces))
     parts = (re.sub(r"[-_.=]\0|\0[-_=]?", "", part) for part in marked.split("/"))
     return "/".join(part for part in parts if part and not part.startswith("."))
