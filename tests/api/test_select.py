@@ -123,6 +123,29 @@ def test_choosing_over_several_tags_and_then_not_at_all(study):
     assert study.groups()["narrow step=2"]["mean"] == pytest.approx((4 + 8 + 6) / 48)
 
 
+@pytest.mark.parametrize(
+    ("runs", "labels"),
+    [
+        ([["-m", "predictor.seed=0,1"]], ["wide swept_seed=0", "wide swept_seed=1"]),
+        ([[], ["predictor.seed=1"]], ["wide predictor.seed=0", "wide predictor.seed=1"]),
+    ],
+)
+def test_a_setting_that_is_named_like_a_tag_of_the_path_is_another_recipe(tmp_path, runs, labels):
+    steps = {("wide", 0): [(2, 2), (4, 4)], ("wide", 1): [(3, 3), (1, 1)]}
+    study = ToyStudy(tmp_path, steps, predictor={"_target_": "seeded.Model", "seed": 0})
+    (tmp_path / "seeded.py").write_text(
+        "import toy_model\n\n"
+        "def Model(checkpoint, device, seed):\n"
+        "    return toy_model.Model(checkpoint, device, handicap=seed)\n"
+    )
+    for arguments in runs:
+        study.run(*arguments)
+    groups = {label: (g["mean"], g["n"], g["missing"]) for label, g in study.groups().items()}
+    assert groups == dict(zip(labels, [(14 / 32, 2, []), (10 / 32, 2, [])], strict=True))
+    # Each run has one step on test. The other row of its checkpoint has other settings.
+    assert [run["rankAmongAll"] for run in study.board("test")["selection"]["runs"]] == [None] * 4
+
+
 def test_a_failed_seed_is_marked_wherever_it_failed(tmp_path):
     study = ToyStudy(tmp_path, executor={"retries": 0})
     for model in ("narrow0.1", "narrow0.2", "wide0.2"):

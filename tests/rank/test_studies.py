@@ -10,6 +10,7 @@ import gridrank
 from gridrank.api.record import record_scores
 from report_support import suite_document
 from support import gridrank as command
+from support import need
 
 SHIFTS = ["ImageNetV2", "ImageNetSketch", "ImageNetR", "ObjectNet", "ImageNetA"]
 
@@ -140,6 +141,50 @@ def test_a_seed_that_only_one_suite_has_is_marked_on_the_other(steps):
     assert missing("test", select="val") == [[("1", "none-chosen"), ("3", "not-evaluated")]]
     assert missing("val", select="val") == [[("1", "not-evaluated")]]
     assert missing("test") == [[("3", "not-evaluated")]] * 2
+
+
+@pytest.mark.parametrize("values", [("1.1", "1.10"), ("7", "007")])
+def test_tags_that_are_equal_only_as_numbers_are_two_runs_and_two_groups(tmp_path, values):
+    first, second = values
+    # The first is best at step 1 and the second at step 2. On test, the second lacks seed 1.
+    runs = [(v, s, n) for v in values for s in (0, 1) for n in (1, 2)]
+    name = "a v={} seed={} step={}".format
+    record(
+        tmp_path, "val", {name(*r): {"all": float((r[0] == first) == (r[2] == 1))} for r in runs}
+    )
+    test = {name(v, s, n): {"all": n / 10 + s / 100} for v, s, n in runs if (v, s) != (second, 1)}
+    store = record(tmp_path, "test", test)
+
+    def groups(**options):
+        found = board(store, "test", replicates="seed", **options)["groups"]
+        return {g["label"]: (round(g["mean"], 3), len(g["missing"])) for g in found}
+
+    assert groups(select="val") == {f"a v={first}": (0.105, 0), f"a v={second}": (0.2, 1)}
+    assert groups(where={"step": 1}) == {
+        f"a step=1 v={first}": (0.105, 0),
+        f"a step=1 v={second}": (0.1, 1),
+    }
+
+
+def test_a_log_may_write_a_number_otherwise_and_steps_that_look_alike_both_compete(tmp_path):
+    val = {"1.1": 0.9, "1.10": 0.8, "2": 0.1}
+    record(tmp_path, "val", {f"a lr=1e-3 seed=0 step={n}": {"all": v} for n, v in val.items()})
+    test = {"1.1": 0.3, "1.10": 0.5, "02": 0.7}
+    scores = {f"a lr=0.001 seed=00 step={n}": {"all": v} for n, v in test.items()}
+    (group,) = board(record(tmp_path, "test", scores), "test", select="val", replicates="seed")[
+        "groups"
+    ]
+    assert (group["mean"], group["missing"]) == (0.3, [])
+
+
+def test_a_board_on_which_nothing_was_chosen_claims_no_choice(steps):
+    need("matplotlib")
+    other = {f"b seed={s} step=1": {"all": s / 10} for s in (0, 1)}
+    store = record(steps.parent, "other", other)
+    for suite, claims in (("test", True), ("other", False)):
+        ranked = gridrank.leaderboard(store, suite, select="val", replicates="seed")
+        assert (b"best step" in ranked.render("svg")) is claims
+        assert (b"Chosen: the best step" in ranked.render("html")) is claims
 
 
 def test_where_narrows_the_steps_that_compete(steps):

@@ -1,7 +1,7 @@
 """The settings that a sweep varies, which become tags of the models that they reach."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 
@@ -38,9 +38,15 @@ def swept_tags(swept: Mapping[str, str], entry: str | None, shares: bool) -> dic
         return shares if first == "predictor" else first not in _NOT_OF_MODELS | _NOT_SETTINGS
 
     def name(key: str) -> str:
-        last = key.replace("/", ".").rpartition(".")[2]
+        parts = key.replace("/", ".").split(".")
+        last = ".".join(parts[-2:]) if parts[-1].isdigit() else parts[-1]  # as in `command.2`
         return "variant" if key == f"models.{entry}" else last.replace("_target_", "predictor")
 
     ours = {key: value for key, value in swept.items() if reaches(*key.split("."))}
     times = Counter(map(name, ours))
     return {name(key) if times[name(key)] == 1 else key: value for key, value in ours.items()}
+
+
+def beside(swept: Mapping[str, str], path_tags: Collection[str]) -> dict[str, str]:
+    """Keep apart the `size` that a model was trained at, and the `size` that it is run with."""
+    return {f"swept_{name}" if name in path_tags else name: text for name, text in swept.items()}

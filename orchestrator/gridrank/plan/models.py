@@ -7,7 +7,7 @@ from typing import Any
 
 from gridrank.config.schema import Grid, ModelConfig
 from gridrank.config.study import tags_from
-from gridrank.config.sweeps import swept_tags
+from gridrank.config.sweeps import beside, swept_tags
 from gridrank.errors import InputError, some, suggest
 from gridrank.models.sources import Source, find_sources
 from gridrank.readers import limits
@@ -147,14 +147,14 @@ def _described(
     grid: Grid, sources: list[Source], name: str | None, shares_predictor: bool
 ) -> list[Source]:
     """With all their tags, and with labels that start with the entry's name."""
-    tags = swept_tags(grid.swept, name, shares_predictor)
+    swept = swept_tags(grid.swept, name, shares_predictor)
     # Two grids on one store may have one pattern in different folders.
     folder = os.path.relpath(grid.folder, grid.store)
     sources = [replace(source, pattern=f"{source.pattern} in {folder}") for source in sources]
     if name is None:
-        return [replace(source, tags=tags | source.tags) for source in sources]
+        return [replace(s, tags=beside(swept, s.tags) | s.tags) for s in sources]
     entry = grid.config.models[name]
-    tags = {RECIPE: name} | tags | tags_from(entry.tags, f"models.{name}.tags")
+    given = tags_from(entry.tags, f"models.{name}.tags")
     one_pattern = isinstance(entry.checkpoints or entry.predictions, str)
     described = []
     for source in sources:
@@ -164,5 +164,6 @@ def _described(
             names.insert(0, name)
         elif RECIPE in source.tags or len(source.names) == 1:  # the path or the user has said it
             names.insert(0, source.names[0])
-        described.append(replace(source, names=names, short_names=short, tags=tags | source.tags))
+        tags = {RECIPE: name} | beside(swept, source.tags) | given | source.tags
+        described.append(replace(source, names=names, short_names=short, tags=tags))
     return described

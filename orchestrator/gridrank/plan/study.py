@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from gridrank.config.schema import Grid
 from gridrank.config.study import SelectRule, select_rule, tag_names
-from gridrank.config.sweeps import swept_tags
+from gridrank.config.sweeps import beside, swept_tags
 from gridrank.errors import InputError, log, some, suggest
 from gridrank.models.splitting import warn_of_splitting_tags
 from gridrank.models.templates import NAME, without_formats
@@ -105,7 +105,8 @@ def _tag_names(grid: Grid, journal: Journal) -> set[str]:
     patterns += [entry.checkpoints or entry.predictions for entry in entries.values()]
     names = {LABEL, *NAME.findall(without_formats(str(patterns))), *[RECIPE] * bool(entries)}
     names.update(name for entry in entries.values() for name in entry.tags)
-    names.update(tag for name in (None, *entries) for tag in swept_tags(grid.swept, name, True))
+    swept = [tag for name in (None, *entries) for tag in swept_tags(grid.swept, name, True)]
+    names.update(swept, beside(dict.fromkeys(swept, ""), names))
     recorded = (listing.model for listing in journal.listings() if not listing.model.pattern)
     return names.union(name for model in recorded for name in model.tags)
 
@@ -120,8 +121,8 @@ def _refuse_namesakes(models: Sequence[Model], study: Study) -> None:
                 raise InputError(
                     f"{some([first.path or first.label, model.path or model.label])} are two "
                     f"models with the same tags ({', '.join(map('='.join, tags.items()))}). "
-                    "Name what differs, as with {run} in place of a * in their path, or narrow "
-                    "the pattern."
+                    "Name what differs, as with {run} in place of a * or {model} in their path, or "
+                    "narrow the pattern."
                 )
 
 

@@ -16,7 +16,7 @@ from gridrank.rank.board import (
     shared_ranks,
 )
 from gridrank.rank.members import Siblings, labels_of, siblings
-from gridrank.rank.tags import comparable
+from gridrank.rank.tags import as_written, comparable
 from gridrank.statistics.replicates import Seeds, mean_interval, mean_rank_ranges
 from gridrank.store.schema import Study, Tags
 
@@ -59,16 +59,17 @@ def add_absent_seeds(groups: Sequence[Group], elsewhere: Iterable[Tags], study: 
     by_tags: dict[object, list[Group]] = defaultdict(list)
     known = set()
     for group in (group for group in groups if not group.fixed):
-        by_tags[key := comparable(group.tags)].append(group)
+        by_tags[comparable(group.tags)].append(group)
         tag_sets = [tags for entry in group.members for tags in study.tag_sets(entry.model)]
         tag_sets += [absent.tags for absent in group.missing]
-        known |= {(key, _seed(tags, study)) for tags in tag_sets}
+        known |= {(as_written(group.tags), _seed(tags, study)) for tags in tag_sets}
     for tags in elsewhere:
         seed = _seed(tags, study)
-        keys = {comparable(tags, study.replicates), comparable(tags, study.varied)} if seed else ()
-        for key in (key for key in keys if (key, seed) not in known):
-            known.add((key, seed))
-            for group in by_tags.get(key, ()):
+        for ignored in (study.replicates, study.varied) if seed else ():
+            alike, written = by_tags.get(comparable(tags, ignored), []), as_written(tags, ignored)
+            alike = [group for group in alike if as_written(group.tags) == written] or alike
+            for group in [g for g in alike if (as_written(g.tags), seed) not in known]:
+                known.add((as_written(group.tags), seed))
                 its_tags = group.tags | {k: v for k, v in tags.items() if k in study.replicates}
                 label = " ".join(map("=".join, its_tags.items()))
                 group.missing.append(Missing(label, its_tags, "not-evaluated"))

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from gridrank.digests import digest_value
 from gridrank.rank.board import Member, Row
 from gridrank.rank.labels import flatten, varying
-from gridrank.rank.tags import TagValue, comparable, tag_value
+from gridrank.rank.tags import TagValue, as_written, comparable, tag_value
 from gridrank.store.schema import RECIPE, Study, Tags
 
 
@@ -24,7 +24,7 @@ class Siblings:
 
     @property
     def key(self) -> str:
-        return digest_value(sorted(map(repr, comparable(self.tags))), self.settings)
+        return digest_value(self.tags, self.settings)
 
 
 def members_of(rows: Iterable[Row], study: Study) -> list[Member]:
@@ -35,7 +35,7 @@ def siblings(members: Iterable[Member], varied: Sequence[str], study: Study) -> 
     """Each member must have one of the tags `varied`. They come back in the order of those."""
     by_tags: dict[object, list[Member]] = defaultdict(list)
     for member in members:
-        by_tags[comparable(member.tags, varied)].append(member)
+        by_tags[as_written(member.tags, varied)].append(member)
     found: list[Siblings] = []
     for alike in by_tags.values():
         tags = {name: text for name, text in alike[0].tags.items() if name not in varied}
@@ -74,25 +74,30 @@ def _telling_settings(
 ) -> list[dict[str, str]]:
     """Models with other settings are not seeds of one recipe, even if no tag says so.
 
-    A setting tells nothing if it is a tag that the study varies, or only repeats one of `varied`,
-    as a path with the seed in it does.
+    A setting tells nothing if it follows a tag that the study varies: one of its own name, or one
+    of `varied` that it repeats, as a path with the seed in it does.
     """
     settings = [flatten(row.model.settings) for row, _ in members]
-    known = [(flat, tags) for flat, (_, tags) in zip(settings, members, strict=True) if flat]
+    # A chosen member has lost the tags that it won over, and its row still has them.
+    tag_sets = (row.model.tags | tags for row, tags in members)
+    known = [(flat, tags) for flat, tags in zip(settings, tag_sets, strict=True) if flat]
 
-    def repeats(key: str, name: str) -> bool:
+    def follows(key: str, name: str) -> bool:
         pairs = {(tags.get(name, ""), flat.get(key, "")) for flat, tags in known}
         holds = (tag and re.search(rf"(?<!\d){re.escape(tag)}(?!\d)", text) for tag, text in pairs)
-        return len(dict(pairs)) == len(pairs) and all(holds)
+        named = _name(key) == name
+        return len(dict(pairs)) == len(pairs) and (named or (name in varied and all(holds)))
 
     keys = [
         key
         for key in sorted(varying([flat for flat, _ in known]))
-        if _name(key) not in study.varied and not any(repeats(key, name) for name in varied)
+        if not any(follows(key, name) for name in study.varied)
     ]
     # Files and recorded scores have no settings, and join the first model that has.
     settings = [flat or (known[0][0] if known else {}) for flat in settings]
-    return [{_target_named(key): flat[key] for key in keys if key in flat} for flat in settings]
+    taken = {name for _, tags in known for name in tags}
+    shown = {key: f"predictor.{key}" if key in taken else _target_named(key) for key in keys}
+    return [{shown[key]: flat[key] for key in keys if key in flat} for flat in settings]
 
 
 def _name(key: str) -> str:
@@ -114,6 +119,10 @@ def _displace(family: Siblings, varied: Sequence[str], study: Study) -> None:
     def is_current(member: Member) -> bool:
         return any(found.pattern in study.patterns for found in member.row.model.findings)
 
+    def slot(member: Member) -> object:
+        """Seed `07` must not count beside seed `7`, but the steps `1.1` and `1.10` both compete."""
+        return _place(member, varied), as_written(member.tags, study.replicates)
+
     seeds = {_place(m, study.replicates) for m in family.members if is_current(m)}
     earlier = [m for m in family.members if seeds and m.row.model.pattern and not is_current(m)]
     lost = {
@@ -124,7 +133,7 @@ def _displace(family: Siblings, varied: Sequence[str], study: Study) -> None:
     }
     gone = {id(member) for member in earlier if member.row.model.pattern in lost}
     left = sorted((m for m in family.members if id(m) not in gone), key=is_current)
-    holders = {_place(member, varied): member for member in left}
-    kept = {(id(member.row), place) for place, member in holders.items()}
-    family.displaced = [m for m in family.members if (id(m.row), _place(m, varied)) not in kept]
+    holders = {slot(member): member for member in left}
+    kept = {(id(member.row), held) for held, member in holders.items()}
+    family.displaced = [m for m in family.members if (id(m.row), slot(m)) not in kept]
     family.members = list(holders.values())

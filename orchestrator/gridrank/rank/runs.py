@@ -4,21 +4,22 @@ from collections import Counter
 from collections.abc import Iterable
 
 from gridrank.rank.board import Choice, Member, Selection
-from gridrank.rank.tags import TagIndex, comparable, without
+from gridrank.rank.tags import TagIndex, as_written, comparable, without
 from gridrank.store.schema import Model, Tags
 
 
 class Runs:
     """Pairs the runs that these tags form with those of the suite which chooses.
 
-    A run pairs with those that have its tags. Scores from a log may have more tags or fewer, so
-    failing that, two runs pair if the tags of one include the other's and no third run fits.
+    A run pairs with those that have its tags. Scores from a log may have more tags or fewer, or
+    `3` for `03`. So failing that, two runs pair if the tags of one include the other's, as
+    numbers, and no third run fits.
     """
 
     def __init__(self, selection: Selection, tag_sets: Iterable[Tags]) -> None:
         self._over = over = selection.rule.over
         index = TagIndex((choice.tags, choice) for choice in selection.choices)
-        runs = {comparable(tags, over): without(tags, over) for tags in tag_sets}
+        runs = {as_written(tags, over): without(tags, over) for tags in tag_sets}
         near = {key: list(index.near(run)) for key, run in runs.items()}
         suitors = Counter(choice for found in near.values() for choice, _ in found)
         self._exact = {key: [c for c, exact in found if exact] for key, found in near.items()}
@@ -30,7 +31,7 @@ class Runs:
 
     def of(self, tags: Tags, model: Model | None = None) -> list[Choice]:
         """There are several if the run was scored with several settings."""
-        key = comparable(tags, self._over)
+        key = as_written(tags, self._over)
         loose = self._loose.get(key, [])
         apart = model and loose and both_predicted(model, loose[0].candidates[0])
         return self._exact.get(key) or ([] if apart else loose)
@@ -39,14 +40,17 @@ class Runs:
         """Files and recorded scores have another key on each suite, and are known by their step."""
         if (winner := choice.winner) is None:
             return False
-        ours, theirs = (
-            comparable({name: text for name, text in known.items() if name in self._over})
-            for known in (tags, winner.tags)
-        )
+        step, best = self._step(tags), self._step(winner.tags)
+        if comparable(step) != comparable(best):
+            return False
+        if step != best and any(step == self._step(other.tags) for other in choice.candidates):
+            return False  # both 1.1 and 1.10 competed
         if both_predicted(model, winner):
-            return ours == theirs and model.key == winner.row.model.key
-        weights = {model.checkpoint_key, winner.row.model.checkpoint_key} - {None}
-        return ours == theirs and len(weights) < 2
+            return model.key == winner.row.model.key
+        return len({model.checkpoint_key, winner.row.model.checkpoint_key} - {None}) < 2
+
+    def _step(self, tags: Tags) -> Tags:
+        return {name: text for name, text in tags.items() if name in self._over}
 
 
 def both_predicted(model: Model, member: Member) -> bool:

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from gridrank.rank.board import DISPLACED, TIE, Board, Choice, Entry, Member, Selection, Unranked
 from gridrank.rank.members import labels_of, siblings
-from gridrank.rank.runs import Runs
-from gridrank.rank.tags import Where, comparable, matches, without
+from gridrank.rank.runs import Runs, both_predicted
+from gridrank.rank.tags import Where, as_written, matches, without
 from gridrank.statistics.optimism import Candidate, optimism
 from gridrank.store.schema import Model, Select, Study, Tags
 from gridrank.suites.verdict import Reason
@@ -60,12 +60,12 @@ def apply_selection(
     and a run without a chosen row here has an unranked one, so that no seed vanishes.
     """
     rule, seeds = selection.rule, board.study.replicates
-    asked = {comparable(run): run for run in (board.study.select or rule).runs}
+    asked = {as_written(run): run for run in (board.study.select or rule).runs}
     competing = [member.tags for member in members if rule.competes(member.tags)]
     runs = Runs(selection, [*asked.values(), *competing])
     choices = [runs.of(m.tags, m.row.model) if rule.competes(m.tags) else [] for m in members]
     paired = list(zip(members, choices, strict=True))
-    recipes = {comparable(member.tags, board.study.varied) for member, found in paired if found}
+    recipes = {as_written(member.tags, board.study.varied) for member, found in paired if found}
     present: _Present = {choice: [] for choice in selection.choices}
     counting = []
     for (row, tags), found in paired:
@@ -76,8 +76,8 @@ def apply_selection(
             counting.append(Member(row, run))
             if isinstance(row, Entry):
                 row.chosen = True
-        elif rule.competes(tags) and comparable(run, seeds) in recipes:
-            asked.setdefault(comparable(run), run)  # if only its other seeds can choose
+        elif rule.competes(tags) and as_written(run, seeds) in recipes:
+            asked.setdefault(as_written(run), run)  # if only its other seeds can choose
         else:
             counting.append(Member(row, tags))
     if not (selection.chose_here or show_all):
@@ -85,7 +85,7 @@ def apply_selection(
         board.entries = [entry for entry in board.entries if id(entry) in shown]
         board.unranked = [row for row in board.unranked if id(row) in shown]
     board.selection = selection
-    represented = {comparable(member.tags, rule.over) for member in counting}
+    represented = {as_written(member.tags, rule.over) for member in counting}
     unscored = [run for key, run in asked.items() if not (runs.of(run) or key in represented)]
     named = {choice: run for run in asked.values() for choice in runs.of(run)}
     absent = _absent_winners(board, selection, runs, present, named)
@@ -97,13 +97,13 @@ def _absent_winners(
 ) -> list[Member]:
     """Keep the choices of the runs that the board has or its grid has `named`, and their seeds."""
     seeds = board.study.replicates
-    recipes = {comparable(choice.tags, seeds) for choice, rows in present.items() if rows}
-    selection.choices = [c for c in present if c in named or comparable(c.tags, seeds) in recipes]
+    recipes = {as_written(choice.tags, seeds) for choice, rows in present.items() if rows}
+    selection.choices = [c for c in present if c in named or as_written(c.tags, seeds) in recipes]
     absent, listed = [], {row.model.key for row in board.rows}
     for choice in selection.choices:
         rows = [row for row, tags in present[choice] if runs.is_winner(row.model, tags, choice)]
         if rows:
-            entries = [row for row, _ in present[choice] if isinstance(row, Entry)]
+            entries = _candidates_among(present[choice], choice)
             whole = len(entries) == len(choice.candidates) > 1 and not selection.chose_here
             if whole and isinstance(rows[0], Entry):
                 leads = (board.metric.sign * (entry.value - rows[0].value) for entry in entries)
@@ -120,6 +120,17 @@ def _absent_winners(
             listed.add(row.model.key)
     selection.choices = [choice for choice in selection.choices if not choice.displaced]
     return absent
+
+
+def _candidates_among(members: Sequence[Member], choice: Choice) -> list[Entry]:
+    """The ranked rows of a run, without those that other settings made from its checkpoints."""
+    keys = {row.model.key for row, _ in choice.candidates}
+    return [
+        row
+        for row, _ in members
+        if isinstance(row, Entry)
+        and (row.model.key in keys or not both_predicted(row.model, choice.candidates[0]))
+    ]
 
 
 def _unscored(run: Tags, rule: Select) -> Member:

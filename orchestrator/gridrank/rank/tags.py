@@ -30,7 +30,13 @@ def without(tags: Tags, names: Collection[str]) -> Tags:
     return {name: text for name, text in tags.items() if name not in names}
 
 
+def as_written(tags: Tags, ignored: Collection[str] = ()) -> frozenset[tuple[str, str]]:
+    """What tells runs and groups apart on one board, where version `1.10` is not `1.1`."""
+    return frozenset(pair for pair in tags.items() if pair[0] not in ignored)
+
+
 def comparable(tags: Tags, ignored: Collection[str] = ()) -> frozenset[tuple[str, TagValue]]:
+    """What finds a model in another source, which may write its numbers in another way."""
     return frozenset((name, tag_value(text)) for name, text in tags.items() if name not in ignored)
 
 
@@ -44,19 +50,19 @@ class TagIndex(Generic[_Item]):
         self._lookup = functools.cache(self._by_values)
 
     def near(self, tags: Tags) -> Iterator[tuple[_Item, bool]]:
-        """Each with whether it has exactly these tags."""
+        """Each with whether it has exactly these tags, written alike."""
         ours = frozenset(tags)
         for theirs in self._by_names:
             if ours <= theirs or theirs <= ours:
                 found = self._lookup(theirs, theirs - ours).get(comparable(tags, ours - theirs), [])
-                yield from ((item, ours == theirs) for item in found)
+                yield from ((item, its_tags == tags) for its_tags, item in found)
 
     def _by_values(
         self, names: frozenset[str], ignored: frozenset[str]
-    ) -> dict[object, list[_Item]]:
-        found: dict[object, list[_Item]] = defaultdict(list)
+    ) -> dict[object, list[tuple[Tags, _Item]]]:
+        found: dict[object, list[tuple[Tags, _Item]]] = defaultdict(list)
         for tags, item in self._by_names[names]:
-            found[comparable(tags, ignored)].append(item)
+            found[comparable(tags, ignored)].append((tags, item))
         return found
 
 

@@ -57,6 +57,8 @@ def flattery(board: Board, write: Callable[[float], str] = wording.number) -> st
     score = board.suite.protocol.headline.key
     score = f"the weakest condition's {score}" if selection.rule.by == "worst" else score
     averaged = ", on average over the runs" if len(estimates) > 1 else ""
+    if len(estimates) < len(contests):
+        averaged = f", from the {len(estimates)} of {len(contests)} runs that have draws"
     return f"{caution}: the estimated optimism is {amount} in {score}{averaged}."
 
 

@@ -48,7 +48,7 @@ def on_unranked(board: Board) -> Iterator[str]:
 
 
 def _on_selection(board: Board) -> Iterator[str]:
-    if not (selection := board.selection):
+    if not ((selection := board.selection) and selection.choices):
         return
     yield f"{'The means are of' if board.groups else f'{CHOSEN} marks'} {rule_text(selection)}."
     yield flattery(board)

@@ -34,9 +34,12 @@ def study_data(board: Board, records: Records, decimals: int) -> dict[str, Any]:
         }
         for group in board.groups
     ]
+    selection = board.selection
     return {
         "groups": groups,
-        "selection": board.selection and shown(" ".join(_on_selection(board.selection))),
+        "selection": shown(" ".join(_on_selection(selection)))
+        if selection and selection.choices
+        else None,
         "optimism": flattery(board),
         "mceReference": board.mce_reference and shown(board.mce_reference),
     }
