@@ -7,7 +7,7 @@ import pytest
 
 import gridrank
 from study_support import RUNS, ToyStudy
-from toy import PREDICTOR, until
+from toy import PREDICTOR, files_of, until
 
 NARROW = {run: steps for run, steps in RUNS.items() if "narrow" in run}
 
@@ -46,6 +46,58 @@ def test_seeds_may_be_run_one_at_a_time(tmp_path):
         pattern = f"'checkpoints/narrow/seed_{seed}/step_{{step}}.json'"
         study.run(f"models.narrow.checkpoints={pattern}", f"+models.narrow.tags.seed={seed}")
     assert summary(study.groups()["narrow"]) == (2, 4.5, [])
+
+
+@pytest.mark.parametrize("study_keys", [[], ["select=null", "replicates=null"]])
+def test_what_was_displaced_stays_so_when_another_recipe_runs(tmp_path, study_keys):
+    study = ToyStudy(tmp_path, {("narrow", seed): [(4, 4)] for seed in range(2)})
+    study.run(*study_keys)
+    study.step("again", 0, 5, 1, 0)
+    study.step("other", 0, 1, 2, 2)
+    for recipe, folder in ("narrow", "again"), ("other", "other"):
+        pattern = f"checkpoints/{folder}/seed_{{seed}}/step_{{step}}.json"
+        study.configure(models={recipe: {"checkpoints": pattern}})
+        study.run(*study_keys)
+        groups = study.groups(select="val", replicates="seed")
+        assert summary(groups["narrow"]) == (1, 1, ["displaced"])
+
+
+def test_a_seed_that_was_trained_again_stays_so_when_the_next_one_runs(tmp_path):
+    study = ToyStudy(tmp_path, {})
+    for folder, seed, step, right in ("old", 0, 9, 4), ("new", 0, 1, 1), ("new", 1, 1, 2):
+        study.step(folder, seed, step, right, right)
+        pattern = f"checkpoints/{folder}/seed_{seed}/step_{{step}}.json"
+        study.configure(models={"a": {"checkpoints": pattern, "tags": {"seed": seed}}})
+        study.run()
+    assert summary(study.groups()["a"]) == (2, 3, [])
+
+
+@pytest.mark.parametrize("start", ["narrow", "wide"], ids=["one file", "a copy"])
+def test_recipes_that_share_a_start_may_be_run_apart(tmp_path, start):
+    """In seed 0 narrow improves on the start, and in seed 1 it keeps it. Wide keeps both."""
+    runs = {("narrow", 0): [(2, 1), (4, 4)], ("narrow", 1): [(2, 2), (1, 0)]}
+    study = ToyStudy(tmp_path, runs)
+    shutil.copytree(tmp_path / "checkpoints/narrow", tmp_path / "checkpoints/wide")
+    pattern = f"checkpoints/{start}/seed_{{seed}}/step_1.json"
+    study.config["models"]["wide"] = {"checkpoints": pattern, "tags": {"step": 1}}
+    study.configure()
+    study.run()
+    assert "no longer finds" not in study.run("~models.narrow").stderr
+    groups = {label: summary(group) for label, group in study.groups().items()}
+    assert groups == {"narrow": (2, 6, []), "wide": (2, 3.5, [])}
+
+
+def test_a_filter_takes_a_seed_by_its_own_tags_and_not_by_a_twins(tmp_path):
+    runs = {("a", 0): [(1, 0)], ("a", 1): [(2, 2)], ("b", 0): [(3, 3)], ("b", 1): [(0, 0)]}
+    study = ToyStudy(tmp_path, runs)
+    shutil.copy(*(tmp_path / f"checkpoints/{run}/step_1.json" for run in ("a/seed_0", "b/seed_1")))
+    study.run()
+
+    def groups(**where):
+        return {label: summary(group) for label, group in study.groups(where=where).items()}
+
+    assert groups(seed=1) == {"a": (1, 4, []), "b": (1, 1, [])}
+    assert groups(recipe="a") == {"a": (2, 2.5, [])}
 
 
 def test_other_settings_or_another_class_make_another_group(study):
@@ -124,6 +176,37 @@ def test_a_recipe_of_files_is_chosen_by_its_own_scores(tmp_path):
     study.configure(checkpoints=study.config["models"]["narrow"]["checkpoints"], models=files)
     study.run()
     assert study.scores("test") == {"files/0_1": 9 / 16, "seed_0/step_2": 4 / 16}
+
+
+@pytest.mark.parametrize("kind", ["checkpoints", "predictions"])
+def test_an_overwritten_step_loses_its_test_score_though_it_is_not_chosen(tmp_path, kind):
+    study = ToyStudy(tmp_path, {("a", 0): []})
+    if kind == "predictions":
+        study.configure(models={"a": {kind: "{suite}_{seed}_{step}.parquet"}}, predictor=None)
+
+    def train_and_run(*rights):
+        for step, right in enumerate(rights, 1):
+            study.step("a", 0, step, right, 0)
+            write_bundle(study, f"val_0_{step}.parquet", "val.csv", right)
+            write_bundle(study, f"test_0_{step}.parquet", "truth.csv", right)
+        study.run()
+
+    train_and_run(4, 2)
+    train_and_run(1, 3)
+    assert list(study.scores("test", select="").values()) == [3 / 16]
+    first_step = study.groups(where={"step": 1})["a"]
+    assert (first_step["n"], first_step["missing"][0]["reason"]) == (0, "not-evaluated")
+    before = files_of(study.store)
+    study.run()
+    assert files_of(study.store) == before
+
+
+def test_a_trial_chooses_on_the_trial_of_a_suite_that_is_named_by_its_slug(tmp_path):
+    study = ToyStudy(tmp_path, {("a", 0): [(1, 1), (2, 2)]})
+    suites = study.config["suites"]
+    study.configure(suites={"Val_Set": suites["val"], "test": suites["test"]})
+    study.run("select.suite=val-set", "limit=2")
+    assert study.board("test-limit-2")["selection"]["suite"] == "val-set-limit-2@1"
 
 
 def test_a_tag_that_leaves_nothing_to_choose_from_is_warned_of(tmp_path):

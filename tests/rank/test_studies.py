@@ -177,6 +177,34 @@ def test_a_log_may_write_a_number_otherwise_and_steps_that_look_alike_both_compe
     assert (group["mean"], group["missing"]) == (0.3, [])
 
 
+def test_recorded_models_that_no_tag_tells_apart_are_paired_by_name_and_told_of(tmp_path):
+    name, tags = "a lr={} seed=0 step={}".format, ["recipe,seed,step"]
+    val = {(1, 1): 0.9, (1, 2): 0.5, (2, 1): 0.4, (2, 2): 0.6}
+    test = {(2, 1): 0.4, (2, 2): 0.3, (1, 1): 0.9, (1, 2): 0.8}
+    for slug, scores in ("val", val), ("test", test):
+        store = record(tmp_path, slug, {name(*k): {"all": v} for k, v in scores.items()}, tags)
+    found = board(store, "test", select="val", replicates="seed")
+    assert found["groups"][0]["mean"] == 0.3
+    assert found["selection"]["runs"][0]["unranked"] == [name(1, 1), name(1, 2)]
+
+
+def test_runs_that_cannot_be_paired_are_warned_of_until_their_tags_agree(tmp_path):
+    scores = {f"a lr={lr} step={n}": {"all": lr * n / 10} for lr in (1, 2) for n in (1, 2)}
+    record(tmp_path, "val", scores)
+    first = {model: found for model, found in scores.items() if "lr=1" in model}
+    arguments = (
+        "test",
+        "--store",
+        record(tmp_path, "test", first, ["recipe,step"]),
+        "--select",
+        "val",
+    )
+    assert "cannot tell which run on val@1 goes with" in command("leaderboard", *arguments).stderr
+    store = record(tmp_path, "test", first)
+    assert command("leaderboard", *arguments).stderr == ""
+    assert [e["label"] for e in board(store, "test", select="val")["entries"]] == ["a lr=1 step=2"]
+
+
 def test_a_board_on_which_nothing_was_chosen_claims_no_choice(steps):
     need("matplotlib")
     other = {f"b seed={s} step=1": {"all": s / 10} for s in (0, 1)}
@@ -254,6 +282,16 @@ def test_mce_is_undefined_where_the_reference_loses_nothing(tmp_path):
     scores = {"a": {"clean": 0.5, "fog": 0.5}, "b": {"clean": 0.5, "fog": 0.25}}
     _, b = board(record(tmp_path, "c", scores, baseline="clean"), reference="a")["entries"]
     assert (b["summary"]["mCE"], b["summary"]["relativeMCE"]) == (150, None)
+
+
+def test_a_filter_narrows_a_reference_group_only_if_its_row_is_shown(seeds):
+    def mces(**where):
+        groups = board(seeds, replicates="seed", reference="wide", where=where)["groups"]
+        return {group["label"]: group["mCE"]["mean"] for group in groups if group["n"]}
+
+    narrow = 100 * (0.5 / 0.8 + 0.9 / 0.6) / 2
+    assert mces(seed=0) == pytest.approx({"wide": 100, "narrow": narrow})
+    assert mces(recipe="narrow") == pytest.approx({"narrow": 100 * (0.5 / 0.6 + 0.9 / 0.5) / 2})
 
 
 def test_a_group_as_the_reference_gets_100(seeds):

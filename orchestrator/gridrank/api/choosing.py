@@ -64,6 +64,7 @@ def _chosen_on_a_board(
     selection = reader.selection(study, None, {}) or Selection(study.select, [], False)
     runs = Runs(selection, [tags for cell in cells for tags in study.tag_sets(cell.model)])
     chosen, unscored, asked, won = [], [], dict[Choice, None](), set[Choice]()
+    patterns = set(study.patterns[-1] if study.patterns else ())
 
     def is_settled(choice: Choice) -> bool:
         return not any(row.model.key in open_keys for row, _ in choice.candidates)
@@ -71,7 +72,13 @@ def _chosen_on_a_board(
     for cell in cells:
         model = cell.model
         found = [(tags, c) for tags in study.tag_sets(model) for c in runs.of(tags, model)]
-        asked |= {choice: None for _, choice in found if _concerns(choice, model)}
+        # Its row may also stand for a twin in a recipe that this grid leaves out.
+        named = [
+            tags
+            for tags, twin in zip(study.tag_sets(model), model.findings, strict=True)
+            if twin.pattern in patterns
+        ]
+        asked |= {c: None for tags, c in found if tags in named and _concerns(c, model)}
         wins = [choice for tags, choice in found if runs.is_winner(model, tags, choice)]
         won.update(wins)
         unscored += [model.label] * (not found)

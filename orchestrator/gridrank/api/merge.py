@@ -160,7 +160,8 @@ class _Merger:
             if key in suite_keys and key not in journal.ground_truths
         }
         entry = replace(header, listings=rows.listings, withdrawn=rows.withdrawn, earlier=earlier)
-        study = theirs.study if board.study == Study() != theirs.study else None
+        says_more = theirs.study.has_rules or board.study == Study() != theirs.study
+        study = theirs.study if says_more and not board.study.has_rules else None
         entry = replace(entry, outdated=marks, ground_truths=truths, study=study)
         if ours is None or entry != ours.latest.without_news():
             journal.write(entry)

@@ -94,7 +94,9 @@ class Planner:
         self.journal.check(suite.entry)
         truths = {s.entry.suite_key: s.entry.ground_truth for s in suites if s is not suite}
         known = {key: path for key, path in truths.items() if path}
-        entry = msgspec.structs.replace(suite.entry, listings=[], study=stated, ground_truths=known)
+        entry = msgspec.structs.replace(
+            suite.entry, listings=[], study=stated, ground_truths=known, overwritten={}
+        )
         if entry.standard and isinstance(suite, ScoredSuite):
             others = OtherRows(suite, self.tasks[suite], models, self.store, self.journal)
             self._exempt.update(others.rescored)
@@ -122,16 +124,20 @@ class Planner:
         plan.waiting = [cell for cell in plan.cells if cell in waiting]  # model by model again
         plan.cells = [cell for cell in plan.cells if cell not in waiting]
         for cell in plan.waiting:
-            self._retag(cell)
+            self._update_rows(cell)
 
-    def _retag(self, cell: Cell) -> None:
-        """A row that is on the board already gets today's tags, even if it is not chosen."""
-        entry = self.plan.boards[cell.suite.entry.reference]
-        history = self.journal.board(entry.reference)
-        if history and history.latest.protocol_digest == entry.protocol_digest:
-            listings = history.listings.get(cell.model.key)
-            if listings and history.shows(listings[-1].model):
-                entry.listings.append(msgspec.structs.replace(listings[-1], model=cell.model))
+    def _update_rows(self, cell: Cell) -> None:
+        """Even if it is not chosen, it replaces what was at its path, and its row gets its tags."""
+        entry, model = self.plan.boards[cell.suite.entry.reference], cell.model
+        if not (history := self.journal.board(entry.reference)):
+            return
+        for origin in model.origins:
+            if history.content_by_origin.get(origin, model.content) != model.content:
+                entry.overwritten[origin] = model.content
+        listings = history.listings.get(model.key)
+        same_protocol = history.latest.protocol_digest == entry.protocol_digest
+        if listings and same_protocol and model.key not in history.withdrawn:
+            entry.listings.append(msgspec.structs.replace(listings[-1], model=model))
 
     def _say_what_needs_dropped_bundles(self) -> None:
         store = self.store
@@ -163,7 +169,7 @@ class Planner:
             )
         rules, rule = study.study_of(models, self.journal), study.rule_of(grid)
         for name in models.without_models:  # a study may take a board of recorded scores as it is
-            reference = rules != Study() and study.reference_of(grid, name, scored=False)
+            reference = rules.has_rules and study.reference_of(grid, name, scored=False)
             if not reference or not self.journal.board(reference):
                 raise InputError(
                     f"suites.{name} has nothing to score. Give it `predictions`, "

@@ -23,7 +23,14 @@ _STEP = re.compile("epoch|ep|step|iter|iteration")
 
 
 def rule_of(grid: Grid) -> SelectRule | None:
-    return select_rule(grid.config.select and dataclasses.asdict(grid.config.select))
+    """A pinned suite of the grid may be named by its slug, and comes back under its key."""
+    rule = select_rule(grid.config.select and dataclasses.asdict(grid.config.select))
+    if rule and rule.suite not in grid.config.suites:
+        for name in grid.config.suites:
+            reference = reference_of(grid, name, scored=False)
+            if rule.suite in (reference, reference.rpartition("@")[0]):
+                return rule._replace(suite=name)
+    return rule
 
 
 def study_of(models: GridModels, journal: Journal) -> Study:
@@ -66,10 +73,15 @@ def for_board(
 
     A grid without one leaves the board's alone, unless its own models are of that study.
     """
-    if study == Study():
-        theirs = history.study if history else Study()
+    theirs = history.study if history else Study()
+    earlier = ([text for text in texts if text not in patterns] for texts in theirs.patterns)
+    study = replace(study, patterns=list(filter(None, [*earlier, sorted(patterns)])))
+    if not study.has_rules:
         tags = {name for model in models for name in model.tags}
-        return study if patterns & {*theirs.patterns} or tags & {*theirs.varied} else None
+        if not theirs.has_rules:  # flags can make a study of any tagged models
+            return study if tags else None
+        same_grid = theirs.patterns and patterns.intersection(theirs.patterns[-1])
+        return study if same_grid or tags & {*theirs.varied} else None
     _refuse_namesakes(models, study)
     select = study.select
     if select is None or select.suite == reference:  # once is enough
@@ -81,7 +93,7 @@ def for_board(
             tuple((k, v) for k, v in tags.items() if k not in select.over) for tags in competing
         }
         select = replace(select, runs=[dict(run) for run in sorted(runs)])
-    return replace(study, select=select, patterns=sorted(patterns))
+    return replace(study, select=select)
 
 
 def _choosing_suite(models: GridModels, name: str, journal: Journal) -> str:

@@ -41,9 +41,12 @@ def keep_earlier_tags(
 ) -> None:
     """A row that an earlier plan found elsewhere, or for the board's study, stays that too.
 
-    Otherwise scoring a copy of one seed would take that seed out of its group.
+    Otherwise scoring a copy of one seed would take that seed out of its group, and so would
+    running one of two recipes that share a file.
     """
     planned = {origin for cell in cells for origin in cell.model.origins}
+    patterns = {found.pattern for cell in cells for found in cell.model.findings}
+    study_patterns = history.study.turns if keeps_study and history.study.has_rules else {}
     for cell in cells:
         model, listings = cell.model, history.listings.get(cell.model.key)
         if not listings or not history.shows(earlier := listings[-1].model):
@@ -54,8 +57,9 @@ def keep_earlier_tags(
         )
         for twin in earlier.findings:
             elsewhere = twin.origin not in planned and layout.absolute(twin.origin).exists()
-            of_study = keeps_study and twin.pattern in history.study.patterns
-            still_there = elsewhere or (of_study and twin.origin in model.origins)
+            left_out = twin.pattern not in patterns and model.findings[0] in earlier.findings
+            stays = left_out or twin.pattern in study_patterns
+            still_there = elsewhere or (stays and twin.origin in model.origins)
             if twin.tags and twin.tags not in known and twin.origin in left and still_there:
                 origins = list(dict.fromkeys([*model.origins, twin.origin]))
                 model = replace(model, origins=origins, twins=[*model.twins, twin])

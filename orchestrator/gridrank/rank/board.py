@@ -112,6 +112,8 @@ class Selection:
     choices: list[Choice]
     chose_here: bool
     """Whether the board is that of the suite which chose."""
+    model_keys: set[str] = field(default_factory=set)
+    """Of all models that have a tag to choose over there."""
 
 
 class Average(NamedTuple):
@@ -142,6 +144,8 @@ class Group:
     missing: list[Missing]
     fixed: bool = False
     """Whether it is one model that has no seed."""
+    joined: list[Member] = field(default_factory=list)
+    """Its rows, ranked or not, with the tags under which they belong to it."""
     rank: int | None = None
     overall: Average | None = None
     conditions: dict[str, Average | None] = field(default_factory=dict)

@@ -3,6 +3,7 @@
 import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from gridrank.rank.board import (
     DISPLACED,
@@ -13,10 +14,11 @@ from gridrank.rank.board import (
     Group,
     Member,
     Missing,
+    Row,
     shared_ranks,
 )
 from gridrank.rank.members import Siblings, labels_of, siblings
-from gridrank.rank.tags import as_written, comparable
+from gridrank.rank.tags import Where, as_written, comparable, matches
 from gridrank.statistics.replicates import Seeds, mean_interval, mean_rank_ranges
 from gridrank.store.schema import Study, Tags
 
@@ -42,16 +44,39 @@ def grouped(members: Sequence[Member], study: Study) -> list[Group]:
 
 
 def _group(family: Siblings, label: str) -> Group:
-    group = Group(label, family.tags, family.key, [], [])
-    for row, tags in family.members:
+    displaced = [Missing(row.label, tags, DISPLACED) for row, tags in family.displaced]
+    return _with_rows(Group(label, family.tags, family.key, [], displaced), family.members)
+
+
+def _with_rows(group: Group, joined: list[Member]) -> Group:
+    members: list[Entry] = []
+    missing = []
+    for row, tags in joined:
         if not isinstance(row, Entry):
-            group.missing.append(Missing(row.label, tags, row.reasons[0].code))
-        elif any(row is member for member in group.members):
-            group.missing.append(Missing(row.label, tags, "same-bytes"))
+            missing.append(Missing(row.label, tags, row.reasons[0].code))
+        elif any(row is member for member in members):
+            missing.append(Missing(row.label, tags, "same-bytes"))
         else:
-            group.members.append(row)
-    group.missing += [Missing(row.label, tags, DISPLACED) for row, tags in family.displaced]
-    return group
+            members.append(row)
+    return replace(group, members=members, missing=missing + group.missing, joined=joined)
+
+
+def narrowed(group: Group, where: Where, study: Study) -> Group:
+    """The seeds that pass the filter, each by its own tags and not by those of a twin."""
+    of_runs = {name: values for name, values in where.items() if name not in study.over}
+
+    def passes(row: Row, tags: Tags) -> bool:
+        """A chosen member has lost the tags that it won over, and its row still has them."""
+        if not isinstance(row, Entry):
+            return matches(tags, of_runs)
+        steps = (
+            {k: v for k, v in own.items() if k in study.over} for own in study.tag_sets(row.model)
+        )
+        return any(matches(step | tags, where) for step in steps)
+
+    with_rows = {id(tags) for _, tags in group.joined}
+    others = [m for m in group.missing if id(m.tags) not in with_rows and matches(m.tags, of_runs)]
+    return _with_rows(replace(group, missing=others), [m for m in group.joined if passes(*m)])
 
 
 def add_absent_seeds(groups: Sequence[Group], elsewhere: Iterable[Tags], study: Study) -> None:
@@ -60,8 +85,7 @@ def add_absent_seeds(groups: Sequence[Group], elsewhere: Iterable[Tags], study: 
     known = set()
     for group in (group for group in groups if not group.fixed):
         by_tags[comparable(group.tags)].append(group)
-        tag_sets = [tags for entry in group.members for tags in study.tag_sets(entry.model)]
-        tag_sets += [absent.tags for absent in group.missing]
+        tag_sets = [tags for _, tags in group.joined] + [absent.tags for absent in group.missing]
         known |= {(as_written(group.tags), _seed(tags, study)) for tags in tag_sets}
     for tags in elsewhere:
         seed = _seed(tags, study)

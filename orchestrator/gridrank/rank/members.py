@@ -2,14 +2,14 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from gridrank.digests import digest_value
 from gridrank.rank.board import Member, Row
 from gridrank.rank.labels import flatten, varying
 from gridrank.rank.tags import TagValue, as_written, comparable, tag_value
-from gridrank.store.schema import RECIPE, Study, Tags
+from gridrank.store.schema import LABEL, RECIPE, Study, Tags
 
 
 @dataclass
@@ -43,8 +43,9 @@ def siblings(members: Iterable[Member], varied: Sequence[str], study: Study) -> 
         for member, settings in zip(alike, _telling_settings(alike, varied, study), strict=True):
             by_settings.setdefault(repr(settings), Siblings(tags, settings)).members.append(member)
         found += by_settings.values()
+    turns = study.turns
     for family in found:
-        _displace(family, varied, study)
+        _displace(family, varied, study, turns)
         family.members.sort(key=lambda member: _place(member, varied))
     return sorted(found, key=lambda family: (sorted(comparable(family.tags)), family.key))
 
@@ -108,32 +109,45 @@ def _target_named(key: str) -> str:
     return "predictor" if key == "_target_" else key.removesuffix("._target_")
 
 
-def _displace(family: Siblings, varied: Sequence[str], study: Study) -> None:
-    """Set aside what an earlier pattern found, if the grid now finds the recipe elsewhere.
+def _displace(
+    family: Siblings, varied: Sequence[str], study: Study, turns: Mapping[str | None, int]
+) -> None:
+    """Set aside what an earlier pattern found, if a later grid has found the recipe elsewhere.
 
     A recipe that was trained again must not inherit the first attempt's further seeds or steps.
     But a pattern for a single seed stays beside those for others. Of two models that still have
-    the same tags, the one that was listed later counts.
+    the same tags, the one that was found or listed later counts.
     """
-
-    def is_current(member: Member) -> bool:
-        return any(found.pattern in study.patterns for found in member.row.model.findings)
 
     def slot(member: Member) -> object:
         """Seed `07` must not count beside seed `7`, but the steps `1.1` and `1.10` both compete."""
         return _place(member, varied), as_written(member.tags, study.replicates)
 
-    seeds = {_place(m, study.replicates) for m in family.members if is_current(m)}
-    earlier = [m for m in family.members if seeds and m.row.model.pattern and not is_current(m)]
-    lost = {
-        pattern
-        for member, pattern in ((m, m.row.model.pattern or "") for m in earlier)
-        if _place(member, study.replicates) in seeds
-        or any(f"{{{name}}}" in pattern for name in study.replicates)
-    }
-    gone = {id(member) for member in earlier if member.row.model.pattern in lost}
-    left = sorted((m for m in family.members if id(m) not in gone), key=is_current)
+    by_turn: dict[int, list[tuple[Member, str | None]]] = defaultdict(list)
+    for member in family.members:
+        pattern = max(_patterns(member), key=lambda text: turns.get(text, 0))
+        by_turn[turns.get(pattern, 0)].append((member, pattern))
+    left: list[Member] = []
+    for _, found in sorted(by_turn.items(), reverse=True):
+        seeds = {_place(member, study.replicates) for member in left}
+        lost = {
+            pattern
+            for member, pattern in found
+            if pattern and seeds
+            if _place(member, study.replicates) in seeds or study.names_many_seeds(pattern)
+        }
+        left = [member for member, pattern in found if pattern not in lost] + left
     holders = {slot(member): member for member in left}
     kept = {(id(member.row), held) for held, member in holders.items()}
     family.displaced = [m for m in family.members if (id(m.row), slot(m)) not in kept]
     family.members = list(holders.values())
+
+
+def _patterns(member: Member) -> list[str | None]:
+    """Those that found its row under these tags, and not as a twin in another run."""
+    model = member.row.model
+    if not model.twins:
+        return [model.pattern]
+    tags = as_written(member.tags, [LABEL])
+    found = [twin.pattern for twin in model.findings if tags <= as_written(twin.tags)]
+    return found or [model.pattern]

@@ -10,7 +10,7 @@ from gridrank.errors import InputError, log
 from gridrank.models.splitting import warn_of_splitting_tags
 from gridrank.rank.board import Board, Entry, Row, shared_ranks
 from gridrank.rank.corruption_error import add_corruption_errors, check_measured
-from gridrank.rank.groups import add_absent_seeds, grouped, rank_groups
+from gridrank.rank.groups import add_absent_seeds, grouped, narrowed, rank_groups
 from gridrank.rank.members import members_of
 from gridrank.rank.reader import BoardReader, current_members, select
 from gridrank.rank.selection import apply_selection
@@ -61,7 +61,13 @@ def rank_store(
     if asked := study.get("select"):
         select(journal, asked.suite)  # refuses a suite that the store lacks
     rows = [row for board, _ in boards for row in board.rows]
-    check_asked(rows, where or {}, replace(Study(), **study))
+    if where or study:
+        known = [member.tags for member in members_of(rows, Study())]
+        tag_names = {name for tags in known for name in tags}
+        # A step may compete although no board here has scored it.
+        steps = (tags for board, _ in boards if where for tags in reader.steps(board.study))
+        known += [tags for tags in steps if tag_names.issuperset(tags)]
+        check_asked(known, where or {}, replace(Study(), **study))
     if study.keys() & {"select", "replicates"}:  # a grid's own were checked when it was planned
         rules = boards[0][0].study
         tag_sets = [member.tags for member in members_of(rows, rules)]
@@ -86,6 +92,9 @@ def _finish(
         board.groups = grouped(members, study)
         add_absent_seeds(board.groups, reader.tag_sets, study)
     if study.reference:
+        if where:  # a reference group has the seeds that its row shows, if it has a row
+            pairs = ((narrowed(group, where, study), group) for group in board.groups)
+            board.groups = [part if part.members else whole for part, whole in pairs]
         add_corruption_errors(board, study.reference)
     if where:
         _keep(board, where)
@@ -102,16 +111,15 @@ def _keep(board: Board, where: Where) -> None:
         return any(matches(tags, where) for tags in (row.model.tags, *row.model.twin_tags))
 
     board.where = {name: list(values) for name, values in where.items()}
-    of_runs = {name: values for name, values in where.items() if name not in board.study.over}
     board.entries = list(filter(kept, board.entries))
     board.unranked = list(filter(kept, board.unranked))
-    for group in board.groups:
-        group.members = list(filter(kept, group.members))
-        group.missing = [absent for absent in group.missing if matches(absent.tags, of_runs)]
-    board.groups = [group for group in board.groups if group.members or group.missing]
+    groups = (narrowed(group, where, board.study) for group in board.groups)
+    board.groups = [group for group in groups if group.members or group.missing]
     if selection := board.selection:
         choices = selection.choices
-        selection.choices = [c for c in choices if any(kept(row) for row, _ in c.candidates)]
+        selection.choices = [
+            c for c in choices if any(matches(m.tags, where) for m in c.candidates)
+        ]
 
 
 def _ranked_value(board: Board, entry: Entry) -> float:

@@ -1,7 +1,7 @@
 """Read a store's boards with their rows, before any is ranked."""
 
 import functools
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
 from msgspec.structs import replace
 
@@ -14,7 +14,7 @@ from gridrank.rank.selection import select_on
 from gridrank.rank.tags import Where
 from gridrank.store.folder import Store
 from gridrank.store.journal import History, Journal
-from gridrank.store.schema import Study, Tags
+from gridrank.store.schema import RECIPE, Study, Tags
 from gridrank.suites.format import parse_reference
 from gridrank.suites.verdict import Reason
 
@@ -46,20 +46,21 @@ class BoardReader:
         if not found:
             return None
         board, history = found
+        study = replace(study, patterns=history.study.patterns or study.patterns)
         members = current_members(board, history, study)
         return select_on(board, members, study, board.suite.reference == here, where)
+
+    def steps(self, study: Study) -> list[Tags]:
+        """The tags that `select` chooses over, as the rows of the suite which chooses have them."""
+        found = study.select and self._choosing(study.select.suite)
+        tag_sets = (tags for _, tags in members_of(found[0].rows if found else [], study))
+        return [{name: tags[name] for name in study.over if name in tags} for tags in tag_sets]
 
     @functools.cached_property
     def tag_sets(self) -> list[Tags]:
         """Of the current rows of all boards, but for trials and what a study has left behind."""
-        found = {
-            tuple(finding.tags.items()): finding.tags
-            for history in self._journal.boards.values()
-            for *_, last in ([] if history.latest.trial else history.current())
-            for finding in last.model.as_found_now(history.content_by_origin).findings
-            if not (finding.pattern and history.study.patterns)
-            or finding.pattern in history.study.patterns
-        }
+        histories = (h for h in self._journal.boards.values() if not h.latest.trial)
+        found = {tuple(tags.items()): tags for h in histories for tags in _current_tags(h)}
         return [tags for _, tags in sorted(found.items())]
 
     def _board_named(self, suite: str) -> tuple[Board, History] | None:
@@ -75,6 +76,18 @@ def current_members(board: Board, history: History, study: Study) -> list[Member
     """In the order in which they were first listed."""
     rows = {row.model.key: row for row in board.rows if history.shows(row.model)}
     return members_of([rows[key] for key in history.listings if key in rows], study)
+
+
+def _current_tags(history: History) -> Iterator[Tags]:
+    study, turns = history.study, history.study.turns
+    models = (last.model.as_found_now(history.content_by_origin) for *_, last in history.current())
+    findings = [found for model in models for found in model.findings]
+    findings.sort(key=lambda found: turns.get(found.pattern, 0))
+    latest = {found.tags.get(RECIPE): turns.get(found.pattern, 0) for found in findings}
+    for found in findings:
+        is_latest = turns.get(found.pattern, 0) == latest[found.tags.get(RECIPE)]
+        if is_latest or not (found.pattern and study.names_many_seeds(found.pattern)):
+            yield found.tags
 
 
 def select(journal: Journal, suite: str | None, show_all: bool = False) -> list[History]:

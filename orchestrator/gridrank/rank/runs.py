@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from gridrank.rank.board import Choice, Member, Selection
+from gridrank.rank.board import Choice, Member, Row, Selection
 from gridrank.rank.tags import TagIndex, as_written, comparable, without
 from gridrank.store.schema import Model, Tags
 
@@ -22,12 +22,14 @@ class Runs:
         runs = {as_written(tags, over): without(tags, over) for tags in tag_sets}
         near = {key: list(index.near(run)) for key, run in runs.items()}
         suitors = Counter(choice for found in near.values() for choice, _ in found)
+        self._near, self._model_keys = near, selection.model_keys
         self._exact = {key: [c for c, exact in found if exact] for key, found in near.items()}
         self._loose = {
             key: [found[0][0]]
             for key, found in near.items()
             if len(found) == 1 == suitors[found[0][0]]
         }
+        self._paired = {choice for found in self._exact.values() for choice in found}
 
     def of(self, tags: Tags, model: Model | None = None) -> list[Choice]:
         """There are several if the run was scored with several settings."""
@@ -35,6 +37,14 @@ class Runs:
         loose = self._loose.get(key, [])
         apart = model and loose and both_predicted(model, loose[0].candidates[0])
         return self._exact.get(key) or ([] if apart else loose)
+
+    def is_unclear(self, row: Row, tags: Tags) -> bool:
+        """For a row without a choice: whether that is because several runs fit."""
+        near = self._near.get(as_written(tags, self._over), [])
+        unpaired = (choice for choice, _ in near if choice not in self._paired)
+        return bool(self._step(tags)) and any(
+            not both_predicted(row.model, choice.candidates[0]) for choice in unpaired
+        )
 
     def is_winner(self, model: Model, tags: Tags, choice: Choice) -> bool:
         """Files and recorded scores have another key on each suite, and are known by their step."""
@@ -45,7 +55,8 @@ class Runs:
             return False
         if step != best and any(step == self._step(other.tags) for other in choice.candidates):
             return False  # both 1.1 and 1.10 competed
-        if both_predicted(model, winner):
+        # A recorded model is known by its name, if the suite that chooses has that name too.
+        if both_predicted(model, winner) or (is_recorded(model) and model.key in self._model_keys):
             return model.key == winner.row.model.key
         return len({model.checkpoint_key, winner.row.model.checkpoint_key} - {None}) < 2
 
@@ -56,3 +67,7 @@ class Runs:
 def both_predicted(model: Model, member: Member) -> bool:
     """Whether a predictor ran both. Such a model has one key on every suite."""
     return bool(model.settings and member.row.model.settings)
+
+
+def is_recorded(model: Model) -> bool:
+    return not (model.pattern or model.settings)

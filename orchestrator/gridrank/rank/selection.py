@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 
+from gridrank.causes import names_text
+from gridrank.errors import log
 from gridrank.rank.board import DISPLACED, TIE, Board, Choice, Entry, Member, Selection, Unranked
 from gridrank.rank.members import labels_of, siblings
-from gridrank.rank.runs import Runs, both_predicted
+from gridrank.rank.runs import Runs, both_predicted, is_recorded
 from gridrank.rank.tags import Where, as_written, matches, without
 from gridrank.statistics.optimism import Candidate, optimism
 from gridrank.store.schema import Model, Select, Study, Tags
@@ -30,8 +32,13 @@ def select_on(
         candidates = [member for member in current if matches(member.tags, steps)]
         choice = Choice(label, run.tags, candidates or run.members, displaced=not current)
         _choose(board, rule, choice, candidates, chose_here)
+        # No pattern says that a recorded model was trained again, so its absence is told.
+        recorded = [m for m in run.displaced if is_recorded(m.row.model) and matches(m.tags, steps)]
+        choice.candidates = [*choice.candidates, *recorded]
+        choice.unranked += [row.label for row, _ in recorded]
         choices.append(choice)
-    return Selection(Select(board.suite.reference, rule.over, rule.by), choices, chose_here)
+    keys = {row.model.key for row, _ in members}
+    return Selection(Select(board.suite.reference, rule.over, rule.by), choices, chose_here, keys)
 
 
 def _choose(
@@ -80,6 +87,11 @@ def apply_selection(
             asked.setdefault(as_written(run), run)  # if only its other seeds can choose
         else:
             counting.append(Member(row, tags))
+    if unclear := [m.row.label for m, found in paired if not found and runs.is_unclear(*m)]:
+        log.warning(
+            f"`select` cannot tell which run on {rule.suite} goes with {names_text(unclear)} on "
+            f"{board.suite.reference}, so none of them is chosen. Give them the same tags on both."
+        )
     if not (selection.chose_here or show_all):
         shown = {id(member.row) for member in counting}
         board.entries = [entry for entry in board.entries if id(entry) in shown]

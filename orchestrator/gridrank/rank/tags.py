@@ -7,7 +7,6 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Generic, TypeVar
 
 from gridrank.errors import InputError, suggest
-from gridrank.rank.board import Row
 from gridrank.store.schema import LABEL, Study, Tags
 
 Where = Mapping[str, Collection[str]]
@@ -73,10 +72,10 @@ def matches(tags: Tags, where: Where) -> bool:
     )
 
 
-def check_asked(rows: Iterable[Row], where: Where, asked: Study) -> None:
+def check_asked(tag_sets: Iterable[Tags], where: Where, asked: Study) -> None:
     """Refuse a tag, or a value of one, that no row has."""
     known: dict[str, dict[TagValue, str]] = {}
-    for tags in (tags for row in rows for tags in (row.model.tags, *row.model.twin_tags)):
+    for tags in tag_sets:
         for name, text in tags.items():
             known.setdefault(name, {})[tag_value(text)] = text
     for name in [*where, *(name for name in asked.varied if name != LABEL)]:

@@ -136,7 +136,9 @@ class Journal:
         marks = {key: why for key, why in entry.outdated.items() if why != self.why_outdated(key)}
         if history and history is self.boards[entry.slug, entry.version]:
             entry = replace(entry, pinned=entry.pinned or history.latest.pinned)
-            news = new or marks or self._unwritten_move or entry.study not in (None, history.study)
+            overwritten = entry.overwritten.items() - history.content_by_origin.items()
+            restated = entry.study not in (None, history.study)
+            news = new or marks or self._unwritten_move or overwritten or restated
             if not news and history.latest.without_news() == entry.without_news():
                 return False
         self.write(replace(entry, listings=new, outdated=marks))
@@ -173,6 +175,7 @@ class Journal:
         if entry.ground_truth:
             self.ground_truths[entry.suite_key] = entry.ground_truth
         self._earlier.setdefault(entry.reference, []).extend(entry.earlier)
+        history.content_by_origin.update(entry.overwritten)
         for listing in entry.listings:
             model = listing.model
             history.listings.setdefault(model.key, []).append(listing)

@@ -300,8 +300,20 @@ class Study(Record, frozen=True):
     replicates: list[str] = []
     reference: str | None = None
     """The model or group against which mCE is measured."""
-    patterns: list[str] = []
-    """Those of the grid. What they found takes the place of a recipe's other models."""
+    patterns: list[list[str]] = []
+    """Those of each grid, the latest last. What a later one found may displace a model."""
+
+    @property
+    def has_rules(self) -> bool:
+        return bool(self.select or self.replicates or self.reference)
+
+    @property
+    def turns(self) -> dict[str | None, int]:
+        """For each pattern, the place of the last grid that had it, counted from 1."""
+        return {text: turn for turn, texts in enumerate(self.patterns, 1) for text in texts}
+
+    def names_many_seeds(self, pattern: str) -> bool:
+        return any(f"{{{name}}}" in pattern for name in self.replicates)
 
     @property
     def over(self) -> list[str]:
@@ -345,6 +357,8 @@ class BoardEntry(Record, frozen=True, tag="board"):
     """If the store was moved away from its project: what each earlier path has become."""
     study: Study | None = None
     """None leaves the board's study as it is."""
+    overwritten: dict[str, str] = {}
+    """By origin, the new content that has replaced a row, and that `select` has not yet chosen."""
 
     @property
     def reference(self) -> str:
@@ -358,7 +372,7 @@ class BoardEntry(Record, frozen=True, tag="board"):
     def without_news(self) -> "BoardEntry":
         """What it says of the board itself, to which another entry can add."""
         news: dict[str, Any] = {"listings": [], "withdrawn": [], "outdated": {}, "earlier": []}
-        news |= {"ground_truths": {}, "store": None, "moved": {}, "study": None}
+        news |= {"ground_truths": {}, "store": None, "moved": {}, "study": None, "overwritten": {}}
         return msgspec.structs.replace(self, **news)
 
 
