@@ -87,6 +87,87 @@ def test_recipes_that_share_a_start_may_be_run_apart(tmp_path, start):
     assert groups == {"narrow": (2, 6, []), "wide": (2, 3.5, [])}
 
 
+def test_a_new_recipe_takes_no_shared_file_away_and_a_renamed_one_leaves_none_behind(tmp_path):
+    study = ToyStudy(tmp_path, {("start", 0): [(3, 2)]})
+    study.step("a", 0, 2, 1, 1)
+    study.step("b", 0, 2, 4, 4)
+
+    def run(**folders):
+        pattern = "checkpoints/%s/seed_{seed}/step_{step}.json"
+        models = {k: {"checkpoints": [pattern % "start", pattern % v]} for k, v in folders.items()}
+        study.configure(models=models)
+        study.run()
+        assert study.groups("val").keys() == study.groups().keys()
+        return {label: summary(group) for label, group in study.groups().items()}
+
+    run(a="a")
+    assert run(b="b") == {"a": (1, 5, []), "b": (1, 8, [])}
+    assert run(renamed="a", b="b") == {"renamed": (1, 5, []), "b": (1, 8, [])}
+
+
+def test_scoring_one_file_leaves_it_in_a_study_that_flags_make(tmp_path):
+    study = ToyStudy(tmp_path, NARROW, select=None, replicates=None)
+    study.run()
+    study.run("~models.narrow", "checkpoints=checkpoints/narrow/seed_2/step_2.json")
+    assert summary(study.groups(select="val", replicates="seed")["narrow"]) == (3, 5, [])
+
+
+def test_a_merge_keeps_the_order_of_the_other_stores_attempts(study):
+    shutil.copytree(study.store, other := study.folder / "other")
+    study.step("again", 0, 5, 1, 0)
+    again = "models.narrow.checkpoints='checkpoints/again/seed_{seed}/step_{step}.json'"
+    study.run(again, "store=other")
+    gridrank.merge(study.store, other)
+    assert summary(study.groups()["narrow"]) == (1, 1, ["displaced"] * 2)
+    before = files_of(study.store)
+    gridrank.merge(study.store, other)
+    assert files_of(study.store).keys() == before.keys()
+
+
+@pytest.mark.parametrize("how", ["moved", "merged"])
+def test_a_pattern_is_the_same_from_a_store_in_another_folder(tmp_path, how):
+    """The best step of seed 2 has been pruned, and still competes."""
+    study = ToyStudy(tmp_path, NARROW)
+    study.run()
+    (study.folder / "checkpoints/narrow/seed_2/step_2.json").unlink()
+    (deeper := study.folder / "out/results").parent.mkdir()
+    if how == "moved":
+        study.store = study.store.rename(deeper)
+    study.step("narrow", 0, 3, 4, 4)
+    study.run("store=out/results")
+    if how == "merged":
+        gridrank.merge(study.store, deeper)
+    assert summary(study.groups()["narrow"]) == (3, round((8 + 5 + 6) / 3, 6), [])
+
+
+@pytest.mark.parametrize("under", ["models", "suites"])
+def test_files_in_a_new_folder_are_not_paired_with_the_old_ones(tmp_path, under):
+    study = ToyStudy(tmp_path, {}, predictor=None)
+
+    def write_and_run(folder, rights, *overrides):
+        (tmp_path / folder).mkdir(exist_ok=True)
+        for step, right in enumerate(rights, 1):
+            write_bundle(study, f"{folder}/val_0_{step}.parquet", "val.csv", right)
+            write_bundle(study, f"{folder}/test_0_{step}.parquet", "truth.csv", right)
+        pattern = folder + "/%s_{seed}_{step}.parquet"
+        suites = {k: v | {"predictions": pattern % k} for k, v in study.config["suites"].items()}
+        models = {"a": {"predictions": pattern % "{suite}"}}
+        study.configure(**{under: models if under == "models" else suites})
+        study.run(*overrides)
+
+    def on_test(**options):
+        (group,) = study.groups(**options).values()
+        return group["mean"], [absent["reason"] for absent in group["missing"]]
+
+    write_and_run("old", [8, 2])
+    if under == "models":
+        write_and_run("new", [4], "~suites.test")
+        assert on_test() == (None, ["not-evaluated"])
+    write_and_run("new", [4, 6])
+    assert on_test() == (6 / 16, [])
+    assert on_test(where={"step": 1}) == (None, ["not-evaluated"])
+
+
 def test_a_filter_takes_a_seed_by_its_own_tags_and_not_by_a_twins(tmp_path):
     runs = {("a", 0): [(1, 0)], ("a", 1): [(2, 2)], ("b", 0): [(3, 3)], ("b", 1): [(0, 0)]}
     study = ToyStudy(tmp_path, runs)
@@ -192,8 +273,11 @@ def test_an_overwritten_step_loses_its_test_score_though_it_is_not_chosen(tmp_pa
         study.run()
 
     train_and_run(4, 2)
+    shutil.copytree(study.store, copy := tmp_path / "copy")
     train_and_run(1, 3)
     assert list(study.scores("test", select="").values()) == [3 / 16]
+    gridrank.merge(copy, study.store)
+    assert len(gridrank.leaderboard(copy, "test", select="").to_dict()["entries"]) == 1
     first_step = study.groups(where={"step": 1})["a"]
     assert (first_step["n"], first_step["missing"][0]["reason"]) == (0, "not-evaluated")
     before = files_of(study.store)

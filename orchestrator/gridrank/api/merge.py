@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from gridrank.api.fan_in import fan_in
 from gridrank.api.merged_files import MergedFiles
-from gridrank.api.merged_rows import MergedRows, merged_header
+from gridrank.api.merged_rows import MergedRows, merged_header, merged_study
 from gridrank.api.stores import store_folder
 from gridrank.causes import names_text
 from gridrank.errors import InputError, count, hint
@@ -19,7 +19,7 @@ from gridrank.rank.labels import labels_by_key
 from gridrank.store import moves
 from gridrank.store.folder import Store
 from gridrank.store.journal import History, Journal, append
-from gridrank.store.schema import Listing, Study
+from gridrank.store.schema import Listing
 
 _OTHER_SCORES = "both stores ran it and got different scores, and this store's are shown"
 
@@ -160,9 +160,9 @@ class _Merger:
             if key in suite_keys and key not in journal.ground_truths
         }
         entry = replace(header, listings=rows.listings, withdrawn=rows.withdrawn, earlier=earlier)
-        says_more = theirs.study.has_rules or board.study == Study() != theirs.study
-        study = theirs.study if says_more and not board.study.has_rules else None
+        study = merged_study(board.study, moves.moved_study(theirs.study, self._paths))
         entry = replace(entry, outdated=marks, ground_truths=truths, study=study)
+        entry = replace(entry, overwritten=rows.overwritten(theirs, self._paths))
         if ours is None or entry != ours.latest.without_news():
             journal.write(entry)
         return rows.conflicts

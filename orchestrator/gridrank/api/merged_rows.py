@@ -9,8 +9,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from msgspec.structs import replace
 
 from gridrank.rank.eligibility import Eligibility
+from gridrank.store import patterns
 from gridrank.store.journal import History
-from gridrank.store.schema import BoardEntry, Listing
+from gridrank.store.schema import BoardEntry, Listing, Study
 
 _BOTH_KEPT = (
     "the stores have different models under one path or name, and both are on the board. "
@@ -59,6 +60,16 @@ class MergedRows:
             else:
                 left = there[key].model.origins_left(theirs.content_by_origin)
                 self._add(listings, imported(_at(there[key], left)).model.origins)
+
+    def overwritten(self, theirs: History, paths: Mapping[str, str]) -> dict[str, str]:
+        """The paths where the other store has seen our model give way to one that it never ran."""
+        listed = {content for _, content in self._seen_there}
+        found = ((paths.get(name, name), new) for name, new in theirs.content_by_origin.items())
+        return {
+            origin: content
+            for origin, content in found
+            if content not in listed and (origin, self._held_here.get(origin)) in self._seen_there
+        }
 
     def _add(self, listings: Sequence[Listing], origins: Iterable[str]) -> None:
         model = listings[-1].model
@@ -113,6 +124,13 @@ def merged_header(ours: History | None, theirs: History, paths: Mapping[str, str
             header = ours.latest
     pinned = theirs.latest.pinned or (ours is not None and ours.latest.pinned)
     return replace(header, pinned=pinned).without_news()
+
+
+def merged_study(ours: Study, theirs: Study) -> Study | None:
+    """Our rules stand, if we have any. None if the other store adds nothing."""
+    rules = ours if ours.has_rules else theirs
+    study = replace(rules, patterns=patterns.joined(ours.patterns, theirs.patterns))
+    return None if study == ours else study
 
 
 def _attempts(listings: Iterable[Listing]) -> list[str]:

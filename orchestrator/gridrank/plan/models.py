@@ -12,6 +12,7 @@ from gridrank.errors import InputError, some, suggest
 from gridrank.models.sources import Source, find_sources
 from gridrank.readers import limits
 from gridrank.readers.text import check_size, suffix
+from gridrank.store.patterns import placed
 from gridrank.store.schema import RECIPE
 from gridrank.usercode.finder import TARGET
 
@@ -148,9 +149,8 @@ def _described(
 ) -> list[Source]:
     """With all their tags, and with labels that start with the entry's name."""
     swept = swept_tags(grid.swept, name, shares_predictor)
-    # Two grids on one store may have one pattern in different folders.
     folder = os.path.relpath(grid.folder, grid.store)
-    sources = [replace(source, pattern=f"{source.pattern} in {folder}") for source in sources]
+    sources = [replace(source, pattern=placed(str(source.pattern), folder)) for source in sources]
     if name is None:
         return [replace(s, tags=beside(swept, s.tags) | s.tags) for s in sources]
     entry = grid.config.models[name]

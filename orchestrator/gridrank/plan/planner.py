@@ -20,7 +20,7 @@ from gridrank.plan.reuse import Reuse
 from gridrank.plan.setups import naming, output_options, setups_of
 from gridrank.plan.steps import missing_steps
 from gridrank.plan.suite import SuitePlanner
-from gridrank.plan.twins import keep_earlier_tags, without_twins
+from gridrank.plan.twins import keep_earlier_tags, recipes_left_out, without_twins
 from gridrank.statistics.spread import MIN_RESAMPLES
 from gridrank.store.digest_cache import DigestCache
 from gridrank.store.folder import Store
@@ -52,6 +52,8 @@ class Planner:
         self._exempt: set[Cell] = set()
         """The cells that need not wait for `select`."""
         plan.cells = without_twins([cell for grid in grids for cell in self._cells(grid)])
+        self._found = [cell.model for cell in plan.cells]
+        """With only the tags that the grids give them."""
         self._marks = outdated_rows(plan, self.store, self.journal, self.reuse)
         for reference in self._studies:
             plan.boards[reference] = self._board(reference)
@@ -85,7 +87,11 @@ class Planner:
         rules = self._studies[reference]
         stated = study.for_board(rules, reference, models, self._patterns, history)
         if history:
-            keep_earlier_tags(ours, history, self.store.layout, keeps_study=stated is None)
+            # Only the suite that chooses has all of a recipe's models.
+            select, layout = history.study.select, self.store.layout
+            choosing = self.journal.board(select.suite) if select else None
+            left_out = recipes_left_out(self._found, [history, choosing or history], layout)
+            keep_earlier_tags(ours, history, layout, left_out, keeps_study=stated is None)
         if not suites:
             assert history is not None
             return msgspec.structs.replace(history.latest.without_news(), study=stated)

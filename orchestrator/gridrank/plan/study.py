@@ -16,6 +16,7 @@ from gridrank.models.templates import NAME, without_formats
 from gridrank.plan import protocol
 from gridrank.plan.models import GridModels
 from gridrank.store.journal import History, Journal
+from gridrank.store.patterns import followed_by
 from gridrank.store.schema import LABEL, RECIPE, Model, Select, Study
 from gridrank.suites.format import read_suite
 
@@ -74,8 +75,7 @@ def for_board(
     A grid without one leaves the board's alone, unless its own models are of that study.
     """
     theirs = history.study if history else Study()
-    earlier = ([text for text in texts if text not in patterns] for texts in theirs.patterns)
-    study = replace(study, patterns=list(filter(None, [*earlier, sorted(patterns)])))
+    study = replace(study, patterns=followed_by(theirs.patterns, patterns))
     if not study.has_rules:
         tags = {name for model in models for name in model.tags}
         if not theirs.has_rules:  # flags can make a study of any tagged models

@@ -1,6 +1,7 @@
 """Files with the same bytes are one row, which keeps the tags of each."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -10,7 +11,7 @@ from gridrank.errors import InputError, log
 from gridrank.plan.plan import Cell, CheckpointCell, EvaluatorCell
 from gridrank.store.journal import History
 from gridrank.store.layout import Layout
-from gridrank.store.schema import Model
+from gridrank.store.schema import RECIPE, Finding, Model
 
 
 def without_twins(cells: Sequence[Cell]) -> list[Cell]:
@@ -37,33 +38,66 @@ def without_twins(cells: Sequence[Cell]) -> list[Cell]:
 
 
 def keep_earlier_tags(
-    cells: Sequence[Cell], history: History, layout: Layout, keeps_study: bool
+    cells: Sequence[Cell],
+    history: History,
+    layout: Layout,
+    left_out: Collection[str | None],
+    keeps_study: bool,
 ) -> None:
-    """A row that an earlier plan found elsewhere, or for the board's study, stays that too.
+    """A row that an earlier plan found elsewhere, or for another recipe, stays that too.
 
-    Otherwise scoring a copy of one seed would take that seed out of its group, and so would
+    Otherwise scoring one seed on its own would take that seed out of its group, and so would
     running one of two recipes that share a file.
     """
     planned = {origin for cell in cells for origin in cell.model.origins}
-    patterns = {found.pattern for cell in cells for found in cell.model.findings}
     study_patterns = history.study.turns if keeps_study and history.study.has_rules else {}
     for cell in cells:
         model, listings = cell.model, history.listings.get(cell.model.key)
         if not listings or not history.shows(earlier := listings[-1].model):
             continue
-        left, known = (
-            earlier.origins_left(history.content_by_origin),
-            [model.tags, *model.twin_tags],
-        )
+        left = earlier.origins_left(history.content_by_origin)
+        known = [model.tags, *model.twin_tags]
         for twin in earlier.findings:
             elsewhere = twin.origin not in planned and layout.absolute(twin.origin).exists()
-            left_out = twin.pattern not in patterns and model.findings[0] in earlier.findings
-            stays = left_out or twin.pattern in study_patterns
+            stays = _recipe(twin) in left_out or twin.pattern in study_patterns
             still_there = elsewhere or (stays and twin.origin in model.origins)
             if twin.tags and twin.tags not in known and twin.origin in left and still_there:
                 origins = list(dict.fromkeys([*model.origins, twin.origin]))
                 model = replace(model, origins=origins, twins=[*model.twins, twin])
         cell.listing = replace(cell.listing, model=model)
+
+
+def recipes_left_out(
+    models: Sequence[Model], boards: Sequence[History], layout: Layout
+) -> set[str | None]:
+    """The recipes of these boards that the plan neither names, nor has renamed.
+
+    A recipe is renamed if the plan has all of its files, and gives some of them a new recipe.
+    """
+    planned = {model.key: model for model in models}
+    named = {_recipe(found) for model in models for found in model.findings}
+    files = {(model.key, origin) for model in models for origin in model.origins}
+    others: dict[str | None, list[tuple[str, str]]] = defaultdict(list)
+    taken_over = set()
+    for board in boards:
+        for *_, last in board.current():
+            earlier = last.model.as_found_now(board.content_by_origin)
+            recipes = set(map(_recipe, earlier.findings))
+            if not recipes.issuperset(map(_recipe, planned.get(earlier.key, earlier).findings)):
+                taken_over |= recipes
+            for found in earlier.findings:
+                others[_recipe(found)].append((earlier.key, found.origin))
+
+    def is_renamed(recipe: str | None) -> bool:
+        unplanned = (origin for key, origin in others[recipe] if (key, origin) not in files)
+        return recipe in taken_over and not any(layout.absolute(o).exists() for o in unplanned)
+
+    return {recipe for recipe in others.keys() - named if not is_renamed(recipe)}
+
+
+def _recipe(found: Finding) -> str | None:
+    """In the short form of a grid, the pattern stands for a recipe."""
+    return found.tags.get(RECIPE, found.pattern)
 
 
 def _with_tags_of(model: Model, other: Model) -> Model:

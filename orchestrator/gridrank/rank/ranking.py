@@ -84,7 +84,7 @@ def _finish(
     board: Board, history: History, reader: BoardReader, where: Where, show_all: bool
 ) -> None:
     """Apply the study and the filter to a board's rows, and rank what is left."""
-    study = board.study
+    study = board.study = reader.with_all_patterns(board.study)
     members = current_members(board, history, study)
     if selection := reader.selection(study, board.suite.reference, where):
         members = apply_selection(board, selection, members, show_all)

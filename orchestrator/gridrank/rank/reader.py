@@ -14,6 +14,7 @@ from gridrank.rank.selection import select_on
 from gridrank.rank.tags import Where
 from gridrank.store.folder import Store
 from gridrank.store.journal import History, Journal
+from gridrank.store.patterns import joined
 from gridrank.store.schema import RECIPE, Study, Tags
 from gridrank.suites.format import parse_reference
 from gridrank.suites.verdict import Reason
@@ -46,9 +47,15 @@ class BoardReader:
         if not found:
             return None
         board, history = found
-        study = replace(study, patterns=history.study.patterns or study.patterns)
+        study = replace(study, patterns=joined(history.study.patterns, study.patterns))
         members = current_members(board, history, study)
         return select_on(board, members, study, board.suite.reference == here, where)
+
+    def with_all_patterns(self, study: Study) -> Study:
+        """The suite that chooses may know an attempt that has not run on this one."""
+        found = study.select and self._choosing(study.select.suite)
+        theirs = found[1].study.patterns if found else []
+        return replace(study, patterns=joined(study.patterns, theirs))
 
     def steps(self, study: Study) -> list[Tags]:
         """The tags that `select` chooses over, as the rows of the suite which chooses have them."""

@@ -58,6 +58,9 @@ class Runs:
         # A recorded model is known by its name, if the suite that chooses has that name too.
         if both_predicted(model, winner) or (is_recorded(model) and model.key in self._model_keys):
             return model.key == winner.row.model.key
+        ours, theirs = (_patterns_of_all_suites(each) for each in (model, winner.row.model))
+        if ours and theirs and ours.isdisjoint(theirs):
+            return False  # the files of another attempt
         return len({model.checkpoint_key, winner.row.model.checkpoint_key} - {None}) < 2
 
     def _step(self, tags: Tags) -> Tags:
@@ -71,3 +74,7 @@ def both_predicted(model: Model, member: Member) -> bool:
 
 def is_recorded(model: Model) -> bool:
     return not (model.pattern or model.settings)
+
+
+def _patterns_of_all_suites(model: Model) -> set[str]:
+    return {f.pattern for f in model.findings if f.pattern and "{suite}" in f.pattern}

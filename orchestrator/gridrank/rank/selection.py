@@ -23,8 +23,7 @@ def select_on(
     rule = study.select
     assert rule is not None
     members = [member for member in members if rule.competes(member.tags)]
-    families = siblings(members, study.varied, study)
-    displaced = {id(member) for family in families for member in family.displaced}
+    displaced = _displaced(members, study)
     steps = {name: values for name, values in where.items() if name in rule.over}
     runs, choices = siblings(members, rule.over, study), []
     for run, label in zip(runs, labels_of(runs), strict=True):
@@ -39,6 +38,12 @@ def select_on(
         choices.append(choice)
     keys = {row.model.key for row, _ in members}
     return Selection(Select(board.suite.reference, rule.over, rule.by), choices, chose_here, keys)
+
+
+def _displaced(members: Sequence[Member], study: Study) -> set[int]:
+    """Their `id`s."""
+    families = siblings(members, study.varied, study)
+    return {id(member) for family in families for member in family.displaced}
 
 
 def _choose(
@@ -74,9 +79,12 @@ def apply_selection(
     paired = list(zip(members, choices, strict=True))
     recipes = {as_written(member.tags, board.study.varied) for member, found in paired if found}
     present: _Present = {choice: [] for choice in selection.choices}
-    counting = []
-    for (row, tags), found in paired:
-        run = without(tags, rule.over)
+    # A file has another key on each suite, so only its pattern shows that it is of an old attempt.
+    files = [m for m, found in paired if found and m.row.model.pattern and not m.row.model.settings]
+    displaced, counting = _displaced(files, board.study), []
+    for member, found in paired:
+        row, tags = member
+        run, found = without(tags, rule.over), [] if id(member) in displaced else found
         for choice in found:
             present[choice].append(Member(row, tags))
         if any(runs.is_winner(row.model, tags, choice) for choice in found):

@@ -51,6 +51,7 @@ class History:
         self.latest, self.standard = moved(self.latest), self.standard and moved(self.standard)
         for listings in self.listings.values():
             listings[:] = [moves.moved(listing, paths) for listing in listings]
+        self.study = moves.moved_study(self.study, paths)
         contents = self.content_by_origin.items()
         self.content_by_origin = {paths.get(name, name): content for name, content in contents}
 

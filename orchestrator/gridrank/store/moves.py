@@ -5,8 +5,9 @@ from collections.abc import Iterable, Mapping
 
 from msgspec.structs import replace
 
+from gridrank.store import patterns
 from gridrank.store.layout import Layout
-from gridrank.store.schema import Listing
+from gridrank.store.schema import Finding, Listing, Study
 
 _NOT_PATHS = ("hf://", "submitted:", "recorded:", "merged:")
 
@@ -32,9 +33,11 @@ def seen_from(
 def paths_in(listings: Iterable[Listing]) -> tuple[set[str], set[str]]:
     """Those of the models' files, and of their grids' folders."""
     files: set[str] = set()
-    folders = set()
+    folders: set[str] = set()
     for listing in listings:
         files.update(filter(is_path, listing.model.origins))
+        found = listing.model.findings
+        folders.update(patterns.folder_of(each.pattern) for each in found if each.pattern)
         if listing.predictor:
             folders.add(listing.predictor.folder)
     return files, folders
@@ -48,7 +51,20 @@ def leads_further(one: Layout, other: Layout, paths: Iterable[str]) -> bool:
 
 
 def moved(listing: Listing, paths: Mapping[str, str]) -> Listing:
-    origins = [paths.get(name, name) for name in listing.model.origins]
+    model = listing.model
+    origins = [paths.get(name, name) for name in model.origins]
+    first, *twins = (
+        Finding(
+            paths.get(f.origin, f.origin), f.tags, f.pattern and patterns.moved(f.pattern, paths)
+        )
+        for f in model.findings
+    )
+    model = replace(model, origins=origins, pattern=first.pattern, twins=twins)
     if predictor := listing.predictor:
         predictor = replace(predictor, folder=paths.get(predictor.folder, predictor.folder))
-    return replace(listing, model=replace(listing.model, origins=origins), predictor=predictor)
+    return replace(listing, model=model, predictor=predictor)
+
+
+def moved_study(study: Study, paths: Mapping[str, str]) -> Study:
+    order = [sorted(patterns.moved(text, paths) for text in grid) for grid in study.patterns]
+    return replace(study, patterns=order)

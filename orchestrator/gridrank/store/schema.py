@@ -10,6 +10,7 @@ from msgspec import field
 from gridrank.digests import digest_value
 from gridrank.samples.views import CLEAN
 from gridrank.statistics.spread import Spread
+from gridrank.store.patterns import Order
 from gridrank.suites.format import Suite
 from gridrank.suites.scores import Evidence, MetricValues, Scores
 from gridrank.suites.verdict import Verdict
@@ -300,8 +301,8 @@ class Study(Record, frozen=True):
     replicates: list[str] = []
     reference: str | None = None
     """The model or group against which mCE is measured."""
-    patterns: list[list[str]] = []
-    """Those of each grid, the latest last. What a later one found may displace a model."""
+    patterns: Order = []
+    """What a later one has found may displace a model of the same recipe."""
 
     @property
     def has_rules(self) -> bool:
