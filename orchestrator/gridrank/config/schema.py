@@ -50,6 +50,7 @@ class ExecutorConfig(StageResources):
     retries: int = 2
     stop_after: int = 5
     stall_seconds: float | None = 1800.0
+    block_memory: str = "1G"
 
 
 @dataclass
@@ -121,6 +122,13 @@ class SelectConfig:
 
 
 @dataclass
+class RaceConfig:
+    keep: int | None = None
+    risk: float = 0.05
+    margin: float = 0.0
+
+
+@dataclass
 class GridConfig:
     store: str = "results"
     checkpoints: Any = None
@@ -130,6 +138,7 @@ class GridConfig:
     select: SelectConfig | None = field(default_factory=SelectConfig)
     replicates: Any = None
     reference: str | None = None
+    race: RaceConfig | None = field(default_factory=RaceConfig)
     resamples: int = 100
     limit: int | None = None
     batch_size: int = 8

@@ -13,7 +13,16 @@ from gridrank.models.predictor import PredictorSpec
 from gridrank.plan.places import Place
 from gridrank.samples.files import SampleFile
 from gridrank.samples.views import View
-from gridrank.store.schema import BoardEntry, Condition, Listing, Model, Scoring, SuiteRecord
+from gridrank.store.schema import (
+    BoardEntry,
+    Condition,
+    Listing,
+    Model,
+    RankBy,
+    Scoring,
+    SuiteRecord,
+)
+from gridrank_kernels import Indices
 
 
 class _Linked(msgspec.Struct, eq=False):
@@ -148,6 +157,26 @@ Cell = ScoredCell | EvaluatorCell
 _Kind = TypeVar("_Kind", bound=Cell)
 
 
+class Round(_Linked):
+    """The part of a suite on which a race compares its cells next."""
+
+    number: int
+    samples: Indices
+    """Their positions among the task's ids, in order."""
+    views: list[str]
+
+
+class Race(msgspec.Struct):
+    """Cells of one suite, of which only the best `keep` need to finish."""
+
+    cells: list[ScoredCell]
+    rounds: list[Round]
+    keep: int
+    risk: float
+    margin: float
+    by: RankBy = "overall"
+
+
 class _StepBase(_Linked, Generic[_Kind]):
     """What a worker does in one go. It has several cells only if they share their predictions."""
 
@@ -188,7 +217,10 @@ class EvaluatorStep(_StepBase[EvaluatorCell]):
 
 
 class ScoreStep(_StepBase[ScoredCell]):
+    """Score a cell, or with a `round`, only that round of it."""
+
     stage: ClassVar[Stage] = "score"
+    round: Round | None = None
 
 
 Step = PredictStep | EvaluatorStep | ScoreStep
@@ -205,6 +237,9 @@ class Plan(msgspec.Struct):
     steps: list[Step] = []
     waiting: list[Cell] = []
     """The cells that join `cells` only if `select` chooses their model."""
+    races: list[Race] = []
+    rounds: dict[Cell, Round] = {}
+    """For the cells that are racing, the round to which the steps take them."""
 
     def pending(self) -> list[Cell]:
         """The cells that some step works on."""

@@ -74,6 +74,8 @@ class Layout:
         self.evaluations = root / "evaluations"
         self.pointers = root / "predictions"
         self.all_shards = root / "shards"
+        self.inputs = root / "inputs"  # the digest of what each sample of a bundle was given
+        self.standings = root / "standings"  # scores on the rounds of a race
         self.dependency_lists = root / "dependencies" / "lists"
         self.written = root / "dependencies" / "written"
         self.suspects = root / "cache" / "changing"  # inputs that may turn out to be outputs
@@ -99,6 +101,9 @@ class Layout:
 
     def pointer(self, prediction_key: str) -> Path:
         return self.pointers / prediction_key[:2] / f"{prediction_key}.json"
+
+    def standing(self, key: str) -> Path:
+        return self.standings / key[:2] / f"{key}.json"
 
     def suite(self, key: str) -> Path:
         return self.suites / f"{key}.json"

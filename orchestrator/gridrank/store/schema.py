@@ -171,6 +171,10 @@ class Cost(Record, frozen=True):
     loads: int = 0
     load_seconds: float = 0.0
     """Spent on loading the model, that many times."""
+    shared_samples: int = 0
+    """How many of the steady samples had been prepared for an earlier model."""
+    input_seconds: float = 0.0
+    """The part of the steady seconds in which the model waited for the others."""
 
     @property
     def steady_samples(self) -> int:
@@ -190,6 +194,8 @@ class StoredBundle(Record, frozen=True):
     basis: Basis | None = None
     costs: list[Cost] = []
     """One for each device that worked on it."""
+    borrowed_rows: int = 0
+    """How many of its rows were taken from other predictions, and so are in no cost."""
 
 
 class _Findings(Record, frozen=True, kw_only=True):
@@ -401,6 +407,8 @@ class RunRecord(Record, frozen=True):
     cells: list[str]
     samples: list[int] = []
     """How many samples it has to predict for each of those cells."""
+    lenders: list[str] = []
+    """The prediction keys from which those cells take rows."""
 
 
 class JobRecord(Record, frozen=True):
