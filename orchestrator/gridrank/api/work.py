@@ -52,7 +52,7 @@ class Work:
 
     def _set_steps(self, cells: Sequence[Cell]) -> None:
         workers = self._executor.parallelism(self._plan.executor)
-        self._plan.steps = missing_steps(cells, self._store, workers)
+        self._plan.steps = missing_steps(self._plan, cells, self._store, workers)
 
     def _claims(self, journal: Journal) -> dict[str, Run]:
         """The queued run that will do each cell, unless the cell has failed there."""

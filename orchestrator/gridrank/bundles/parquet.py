@@ -2,7 +2,7 @@
 
 import io
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
 from typing import BinaryIO
@@ -52,6 +52,25 @@ def read_bundle(
             yield batch_samples, contract.conform(task, batch_samples, table, source)
         if start != len(samples):
             raise pa.ArrowInvalid("its columns differ in length")
+
+
+def read_rows(path: Path, task: TaskFamily, samples: Indices) -> Generator[Batch, None, None]:
+    """These samples' checked rows, in canonical order, from a file of ours that may hold others."""
+    wanted, done = {task.ids[sample] for sample in samples.tolist()}, 0
+    with open_parquet(path, sys.maxsize, path, PredictionSchemaError) as file:
+        for batch in file.iter_batches(task.rows_per_group, use_threads=False):
+            ids = batch[ID_COLUMN].to_pylist()
+            kept = [row for row, sample_id in enumerate(ids) if sample_id in wanted]
+            found, done = samples[done : done + len(kept)], done + len(kept)
+            if [ids[row] for row in kept] != [task.ids[sample] for sample in found.tolist()]:
+                break
+            if kept:
+                table = pa.Table.from_batches([batch.take(kept) if len(kept) < len(ids) else batch])
+                yield found, contract.conform(task, found, table, path)
+        else:
+            if done == len(samples):
+                return
+    raise PredictionSchemaError(f"{path}: does not hold the rows that it should. Delete it.")
 
 
 def write_bundle(path: Path, task: TaskFamily, batches: Iterable[Batch]) -> None:

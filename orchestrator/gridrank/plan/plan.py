@@ -24,6 +24,9 @@ from gridrank.store.schema import (
 )
 from gridrank_kernels import Indices
 
+Rows = range | Indices
+"""Positions in a bundle, in order."""
+
 
 class _Linked(msgspec.Struct, eq=False):
     """A part of the plan is equal only to itself, so that it can be in a set or a key of a dict."""
@@ -125,10 +128,26 @@ def place_of(setup: Setup, checkpoint: Checkpoint) -> Place:
     return Place(setup.predictor.folder, checkpoint.path if is_local else None)
 
 
+class Overlap(_Linked):
+    """The samples that two views give a model alike, as rows of each view's bundle."""
+
+    ours: Indices
+    theirs: Indices
+
+
+class Lender(msgspec.Struct, frozen=True):
+    """Another bundle of the same model, finished or not, whose rows need no predicting again."""
+
+    key: str
+    overlap: Overlap
+
+
 class CheckpointCell(_RunCell):
     """A checkpoint that is predicted, and then scored."""
 
     suite: ScoredSuite
+    lenders: dict[str, list[Lender]] = {}
+    """By view."""
 
 
 class EvaluatorCell(_RunCell):
@@ -202,10 +221,12 @@ class _StepBase(_Linked, Generic[_Kind]):
 
 
 class PredictStep(_StepBase[CheckpointCell]):
-    """Predict a shard: the rows of a view's bundle from `start` on."""
+    """Predict a shard: some rows of the first cell's bundle for a view."""
 
     view_name: str
-    start: int
+    rows: Rows
+    tile: int | None = None
+    """The steps of one tile give the same samples to several models."""
 
     @property
     def view(self) -> View:

@@ -163,7 +163,7 @@ class Planner:
         def to_predict(steps: Sequence[Step]) -> int:
             return sum(step.samples_to_predict for step in steps)
 
-        steps = missing_steps(self.plan.pending(), self.store, workers=1)
+        steps = missing_steps(self.plan, self.plan.pending(), self.store, workers=1)
         if to_predict(steps) > to_predict(self.plan.steps):
             self.plan.steps = steps
 

@@ -1,19 +1,23 @@
 """Do what is missing: the steps between the store as it is and every cell being done."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
+import numpy as np
+
+from gridrank.plan.missing import Missing, missing_rows
 from gridrank.plan.plan import (
     Cell,
     CheckpointCell,
     EvaluatorCell,
     EvaluatorStep,
+    Plan,
     PredictStep,
     ScoreStep,
     Step,
 )
+from gridrank.plan.rows import compact
 from gridrank.store.folder import Store
-from gridrank.store.shards import Shards
 
 _SHARD_SAMPLES = (8, 500)
 _SHARDS_PER_WORKER = 4
@@ -21,38 +25,32 @@ TRIAL_BATCHES = 4
 """The least in a trial's shard, so that a worker times more than its first batch."""
 
 
-def missing_steps(cells: Iterable[Cell], store: Store, workers: int) -> list[Step]:
+def missing_steps(plan: Plan, cells: Iterable[Cell], store: Store, workers: int) -> list[Step]:
     """The shards to predict, and then each cell's last step, in the order of `cells`."""
-    by_prediction_key: dict[str, tuple[str, list[CheckpointCell]]] = {}
-    last_steps: list[Step] = []
-    for cell in cells:
-        sample_count = sum(view.sample_count for view in cell.suite.views.values())
-        if isinstance(cell, EvaluatorCell):
-            last_steps.append(EvaluatorStep([cell], sample_count))
-        else:
-            last_steps.append(ScoreStep([cell], sample_count))
-        if isinstance(cell, CheckpointCell):
-            for view, key in cell.listing.prediction_keys.items():
-                by_prediction_key.setdefault(key, (view, []))[1].append(cell)
-
-    gaps = [
-        (view, sharing, gap)
-        for key, (view, sharing) in by_prediction_key.items()
-        if store.bundle(key) is None
-        for gap in Shards(store.layout, key).gaps(0, sharing[0].suite.views[view].sample_count)
-    ]
-    total = sum(stop - start for *_, (start, stop) in gaps)
+    cells = list(cells)
+    missing = missing_rows([c for c in cells if isinstance(c, CheckpointCell)], plan.rounds, store)
+    total = sum(len(part.rows) for part in missing)
     least, most = _SHARD_SAMPLES
     usual = min(max(math.ceil(total / workers / _SHARDS_PER_WORKER), least), most)
-    shards: list[Step] = []
-    for view, sharing, (start, stop) in gaps:
-        setup = sharing[0].setup
-        least_batches = TRIAL_BATCHES if sharing[0].suite.entry.trial else 1
-        whole_batches = max(math.ceil(usual / setup.batch_size), least_batches) * setup.batch_size
-        # A command pays its start-up for every shard, so it is split only on request.
-        size = setup.shard_size or (stop if setup.predictor.is_command else whole_batches)
-        shards += [
-            PredictStep(sharing, min(size, stop - first), view, first)
-            for first in range(start, stop, size)
-        ]
-    return shards + last_steps
+    shards = [step for part in missing for step in _shards(part, usual)]
+    return [*shards, *(_last_step(plan, cell) for cell in cells)]
+
+
+def _shards(part: Missing, usual: int) -> Iterator[PredictStep]:
+    cell, rows = part.cells[0], np.asarray(part.rows)
+    setup, least_batches = cell.setup, TRIAL_BATCHES if cell.suite.entry.trial else 1
+    whole_batches = max(math.ceil(usual / setup.batch_size), least_batches) * setup.batch_size
+    # A command pays its start-up for every shard, so it is split only on request.
+    size = setup.shard_size or (len(rows) if setup.predictor.is_command else whole_batches)
+    for first in range(0, len(rows), size):
+        shard = compact(rows[first : first + size])
+        yield PredictStep(part.cells, len(shard), part.view, shard)
+
+
+def _last_step(plan: Plan, cell: Cell) -> Step:
+    sample_count = sum(view.sample_count for view in cell.suite.views.values())
+    if isinstance(cell, EvaluatorCell):
+        return EvaluatorStep([cell], sample_count)
+    if race_round := plan.rounds.get(cell):
+        sample_count = min(sample_count, len(race_round.samples) * len(race_round.views))
+    return ScoreStep([cell], sample_count, race_round)

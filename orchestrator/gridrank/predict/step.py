@@ -6,13 +6,16 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
+
 from gridrank.bundles.contract import rows_from_outputs
-from gridrank.bundles.parquet import canonical_order, write_bundle
+from gridrank.bundles.parquet import write_bundle
 from gridrank.devices import gpu_name, worker_device
 from gridrank.models.checkpoints import checkpoint_bytes
 from gridrank.models.predictor import SuiteInfo
 from gridrank.plan.context import Context
 from gridrank.plan.plan import CheckpointCell, EvaluatorStep, PredictStep
+from gridrank.plan.rows import view_rows
 from gridrank.predict.batches import Batcher, gathered
 from gridrank.predict.command import command_rows, run_evaluator
 from gridrank.predict.timing import Part, Stopwatch
@@ -20,7 +23,6 @@ from gridrank.predict.witness import Samples, ShardWitness, Witness
 from gridrank.pulse import beat
 from gridrank.samples.loader import Loader, fields_of
 from gridrank.samples.views import View
-from gridrank.store.schema import samples_of
 from gridrank.store.shards import Shards
 from gridrank.tasks.family import Batch
 from gridrank.usercode.audit import users_code
@@ -54,34 +56,34 @@ class PredictStage:
         context, cell, view = self._context, step.cell, step.view
         key = cell.listing.prediction_keys[view.name]
         shards, is_command = Shards(context.store.layout, key), cell.setup.predictor.is_command
-        for start, stop in shards.gaps(step.start, step.start + step.sample_count):
-            if context.store.bundle(key):
-                break
-            task, conditions = context.task(cell.suite), cell.suite.scoring.views()[view.name]
-            samples = canonical_order(task, samples_of(conditions))[start:stop]
-            files = [cell.suite.files[sample] for sample in samples]
-            given = list(zip(files, fields_of(task, samples), strict=True))
-            witness = ShardWitness(self._witness, cell, view.name, given)
-            device, stopwatch = worker_device(cell.setup.device), Stopwatch()
-            if is_command:
-                rows = command_rows(context, step, samples, self._loader, folder)
-                batches = stopwatch.timed("first", len(samples), rows)  # it starts up each time
-            else:
-                batcher = self._batcher(cell, device, stopwatch)
-                witness.loaded()
-                beat("to read the samples", device=gpu_name(device) or device)
-                batches = self._timed_rows(step, batcher, samples, given, stopwatch)
-            with shards.writing(start, stop) as path:
-                write_bundle(path, task, batches)
-                name = gpu_name(device) or device
-                beat("to store the shard", device=name, patient=True)
-                fields_read = self._loader.take_fields_read() or is_command
-                witness.note(self._loader.take_seen(), fields_read)
-                packed = cell.setup.predictor.code.packed
-                fingerprint = {FINGERPRINT: packed.fingerprint} if packed else {}
-                shards.note(context.provenance(cell, device) | fingerprint)
-                size = checkpoint_bytes(cell.checkpoint) if is_command else self._loaded_bytes
-                shards.note_cost(start, stop, stopwatch.cost(name, self._gpus, size))
+        every_row, rows = view_rows(cell.suite, view.name), np.asarray(step.rows)
+        rows = rows[~every_row.held(shards, rows[0], rows[-1] + 1)[rows]]
+        if not len(rows) or context.store.bundle(key):
+            return
+        task, samples = context.task(cell.suite), every_row.samples[rows]
+        files = [cell.suite.files[sample] for sample in samples]
+        given = list(zip(files, fields_of(task, samples), strict=True))
+        witness = ShardWitness(self._witness, cell, view.name, given)
+        device, stopwatch = worker_device(cell.setup.device), Stopwatch()
+        if is_command:
+            outputs = command_rows(context, step, samples, self._loader, folder)
+            batches = stopwatch.timed("first", len(samples), outputs)  # it starts up each time
+        else:
+            batcher = self._batcher(cell, device, stopwatch)
+            witness.loaded()
+            beat("to read the samples", device=gpu_name(device) or device)
+            batches = self._timed_rows(step, batcher, samples, given, stopwatch)
+        with shards.writing(rows) as path:
+            write_bundle(path, task, batches)
+            name = gpu_name(device) or device
+            beat("to store the shard", device=name, patient=True)
+            fields_read = self._loader.take_fields_read() or is_command
+            witness.note(self._loader.take_seen(), fields_read)
+            packed = cell.setup.predictor.code.packed
+            fingerprint = {FINGERPRINT: packed.fingerprint} if packed else {}
+            shards.note(context.provenance(cell, device) | fingerprint)
+            size = checkpoint_bytes(cell.checkpoint) if is_command else self._loaded_bytes
+            shards.note_cost(rows, stopwatch.cost(name, self._gpus, size))
 
     def _timed_rows(
         self,

@@ -1,27 +1,23 @@
 """Make a view's bundle: from its shards, or from the prediction files that a user brings."""
 
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from gridrank.bundles.parquet import canonical_order, is_bundle, read_bundle, write_bundle
+from gridrank.bundles.parquet import canonical_order, is_bundle, write_bundle
 from gridrank.bundles.predictions import in_order, read_predictions
 from gridrank.digests import digest_file
-from gridrank.errors import GridrankError, PredictionSchemaError, log
+from gridrank.errors import log
 from gridrank.plan.context import Context
 from gridrank.plan.plan import PredictionFile, ScoredCell
 from gridrank.pulse import beating
+from gridrank.score.rows import stored_rows
 from gridrank.store.schema import Condition, StoredBundle, samples_of
 from gridrank.store.shards import Shards
-from gridrank.tasks.family import Batch, TaskFamily
-from gridrank_kernels import Indices
+from gridrank.tasks.family import TaskFamily
 
 Files = Sequence[PredictionFile]
-
-
-class NotPredictedError(GridrankError):
-    """A shard is missing. Its own step has failed or was lost, and is what gets reported."""
 
 
 def bundle_of(
@@ -38,15 +34,12 @@ def bundle_of(
     conditions = [c for c in cell.suite.scoring.views()[view] if c.name not in missing]
     if files:
         return store.put_bundle(key, partial(_import, context, task, files, conditions), {})
-    shards, order = Shards(store.layout, key), canonical_order(task, samples_of(conditions))
-    try:
-        write = partial(write_bundle, task=task, batches=beating(_merged(shards, task, order)))
-        return store.put_bundle(key, write, shards.provenance(), shards.costs())
-    except (NotPredictedError, PredictionSchemaError):
-        # A cell that shares these predictions may have merged and removed the shards meanwhile.
-        if stored := store.bundle(key):
-            return stored
-        raise
+    shards, rows = (
+        Shards(store.layout, key),
+        stored_rows(context, cell, view, samples_of(conditions)),
+    )
+    write = partial(write_bundle, task=task, batches=beating(rows))
+    return store.put_bundle(key, write, shards.provenance(), shards.costs())
 
 
 def _import(
@@ -72,18 +65,3 @@ def _import(
     for file in files:
         context.verify(file.path, file.digest)
     return files[0].digest if copied else None
-
-
-def _merged(shards: Shards, task: TaskFamily, order: Indices) -> Iterator[Batch]:
-    """The shards' rows in order, each sample once even where shards of two runs overlap."""
-    done = 0
-    for start, stop, path in shards.sound(0, len(order)):
-        if start <= done < stop:
-            for samples, table in read_bundle(path, task, order[start:stop]):
-                seen = max(0, done - start)
-                start += len(samples)
-                if seen < len(samples):
-                    yield samples[seen:], table.slice(seen)
-            done = stop
-    if done < len(order):
-        raise NotPredictedError(f"No shard holds the sample {task.ids[order[done]]!r}.")

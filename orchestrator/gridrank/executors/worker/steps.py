@@ -12,7 +12,7 @@ from gridrank.executors.worker.messages import Outcome
 from gridrank.plan.context import Context
 from gridrank.plan.plan import EvaluatorStep, PredictStep, ScoredSuite, ScoreStep
 from gridrank.pulse import beat
-from gridrank.score.bundling import NotPredictedError
+from gridrank.score.rows import NotPredictedError
 from gridrank.score.step import ScoreStage
 from gridrank.store.layout import RunLayout
 
