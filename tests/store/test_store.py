@@ -13,7 +13,7 @@ import pytest
 import gridrank
 from gridrank import atomic
 from gridrank.store import journal, sealed
-from gridrank.store.folder import Store
+from gridrank.store.folder import NewBundle, Store
 from gridrank.store.schema import Failure
 from support import gridrank as command
 from toy import OVERALL, files_of
@@ -71,8 +71,8 @@ def test_a_folder_that_is_no_store_is_named(tmp_path):
 
 def test_the_first_bundle_for_a_key_wins(tmp_path):
     store = Store(tmp_path).create()
-    first = store.put_bundle("ab" * 32, lambda path: path.write_text("first") and None, {})
-    late = store.put_bundle("ab" * 32, lambda path: path.write_text("late") and None, {})
+    first = store.put_bundle("ab" * 32, lambda path: path.write_text("first") and NewBundle())
+    late = store.put_bundle("ab" * 32, lambda path: path.write_text("late") and NewBundle())
     assert late == first == store.bundle("ab" * 32)
     assert store.layout.bundle(late.sha256).read_text() == "first"
 

@@ -10,6 +10,7 @@ from gridrank.api.work import Work
 from gridrank.errors import GridrankError, count, hint, log
 from gridrank.executors.registry import executor_named
 from gridrank.executors.runs import Run
+from gridrank.plan.file import PlanFile
 from gridrank.plan.plan import Plan
 from gridrank.report.terminal import ROWS_AFTER_A_RUN, terminal
 from gridrank.store.folder import Store
@@ -20,7 +21,7 @@ def end_detached_run(run: Run) -> None:
     """Its output goes to the job's log."""
     store = Store(run.store.root)
     try:
-        plan = Plan.read(run.layout.plan)
+        plan = PlanFile(run.layout.plan).without_steps()
         mark_what_changed(plan, store)
         submitted = not plan.waiting or run.layout.cancelled.exists() or _submit_chosen(plan, store)
         print(terminal(fan_in(run.store.root), most=ROWS_AFTER_A_RUN))

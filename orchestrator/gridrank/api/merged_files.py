@@ -58,6 +58,8 @@ class MergedFiles:
         for source, target in (
             (theirs.suites, ours.suites),
             (theirs.dependency_lists, ours.dependency_lists),
+            (theirs.sample_inputs, ours.sample_inputs),
+            (theirs.suite_inputs, ours.suite_inputs),
         ):
             self._copy_records(source, target)
         for key in self._predicted:

@@ -64,10 +64,12 @@ class Needs:
         kept = [row for row in rows if row[-1].evaluation_key not in beyond_best]
         self._bundles = self._bundles_of([*in_work, *(listing for row in kept for listing in row)])
         self._bundles.update(sha for key in self.unlisted for sha in self._scored_bundles(key))
+        lenders = {key for run in self.going for key in run.record.lenders}
+        self._bundles.update(bundle.sha256 for bundle in filter(None, map(store.pointer, lenders)))
         self._kinds = self._kinds_of_the_rest(journal, rows)
 
         wanted = {key for row in rows for key in row[-1].prediction_keys.values()}
-        self._shards = {key for key in wanted if store.bundle(key) is None}
+        self._shards = {key for key in wanted if store.bundle(key) is None} | lenders
         self._shards.update(key for item in in_work for key in item.prediction_keys.values())
 
         undone = {key for row in rows if not store.is_done(key := row[-1].evaluation_key)}

@@ -1,5 +1,6 @@
 """Compose a grid file with Hydra, on top of the typed schema."""
 
+import copy
 import dataclasses
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,7 +11,7 @@ from typing import Any, cast
 import hydra
 from hydra.core.config_store import ConfigStore
 from hydra.errors import HydraException, MissingConfigException
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig, OmegaConf, read_write
 from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
@@ -85,7 +86,7 @@ def register(
         defaults.append("_self_")
     _register_resolver()
     store = ConfigStore.instance()
-    store.store(_SCHEMA, GridConfig)
+    store.store(_SCHEMA, GridConfig(batch_size=None))  # so that `resolve` sees if it is stated
     for executor in schema.EXECUTORS:
         store.store(executor.name, executor, group="executor")
     if hydra_settings:
@@ -96,6 +97,10 @@ def register(
 
 
 def resolve(composed: DictConfig, folder: Path, session: Session | None = None) -> Grid:
+    if not (states_batch_size := composed.batch_size is not None):
+        composed = copy.deepcopy(composed)
+        with read_write(composed):
+            composed.batch_size = GridConfig.batch_size
     session, raw = session or Session(folder), OmegaConf.to_container(composed)
     if any(map(is_by_value, targets_in(raw))):
         _rename_imported(composed, raw, session)
@@ -105,7 +110,9 @@ def resolve(composed: DictConfig, folder: Path, session: Session | None = None) 
     if not config.suites:
         raise InputError("The grid has no `suites`. Add one with its task and ground truth.")
     session.executor = config.executor.name
-    grid = Grid(config, folder, _without_secrets(raw), session=session)
+    grid = Grid(
+        config, folder, _without_secrets(raw), session=session, states_batch_size=states_batch_size
+    )
     check_utf8([folder, grid.store, *strings_in(raw)])
     return grid
 

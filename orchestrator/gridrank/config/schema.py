@@ -141,7 +141,7 @@ class GridConfig:
     race: RaceConfig | None = field(default_factory=RaceConfig)
     resamples: int = 100
     limit: int | None = None
-    batch_size: int = 8
+    batch_size: int | None = 8
     device: str = "auto"
     shard_size: int | None = None
     settle_seconds: float = 10.0
@@ -162,6 +162,8 @@ class Grid:
     session: Session = field(compare=False, kw_only=True)
     swept: dict[str, str] = field(default_factory=dict)
     """By key, the value of each setting that its sweep varies."""
+    states_batch_size: bool = field(default=True, kw_only=True)
+    """If not, `config` has the default for a CPU, and a GPU gets larger batches."""
 
     def path(self, text: str) -> Path:
         return self.folder / Path(text).expanduser()

@@ -61,8 +61,8 @@ class Executor(ABC):
 
     def model_loads(self, plan: Plan, config: Any) -> int:
         """About how often a model will be loaded. At the end, all workers share the last one."""
-        models = [step.cell.model.key for step in plan.steps if step.stage == "predict"]
-        return min(len(models), len(set(models)) + self.predicting_workers(plan, config) - 1)
+        loads = [step.load for step in plan.steps if step.stage == "predict"]
+        return min(len(loads), len(set(loads)) + self.predicting_workers(plan, config) - 1)
 
     @abstractmethod
     def execute(self, plan: Plan, run: Run, config: Any, progress: Progress) -> None:

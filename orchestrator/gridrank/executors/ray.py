@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from gridrank.config.schema import RayConfig, Stage
+from gridrank.config.sizes import memory_bytes
 from gridrank.devices import cuda_index, showing_only
 from gridrank.errors import GridrankError, InputError, import_extra, log
 from gridrank.executors.base import Executor
@@ -24,7 +25,6 @@ from gridrank.plan.plan import Plan, ScoreStep, Step
 from gridrank.process import granted_cores
 
 _MOST_WORKERS = 256
-_UNITS = {"K": 1 << 10, "M": 1 << 20, "": 1 << 20, "G": 1 << 30, "T": 1 << 40}
 
 
 class _Needs(NamedTuple):
@@ -129,7 +129,7 @@ class _Session:
             usual = self._has_cuda if device == "auto" else self._has_gpus and device != "cpu"
         gpus = float(usual if asked.gpus is None else asked.gpus)
         unseen = not gpus and device not in ("auto", "cpu")
-        return _Needs(step.stage, asked.cpus or 1, gpus, _bytes(asked.memory), unseen)
+        return _Needs(step.stage, asked.cpus or 1, gpus, memory_bytes(asked.memory), unseen)
 
     def _width(self, needs: _Needs) -> int:
         """How many workers to start. One that does not fit waits, where an autoscaler sees it."""
@@ -212,7 +212,7 @@ class _Session:
         """
         has_work, failed_starts = functools.partial(self._schedule.has_ready, needs), 0
         role: Role = "passing" if needs.gpus else "on-scorers-cores"  # see `_width`
-        while has_work():
+        while self._schedule.await_work(needs):
             actor = self._actor.options(**needs.options()).remote(needs)
             try:
                 started = self._result(actor.ready.remote(), has_work)
@@ -278,11 +278,3 @@ def _sees(path: str) -> bool:
 def _last_line(error: Exception) -> str:
     lines = re.sub(r"\x1b\[\d+m", "", str(error)).strip().splitlines()
     return (lines[-1] if "Traceback" in str(error) or hasattr(error, "cause") else lines[0])[:300]
-
-
-def _bytes(memory: str | None) -> int:
-    """Read an amount of memory as SLURM spells it, so that one profile serves Ray too."""
-    match = re.fullmatch(r"(\d+(?:\.\d+)?)\s*([KMGT]?)B?", (memory or "0").upper())
-    if match is None:
-        raise InputError(f"memory is {memory!r}. Give a size such as 16G.")
-    return int(float(match[1]) * _UNITS[match[2]])

@@ -14,7 +14,8 @@ from typing import Any
 
 from gridrank import atomic
 from gridrank.plan import pickled_truth
-from gridrank.plan.plan import Plan, ScoredSuite, SuitePlan
+from gridrank.plan.file import write_plan
+from gridrank.plan.plan import CheckpointCell, Plan, ScoredSuite, SuitePlan
 from gridrank.store import sealed
 from gridrank.store.layout import Layout, RunLayout, names_in
 from gridrank.store.schema import JobRecord, RunRecord
@@ -81,19 +82,24 @@ def started_run(
     for step in plan.steps:
         to_predict[step.cell.key] += step.samples_to_predict
     samples = [to_predict[key] for key in cells]
-    executor = plan.executor.name
-    run = Run(store, RunRecord(run_id, executor, platform.node(), os.getpid(), now, cells, samples))
+    driver = plan.executor.name, platform.node(), os.getpid()
+    run = Run(store, RunRecord(run_id, *driver, now, cells, samples, _lender_keys(plan)))
     for folder in (run.layout.logs, run.layout.running):
         atomic.make_folder(folder)
     run.layout.heartbeat.touch()
     sealed.publish(run.layout.record, run.record)
     with nullcontext() if detaches else run.ending_with_us():
         # A predictor's settings may hold a secret, so only its owner may read the plan.
-        plan.write(run.layout.plan)
+        write_plan(run.layout.plan, plan)
         for suite in {step.suite for step in plan.steps} & tasks.keys():
             if isinstance(suite, ScoredSuite) and suite.ground_truth_digest:
                 pickled_truth.save(run.layout.pickled_truth(plan.suites.index(suite)), tasks[suite])
         yield run
+
+
+def _lender_keys(plan: Plan) -> list[str]:
+    borrowing = (cell for cell in plan.cells + plan.waiting if isinstance(cell, CheckpointCell))
+    return sorted({x.key for cell in borrowing for found in cell.lenders.values() for x in found})
 
 
 def read_run(store: Layout, run_id: str) -> Run | None:

@@ -3,7 +3,7 @@
 import logging
 import re
 import threading
-from collections import Counter, defaultdict, deque
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -12,6 +12,7 @@ from typing import Literal
 from gridrank import atomic
 from gridrank.causes import Repeats
 from gridrank.executors.progress import Progress
+from gridrank.executors.queues import Choice, Queues, Seat
 from gridrank.executors.runs import Run
 from gridrank.executors.worker.messages import Outcome, Request
 from gridrank.plan.plan import Cell, Plan, PredictStep, Step
@@ -27,6 +28,8 @@ Role = Literal["lasting", "passing", "on-scorers-cores"]
 One that holds cores which scoring needs also gives way before it joins another worker's model,
 which may be one that hangs.
 """
+_LOOK_SECONDS = 0.5
+"""A waiting worker looks again, as a step that runs for long frees its tile."""
 
 
 class Schedule:
@@ -40,10 +43,11 @@ class Schedule:
         progress: Progress,
         lane_of: Callable[[Step], Lane] = lambda step: step.stage,
     ) -> None:
+        """`plan` may be a part of the run's plan, in which its steps have these numbers."""
         self._plan, self.run, self._progress, self._lane_of = plan, run, progress, lane_of
         self._changed = threading.Condition()
-        self._ready: dict[Lane, dict[str, deque[int]]] = defaultdict(dict)
-        self._held: Counter[str] = Counter()
+        self._ready: dict[Lane, Queues] = defaultdict(lambda: Queues(plan.executor.stall_seconds))
+        self._blocks: dict[int, int | None] = {}  # by thread, the tile that its worker has
         self._tries: Counter[int] = Counter()
         self._failed: set[Cell] = set()
         self._to_score: set[int] = set()  # ready or in progress
@@ -55,7 +59,7 @@ class Schedule:
         """Whether a worker that has just died was ended from outside, which costs no retry."""
         self.open: Counter[Lane] = Counter()
         """How many steps of each lane have yet to end."""
-        steps = {number: plan.steps[number] for number in step_numbers}
+        self._steps = steps = dict(zip(step_numbers, plan.steps, strict=True))
         shards = (step for step in steps.values() if isinstance(step, PredictStep))
         self._shards_left: Counter[Cell] = Counter(cell for step in shards for cell in step.cells)
         self._waiting: dict[Cell, int] = {}
@@ -70,18 +74,32 @@ class Schedule:
         self, lanes: Sequence[Lane], run_step: Callable[[Request], Outcome], role: Role = "lasting"
     ) -> None:
         """Pass steps of these lanes to `run_step` until none is left, or it has to give way."""
-        model = None
-        while (number := self._take(lanes, model, role)) is not None:
-            step = self._plan.steps[number]
-            model = self._model(step) if step.stage == "predict" else model
-            outcome = run_step(self._request(number))
-            if outcome.kind == "died" and not self.stopped and self.excuses_death():
-                outcome = Outcome("unstarted")
-            self._finish(number, outcome)
-            if role != "lasting" and outcome.kind in ("died", "stalled", "unstarted"):
-                return
-            if outcome.kind == "stalled":
-                model = None
+        last = None
+        try:
+            while (number := self._take(lanes, last, role)) is not None:
+                step = self._steps[number]
+                last = _seat(step) if step.stage == "predict" else last
+                outcome = run_step(self._request(number))
+                if outcome.kind == "died" and not self.stopped and self.excuses_death():
+                    outcome = Outcome("unstarted")
+                self._finish(number, outcome)
+                if role != "lasting" and outcome.kind in ("died", "stalled", "unstarted"):
+                    return
+                if outcome.kind == "stalled":
+                    last = None
+        finally:
+            with self._changed:
+                self._blocks.pop(threading.get_ident(), None)
+                self._changed.notify_all()
+
+    def await_work(self, lane: Lane) -> bool:
+        """True once a new worker would have a step to take, and False if none is ready."""
+        with self._changed:
+            while not self.stopped and self._ready[lane]:
+                if self._choose(lane, None):
+                    return True
+                self._changed.wait(_LOOK_SECONDS)
+            return False
 
     def await_scoring(self) -> None:
         """Return when every cell that could be scored has been."""
@@ -103,9 +121,9 @@ class Schedule:
             self._warnings.finish()
             self._errors.finish()
 
-    def stop_if_all_fail_alike(self, failures: Iterable[Failure]) -> None:
+    def stop_if_all_fail_alike(self, failures: Iterable[Failure], cells: list[Cell]) -> None:
         """It takes several models to stop a run, since one bad checkpoint fails on every suite."""
-        models = {cell.key: cell.model.key for cell in self._plan.cells}
+        models = {cell.key: cell.model.key for cell in cells}
         failed = [failure for failure in failures if failure.run == self.run.record.id]
         kinds = {re.sub(r"\S*[/\d]\S*|'.*?'", "", failure.error) for failure in failed}
         enough = (
@@ -125,11 +143,8 @@ class Schedule:
     def _name(self, cell: Cell) -> str:
         return f"{self._labels[cell.model.key]} on {cell.suite.entry.slug}"
 
-    def _model(self, step: Step) -> str:
-        return step.cell.model.key if step.stage == "predict" else ""
-
     def _request(self, number: int) -> Request:
-        step, folder = self._plan.steps[number], str(self.run.layout.folder)
+        step, folder = self._steps[number], str(self.run.layout.folder)
         work = step.cell.key, step.stage, step.sample_count
         return Request(folder, number, *work, self._plan.executor.stall_seconds)
 
@@ -138,50 +153,49 @@ class Schedule:
         return cell in self._failed or self.run.layout.failed_cell(cell.key).exists()
 
     def _offer(self, number: int, first: bool = False) -> None:
-        step = self._plan.steps[number]
-        queue = self._ready[self._lane_of(step)].setdefault(self._model(step), deque())
-        (queue.appendleft if first else queue.append)(number)
+        step = self._steps[number]
+        self._ready[self._lane_of(step)].offer(_seat(step), number, first)
         if step.stage == "score":
             self._to_score.add(number)
 
-    def _take(self, lanes: Sequence[Lane], loaded: str | None, role: Role) -> int | None:
+    def _choose(self, lane: Lane, last: Seat | None) -> Choice | None:
+        us = threading.get_ident()
+        others = {tile for thread, tile in self._blocks.items() if thread != us}
+        return self._ready[lane].choose(last, others)
+
+    def _take(self, lanes: Sequence[Lane], last: Seat | None, role: Role) -> int | None:
         with self._changed:
             while not self.stopped and any(self.open[lane] for lane in lanes):
-                queues = next((self._ready[lane] for lane in lanes if self._ready[lane]), None)
-                if queues is None:
-                    if role != "lasting":
+                choices = ((self._ready[lane], self._choose(lane, last)) for lane in lanes)
+                queues, choice = next((pair for pair in choices if pair[1]), (None, None))
+                if queues is None or choice is None:
+                    has_block = any(self._ready[lane].has_tile_of(last) for lane in lanes)
+                    if role != "lasting" and not has_block:
                         return None
-                    self._changed.wait()
+                    self._changed.wait(_LOOK_SECONDS)
                     continue
-                # Keep the loaded checkpoint; else take one that no other worker has.
-                free = (model for model in queues if not self._held[model])
-                model = loaded if loaded in queues else next(free, next(iter(queues)))
-                joins_another = model != loaded and self._held[model]
-                if role == "on-scorers-cores" and joins_another and self._to_score:
+                if role == "on-scorers-cores" and choice.joins_another and self._to_score:
                     return None
-                number = queues[model].popleft()
-                if not queues[model]:
-                    del queues[model]
-                if all(map(self._has_failed, self._plan.steps[number].cells)):
+                step = self._steps[number := queues.take(choice.seat)]
+                if all(map(self._has_failed, step.cells)):
                     self._close(number)
                     continue
-                self._held[model] += 1
+                queues.begin(choice.seat, number)
+                if step.stage == "predict":
+                    self._blocks[threading.get_ident()] = choice.seat.tile
                 return number
             return None
 
     def _finish(self, number: int, outcome: Outcome) -> None:
-        step = self._plan.steps[number]
+        step = self._steps[number]
         with self._changed:
-            self._held[self._model(step)] -= 1
+            self._ready[self._lane_of(step)].end(number, outcome)
             if outcome.kind == "done":
                 self._succeed(step, outcome)
             elif self.stopped:
                 return
             elif self._may_retry(number, outcome):
                 self._offer(number, first=True)
-                if outcome.kind == "stalled":  # the other models need not wait for it again
-                    queues = self._ready[self._lane_of(step)]
-                    queues[self._model(step)] = queues.pop(self._model(step))
                 self._changed.notify_all()
                 return
             else:
@@ -199,7 +213,7 @@ class Schedule:
 
     def _count_stall(self, number: int) -> int:
         """Stalls are counted on disk, as a job may meet its time limit and start anew meanwhile."""
-        path = self.run.layout.stalls(self._plan.steps[number].cell.key, number)
+        path = self.run.layout.stalls(self._steps[number].cell.key, number)
         with suppress(OSError):
             atomic.make_folder(path.parent)
             with path.open("ab") as tally:
@@ -216,7 +230,7 @@ class Schedule:
             self._progress.cell_ended(failed=False)
 
     def _fail(self, number: int, outcome: Outcome) -> None:
-        run, step = self.run, self._plan.steps[number]
+        run, step = self.run, self._steps[number]
         step_log = run.store.relative(run.layout.log(step.cell.key, number))
         for cell in [cell for cell in step.cells if cell not in self._failed]:
             self._failed.add(cell)
@@ -230,10 +244,10 @@ class Schedule:
                     atomic.make_folder(run.layout.failed)
                     atomic.touch(run.layout.failed_cell(cell.key))
         if not run.layout.succeeded.exists():
-            self.stop_if_all_fail_alike(self._failures)
+            self.stop_if_all_fail_alike(self._failures, self._plan.cells)
 
     def _close(self, number: int) -> None:
-        step = self._plan.steps[number]
+        step = self._steps[number]
         self.open[self._lane_of(step)] -= 1
         self._to_score.discard(number)
         self._progress.advance(step)
@@ -242,3 +256,7 @@ class Schedule:
             if not self._shards_left[cell] and cell in self._waiting:
                 self._offer(self._waiting.pop(cell))
         self._changed.notify_all()
+
+
+def _seat(step: Step) -> Seat:
+    return Seat(*step.load) if step.stage == "predict" else Seat(None, "")

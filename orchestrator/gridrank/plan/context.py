@@ -15,7 +15,8 @@ from gridrank.digests import Stamp, stamp_if_file
 from gridrank.errors import InputError, changed_since_planned
 from gridrank.models.checkpoints import Checkpoint, LocalCheckpoint
 from gridrank.plan import pickled_truth
-from gridrank.plan.plan import Cell, CheckpointCell, EvaluatorCell, Plan, ScoredSuite
+from gridrank.plan.file import PlanFile
+from gridrank.plan.plan import Cell, CheckpointCell, EvaluatorCell, ScoredSuite
 from gridrank.process import job_id
 from gridrank.store.digest_cache import DigestCache
 from gridrank.store.folder import Store
@@ -31,7 +32,7 @@ _LIBRARIES = ("numpy", "pyarrow", "numba", "torch", "torchvision", "timm", "tran
 class Context:
     def __init__(self, run: RunLayout) -> None:
         self.run = run
-        self.plan = Plan.read(run.plan)
+        self.plan = PlanFile(run.plan)
         self.store = Store(Path(self.plan.store))
         self.task = functools.lru_cache(SUITES_KEPT)(self._task)
         self.digests = DigestCache(self.store.layout)
@@ -82,7 +83,7 @@ class Context:
     def _task(self, suite: ScoredSuite) -> TaskFamily:
         path, scoring, task = Path(suite.ground_truth), suite.scoring, None
         if suite.ground_truth_digest and self.digests.content(path) == suite.ground_truth_digest:
-            task = pickled_truth.load(self.run.pickled_truth(self.plan.suites.index(suite)))
+            task = pickled_truth.load(self.run.pickled_truth(self.plan.suite_number(suite)))
         task = task or open_task(scoring.task, path, scoring.options)
         self._verify_labels(suite, task)
         if task.version != scoring.kernel_version:

@@ -68,6 +68,16 @@ def view_key(
     return digest_value(_ids_key(task, samples), inputs_key, transform, _columns_key(task))
 
 
+def view_kind_key(view: View, columns_key: str) -> str:
+    """All of `view_key` but the samples. Views of one kind give a sample the same row."""
+    return digest_value(_transform_key(view), columns_key)
+
+
+def sample_input_key(file: SampleFile, fields: Mapping[str, Any], layout: object) -> str:
+    """One sample's part of `view_key`."""
+    return digest_value(file.sha256, fields, layout, *_odd_values(fields))[:32]
+
+
 def evaluator_view_key(
     files: Iterable[SampleFile], conditions: Sequence[Condition], labels_digest: str | None
 ) -> str:
@@ -95,11 +105,18 @@ def prediction_keys(model_key: str, setup: Setup, suite: SuitePlan, view: str) -
     stored under it, but a bundle with the same one can serve if it read none of those columns.
     """
     planned, classes = suite.views[view], suite.classes_key if setup.predictor.built_in else None
-    whole_code, core_code, further = _code_keys(setup)
+    _, core_code, further = _code_keys(setup)
     return (
-        digest_value(model_key, whole_code, planned.key, classes, *further),
+        prediction_key(model_key, setup, suite, planned.key),
         digest_value(model_key, core_code, planned.core_key, classes, *further, "core"),
     )
+
+
+def prediction_key(model_key: str, setup: Setup, suite: SuitePlan, view_key: str) -> str:
+    """The view may be one of another suite, if that has the same classes."""
+    whole_code, _, further = _code_keys(setup)
+    classes = suite.classes_key if setup.predictor.built_in else None
+    return digest_value(model_key, whole_code, view_key, classes, *further)
 
 
 @functools.lru_cache(32)

@@ -13,6 +13,9 @@ from gridrank.store.folder import Store
 from gridrank.store.shards import Shards
 from gridrank_kernels import Indices
 
+TRIAL_BATCHES = 4
+"""The least in a trial's shard, so that a worker times more than its first batch."""
+
 
 class Missing(NamedTuple):
     """Rows of the first cell's view. The other cells need them too."""
@@ -20,6 +23,15 @@ class Missing(NamedTuple):
     cells: list[CheckpointCell]
     view: str
     rows: Rows
+
+    @property
+    def cell(self) -> CheckpointCell:
+        return self.cells[0]
+
+    @property
+    def least_rows(self) -> int:
+        """The fewest that a shard should have."""
+        return self.cell.setup.batch_size * (TRIAL_BATCHES if self.cell.suite.entry.trial else 1)
 
 
 @dataclass
@@ -55,7 +67,7 @@ def missing_rows(
         for view, key in cell.listing.prediction_keys.items():
             if cell not in rounds or view in rounds[cell].views:
                 bundles.setdefault(key, _Bundle(view)).cells.append(cell)
-    in_round = functools.cache(_in_round)
+    in_round, rows_by_pattern = functools.cache(_in_round), dict[bytes, Rows]()
     for key, bundle in bundles.items():
         if store.bundle(key):
             continue
@@ -76,7 +88,10 @@ def missing_rows(
                     other.borrowers.append((bundle.cells, theirs[coming]))
                     missing[ours[coming]] = False
         if missing.any():
-            bundle.to_predict = compact(np.flatnonzero(missing))
+            pattern = np.packbits(missing).tobytes()  # most models lack the same rows
+            if pattern not in rows_by_pattern:
+                rows_by_pattern[pattern] = compact(np.flatnonzero(missing))
+            bundle.to_predict = rows_by_pattern[pattern]
     return [part for bundle in bundles.values() for part in bundle.parts()]
 
 

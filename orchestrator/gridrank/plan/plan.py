@@ -1,12 +1,9 @@
 """The plan: suites, cells and steps, which are all that a worker needs to know."""
 
-import pickle
-from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
 import msgspec
 
-from gridrank import atomic
 from gridrank.config.schema import ExecutorConfig, Resources, Stage
 from gridrank.models.checkpoints import Checkpoint, LocalCheckpoint
 from gridrank.models.predictor import PredictorSpec
@@ -216,6 +213,11 @@ class _StepBase(_Linked, Generic[_Kind]):
         return self.sample_count if self.stage == "predict" else 0
 
     @property
+    def load(self) -> tuple[int | None, str]:
+        """Its tile and its model. Steps with the same can run on one load of that model."""
+        return None, self.cell.model.key
+
+    @property
     def resources(self) -> Resources:
         return self.suite.resources[self.stage]
 
@@ -227,6 +229,10 @@ class PredictStep(_StepBase[CheckpointCell]):
     rows: Rows
     tile: int | None = None
     """The steps of one tile give the same samples to several models."""
+
+    @property
+    def load(self) -> tuple[int | None, str]:
+        return self.tile, self.cell.model.key
 
     @property
     def view(self) -> View:
@@ -266,12 +272,3 @@ class Plan(msgspec.Struct):
         """The cells that some step works on."""
         wanted = {cell for step in self.steps for cell in step.cells}
         return [cell for cell in self.cells if cell in wanted]
-
-    def write(self, path: Path) -> None:
-        """As a pickle, since JSON would change settings such as `{0: 1}` and `.inf`."""
-        atomic.write_private(path, pickle.dumps(self, pickle.HIGHEST_PROTOCOL))
-
-    @staticmethod
-    def read(path: Path) -> "Plan":
-        plan: Plan = pickle.loads(path.read_bytes())
-        return plan

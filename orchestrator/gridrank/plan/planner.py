@@ -11,16 +11,19 @@ from gridrank.config.schema import Grid
 from gridrank.digests import canonical_json
 from gridrank.errors import InputError, log
 from gridrank.plan import cells, study
+from gridrank.plan.lenders import Lenders
+from gridrank.plan.missing import missing_rows
 from gridrank.plan.models import GridModels, Recipe, file_conditions
 from gridrank.plan.outdated import outdated_rows
 from gridrank.plan.overlap import warn_of_shared_samples
-from gridrank.plan.plan import Cell, CheckpointCell, Plan, ScoredSuite, Setup, Step, SuitePlan
+from gridrank.plan.plan import Cell, CheckpointCell, Plan, ScoredSuite, Setup, SuitePlan
 from gridrank.plan.rescoring import OtherRows
 from gridrank.plan.reuse import Reuse
 from gridrank.plan.setups import naming, output_options, setups_of
 from gridrank.plan.steps import missing_steps
 from gridrank.plan.suite import SuitePlanner
 from gridrank.plan.twins import keep_earlier_tags, recipes_left_out, without_twins
+from gridrank.samples.files import SampleFinder
 from gridrank.statistics.spread import MIN_RESAMPLES
 from gridrank.store.digest_cache import DigestCache
 from gridrank.store.folder import Store
@@ -41,6 +44,7 @@ class Planner:
         self.tasks: dict[SuitePlan, TaskFamily] = {}
         """The ground truth of each suite that we score, as it was read."""
         self._digests = DigestCache(self.store.layout)
+        self._finder = SampleFinder(self._digests.files)
         self.reuse = Reuse(self.store, self.journal, self._digests, self.tasks)
         self.first_board: str | None = None
         """That of the suite which the first grid names first."""
@@ -57,6 +61,9 @@ class Planner:
         self._marks = outdated_rows(plan, self.store, self.journal, self.reuse)
         for reference in self._studies:
             plan.boards[reference] = self._board(reference)
+        predicted = [cell for cell in plan.cells if isinstance(cell, CheckpointCell)]
+        self._lenders = Lenders(predicted, self.tasks, self.store, self.reuse)
+        self._lenders.attach()
         self._hold_back()
         if self.store.layout.dropped.exists():
             self._say_what_needs_dropped_bundles()
@@ -66,6 +73,7 @@ class Planner:
         self.store.create()
         self._digests.save()
         self.reuse.save()
+        self._lenders.save()
         for suite in self.plan.suites:
             self.store.put_suite(suite.entry.suite_key, suite.record)
         news = False
@@ -160,12 +168,11 @@ class Planner:
     def _make_up_for_cleaning(self) -> None:
         """`clean` spares what is listed. Until now, it may have removed what the steps rely on."""
 
-        def to_predict(steps: Sequence[Step]) -> int:
-            return sum(step.samples_to_predict for step in steps)
-
-        steps = missing_steps(self.plan, self.plan.pending(), self.store, workers=1)
-        if to_predict(steps) > to_predict(self.plan.steps):
-            self.plan.steps = steps
+        plan, pending = self.plan, self.plan.pending()
+        predicted = [cell for cell in pending if isinstance(cell, CheckpointCell)]
+        missing = sum(len(part.rows) for part in missing_rows(predicted, plan.rounds, self.store))
+        if missing > sum(step.samples_to_predict for step in plan.steps):
+            plan.steps = missing_steps(plan, pending, self.store, workers=1)
 
     def _cells(self, models: GridModels) -> Iterator[Cell]:
         grid, config = models.grid, models.grid.config
@@ -236,7 +243,8 @@ class Planner:
         identity = canonical_json(written, setup is None, by_evaluator, conditions, output_options)
         if identity not in self._suites:
             with naming(f"suites.{name}"):
-                planner = SuitePlanner(grid, name, self.store.layout, self._digests, output_options)
+                files = self.store.layout, self._digests, self._finder
+                planner = SuitePlanner(grid, name, *files, output_options)
                 if by_evaluator:
                     suite: SuitePlan = planner.for_evaluator()
                 else:
@@ -270,7 +278,8 @@ def suite_as_it_is(grid: Grid, name: str) -> Suite:
     """One suite as its data is now, without looking for checkpoints or images."""
     layout = Store(grid.store).layout
     with naming(f"suites.{name}"):
-        planner = SuitePlanner(grid, name, layout, DigestCache(layout))
+        digests = DigestCache(layout)
+        planner = SuitePlanner(grid, name, layout, digests, SampleFinder(digests.files))
         conditions = file_conditions(grid, name)
         suite = planner.plan(predicts=False, file_conditions=conditions, ignore_pins=True)
         return suite.record.suite

@@ -17,7 +17,7 @@ from gridrank.plan import keys, named
 from gridrank.plan.changes import Change, Changes
 from gridrank.plan.contents import digest_now
 from gridrank.plan.places import Place
-from gridrank.plan.plan import Setup, SuitePlan
+from gridrank.plan.plan import CheckpointCell, Setup, SuitePlan
 from gridrank.store.digest_cache import DigestCache
 from gridrank.store.folder import Store
 from gridrank.store.journal import Journal
@@ -90,6 +90,16 @@ class Reuse:
             return self.prediction_keys(model_key, setup, suite, place)
         return by_view
 
+    def current(self, key: str, cell: CheckpointCell, view: str) -> tuple[str, Basis | None]:
+        """Where the cell's model has, or will have, its predictions for another suite's view."""
+
+        def changes(basis: Basis) -> list[Change]:
+            found = self.since(basis, cell.setup, cell.suite, view, cell.place)
+            # Its columns are not this suite's, and are compared sample by sample.
+            return [change for change in found if change.dependency.kind != "column"]
+
+        return _after_changes(key, self._store.basis, changes)
+
     def since(
         self, basis: Basis, setup: Setup, suite: SuitePlan, view: str, place: Place
     ) -> list[Change]:
@@ -131,14 +141,11 @@ class Reuse:
     ) -> tuple[str, bool]:
         """The key, and whether anything is stored under it."""
         key, core_key = keys.prediction_keys(model_key, setup, suite, view)
-        # A file that only the workers can see is gone for us every time, and counts once.
-        gone: set[str] = set()
-        while basis := self._basis(key, setup, suite, view, place):
-            changes = self.since(basis, setup, suite, view, place)
-            if all(c.digest == ABSENT and c.subject in gone for c in changes):
-                break
-            gone |= {change.subject for change in changes if change.digest == ABSENT}
-            key = keys.key_after(key, [(c.dependency.name, c.digest) for c in changes])
+        key, basis = _after_changes(
+            key,
+            lambda key: self._basis(key, setup, suite, view, place),
+            lambda basis: self.since(basis, setup, suite, view, place),
+        )
         earlier = (listing.prediction_keys.get(view) for listing in self.earlier.get(model_key, ()))
         others = [other for other in dict.fromkeys(earlier) if other and other != key]
         for other in reversed(others) if others and not bundle_of(key) else ():
@@ -185,3 +192,18 @@ class Reuse:
             return []
         rows = task.fields.take(list(suite.files)).to_pylist()
         return named.by_samples(setup, suite, zip(suite.files.values(), rows, strict=True))
+
+
+def _after_changes(
+    key: str, basis_of: Callable[[str], Basis | None], changes_to: Callable[[Basis], list[Change]]
+) -> tuple[str, Basis | None]:
+    """The first key from this one on whose predictions still hold, or that has none."""
+    # A file that only the workers can see is gone for us every time, and counts once.
+    gone: set[str] = set()
+    while basis := basis_of(key):
+        changes = changes_to(basis)
+        if all(c.digest == ABSENT and c.subject in gone for c in changes):
+            break
+        gone |= {change.subject for change in changes if change.digest == ABSENT}
+        key = keys.key_after(key, [(c.dependency.name, c.digest) for c in changes])
+    return key, basis

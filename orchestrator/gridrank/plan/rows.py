@@ -79,7 +79,19 @@ def _rows_by_view(suite: ScoredSuite) -> dict[str, ViewRows]:
     return found
 
 
-def compact(rows: Indices) -> Rows:
+def compact(rows: Rows) -> Rows:
     """Most steps have rows without gaps, which a plan keeps as two numbers."""
+    if isinstance(rows, range):
+        return rows
     start, stop = int(rows[0]), int(rows[-1]) + 1
-    return range(start, stop) if stop - start == len(rows) else rows.copy()
+    return range(start, stop) if stop - start == len(rows) else rows
+
+
+def common_rows(rows: Rows, others: Rows) -> Rows:
+    if isinstance(others, range):
+        rows, others = others, rows
+    if not isinstance(rows, range):
+        return np.intersect1d(rows, others, assume_unique=True)
+    if isinstance(others, range):
+        return range(max(rows.start, others.start), min(rows.stop, others.stop))
+    return others[slice(*np.searchsorted(others, [rows.start, rows.stop]))]

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from gridrank.config import served
 from gridrank.config.schema import Grid
+from gridrank.devices import machine_gpus
 from gridrank.errors import InputError, suggest
 from gridrank.models.declarations import OUR_KEYS, without
 from gridrank.models.predictor import predictor_spec
@@ -18,6 +19,9 @@ from gridrank.plan.models import Recipe
 from gridrank.plan.plan import Setup
 from gridrank.suites.format import read_suite
 from gridrank.tasks.registry import family_class, family_name
+
+_GPU_BATCH_SIZE = 32
+"""If that is too many for a device, its worker halves it."""
 
 
 def setups_of(grid: Grid, recipe: Recipe) -> dict[str, Setup]:
@@ -69,8 +73,23 @@ def _setup(grid: Grid, recipe: Recipe, suite: str | None) -> Setup:
     settings = {name: value for name, value in shown.items() if name not in OUR_KEYS}
     with suppress(InputError):  # the setting is part of a value that is hidden as a whole
         settings = without(settings, predictor.no_effect)
-    batch_size = recipe.config.batch_size or config.batch_size
+    batch_size = recipe.config.batch_size or _usual_batch_size(grid, recipe)
     return Setup(predictor, batch_size, config.device, config.shard_size, shown, settings)
+
+
+def _usual_batch_size(grid: Grid, recipe: Recipe) -> int:
+    config = grid.config
+    assert config.batch_size is not None
+    if grid.states_batch_size or config.device == "cpu":
+        return config.batch_size
+
+    def is_on_gpu(suite: str) -> bool:
+        asked = config.executor.predict.overridden_by(config.suites[suite].resources.predict)
+        if config.device != "auto" or asked.gpus is not None or asked.gres:
+            return bool(config.device != "auto" or asked.gpus or asked.gres)
+        return config.executor.name != "slurm" and bool(machine_gpus())
+
+    return _GPU_BATCH_SIZE if all(map(is_on_gpu, recipe.sources)) else config.batch_size
 
 
 def _task_name(grid: Grid, suite: str) -> str:

@@ -3,9 +3,9 @@
 import math
 from collections.abc import Iterable, Iterator
 
-import numpy as np
-
+from gridrank.config.sizes import block_bytes
 from gridrank.plan.missing import Missing, missing_rows
+from gridrank.plan.paces import Paces
 from gridrank.plan.plan import (
     Cell,
     CheckpointCell,
@@ -17,12 +17,11 @@ from gridrank.plan.plan import (
     Step,
 )
 from gridrank.plan.rows import compact
+from gridrank.plan.tiles import Tiler
 from gridrank.store.folder import Store
 
 _SHARD_SAMPLES = (8, 500)
 _SHARDS_PER_WORKER = 4
-TRIAL_BATCHES = 4
-"""The least in a trial's shard, so that a worker times more than its first batch."""
 
 
 def missing_steps(plan: Plan, cells: Iterable[Cell], store: Store, workers: int) -> list[Step]:
@@ -32,19 +31,22 @@ def missing_steps(plan: Plan, cells: Iterable[Cell], store: Store, workers: int)
     total = sum(len(part.rows) for part in missing)
     least, most = _SHARD_SAMPLES
     usual = min(max(math.ceil(total / workers / _SHARDS_PER_WORKER), least), most)
-    shards = [step for part in missing for step in _shards(part, usual)]
+    tiler, shards = Tiler(Paces(store), block_bytes(plan.executor), workers), list[Step]()
+    for number, (parts, is_shared) in enumerate(tiler.tiles(missing)):
+        # A tile's worker runs all of its steps, so small ones would spread no work.
+        size, tile = (most, number) if is_shared else (usual, None)
+        shards += (step for part in parts for step in _shards(part, size, tile))
     return [*shards, *(_last_step(plan, cell) for cell in cells)]
 
 
-def _shards(part: Missing, usual: int) -> Iterator[PredictStep]:
-    cell, rows = part.cells[0], np.asarray(part.rows)
-    setup, least_batches = cell.setup, TRIAL_BATCHES if cell.suite.entry.trial else 1
-    whole_batches = max(math.ceil(usual / setup.batch_size), least_batches) * setup.batch_size
+def _shards(part: Missing, usual: int, tile: int | None) -> Iterator[PredictStep]:
+    setup, rows = part.cell.setup, part.rows
+    whole_batches = max(math.ceil(usual / setup.batch_size) * setup.batch_size, part.least_rows)
     # A command pays its start-up for every shard, so it is split only on request.
     size = setup.shard_size or (len(rows) if setup.predictor.is_command else whole_batches)
     for first in range(0, len(rows), size):
         shard = compact(rows[first : first + size])
-        yield PredictStep(part.cells, len(shard), part.view, shard)
+        yield PredictStep(part.cells, len(shard), part.view, shard, tile)
 
 
 def _last_step(plan: Plan, cell: Cell) -> Step:

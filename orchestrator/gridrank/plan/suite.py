@@ -17,7 +17,7 @@ from gridrank.plan.plan import EvaluatorSuite, ScoredSuite, ViewPlan
 from gridrank.readers.manifests import JOIN
 from gridrank.readers.tables import column_key
 from gridrank.samples.corruptions import HELD_OUT_CORRUPTIONS
-from gridrank.samples.files import SampleFile, find_sample_files
+from gridrank.samples.files import SampleFile, SampleFinder
 from gridrank.samples.views import CLEAN, View
 from gridrank.statistics.spread import SCHEME
 from gridrank.store.digest_cache import DigestCache
@@ -37,10 +37,11 @@ class SuitePlanner:
         name: str,
         layout: Layout,
         digests: DigestCache,
+        finder: SampleFinder,
         output_options: Mapping[str, Any] = {},
     ) -> None:
         """`output_options` are a recipe's, and replace those of the suite."""
-        self._output_options = output_options
+        self._output_options, self._finder = output_options, finder
         self._grid, self._name, self._layout, self._digests = grid, name, layout, digests
         self._config = config = grid.config.suites[name]
         self._pinned = read_suite(grid.path(config.file)) if config.file else None
@@ -286,7 +287,7 @@ class SuitePlanner:
         self, images: Path | None, planned: list[Condition], ids: list[str], names: list[str] | None
     ) -> dict[int, SampleFile]:
         samples = {i: (ids[i], (names or ids)[i]) for i in samples_of(planned).tolist()}
-        return find_sample_files(images, samples, self._digests.files)
+        return self._finder.find(images, samples)
 
     def _common(self, record: SuiteRecord, **entry: Any) -> dict[str, Any]:
         """The fields that both kinds of suite fill alike. `entry` adds to the journal's entry."""

@@ -3,13 +3,14 @@
 import gc
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from pathlib import Path
 
 import numpy as np
 
 from gridrank.bundles.contract import rows_from_outputs
 from gridrank.bundles.parquet import write_bundle
+from gridrank.config.sizes import block_bytes
 from gridrank.devices import gpu_name, worker_device
 from gridrank.models.checkpoints import checkpoint_bytes
 from gridrank.models.predictor import SuiteInfo
@@ -21,8 +22,8 @@ from gridrank.predict.command import command_rows, run_evaluator
 from gridrank.predict.timing import Part, Stopwatch
 from gridrank.predict.witness import Samples, ShardWitness, Witness
 from gridrank.pulse import beat
+from gridrank.samples.block import Block, ViewBlock
 from gridrank.samples.loader import Loader, fields_of
-from gridrank.samples.views import View
 from gridrank.store.shards import Shards
 from gridrank.tasks.family import Batch
 from gridrank.usercode.audit import users_code
@@ -33,7 +34,7 @@ _BATCHES_AHEAD = 2
 
 
 class PredictStage:
-    """Keeps the last predictor loaded, since a checkpoint's shards come one after another."""
+    """Keeps the last predictor and the last tile's block, as their steps come one after another."""
 
     def __init__(self, context: Context, gpus: float) -> None:
         self._context, self._gpus = context, gpus
@@ -41,6 +42,8 @@ class PredictStage:
         self._witness = Witness(context)
         self._loaded: tuple[object, Batcher] | None = None
         self._loaded_bytes = 0
+        self._preparation: Hashable = None
+        self._block: tuple[int, Block] | None = None
         self._is_warm = False
         self._warm_transforms: set[str] = set()
 
@@ -94,28 +97,45 @@ class PredictStage:
         stopwatch: Stopwatch,
     ) -> Iterator[Batch]:
         """A model's or a transform's first batch warms it up, and so is run and timed alone."""
-        cell, view = step.cell, step.view
+        view, loader = step.view, self._loader
         is_warm = self._is_warm and (not view.transform or view.condition in self._warm_transforms)
         first = 0 if is_warm else batcher.batch_size
         parts: dict[Part, slice] = {"first": slice(first), "steady": slice(first, None)}
         for part, rows in parts.items():
-            if files[rows]:
-                batches = self._predictor_rows(cell, view, batcher, samples[rows], files[rows])
-                yield from stopwatch.timed(part, len(files[rows]), batches)
+            if not files[rows]:
+                continue
+            shared, waited = loader.shared_samples, loader.waited_seconds
+            batches = self._predictor_rows(step, batcher, samples[rows], files[rows])
+            yield from stopwatch.timed(part, len(files[rows]), batches)
+            if part == "steady":
+                stopwatch.shared_samples = loader.shared_samples - shared
+                stopwatch.input_seconds = loader.waited_seconds - waited
         self._is_warm = True
         self._warm_transforms.add(view.condition)
 
     def _predictor_rows(
-        self, cell: CheckpointCell, view: View, batcher: Batcher, samples: Indices, files: Samples
+        self, step: PredictStep, batcher: Batcher, samples: Indices, files: Samples
     ) -> Iterator[Batch]:
+        cell, block = step.cell, self._block_of(step)
         task = self._context.task(cell.suite)
         source = f"The output of {cell.setup.predictor.target}"
         ahead = _BATCHES_AHEAD * batcher.batch_size
-        batches = batcher.predict(self._loader.load(files, view, ahead, batcher.prepare))
+        batches = batcher.predict(
+            self._loader.load(files, step.view, ahead, batcher.prepare, block)
+        )
         # A table is slow to build per column, so wide outputs are joined into larger batches.
         for outputs in gathered(batches, 256) if len(task.schema) > 32 else batches:
             batch_samples, samples = samples[: len(outputs)], samples[len(outputs) :]
             yield batch_samples, rows_from_outputs(task, batch_samples, outputs, source)
+
+    def _block_of(self, step: PredictStep) -> ViewBlock | None:
+        """Only one tile's block is in memory at a time."""
+        if step.tile is None:
+            self._block = None
+            return None
+        if self._block is None or self._block[0] != step.tile:
+            self._block = step.tile, Block(block_bytes(self._context.plan.executor))
+        return self._block[1].of_view(step.suite.views[step.view_name].key, self._preparation)
 
     def _batcher(self, cell: CheckpointCell, device: str, stopwatch: Stopwatch) -> Batcher:
         context, setup = self._context, cell.setup
@@ -124,6 +144,8 @@ class PredictStage:
             if self._loaded is not None:  # free the device before the next model needs it
                 self._loaded = None
                 gc.collect()
+                if not gc.get_freeze_count():  # or each collection walks through all of torch
+                    gc.freeze()
             beat("to load the model", device=device)
             task, path = context.task(cell.suite), context.verify_checkpoint(cell.checkpoint)
             suite = SuiteInfo(task.name, task.classes)
@@ -132,5 +154,8 @@ class PredictStage:
             context.verify_checkpoint(cell.checkpoint)
             # Now, since training may delete a checkpoint while it is loaded.
             self._loaded_bytes = checkpoint_bytes(cell.checkpoint)
+            # A user's subclass may prepare samples in its own way, or write into them.
+            built_in = predictor if setup.predictor.built_in else None
+            self._preparation = getattr(built_in, "preparation_key", None)
             self._loaded, self._is_warm = (identity, Batcher(predictor, setup.batch_size)), False
         return self._loaded[1]

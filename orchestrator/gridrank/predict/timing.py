@@ -16,6 +16,7 @@ class Stopwatch:
     def __init__(self) -> None:
         self._seconds: dict[Part, float] = dict.fromkeys(get_args(Part), 0.0)
         self._counts: Counter[Part] = Counter()
+        self.shared_samples, self.input_seconds = 0, 0.0
 
     @contextmanager
     def timing(self, part: Part, count: int) -> Iterator[None]:
@@ -40,4 +41,6 @@ class Stopwatch:
             first_seconds=seconds["first"],
             loads=counts["load"],
             load_seconds=seconds["load"],
+            shared_samples=self.shared_samples,
+            input_seconds=self.input_seconds,
         )

@@ -8,16 +8,16 @@ from rich.filesize import decimal
 from gridrank.causes import grouped, names_text
 from gridrank.errors import count
 from gridrank.plan.estimate import Estimate, Obstacle
+from gridrank.plan.missing import TRIAL_BATCHES
 from gridrank.plan.plan import Cell, Plan
-from gridrank.plan.steps import TRIAL_BATCHES
 from gridrank.rank.labels import labels_by_key
 from gridrank.report.status import cell_grid, time_text
 from gridrank.report.terminal import render, unwrapped
 
 _OBSTACLES: dict[Obstacle, str] = {
     "untimed": "no such model has been timed on that suite. Run a trial, as with limit={enough}",
-    "timed-on-cpu": "only the CPU has been timed. Run a trial on a GPU, with a new `limit`",
-    "timed-on-gpu": "only a GPU has been timed. Run a trial on the CPU, with a new `limit`",
+    "timed-on-cpu": "only the CPU has been timed. Run a trial on a GPU, with a larger `limit`",
+    "timed-on-gpu": "only a GPU has been timed. Run a trial on the CPU, with a larger `limit`",
     "evaluator": "a command that returns scores is not timed ahead",
 }
 _MOSTLY = 0.25

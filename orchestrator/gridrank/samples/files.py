@@ -1,5 +1,6 @@
 """Find and digest the file of each sample that a predictor will be given."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -36,18 +37,28 @@ class SampleFile(msgspec.Struct, frozen=True, array_like=True):
         return data
 
 
-def find_sample_files(
-    location: Path | None, samples: Mapping[int, tuple[str, str]], file_digests: FileDigests
-) -> dict[int, SampleFile]:
-    """`samples` maps a position to an id and the name that its file should have."""
-    if location is None:
-        return {position: SampleFile(sample) for position, (sample, _) in samples.items()}
-    paths = {position: location / name for position, (_, name) in samples.items()}
-    astray = [i for i, (_, name) in samples.items() if _leaves(name) or not paths[i].is_file()]
-    if astray:
-        paths |= _search(location, {position: samples[position][1] for position in astray})
-    hashed = zip(paths, file_digests(list(paths.values())), strict=True)
-    return {i: SampleFile(samples[i][0], str(paths[i]), sha256) for i, sha256 in hashed}
+class SampleFinder:
+    """Looks at each file once, however many suites have it, so it serves one moment."""
+
+    def __init__(self, file_digests: FileDigests) -> None:
+        self._file_digests = file_digests
+        self._by_name: dict[Path, dict[str, tuple[str, str]]] = defaultdict(dict)
+        """For each folder, the path and digest of the file that a name stands for."""
+
+    def find(
+        self, location: Path | None, samples: Mapping[int, tuple[str, str]]
+    ) -> dict[int, SampleFile]:
+        """`samples` maps a position to an id and the name that its file should have."""
+        if location is None:
+            return {position: SampleFile(sample) for position, (sample, _) in samples.items()}
+        known = self._by_name[location]
+        names = {i: name for i, (_, name) in samples.items() if name not in known}
+        paths = {position: location / name for position, name in names.items()}
+        if astray := {i: n for i, n in names.items() if _leaves(n) or not paths[i].is_file()}:
+            paths |= _search(location, astray)
+        for i, sha256 in zip(paths, self._file_digests(list(paths.values())), strict=True):
+            known[names[i]] = str(paths[i]), sha256
+        return {i: SampleFile(sample, *known[name]) for i, (sample, name) in samples.items()}
 
 
 def _leaves(name: str) -> bool:

@@ -4,6 +4,7 @@ import faulthandler
 import io
 import itertools
 import multiprocessing
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
@@ -15,8 +16,10 @@ from typing import Any
 
 import numpy as np
 
+from gridrank.digests import stamp_if_file
 from gridrank.errors import InputError
 from gridrank.pulse import STACK_SIGNAL
+from gridrank.samples.block import Prepared, ViewBlock
 from gridrank.samples.files import IMAGE_SUFFIXES, SampleFile
 from gridrank.samples.sample import Image, Sample, WatchedSample
 from gridrank.samples.views import View
@@ -33,6 +36,10 @@ class Loader:
         self._workers = workers
         self._seen: list[Seen] = []
         self._fields_read = Event()
+        self.waited_seconds = 0.0
+        """How long predictors have waited for samples that had to be made, in all."""
+        self.shared_samples = 0
+        """How many samples have come from a block."""
 
     def load(
         self,
@@ -40,31 +47,58 @@ class Loader:
         view: View,
         ahead: int,
         prepare: Callable[[Sample], Any] | None = None,
+        block: ViewBlock | None = None,
     ) -> Iterator[Sample]:
-        """The samples in order, with at most `ahead` waiting in memory."""
-        pool = view.transform and self._processes
+        """The samples in order, with at most `ahead` waiting in memory beside the `block`."""
 
-        def load(file: SampleFile, fields: Mapping[str, Any]) -> Sample:
-            if pool:
-                image, seen = pool.submit(_transformed, file, view).result()
-                self._seen.append(seen)
-            else:
-                image = _image(file, decode=Path(file.path or "").suffix.lower() in IMAGE_SUFFIXES)
+        def load(file: SampleFile, fields: Mapping[str, Any]) -> tuple[Sample, bool]:
+            image = block.image(file) if block else None
+            if not (is_shared := image is not None):
+                image = self._new_image(file, view, block)
             sample = Sample(file.id, Path(file.path) if file.path else None, image, fields)
             if prepare:
-                with audit.users_code():
-                    sample = replace(sample, prepared=prepare(self._watched(sample)))
-            return self._watched(sample)
+                sample = replace(sample, prepared=self._prepared(sample, prepare, block))
+            return self._watched(sample), is_shared
 
+        if view.transform:
+            _ = self._processes  # here, or two threads could each start a pool
         futures = (self._threads.submit(load, file, fields) for file, fields in files)
         pending = deque(itertools.islice(futures, max(ahead, self._workers)))
         try:
             while pending:
                 pending.extend(itertools.islice(futures, 1))
-                yield pending.popleft().result()
+                asked = time.perf_counter()
+                sample, is_shared = pending.popleft().result()
+                self.shared_samples += is_shared
+                self.waited_seconds += 0.0 if is_shared else time.perf_counter() - asked
+                yield sample
         finally:
             for future in pending:
                 future.cancel()
+
+    def _new_image(self, file: SampleFile, view: View, block: ViewBlock | None) -> Image | None:
+        stamp = stamp_if_file(file.path) if block and file.path else None
+        if view.transform:
+            image, seen = self._processes.submit(_transformed, file, view).result()
+            self._seen.append(seen)
+        else:
+            image = _image(file, decode=Path(file.path or "").suffix.lower() in IMAGE_SUFFIXES)
+        if block and image is not None:
+            block.keep_image(file, stamp, image)
+        return image
+
+    def _prepared(
+        self, sample: Sample, prepare: Callable[[Sample], Any], block: ViewBlock | None
+    ) -> Any:
+        if block and (kept := block.prepared(sample.id)):
+            if kept.used_fields:
+                self._fields_read.set()
+            return kept.value
+        with audit.users_code():
+            value = prepare(self._watched(sample))
+        if block:
+            block.keep_prepared(sample.id, Prepared(value, self._fields_read.is_set()))
+        return value
 
     def take_seen(self) -> Seen:
         """The files that transforms have used since the last call."""

@@ -1,19 +1,22 @@
 """Make a view's bundle: from its shards, or from the prediction files that a user brings."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from gridrank.bundles.parquet import canonical_order, is_bundle, write_bundle
 from gridrank.bundles.predictions import in_order, read_predictions
 from gridrank.digests import digest_file
 from gridrank.errors import log
+from gridrank.plan import keys
 from gridrank.plan.context import Context
-from gridrank.plan.plan import PredictionFile, ScoredCell
+from gridrank.plan.plan import CheckpointCell, PredictionFile, ScoredCell
 from gridrank.pulse import beating
 from gridrank.score.rows import stored_rows
-from gridrank.store.schema import Condition, StoredBundle, samples_of
+from gridrank.store.folder import NewBundle, Store
+from gridrank.store.schema import Basis, Condition, Dependency, StoredBundle, samples_of
 from gridrank.store.shards import Shards
 from gridrank.tasks.family import TaskFamily
 
@@ -33,19 +36,45 @@ def bundle_of(
     task = context.task(cell.suite)
     conditions = [c for c in cell.suite.scoring.views()[view] if c.name not in missing]
     if files:
-        return store.put_bundle(key, partial(_import, context, task, files, conditions), {})
+        return store.put_bundle(key, partial(_import, context, task, files, conditions))
     shards, rows = (
         Shards(store.layout, key),
         stored_rows(context, cell, view, samples_of(conditions)),
     )
-    write = partial(write_bundle, task=task, batches=beating(rows))
-    return store.put_bundle(key, write, shards.provenance(), shards.costs())
+    provenance, costs = shards.provenance(), shards.costs()
+
+    def write(path: Path) -> NewBundle:
+        write_bundle(path, task, beating(rows))
+        lent = {other: count for other, count in rows.rows_by_key.items() if other != key}
+        if lent and isinstance(cell, CheckpointCell):
+            _take_on_bases(store, cell, view, lent)
+        theirs = (_provenance(store, other) for other in lent)
+        return NewBundle(None, provenance or next(theirs, {}), costs, sum(lent.values()))
+
+    return store.put_bundle(key, write)
+
+
+def _take_on_bases(store: Store, cell: CheckpointCell, view: str, lenders: Iterable[str]) -> None:
+    """Borrowed rows hold for as long as what their lender read is unchanged."""
+    made_for = list(keys.prediction_keys(cell.model.key, cell.setup, cell.suite, view))
+    # A lender's basis does not say whether it read the columns that are axes here.
+    columns = [Dependency("column", *column) for column in cell.suite.axis_columns.items()]
+    for basis in filter(None, map(store.basis, lenders)):
+        inline = sorted(columns + [found for found in basis.inline if found.kind != "column"])
+        store.dependencies.note(
+            cell.listing.prediction_keys[view], Basis(made_for, inline, basis.lists)
+        )
+
+
+def _provenance(store: Store, key: str) -> dict[str, Any]:
+    unfinished, bundle = Shards(store.layout, key).provenance(), store.pointer(key)
+    return bundle.provenance if bundle else unfinished
 
 
 def _import(
     context: Context, task: TaskFamily, files: Files, parts: list[Condition], target: Path
-) -> str | None:
-    """Write the user's files as one bundle. Returns its digest if that is known already."""
+) -> NewBundle:
+    """Write the user's files as one bundle."""
     order, first = canonical_order(task, samples_of(parts)), Path(files[0].path)
     if copied := files[0].condition is None and is_bundle(first):
         # Copied unchanged, so that its SHA-256 is that of the user's file.
@@ -64,4 +93,4 @@ def _import(
         write_bundle(target, task, [in_order(task, batches, order)])
     for file in files:
         context.verify(file.path, file.digest)
-    return files[0].digest if copied else None
+    return NewBundle(files[0].digest if copied else None)

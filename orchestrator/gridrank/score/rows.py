@@ -1,5 +1,6 @@
 """Gather a view's stored rows: from its bundle, or from its shards and its lenders."""
 
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -45,11 +46,11 @@ class StoredRows:
         self._store, self._cell, self._view = context.store, cell, view
         self._task = context.task(cell.suite)
         self._order = canonical_order(self._task, samples)
-        self.rows_by_key: dict[str, int] = {}
+        self.rows_by_key: Counter[str] = Counter()
         """How many rows have come from each prediction key so far."""
 
     def __iter__(self) -> Iterator[Batch]:
-        left, self.rows_by_key = self._order, {}
+        left, self.rows_by_key = self._order, Counter()
         for looks_left in reversed(range(_MOST_LOOKS)):
             try:
                 for samples, table in self._merged(left):
@@ -80,8 +81,7 @@ class StoredRows:
             if (np.diff(part_of_row[group]) < 0).any():
                 table = table.take(np.argsort(np.argsort(part_of_row[group], kind="stable")))
             for number, count in counts:
-                key = parts[number].key
-                self.rows_by_key[key] = self.rows_by_key.get(key, 0) + int(count)
+                self.rows_by_key[parts[number].key] += int(count)
             yield order[group], table
 
     def _parts(self) -> Iterator[_Part]:

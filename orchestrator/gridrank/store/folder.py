@@ -2,10 +2,10 @@
 
 import shutil
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import cast
+from typing import Any, NamedTuple, cast
 
 from gridrank import atomic
 from gridrank.digests import digest_file
@@ -26,6 +26,15 @@ from gridrank.store.schema import (
 from gridrank.store.written import Written
 
 _LITTER_SECONDS = 7 * 86_400
+
+
+class NewBundle(NamedTuple):
+    """What the writer of a bundle's file knows of it."""
+
+    sha256: str | None = None
+    provenance: dict[str, Any] = {}  # noqa: RUF012
+    costs: list[Cost] = []  # noqa: RUF012
+    borrowed_rows: int = 0
 
 
 class Store:
@@ -138,22 +147,21 @@ class Store:
         notes, pointer = self.dependencies.noted(prediction_key), self.pointer(prediction_key)
         return joined([*notes, pointer.basis] if pointer and pointer.basis else notes)
 
-    def put_bundle(
-        self,
-        key: str,
-        write: Callable[[Path], str | None],
-        provenance: dict[str, object],
-        costs: Sequence[Cost] = (),
-    ) -> StoredBundle:
+    def put_bundle(self, key: str, write: Callable[[Path], NewBundle]) -> StoredBundle:
         """Store the file that `write` makes, unless a bundle has this prediction key already.
 
-        `write` returns the file's digest if it knows it. The bundle that stands is returned.
+        The bundle that stands is returned.
         """
         with atomic.temporary_beside(atomic.make_folder(self.layout.bundles) / "new") as temporary:
-            sha256 = write(temporary) or digest_file(temporary)
-            basis = self.basis(key)
-            basis = basis and self.dependencies.compact(basis)
-            bundle = StoredBundle(sha256, temporary.stat().st_size, provenance, basis, list(costs))
+            new, basis = write(temporary), self.basis(key)
+            bundle = StoredBundle(
+                new.sha256 or digest_file(temporary),
+                temporary.stat().st_size,
+                new.provenance,
+                basis and self.dependencies.compact(basis),
+                new.costs,
+                new.borrowed_rows,
+            )
             path = self.layout.bundle(bundle.sha256)
             atomic.make_folder(path.parent)
             # The name is the digest, so replacing can only ever mend.

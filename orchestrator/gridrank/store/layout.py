@@ -74,7 +74,8 @@ class Layout:
         self.evaluations = root / "evaluations"
         self.pointers = root / "predictions"
         self.all_shards = root / "shards"
-        self.inputs = root / "inputs"  # the digest of what each sample of a bundle was given
+        self.sample_inputs = root / "inputs" / "samples"  # the digest of what each was given
+        self.suite_inputs = root / "inputs" / "suites"  # which of those lists each view has
         self.standings = root / "standings"  # scores on the rounds of a race
         self.dependency_lists = root / "dependencies" / "lists"
         self.written = root / "dependencies" / "written"

@@ -83,6 +83,13 @@ class TaskFamily(ABC):
         """Everything beside the predictions themselves that decides a bundle's bytes."""
         return [[field.name, type_name(field.type)] for field in self.schema]
 
+    def layout_by_sample(self) -> tuple[Any, Sequence[Any] | None]:
+        """`layout` in two parts: what holds for every row, and what holds for each sample's.
+
+        A family whose layout changes with its samples splits it, so that they can be reused.
+        """
+        return self.layout(), None
+
     @abstractmethod
     def from_outputs(self, samples: Indices, outputs: Sequence[Mapping[str, Any]]) -> pa.Table:
         """Rows for a predictor's outputs, one mapping per sample. Tensors arrive as arrays."""

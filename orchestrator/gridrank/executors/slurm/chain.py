@@ -7,21 +7,17 @@ from typing import Any, get_args
 
 from gridrank import atomic
 from gridrank.config.schema import Resources, SlurmConfig, Stage
-from gridrank.digests import canonical_json
 from gridrank.errors import InputError
 from gridrank.executors.base import FanIn
 from gridrank.executors.runs import Run
 from gridrank.executors.slurm import commands
 from gridrank.executors.slurm.jobs import FanInJob, Pack
 from gridrank.executors.slurm.options import OURS, sbatch_options, srun_options
+from gridrank.executors.slurm.packing import packed
 from gridrank.executors.slurm.submission import submit_array
 from gridrank.plan.plan import Cell, Plan
 from gridrank.store import sealed
 from gridrank.store.schema import JobRecord
-
-_SAMPLES_PER_TASK = {"predict": 5_000, "score": 250_000}
-_STEPS_PER_TASK = 100
-"""The most steps in a usual task, however few samples they have: each has a fixed cost."""
 
 
 class Chain:
@@ -95,29 +91,3 @@ class Chain:
         record = JobRecord(dict(zip(jobs, cells, strict=True)), self._cluster, os.getuid())
         sealed.publish(self._run.layout.jobs / f"{array}.json", record)
         return array
-
-
-def packed(plan: Plan, stage: Stage) -> list[tuple[Resources, list[list[int]]]]:
-    """The stage's steps, by the resources that they ask for, packed into tasks."""
-    steps = plan.steps
-    asked = {suite: canonical_json(suite.resources[stage]) for suite in plan.suites}
-    groups: dict[bytes, list[int]] = defaultdict(list)
-    for number, step in enumerate(steps):
-        if step.stage == stage:
-            groups[asked[step.suite]].append(number)
-    found = []
-    for numbers in groups.values():
-        resources = steps[numbers[0]].resources
-        most = resources.samples_per_task or _SAMPLES_PER_TASK[stage]
-        packs: list[list[int]] = []
-        load = float(most)
-        least = min(most, _SAMPLES_PER_TASK[stage]) / _STEPS_PER_TASK
-        for number in numbers:
-            weight = max(steps[number].sample_count, least)
-            if load + weight > most:
-                packs.append([])
-                load = 0
-            packs[-1].append(number)
-            load += weight
-        found.append((resources, packs))
-    return found

@@ -13,7 +13,8 @@ from gridrank.executors.base import ActiveCells, Activity, Executor, QueuedJob
 from gridrank.executors.progress import Progress
 from gridrank.executors.runs import Run
 from gridrank.executors.slurm import commands
-from gridrank.executors.slurm.chain import Chain, packed
+from gridrank.executors.slurm.chain import Chain
+from gridrank.executors.slurm.packing import packed
 from gridrank.executors.slurm.reasons import Notices, advice
 from gridrank.executors.slurm.submission import has_succeeded
 from gridrank.plan.plan import Plan
@@ -38,7 +39,7 @@ class Slurm(Executor):
 
     def model_loads(self, plan: Plan, config: SlurmConfig) -> int:
         tasks = (task for _, packs in packed(plan, "predict") for task in packs)
-        return sum(len({plan.steps[number].cell.model.key for number in task}) for task in tasks)
+        return sum(len({plan.steps[number].load for number in task}) for task in tasks)
 
     def execute(self, plan: Plan, run: Run, config: SlurmConfig, progress: Progress) -> None:
         if "%" in plan.store or "\\" in plan.store or not plan.store.isprintable():

@@ -18,7 +18,7 @@ from gridrank.executors.runs import Run, read_run
 from gridrank.executors.schedule import Schedule
 from gridrank.executors.slurm import commands
 from gridrank.executors.worker.supervisor import Worker
-from gridrank.plan.plan import Plan
+from gridrank.plan.file import PlanFile
 from gridrank.process import granted_cores
 from gridrank.store.journal import Journal
 from gridrank.store.layout import Layout
@@ -95,11 +95,13 @@ class Pack(_Job):
         return len(self.steps) - self._schedule.open.total() if self._schedule else 0
 
     def work(self, run: Run) -> None:
-        plan = Plan.read(run.layout.plan)
+        file = PlanFile(run.layout.plan)
+        plan = file.part(self.steps)
         self._schedule = schedule = Schedule(plan, run, self.steps, Progress(plan))
         schedule.excuses_death = _PreEmption().is_under_way
-        if not run.layout.succeeded.exists():
-            schedule.stop_if_all_fail_alike(Journal(run.store).failures.values())
+        if run.layout.failed.exists() and not run.layout.succeeded.exists():
+            failures = Journal(run.store).failures.values()
+            schedule.stop_if_all_fail_alike(failures, file.without_steps().cells)
         run_on([(Worker(granted_cores()), ["predict", "score"])], schedule)
 
 

@@ -36,7 +36,7 @@ class StepRunner:
         log.addHandler(self._warnings)
 
     def run(self, number: int) -> Outcome:
-        step = self._context.plan.steps[number]
+        step = self._context.plan.step(number)
         try:
             if isinstance(step.suite, ScoredSuite):
                 beat("to read the ground truth", patient=True)

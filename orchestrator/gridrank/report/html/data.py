@@ -150,7 +150,9 @@ def _speed(entry: Entry) -> tuple[float, str, bool] | None:
     if not (cost := max(costs, key=lambda cost: cost.samples, default=None)):
         return None
     cold = not cost.steady_samples
-    speed = cost.samples / cost.seconds if cold else cost.steady_samples / cost.steady_seconds
+    # Only a tile's first model waits for the samples, which says nothing of that model.
+    steady_seconds = cost.steady_seconds - cost.input_seconds
+    speed = cost.samples / cost.seconds if cold else cost.steady_samples / steady_seconds
     return float(f"{speed:.3g}"), shown(cost.device), cold
 
 

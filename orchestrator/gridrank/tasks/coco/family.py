@@ -100,6 +100,10 @@ class Coco(TaskFamily):
             "categories": list(self.truth.categories) if positional else None,
         }
 
+    def layout_by_sample(self) -> tuple[Any, Sequence[Any] | None]:
+        layout = self.layout()
+        return layout | {"sizes": None}, self.truth.sizes.tolist() if layout["sizes"] else None
+
     def from_outputs(self, samples: Indices, outputs: Sequence[Mapping[str, Any]]) -> pa.Table:
         masks = MASKS.name in self.schema.names
         rows = read_outputs(outputs, samples, self.truth, self.keypoints, masks)

@@ -1,0 +1,51 @@
+"""Keep what each sample of a suite was given, so that its predictions can serve another suite."""
+
+from collections.abc import Iterator, Sequence
+from typing import cast
+
+from gridrank import atomic
+from gridrank.digests import digest_value
+from gridrank.store import sealed
+from gridrank.store.layout import Layout, names_in
+from gridrank.store.schema import Record
+
+
+class SampleInputs(Record, frozen=True):
+    """A view's samples in the order of its bundles."""
+
+    ids: list[str]
+    digests: list[str]
+    """Of each one's file, its further columns, and what its row takes from the ground truth."""
+    paths: list[str]
+    """A digest of where each one's file was."""
+
+
+class ViewInputs(Record, frozen=True):
+    key: str
+    """The view's key, from which that of each model's bundle follows."""
+    kind: str
+    """Views of one kind have the same transform, and bundles with the same columns."""
+    samples: str
+    """The name of its `SampleInputs`, which all models and most views share."""
+
+
+class Inputs:
+    def __init__(self, layout: Layout) -> None:
+        self._suites, self._samples = layout.suite_inputs, layout.sample_inputs
+
+    def has(self, view_keys: Sequence[str]) -> bool:
+        return (self._suites / f"{digest_value(sorted(view_keys))}.json").exists()
+
+    def put(self, views: list[ViewInputs], samples: dict[str, SampleInputs]) -> None:
+        for name, listed in samples.items():
+            sealed.publish(self._samples / f"{name}.json", listed)
+        path = self._suites / f"{digest_value(sorted(view.key for view in views))}.json"
+        atomic.make_folder(self._suites)
+        atomic.write(path, sealed.seal(views))
+
+    def views(self) -> Iterator[ViewInputs]:
+        for name in names_in(self._suites):
+            yield from sealed.read(self._suites / name, list[ViewInputs]) or ()
+
+    def samples(self, name: str) -> SampleInputs | None:
+        return cast(SampleInputs | None, sealed.read(self._samples / f"{name}.json", SampleInputs))

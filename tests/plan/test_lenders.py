@@ -1,0 +1,189 @@
+"""No sample is predicted twice, and a bundle with borrowed rows is the one a fresh run makes."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import gridrank
+from gridrank.store.folder import Store
+from predict_support import SUITE, board, bundles, seen, spy_grid, take_calls, write_grid
+from tile_support import take_transformed, tiled_grid
+
+
+def predicted(folder):
+    return [name for name, _ in seen(take_calls(folder))]
+
+
+def add_image(path, level):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(np.full((36, 40, 3), level, np.uint8)).save(path)
+
+
+def assert_as_fresh(grid, *overrides):
+    gridrank.run(grid, ["store=fresh", *overrides])
+    take_calls(grid.parent)
+    fresh = {path.name for path in bundles(grid.parent / "fresh")}
+    assert fresh
+    assert fresh <= {path.name for path in bundles(grid.parent / "results")}
+    shutil.rmtree(grid.parent / "fresh")
+
+
+def accuracy(folder, suite=None):
+    return board(folder / "results", suite)["entries"][0]["metrics"]["overall"]["accuracy"]
+
+
+def test_a_trial_and_a_grown_suite_predict_only_what_is_new(tmp_path):
+    grid = tiled_grid(tmp_path, each=5)
+    gridrank.run(grid, ["limit=3"])
+    assert len(predicted(tmp_path)) == 4 * 3 * 3
+    gridrank.run(grid)
+    assert len(predicted(tmp_path)) == 4 * 3 * 7
+    take_transformed(tmp_path)
+    new = ["dark/00.png", "dark/21.png", "light/9.png"]  # before, among and after the others
+    for level, name in enumerate(new):
+        add_image(tmp_path / "images" / name, 100 + level)
+    gridrank.run(grid)
+    assert predicted(tmp_path) == sorted(new * 4 * 3)
+    assert sum(take_transformed(tmp_path).values()) == 2 * 3
+    assert_as_fresh(grid)
+
+
+def test_a_shrunk_suite_predicts_nothing_and_a_replaced_image_only_itself(tmp_path):
+    grid = spy_grid(tmp_path)
+    gridrank.run(grid)
+    take_calls(tmp_path)
+    (tmp_path / "images/dark/1.png").unlink()
+    gridrank.run(grid)
+    assert predicted(tmp_path) == []
+    store = Store(tmp_path / "results")
+    pointers = [store.pointer(path.stem) for path in store.layout.pointers.glob("*/*.json")]
+    assert sorted(pointer.borrowed_rows for pointer in pointers) == [0, 5]
+    assert all(pointer.provenance["device"] == "cpu" for pointer in pointers)
+
+    add_image(tmp_path / "images/dark/2.png", 200)
+    gridrank.run(grid)
+    assert predicted(tmp_path) == ["dark/2.png"]
+    assert accuracy(tmp_path) == 4 / 5
+
+
+def overlapping(folder, **lists):
+    """A grid with a suite for each list of the spy's images."""
+    spy_grid(folder)
+    suites = {}
+    for name, ids in lists.items():
+        rows = "".join(f"{sample},{sample.partition('/')[0]}\n" for sample in ids)
+        (folder / f"{name}.csv").write_text(f"id,label\n{rows}")
+        suites[name] = SUITE | {"ground_truth": f"{name}.csv", "images": "images"}
+    predictor = {"_target_": "spy.Spy"}
+    return write_grid(folder, checkpoints="middle.txt", predictor=predictor, suites=suites)
+
+
+FIRST = ["dark/0.png", "dark/1.png", "light/0.png", "light/1.png"]
+SECOND = ["dark/1.png", "dark/2.png", "light/1.png"]
+
+
+def test_suites_of_one_run_predict_a_shared_sample_once(tmp_path):
+    grid = overlapping(tmp_path, first=FIRST, second=SECOND)
+    gridrank.run(grid, ["executor.workers=2"])
+    assert predicted(tmp_path) == sorted({*FIRST, *SECOND})
+    assert_as_fresh(grid, "~suites.first")
+
+
+def test_a_bad_sample_fails_only_the_suites_that_have_it(tmp_path):
+    grid = overlapping(tmp_path, first=FIRST, second=SECOND)
+    (tmp_path / "images/dark/0.png").write_text("no image")
+    with pytest.raises(gridrank.CellsFailedError, match="1 cell of 2"):
+        gridrank.run(grid)
+    assert accuracy(tmp_path, "second") == 1
+
+
+READING = """
+
+class Reading(Spy):
+    def __call__(self, samples):
+        self.level = float(CALLS.with_name("level.txt").read_text())
+        return super().__call__(samples)
+
+
+class Beside(Spy):
+    def __call__(self, samples):
+        super().__call__(samples)
+        said = [sample.path.with_suffix(".says").read_text() for sample in samples]
+        return [{"probabilities": {"dark": s == "dark", "light": s == "light"}} for s in said]
+"""
+
+
+def test_borrowed_rows_go_stale_with_a_file_that_their_lender_read(tmp_path):
+    grid = spy_grid(tmp_path, predictor={"_target_": "spy.Reading"})
+    (tmp_path / "spy.py").write_text((tmp_path / "spy.py").read_text() + READING)
+    (tmp_path / "level.txt").write_text("120")
+    gridrank.run(grid)
+    (tmp_path / "images/dark/1.png").unlink()
+    gridrank.run(grid)  # every row is borrowed, so this run never opens the file
+    take_calls(tmp_path)
+    (tmp_path / "level.txt").write_text("10")
+    gridrank.run(grid)
+    assert (len(predicted(tmp_path)), accuracy(tmp_path)) == (5, 3 / 5)
+    add_image(tmp_path / "images/dark/7.png", 60)
+    gridrank.run(grid)
+    assert (predicted(tmp_path), accuracy(tmp_path)) == (["dark/7.png"], 3 / 6)
+
+
+def test_the_same_image_elsewhere_may_have_another_file_beside_it(tmp_path):
+    grid = overlapping(tmp_path, first=FIRST, second=SECOND)
+    (tmp_path / "spy.py").write_text((tmp_path / "spy.py").read_text() + READING)
+    shutil.copytree(tmp_path / "images", tmp_path / "copy")
+    for folder, said in (("images", "dark"), ("copy", "light")):
+        for path in (tmp_path / folder).glob("*/*.png"):
+            path.with_suffix(".says").write_text(said)
+    gridrank.run(grid, ["predictor._target_=spy.Beside", "~suites.second"])
+    gridrank.run(grid, ["predictor._target_=spy.Beside", "suites.second.images=copy"])
+    assert accuracy(tmp_path, "second") == 1 / 3
+
+
+def test_a_damaged_lender_gives_no_rows(tmp_path):
+    grid = spy_grid(tmp_path)
+    gridrank.run(grid)
+    (lender,) = bundles(tmp_path / "results")
+    lender.write_bytes(lender.read_bytes()[::-1])
+    (tmp_path / "images/dark/1.png").unlink()
+    take_calls(tmp_path)
+    gridrank.run(grid)
+    assert (len(predicted(tmp_path)), accuracy(tmp_path)) == (5, 1)
+
+
+BOXES = """\
+from pathlib import Path
+
+
+def Boxes(checkpoint, device):
+    def predict(samples):
+        with Path(__file__).with_name("ids.txt").open("a") as file:
+            print(*(sample.id for sample in samples), file=file)
+        return [{"boxes": [[0, 0, 0.5, 0.5]], "scores": [1.0], "labels": [1]} for _ in samples]
+
+    return predict
+"""
+
+
+def test_a_row_that_takes_its_size_from_the_labels_is_reused_only_at_that_size(tmp_path):
+    (tmp_path / "boxes.py").write_text(BOXES)
+    (tmp_path / "weights.txt").touch()
+    suite = {"task": "bbox", "ground_truth": "truth.json", "images": "images"}
+    suites = {"boxes": suite | {"options": {"box_units": "normalized"}}}
+    predictor = {"_target_": "boxes.Boxes"}
+    grid = write_grid(tmp_path, checkpoints="weights.txt", predictor=predictor, suites=suites)
+    for widths, wanted in (([40, 40], ["1", "2"]), ([40, 400, 40], ["2", "3"])):
+        truth = {"images": [], "annotations": [], "categories": [{"id": 1, "name": "thing"}]}
+        for n, width in enumerate(widths, 1):
+            add_image(tmp_path / f"images/{n}.png", n)
+            truth["images"].append({"id": n, "file_name": f"{n}.png", "width": width, "height": 36})
+            box = {"bbox": [0, 0, width / 2, 18], "area": width * 9}
+            truth["annotations"].append({"id": n, "image_id": n, "category_id": 1} | box)
+        (tmp_path / "truth.json").write_text(json.dumps(truth))
+        assert gridrank.run(grid) == pytest.approx(1)
+        assert (tmp_path / "ids.txt").read_text().split() == wanted
+        (tmp_path / "ids.txt").unlink()

@@ -1,0 +1,66 @@
+"""A grid that is worth tiling: four checkpoints, and two transforms that note each call."""
+
+from collections import Counter
+
+from predict_support import board, spy_grid
+
+# Dark images have a mean of 60 and light ones of 180. Negated: 195 and 75. Halved: 30 and 90.
+# For each checkpoint's threshold, the accuracy when clean, negated and halved:
+LEVELS = {"45": (0.5, 0.5, 1.0), "70": (1.0, 0.5, 1.0), "120": (1.0, 0.0, 0.5), "250": (0.5,) * 3}
+TRANSFORMED = 2 * 16
+
+VANDAL = '''
+
+class Vandal(Spy):
+    """Blacks out its images after use. It dies at a level of -1, and hangs at -2."""
+
+    def __call__(self, samples):
+        if self.level == -1:
+            os._exit(3)
+        while self.level == -2 or (self.level == 120 and CALLS.with_name("hold").exists()):
+            CALLS.with_name(f"held-{os.getpid()}").touch()
+            time.sleep(0.1)
+        outputs = super().__call__(samples)
+        for sample in samples:
+            sample.image[:] = 0
+        return outputs
+'''
+TRANSFORMS = """\
+import hashlib
+from pathlib import Path
+
+
+def change(image, rng, how):
+    with Path(__file__).with_name("transformed.txt").open("a") as file:
+        file.write(f"{how}-{hashlib.sha256(image.tobytes()).hexdigest()}\\n")
+    return 255 - image if how == "negated" else image // 2
+"""
+
+
+def tiled_grid(folder, each=8, **keys):
+    transforms = {how: {"_target_": "changes.change", "how": how} for how in ("negated", "halved")}
+    suite = {"transforms": transforms, "headline": "accuracy"}
+    keys["checkpoints"] = "levels/*.txt"
+    grid = spy_grid(folder, each, {"_target_": "spy.Vandal"}, suite, **keys)
+    with (folder / "spy.py").open("a") as file:
+        file.write(VANDAL)
+    (folder / "changes.py").write_text(TRANSFORMS)
+    (folder / "levels").mkdir()
+    for level in LEVELS:
+        (folder / "levels" / f"{level}.txt").write_text(level)
+    return grid
+
+
+def take_transformed(folder):
+    """How often each image has been given to each transform, since this was last called."""
+    calls = Counter((folder / "transformed.txt").read_text().split())
+    (folder / "transformed.txt").unlink()
+    return calls
+
+
+def accuracies(store):
+    conditions = ("clean", "negated", "halved")
+    return {
+        entry["label"]: tuple(entry["metrics"][name]["accuracy"] for name in conditions)
+        for entry in board(store)["entries"]
+    }
