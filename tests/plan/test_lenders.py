@@ -75,7 +75,7 @@ def overlapping(folder, **lists):
     suites = {}
     for name, ids in lists.items():
         rows = "".join(f"{sample},{sample.partition('/')[0]}\n" for sample in ids)
-        (folder / f"{name}.csv").write_text(f"id,label\n{rows}")
+        (folder / f"{name}.csv").write_text(f"scene_id,label\n{rows}")
         suites[name] = SUITE | {"ground_truth": f"{name}.csv", "images": "images"}
     predictor = {"_target_": "spy.Spy"}
     return write_grid(folder, checkpoints="middle.txt", predictor=predictor, suites=suites)
@@ -151,6 +151,8 @@ def test_a_damaged_lender_gives_no_rows(tmp_path):
     lender.write_bytes(lender.read_bytes()[::-1])
     (tmp_path / "images/dark/1.png").unlink()
     take_calls(tmp_path)
+    with pytest.raises(gridrank.CellsFailedError, match="running the grid again"):
+        gridrank.run(grid)
     gridrank.run(grid)
     assert (len(predicted(tmp_path)), accuracy(tmp_path)) == (5, 1)
 
