@@ -2,7 +2,8 @@
 
 from collections import Counter
 
-from predict_support import board, spy_grid
+from predict_support import board, spy_grid, take_calls
+from toy import Toy, results_of
 
 # Dark images have a mean of 60 and light ones of 180. Negated: 195 and 75. Halved: 30 and 90.
 # For each checkpoint's threshold, the accuracy when clean, negated and halved:
@@ -12,13 +13,17 @@ TRANSFORMED = 2 * 16
 VANDAL = '''
 
 class Vandal(Spy):
-    """Blacks out its images after use. It dies at a level of -1, and hangs at -2."""
+    """Blacks out its images after use. It dies at a level of -1, and hangs at -2.
+
+    At 70, it waits in the middle of a tile for as long as the file `hold` is there.
+    """
 
     def __call__(self, samples):
         if self.level == -1:
             os._exit(3)
-        while self.level == -2 or (self.level == 120 and CALLS.with_name("hold").exists()):
-            CALLS.with_name(f"held-{os.getpid()}").touch()
+        is_held = self.level == 70 and samples[0].id == "light/0.png"
+        while self.level == -2 or (is_held and CALLS.with_name("hold").exists()):
+            CALLS.with_name("held").write_text(str(os.getpid()))
             time.sleep(0.1)
         outputs = super().__call__(samples)
         for sample in samples:
@@ -64,3 +69,20 @@ def accuracies(store):
         entry["label"]: tuple(entry["metrics"][name]["accuracy"] for name in conditions)
         for entry in board(store)["entries"]
     }
+
+
+class Tiled(Toy):
+    """The grid with `Toy`'s ways to start it, and to wait until a worker is held."""
+
+    def __init__(self, folder):
+        self.folder, self.store = folder, folder / "results"
+        self.grid = tiled_grid(folder, executor={}, shard_size=8)
+
+    def assert_nothing_lost_or_repeated(self, interruptions):
+        calls = Counter(pair for call in take_calls(self.folder) for pair in call["pixels"].items())
+        assert Counter(calls.values()) == {len(LEVELS): 3 * 16}
+        # Only a block that was lost with its worker is transformed again.
+        assert sum(take_transformed(self.folder).values()) <= (1 + interruptions / 2) * TRANSFORMED
+        assert accuracies(self.store) == LEVELS
+        self.run("store=untiled", "executor.block_memory=0", "executor.workers=1")
+        assert results_of(self.store) == results_of(self.folder / "untiled")

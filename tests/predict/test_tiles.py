@@ -1,9 +1,12 @@
 """A sample is prepared once for many checkpoints, and no result changes."""
 
 import hashlib
+import os
+import signal
 from collections import Counter
 
 import numpy as np
+import psutil
 import pytest
 from PIL import Image
 
@@ -13,8 +16,8 @@ from gridrank.config.compose import load_grid
 from gridrank.samples.block import Block, Prepared
 from gridrank.samples.files import SampleFile
 from predict_support import seen, take_calls
-from tile_support import LEVELS, TRANSFORMED, accuracies, take_transformed, tiled_grid
-from toy import results_of
+from tile_support import LEVELS, TRANSFORMED, Tiled, accuracies, take_transformed, tiled_grid
+from toy import results_of, until
 
 
 def digests(folder, change):
@@ -50,6 +53,19 @@ def test_a_checkpoint_that_crashes_or_hangs_fails_alone(tmp_path):
     with pytest.raises(gridrank.CellsFailedError, match="2 cells of 6"):
         gridrank.run(grid, ["executor.workers=2", "executor.stall_seconds=4"])
     assert accuracies(tmp_path / "results") == LEVELS
+
+
+def test_a_tile_goes_on_after_its_worker_and_its_driver_are_killed(tmp_path):
+    tiled = Tiled(tmp_path)
+    hold = tiled.switch("hold")
+    with tiled.started("executor.workers=1"):
+        os.kill(first := tiled.held(), signal.SIGKILL)
+        until(lambda: tiled.held() != first)
+        second = psutil.Process(tiled.held())
+    until(lambda: not second.is_running() or second.status() == "zombie")
+    hold.unlink()
+    tiled.run("executor.workers=1")
+    tiled.assert_nothing_lost_or_repeated(interruptions=2)
 
 
 @pytest.mark.parametrize("workers", [1, 3])

@@ -11,6 +11,7 @@ import psutil
 import pytest
 
 from support import ROOT, gridrank
+from tile_support import Tiled
 from toy import assert_a_hang_fails_alone, results_of, until
 
 NODE = {"object_store_memory": 100 << 20}
@@ -109,6 +110,17 @@ def test_a_killed_worker_is_replaced_and_a_killed_driver_leaves_none(cluster, to
     hold.unlink()
     toy.run(*cluster.arguments)
     assert_nothing_lost_or_repeated(toy, undisturbed)
+
+
+def test_a_tile_goes_on_after_its_worker_is_killed(cluster, tmp_path):
+    tiled = Tiled(tmp_path)
+    hold = tiled.switch("hold")
+    with tiled.started(*cluster.arguments, "executor.workers=2", "device=cpu") as driver:
+        os.kill(first := tiled.held(), signal.SIGKILL)
+        until(lambda: tiled.held() != first)
+        hold.unlink()
+        assert driver.wait(180) == 0
+    tiled.assert_nothing_lost_or_repeated(interruptions=2)  # the other worker may join the tile
 
 
 def test_a_node_that_cannot_see_the_store_is_reported_before_any_work(cluster, toy):

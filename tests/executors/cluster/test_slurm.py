@@ -10,6 +10,7 @@ import pytest
 
 from study_support import CHOSEN, ToyStudy
 from support import GRIDRANK, ROOT, gridrank, need
+from tile_support import Tiled
 from toy import Toy, assert_a_hang_fails_alone, results_of, until
 
 pytestmark = pytest.mark.usefixtures("slurm")
@@ -156,6 +157,20 @@ def test_the_chain_survives_without_a_rerun(toy, undisturbed, how):
         assert driver.wait(180) == (-9 if how == "kill the driver" else 0)
     until(lambda: not queue())
     assert_nothing_lost_or_repeated(toy, undisturbed)
+
+
+def test_a_tile_goes_on_after_a_killed_worker_and_a_requeue(tmp_path):
+    tiled = Tiled(tmp_path)
+    hold = tiled.switch("hold")
+    with tiled.started("executor=slurm", "executor.poll_seconds=2") as driver:
+        os.kill(first := tiled.held(), signal.SIGKILL)
+        until(lambda: tiled.held() != first)
+        second, (job,) = tiled.held(), queue("predict")
+        ask("scancel", "--signal=USR2", job)
+        until(lambda: tiled.held(180) != second, 180)
+        hold.unlink()
+        assert driver.wait(180) == 0
+    tiled.assert_nothing_lost_or_repeated(interruptions=2)
 
 
 def test_a_hung_checkpoint_fails_alone(toy):
