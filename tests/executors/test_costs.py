@@ -61,12 +61,13 @@ def test_a_trial_gives_the_cost_of_the_whole_run(clocked, tmp_path):
     (tmp_path / "larger.txt").write_text("122.000")
 
     estimate, said = dry_run(clocked)
-    assert estimate.worker_seconds == pytest.approx(2 * (100 + 1000 + 100 * 10), abs=20)
-    assert "predicting 200 samples: 1.17 GPU-hours (70 min of workers' time)" in said
+    # The trial's model has 92 samples left, and the one like it 100.
+    assert estimate.worker_seconds == pytest.approx(2 * (100 + 1000) + 192 * 10, abs=20)
+    assert "predicting 192 samples: 1.14 GPU-hours (69 min of workers' time)" in said
     assert "No estimate for larger on shades" in said
     assert "too high" not in said
     on_slurm = "executor=slurm", "executor.predict.samples_per_task=20", "shard_size=20"
-    each_task_loads = pytest.approx(2 * (5 * 1100 + 100 * 10), abs=20)
+    each_task_loads = pytest.approx(2 * 5 * 1100 + 192 * 10, abs=20)
     assert dry_run(clocked, *on_slurm)[0].worker_seconds == each_task_loads
     assert "only a GPU has been timed" in dry_run(clocked, "device=cpu")[1]
 
@@ -94,7 +95,7 @@ def test_an_estimate_says_what_it_lacks_and_its_advice_works(clocked, monkeypatc
 
     gridrank.run(clocked, ["limit=16"])
     estimate, said = dry_run(clocked, "executor.predict.gpus=1")
-    assert estimate.gpu_seconds == pytest.approx(4 * 1100 + 100 * 10, abs=10)
+    assert estimate.gpu_seconds == pytest.approx(4 * 1100 + 84 * 10, abs=10)
     assert "too high" not in said
 
 

@@ -4,6 +4,7 @@ import importlib.util
 import re
 import shutil
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -15,15 +16,19 @@ from support import ROOT, need
 
 SECTION = (ROOT / "docs/reruns.md").read_text().split("\n## ")[1]
 TABLE = dict(re.findall(r"^\| (.+) \| (.+) \|$", SECTION, re.MULTILINE)[1:])
-EVERY_PASS = {"clean", "dim", "flat", "contrast"}
-EFFECTS = {  # the passes predicted, whether any cell is scored, and the rows added and removed
+EVERY_PASS = dict.fromkeys(["clean", "dim", "flat", "contrast"], 4)
+ONE_SAMPLE = dict.fromkeys(EVERY_PASS, 1)
+EFFECTS = {  # each pass's predictions, whether any cell is scored, and the rows added and removed
     "Its row is replaced.": (EVERY_PASS, True, 1, 1),
     "A row is added.": (EVERY_PASS, True, 1, 0),
     "All is predicted again.": (EVERY_PASS, True, 0, 0),
-    "That transform's passes are predicted again.": ({"dim"}, True, 0, 0),
-    "The corruptions' passes are predicted again.": ({"contrast"}, True, 0, 0),
-    "The stored predictions are scored again.": (set(), True, 0, 0),
-    "Nothing.": (set(), False, 0, 0),
+    "That sample is predicted again.": (ONE_SAMPLE, True, 0, 0),
+    "Only the new samples are predicted.": (ONE_SAMPLE, True, 0, 0),
+    "The samples whose value has changed are predicted again.": (ONE_SAMPLE, True, 0, 0),
+    "That transform's passes are predicted again.": ({"dim": 4}, True, 0, 0),
+    "The corruptions' passes are predicted again.": ({"contrast": 4}, True, 0, 0),
+    "The stored predictions are scored again.": ({}, True, 0, 0),
+    "Nothing.": ({}, False, 0, 0),
 }
 # Every image is black but for one pixel, and each pass leaves its own value in another.
 MODULE = """\
@@ -64,7 +69,7 @@ def finished(tmp_path_factory):
     need("imagecorruptions")
     folder = tmp_path_factory.mktemp("finished")
     (folder / "images").mkdir()
-    for number in range(4):
+    for number in range(5):
         picture(folder / f"images/{number}.png", 12)
     rows = "0,a,day,x\n1,b,day,x\n2,a,night,x\n3,b,night,x\n"
     files = {"truth.csv": f"scene_id,label,weather,note\n{rows}", "project.py": MODULE}
@@ -82,7 +87,7 @@ def finished(tmp_path_factory):
     predictor = {"_target_": "project.Model", "size": 1, "token": "a"}
     predictor |= {"depends": ["*.bin"], "no_effect": ["token"]}
     gridrank.run(write_grid(folder, checkpoints="m.pt", predictor=predictor, suites={"s": suite}))
-    assert set((folder / "passes.log").read_text().split()) == EVERY_PASS
+    assert Counter((folder / "passes.log").read_text().split()) == EVERY_PASS
     return folder
 
 
@@ -116,7 +121,7 @@ CHANGES = {
     "A file that the predictor reads": edit("table.txt", "1", "2"),
     "A file that `predictor.depends` matches": edit("x.bin", "1", "2"),
     "A sample's file": lambda folder, _: picture(folder / "images/2.png", 13),
-    "Which samples the suite has": edit("truth.csv", "0,a,day,x\n", ""),
+    "Which samples the suite has": edit("truth.csv", "0,a,day,x\n", "4,a,day,x\n"),
     "A column of the ground truth that is neither a target nor an axis": edit(
         "truth.csv", "x", "y"
     ),
@@ -154,7 +159,7 @@ def test_a_row_of_the_table(finished, tmp_path, monkeypatch, row):
     log.write_text("")
     gridrank.run(folder / "grid.yaml", CHANGES[row](folder, monkeypatch) or ())
     new_rows, new_evaluations = state()
-    passes = set(log.read_text().split()) if log.exists() else set()
+    passes = Counter(log.read_text().split() if log.exists() else ())
     done = passes, new_evaluations != evaluations, len(new_rows - rows), len(rows - new_rows)
     assert done == EFFECTS[TABLE[row]]
 
@@ -170,4 +175,4 @@ def test_a_transform_that_the_predictor_calls_counts_as_its_code(finished, tmp_p
     (folder / "passes.log").write_text("")
     edit("project.py", "0 + 202", "0 + 201 + 1")(folder, None)
     gridrank.run(folder / "grid.yaml")
-    assert set((folder / "passes.log").read_text().split()) == EVERY_PASS
+    assert Counter((folder / "passes.log").read_text().split()) == EVERY_PASS
