@@ -191,12 +191,13 @@ def test_a_second_file_for_each_sample(tmp_path, read):
     write(toy, {"truth.csv": "\n".join([f"{head},lidar", *rows]), "days.txt": "day_0\nday_1\n"})
     days = {"task": "classification", "ground_truth": "truth.csv", "splits": {"d": "days.txt"}}
     toy.configure(suites={"toy": toy.suite, "days": days})
+    gridrank.run(toy.grid, ["~suites.toy"])
     assert gridrank.run(toy.grid) == 12 / 16
 
     write(toy, {"lidar/night_3_points.txt": "8"})
     toy.forget()
     assert gridrank.run(toy.grid) == 11 / 16
-    assert sum(toy.predicted().values()) == 16  # the suite without that sample is left alone
+    assert sum(toy.predicted().values()) == 14  # the suite without it is left alone, and lends two
 
 
 def test_a_transforms_file(tmp_path):
