@@ -1,5 +1,6 @@
 """Any torch module as a predictor."""
 
+import dataclasses
 import json
 import math
 import subprocess
@@ -280,3 +281,34 @@ def test_a_guessed_class_order_is_said_and_a_misspelt_argument_is_refused(predic
         TorchModule.check_settings(
             {"_target_": "torch.nn.Linear", "in_features": 1, "out_featurs": 2}
         )
+
+
+def test_modules_that_resize_alike_share_prepared_samples_and_leave_them_whole(predictor):
+    def scribbling(batch):
+        return batch.mul_(2)
+
+    plain = predictor(scribbling, "vector", size=[4, 6])
+    centred = {"mean": [0.5] * 3, "std": [0.25] * 3}
+    normalised = predictor(scribbling, "vector", size=[4, 6], normalize=centred)
+    others = [{}, {"size": 4}, {"size": [6, 4]}, {"size": [4, 6], "crop": 4}]
+    keys = [predictor(scribbling, "vector", **settings).preparation_key for settings in others]
+    assert plain.preparation_key == normalised.preparation_key
+    assert len({plain.preparation_key, None, *keys}) == 6
+    assert (
+        predictor(scribbling, "vector", preprocess={"_target_": "builtins.id"}).preparation_key
+        is None
+    )
+
+    sample = sample_of(np.full((8, 12, 3), 255))
+    sample = dataclasses.replace(sample, prepared=plain.prepare_sample(sample))
+    assert sum(value.nbytes for value in sample.prepared.values()) == 3 * 4 * 6
+    for predict, expected in [(plain, 2), (normalised, 4), (plain, 2)]:
+        assert predict([sample])[0]["vector"].tolist() == [expected] * 72
+
+
+def test_scaling_gives_the_bits_of_float32_arithmetic(predictor):
+    pixels = np.arange(256, dtype=np.uint8).repeat(3).reshape(16, 16, 3)
+    mean, std = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])
+    expected = ((pixels.astype(np.float32) / 255 - mean) / std).transpose(2, 0, 1)
+    (found,) = predictor(lambda x: x, "vector", normalize="imagenet")([sample_of(pixels)])
+    assert np.asarray(found["vector"]).tobytes() == expected.tobytes()

@@ -197,6 +197,22 @@ def test_a_vision_transformer_takes_another_size_than_it_was_trained_at(tmp_path
         TransformersClassifier(tmp_path, "cpu", ZEBRA)
 
 
+def test_checkpoints_share_prepared_samples_only_if_their_processors_agree(tmp_path):
+    small = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1, "image_size": 32}
+    config = transformers.ViTConfig(**small, id2label={0: "banana", 1: "zebra"})
+    for name, mean in {"a": 0.5, "b": 0.5, "c": 0.4}.items():
+        transformers.ViTForImageClassification(config).save_pretrained(tmp_path / name)
+        transformers.ViTImageProcessor(image_mean=[mean] * 3).save_pretrained(tmp_path / name)
+    folders = [*(tmp_path / name for name in "abc"), snapshot(TIMM)]
+    a, b, *others = (
+        TransformersClassifier(folder, "cpu", ZEBRA, size).preparation_key
+        for size in (None, 48)
+        for folder in folders[bool(size) :]
+    )
+    assert a == b
+    assert len({a, None, *others}) == 7
+
+
 def test_a_checkpoints_own_code_never_runs(tmp_path):
     auto_map = {"AutoConfig": "own.Config", "AutoModelForObjectDetection": "own.Model"}
     (tmp_path / "config.json").write_text(json.dumps({"model_type": "own", "auto_map": auto_map}))

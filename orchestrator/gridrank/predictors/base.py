@@ -2,12 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Annotated, Any
 
 import msgspec
 
 from gridrank.errors import InputError, import_extra
+from gridrank.models.predictor import BUILT_IN
 from gridrank.predictors.outputs import Tensor
 from gridrank.samples.sample import Image, Sample
 
@@ -26,9 +27,20 @@ class TorchPredictor(ABC):
         self._torch = import_extra("torch", extra)
         self._device = _usable(self._torch, device)
 
+    @property
+    def preparation_key(self) -> Hashable | None:
+        """Predictors with equal keys can share what `prepare_sample` returns. None shares nothing.
+
+        A user's subclass has None, since it may prepare by something that the key lacks.
+        """
+        return self._preparation() if type(self).__module__.startswith(BUILT_IN) else None
+
     @abstractmethod
     def prepare_sample(self, sample: Sample) -> Inputs:
-        """Runs in the loader's threads, ahead of the device."""
+        """Runs in the loader's threads, ahead of the device. Nothing writes into the result."""
+
+    @abstractmethod
+    def _preparation(self) -> Hashable | None: ...
 
     @abstractmethod
     def _predict(self, inputs: Inputs, samples: list[Sample]) -> Iterable[Mapping[str, Any]]: ...

@@ -1,7 +1,7 @@
 """Detectors and classifiers in the transformers format."""
 
 import inspect
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -15,6 +15,7 @@ from gridrank.readers.documents import read_json
 from gridrank.samples.sample import Sample
 
 _EXTRA = "transformers"
+_MASK = "pixel_mask"
 _AS_DATA = {"local_files_only": True, "trust_remote_code": False}
 
 
@@ -56,7 +57,15 @@ class _Pretrained(TorchPredictor):
 
         # As an array, an image three pixels high would be taken for channels first.
         inputs = self._processor(Image.fromarray(image_of(sample)), return_tensors="pt")
-        return {name: tensor[0] for name, tensor in inputs.items()}
+        # The mask comes with eight bytes a pixel.
+        return {name: t[0].bool() if name == _MASK else t[0] for name, t in inputs.items()}
+
+    def _preparation(self) -> Hashable:
+        return type(self._processor), self._processor.to_json_string()
+
+    def _outputs(self, inputs: Inputs) -> Any:
+        inputs = {name: t.long() if name == _MASK else t for name, t in inputs.items()}
+        return self._model(**inputs, **self._arguments)
 
 
 class TransformersDetector(_Pretrained):
@@ -67,7 +76,7 @@ class TransformersDetector(_Pretrained):
 
     def _predict(self, inputs: Inputs, samples: list[Sample]) -> Iterable[Mapping[str, Any]]:
         found = self._processor.post_process_object_detection(
-            self._model(**inputs, **self._arguments),
+            self._outputs(inputs),
             threshold=0.0,
             target_sizes=list(map(size_of, samples)),
         )
@@ -81,7 +90,7 @@ class TransformersClassifier(_Pretrained):
     _auto_model = "AutoModelForImageClassification"
 
     def _predict(self, inputs: Inputs, samples: list[Sample]) -> Iterator[Mapping[str, Any]]:
-        for logits in self._model(**inputs, **self._arguments).logits.cpu():
+        for logits in self._outputs(inputs).logits.cpu():
             yield {"probabilities": self._relabelling.probabilities(logits)}
 
 

@@ -2,7 +2,7 @@
 
 import inspect
 import pkgutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -49,7 +49,15 @@ class TorchModule(TorchPredictor):
         if crop and suite.task in (*_DETECTION, "semantic"):
             raise InputError(f"The task {suite.task} scores whole images. Drop `predictor.crop`.")
         self._suite, self._size, self._crop = suite, size, crop
-        self._normalize: Any = _IMAGENET if normalize == "imagenet" else normalize
+        scale: Any = _IMAGENET if normalize == "imagenet" else normalize
+        # A tensor, since a GPU divides by a plain number as a product, which rounds otherwise.
+        self._white = self._torch.tensor(255.0, device=self._device)
+        self._mean_and_std = scale and [
+            self._torch.tensor(scale[name], dtype=self._torch.float32)
+            .view(3, 1, 1)
+            .to(self._device)
+            for name in ("mean", "std")
+        ]
         self._preprocess = preprocess and _bound(preprocess)
         self._probabilities = probabilities
         self._relabelling = None
@@ -104,12 +112,18 @@ class TorchModule(TorchPredictor):
         elif sample.path is not None and sample.path.suffix == ".npy":
             value = np.load(sample.path, allow_pickle=False)
         else:
-            value = self._pixels(sample)
+            return {"pixels": self._torch.from_numpy(self._pixels(sample))}
         tensor = self._torch.as_tensor(value)
         return {"input": tensor.float() if tensor.dtype == self._torch.float64 else tensor}
 
+    def _preparation(self) -> Hashable | None:
+        if self._preprocess:  # it may use what building the module has set, which we cannot see
+            return None
+        size = tuple(self._size) if isinstance(self._size, list) else self._size
+        return TorchModule, size, self._crop
+
     def _pixels(self, sample: Sample) -> Any:
-        """Floats of shape (3, height, width), from 0 to 1 unless normalised."""
+        """Bytes of shape (3, height, width), which take a quarter of the room of floats."""
         from PIL import Image
 
         pixels, size = image_of(sample), self._size
@@ -121,15 +135,19 @@ class TorchModule(TorchPredictor):
         if crop := self._crop:
             top, left = (max(0, round((side - crop) / 2)) for side in pixels.shape[:2])
             pixels = pixels[top : top + crop, left : left + crop]
-        planes = pixels.transpose(2, 0, 1).astype(np.float32, order="C")
-        planes /= 255
-        if self._normalize:
-            planes -= np.array(self._normalize["mean"], np.float32)[:, None, None]
-            planes /= np.array(self._normalize["std"], np.float32)[:, None, None]
-        return planes
+        return pixels.transpose(2, 0, 1).copy()
+
+    def _scaled(self, pixels: Tensor) -> Tensor:
+        """Floats from 0 to 1, unless they are normalised."""
+        batch = pixels.float().div_(self._white)
+        if self._mean_and_std:
+            mean, std = self._mean_and_std
+            batch.sub_(mean).div_(std)
+        return batch
 
     def _predict(self, inputs: Inputs, samples: list[Sample]) -> Iterator[Mapping[str, Any]]:
-        batch, task = inputs["input"], self._suite.task
+        batch = self._scaled(inputs["pixels"]) if "pixels" in inputs else inputs["input"]
+        task = self._suite.task
         if task in _DETECTION:
             for found, sample in zip(self._detect(batch), samples, strict=True):
                 found = outputs.to_image_size(found, batch, size_of(sample))
