@@ -42,26 +42,6 @@ def inverted(sample, top):
 """
 
 
-class Function(torch.nn.Module):
-    def __init__(self, function):
-        super().__init__()
-        self.forward = function
-
-
-@pytest.fixture
-def predictor(tmp_path, monkeypatch):
-    """Builds the predictor around a function, as a module without weights."""
-
-    def build(function, task, classes=(), device="cpu", **settings):
-        monkeypatch.setattr(torch.nn, "UnderTest", lambda: Function(function), raising=False)
-        torch.save({}, tmp_path / "empty.pt")
-        suite = SuiteInfo(task, dict(classes))
-        module = {"_target_": "torch.nn.UnderTest"}
-        return TorchModule(tmp_path / "empty.pt", device, suite, module, **settings)
-
-    return build
-
-
 def shade_grid(folder, **settings):
     write_images(folder / "images")
     (folder / "networks.py").write_text(NETWORKS)

@@ -127,6 +127,18 @@ def test_detr_needs_no_network_and_its_boxes_do_not_depend_on_the_batch(
     assert len(together[0]["boxes"]) == 100
 
 
+def test_detr_in_bfloat16_keeps_its_boxes_in_float32(detr, coco):
+    sample = sample_of(np.asarray(Image.open(min((coco / "images").iterdir()))))
+    full, half = (
+        TransformersDetector(detr, "cpu", BOXES, size=160, precision=precision)([sample])[0]
+        for precision in ("float32", "bfloat16")
+    )
+    best = full["scores"].argmax()
+    assert not torch.equal(half["boxes"], full["boxes"])
+    assert (half["boxes"] - full["boxes"][best]).abs().amax(1).min() < 8
+    assert len(half["boxes"].unique()) > 390  # 16 bits would give some of the 400 one value
+
+
 def write_crops(coco, folder):
     truth = COCO(coco / "instances.json")
     for name in IMAGENET:

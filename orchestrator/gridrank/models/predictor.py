@@ -41,6 +41,8 @@ class SuiteInfo:
 
     task: str
     classes: Mapping[str, str]
+    for_bundle: bool = False
+    """Whether the outputs go straight into a bundle, and so need hold no more than it keeps."""
 
 
 class PredictorSpec(msgspec.Struct, frozen=True):
@@ -95,8 +97,9 @@ class PredictorSpec(msgspec.Struct, frozen=True):
         return Call(self.code, self.target, self.settings, supplied, self.built_in)
 
     def build(self, checkpoint: Path, device: str, suite: SuiteInfo) -> Any:
-        supplied = {"checkpoint": checkpoint, "device": device}
-        supplied |= {"suite": suite} if self.built_in else {}
+        supplied: dict[str, Any] = {"checkpoint": checkpoint, "device": device}
+        if self.built_in:
+            supplied["suite"] = SuiteInfo(suite.task, suite.classes, for_bundle=True)
         return self.code.load(self.target)(**supplied, **self.settings)
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from gridrank.errors import InputError, log, some
 from gridrank.pulse import beat
 from gridrank.samples.sample import Sample
+from gridrank.transfers import Download, Tensor
 from gridrank.usercode.audit import users_code
 
 Predictor = Callable[[list[Sample]], Sequence[Mapping[str, Any]]]
@@ -69,7 +70,10 @@ class Batcher:
                 f"predictor returned {some([type(o).__name__ for o in outputs]) or 'nothing'}. "
                 "Return one mapping for each sample."
             )
-        return [{key: _plain(value) for key, value in output.items()} for output in outputs]
+        download = Download()
+        on_host = _with_tensors(download.start, outputs)
+        download.wait()
+        return _with_tensors(_as_array, on_host)
 
 
 def gathered(batches: Iterable[Outputs], size: int) -> Iterator[Outputs]:
@@ -89,11 +93,14 @@ def _is_out_of_memory(error: Exception) -> bool:
     return isinstance(error, MemoryError) or any(sign in text for sign in _OUT_OF_MEMORY)
 
 
-def _plain(value: Any) -> Any:
-    """The value with its tensors, from any device, as NumPy arrays."""
-    if isinstance(value, list | tuple) and value and hasattr(value[0], "detach"):
-        return [_plain(item) for item in value]
-    if not hasattr(value, "detach"):
-        return value
-    tensor = value.detach().cpu()
+def _with_tensors(change: Callable[[Tensor], Any], outputs: Sequence[Mapping[str, Any]]) -> Outputs:
+    def changed(value: Any) -> Any:
+        if isinstance(value, list | tuple) and value and hasattr(value[0], "detach"):
+            return list(map(changed, value))
+        return change(value) if hasattr(value, "detach") else value
+
+    return [{key: changed(value) for key, value in output.items()} for output in outputs]
+
+
+def _as_array(tensor: Tensor) -> Any:
     return (tensor.float() if "bfloat16" in str(tensor.dtype) else tensor).numpy()

@@ -9,8 +9,9 @@ import msgspec
 
 from gridrank.errors import InputError, import_extra
 from gridrank.models.predictor import BUILT_IN
-from gridrank.predictors.outputs import Tensor
+from gridrank.predictors.precision import Precision, PrecisionName
 from gridrank.samples.sample import Image, Sample
+from gridrank.transfers import Download, Tensor, map_tensors, stacked_on
 
 Pixels = Annotated[int, msgspec.Meta(ge=1)]
 Inputs = dict[str, Tensor]
@@ -23,9 +24,10 @@ class TorchPredictor(ABC):
     Padding would make a sample's result depend on its neighbours, and so on the shard size.
     """
 
-    def __init__(self, device: str, extra: str) -> None:
+    def __init__(self, device: str, extra: str, precision: PrecisionName) -> None:
         self._torch = import_extra("torch", extra)
         self._device = _usable(self._torch, device)
+        self._precision = Precision(self._torch, self._device, precision)
 
     @property
     def preparation_key(self) -> Hashable | None:
@@ -43,23 +45,41 @@ class TorchPredictor(ABC):
     def _preparation(self) -> Hashable | None: ...
 
     @abstractmethod
-    def _predict(self, inputs: Inputs, samples: list[Sample]) -> Iterable[Mapping[str, Any]]: ...
+    def _launch(self, inputs: Inputs, samples: list[Sample]) -> Any:
+        """Give the device its work, and return the least that the host needs of the result.
+
+        This must not look at a tensor's values, since that waits for the device.
+        """
+
+    @abstractmethod
+    def _finish(self, launched: Any, samples: list[Sample]) -> Iterable[Mapping[str, Any]]:
+        """Each sample's output, from what `_launch` returned, which is now on the host."""
 
     def __call__(self, samples: Sequence[Sample]) -> list[Mapping[str, Any]]:
+        if not samples:
+            return []
         prepared = [sample.prepared or self.prepare_sample(sample) for sample in samples]
         groups = defaultdict(list)
         for i, tensors in enumerate(prepared):
-            groups[*(tensor.shape for tensor in tensors.values())].append(i)
+            groups[*((name, tensor.shape) for name, tensor in tensors.items())].append(i)
+        batches = [[samples[i] for i in group] for group in groups.values()]
         outputs: dict[int, Mapping[str, Any]] = {}
         with self._torch.inference_mode():
-            for group in groups.values():
-                inputs = {
-                    name: self._torch.stack([prepared[i][name] for i in group]).to(self._device)
-                    for name in prepared[group[0]]
-                }
-                found = self._predict(inputs, [samples[i] for i in group])
-                outputs.update(zip(group, found, strict=True))
+            # A module may write into the same buffer for the next group.
+            download, launched = Download(copy_all=len(groups) > 1), []
+            with self._precision.running() as peaks:
+                for group, batch in zip(groups.values(), batches, strict=True):
+                    found = self._launch(self._stacked([prepared[i] for i in group]), batch)
+                    launched.append(map_tensors(download.start, found))
+            peaks = map_tensors(download.start, peaks)
+            download.wait()
+            self._precision.check(peaks)
+            for group, found, batch in zip(groups.values(), launched, batches, strict=True):
+                outputs.update(zip(group, self._finish(found, batch), strict=True))
         return [outputs[i] for i in range(len(samples))]
+
+    def _stacked(self, prepared: list[Inputs]) -> Inputs:
+        return {name: stacked_on(self._device, [p[name] for p in prepared]) for name in prepared[0]}
 
 
 def image_of(sample: Sample) -> Image:

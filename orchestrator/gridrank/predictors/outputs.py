@@ -1,5 +1,6 @@
 """Turn what a torch model returns for one sample into what the suite's task takes."""
 
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from typing import Any
 
@@ -7,8 +8,10 @@ import numpy as np
 
 from gridrank.errors import InputError, log
 from gridrank.predictors.labels import Labels
+from gridrank.transfers import Tensor, stacked_on
 
-Tensor = Any
+Size = tuple[int, int]
+"""Height and width."""
 
 
 class Relabelling:
@@ -22,6 +25,7 @@ class Relabelling:
         position = {key: index for index, key in enumerate(classes)}
         self._positions = [position.get(key, 0) for key in matched.values()]
         self._classes = len(classes)
+        self._indices: dict[Any, tuple[Tensor, list[tuple[Tensor, Tensor]]]] = {}
 
     def detections(self, found: Mapping[str, Tensor]) -> dict[str, Any]:
         """The detections with the suite's class ids, without those of labels that it lacks."""
@@ -43,44 +47,66 @@ class Relabelling:
                 "names. A title or a missing name gives every later label the wrong number."
             )
             self._listed = None
-        # On the CPU, where the order of the sums is fixed.
-        shares = logits[list(self._matched)].float().softmax(0).cpu()
-        positions = shares.new_tensor(self._positions).long()
-        return shares.new_zeros((self._classes, *shares.shape[1:])).index_add_(0, positions, shares)
+        if logits.device not in self._indices:
+            self._indices[logits.device] = self._indices_on(logits.device)
+        numbers, rounds = self._indices[logits.device]
+        shares = logits[numbers].float().softmax(0)
+        summed = shares.new_zeros((self._classes, *shares.shape[1:]))
+        for rows, positions in rounds:
+            summed.index_add_(0, positions, shares if len(rounds) == 1 else shares[rows])
+        return summed
+
+    def _indices_on(self, device: Any) -> tuple[Tensor, list[tuple[Tensor, Tensor]]]:
+        """The labels to keep, and rounds in which some of those are added to their classes.
+
+        A round has at most one label of a class, since a GPU would add several in any order.
+        """
+        import torch
+
+        def sent(values: list[int]) -> Tensor:
+            return stacked_on(device, [torch.tensor(values)])[0]
+
+        rounds, times = defaultdict(list), Counter[int]()
+        for row, position in enumerate(self._positions):
+            rounds[times[position]].append(row)
+            times[position] += 1
+        return sent(list(self._matched)), [
+            (sent(rows), sent([self._positions[row] for row in rows])) for rows in rounds.values()
+        ]
 
 
-def as_logits(scores: Tensor) -> Tensor:
-    """Logits by class on the first axis, also from a softmax or from one logit for two classes."""
+def as_logits(scores: Tensor, tolerance: float) -> Tensor:
+    """Logits by class on the first axis, also from a softmax or from one logit for two classes.
+
+    Scores are a softmax if none is negative and their sums are within `tolerance` of one.
+    """
     import torch
 
     scores = scores.float()
     if len(scores) == 1:
         return torch.cat([torch.zeros_like(scores), scores])
-    if scores.min() >= 0 and (scores.sum(0) - 1).abs().max() < 1e-4:
-        return scores.clamp(min=1e-30).log()
-    return scores
+    is_softmax = scores.min() >= 0
+    if scores.is_cpu and not is_softmax:  # to ask a GPU would be to wait for it
+        return scores
+    is_softmax &= (scores.sum(0) - 1).abs().max() < tolerance
+    return torch.where(is_softmax, scores.clamp(min=1e-30).log(), scores)
 
 
-def to_image_size(
-    found: Mapping[str, Tensor], seen: Tensor, size: tuple[int, int]
-) -> dict[str, Any]:
-    """Bring detections from the pixels of the input that the model has `seen` to the image's."""
+def scaled_back(found: Mapping[str, Tensor], seen: Size, size: Size) -> dict[str, Any]:
+    """Bring coordinates from the pixels of the input that the model has `seen` to the image's."""
     found = dict(found)
-    height, width = seen.shape[-2:]
-    if (height, width) == size:
+    if seen == size:
         return found
-    x, y = size[1] / width, size[0] / height
+    x, y = size[1] / seen[1], size[0] / seen[0]
     if "boxes" in found:
         found["boxes"] = found["boxes"] * found["boxes"].new_tensor([x, y, x, y])
     if "keypoints" in found:
         points = found["keypoints"]
         found["keypoints"] = points * points.new_tensor([x, y, 1][: points.shape[-1]])
-    if "masks" in found and len(found["masks"]):
-        found["masks"] = resized(found["masks"].flatten(0, -3).float(), size)
     return found
 
 
-def resized(planes: Tensor, size: tuple[int, int]) -> Tensor:
+def resized(planes: Tensor, size: Size) -> Tensor:
     """`planes` has the shape (planes, height, width)."""
     from torch.nn import functional
 

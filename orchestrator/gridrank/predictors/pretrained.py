@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, ClassVar
 
 from gridrank.errors import InputError, import_extra, require_extra, some
@@ -10,12 +11,14 @@ from gridrank.models.predictor import SuiteInfo
 from gridrank.predictors.base import Inputs, Pixels, TorchPredictor, image_of, size_of
 from gridrank.predictors.labels import Labels, listed, match_labels
 from gridrank.predictors.outputs import Relabelling
+from gridrank.predictors.precision import PrecisionName
 from gridrank.readers import limits
 from gridrank.readers.documents import read_json
 from gridrank.samples.sample import Sample
 
 _EXTRA = "transformers"
 _MASK = "pixel_mask"
+_INNER_OUTPUTS = ("enc", "decoder", "intermediate")
 _AS_DATA = {"local_files_only": True, "trust_remote_code": False}
 
 
@@ -30,15 +33,16 @@ class _Pretrained(TorchPredictor):
         suite: SuiteInfo,
         size: Pixels | None = None,
         labels: Labels = None,
+        precision: PrecisionName = "float32",
     ) -> None:
         if suite.task != self.task:
             raise InputError(
                 f"{type(self).__name__} serves the task {self.task}, and this suite's is "
                 f"{suite.task}. Give the suite a grid with another predictor."
             )
-        super().__init__(device, _EXTRA)
+        super().__init__(device, _EXTRA, precision)
         model, self._processor = _load(checkpoint, self._auto_model)
-        self._model = model.to(self._device).eval()
+        self._model = self._precision.applied_to(model.to(self._device).eval(), self.task)
         labels = listed(labels)
         matched = match_labels(model.config.id2label, suite.classes, labels)
         self._relabelling = Relabelling(matched, suite.classes, labels)
@@ -61,7 +65,8 @@ class _Pretrained(TorchPredictor):
         return {name: t[0].bool() if name == _MASK else t[0] for name, t in inputs.items()}
 
     def _preparation(self) -> Hashable:
-        return type(self._processor), self._processor.to_json_string()
+        processor: type = type(self._processor)
+        return processor, self._processor.to_json_string()
 
     def _outputs(self, inputs: Inputs) -> Any:
         inputs = {name: t.long() if name == _MASK else t for name, t in inputs.items()}
@@ -74,11 +79,14 @@ class TransformersDetector(_Pretrained):
     task = "bbox"
     _auto_model = "AutoModelForObjectDetection"
 
-    def _predict(self, inputs: Inputs, samples: list[Sample]) -> Iterable[Mapping[str, Any]]:
+    def _launch(self, inputs: Inputs, samples: list[Sample]) -> dict[str, Any]:
+        outputs = self._outputs(inputs).items()
+        return {name: value for name, value in outputs if not name.startswith(_INNER_OUTPUTS)}
+
+    def _finish(self, launched: Any, samples: list[Sample]) -> Iterable[Mapping[str, Any]]:
+        # On the host, since this would wait for the device three times an image.
         found = self._processor.post_process_object_detection(
-            self._outputs(inputs),
-            threshold=0.0,
-            target_sizes=list(map(size_of, samples)),
+            SimpleNamespace(**launched), threshold=0.0, target_sizes=list(map(size_of, samples))
         )
         return map(self._relabelling.detections, found)
 
@@ -89,8 +97,11 @@ class TransformersClassifier(_Pretrained):
     task = "classification"
     _auto_model = "AutoModelForImageClassification"
 
-    def _predict(self, inputs: Inputs, samples: list[Sample]) -> Iterator[Mapping[str, Any]]:
-        for logits in self._outputs(inputs).logits.cpu():
+    def _launch(self, inputs: Inputs, samples: list[Sample]) -> Any:
+        return self._outputs(inputs).logits
+
+    def _finish(self, launched: Any, samples: list[Sample]) -> Iterator[Mapping[str, Any]]:
+        for logits in launched:
             yield {"probabilities": self._relabelling.probabilities(logits)}
 
 

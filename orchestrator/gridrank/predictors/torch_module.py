@@ -15,14 +15,18 @@ from gridrank.models.predictor import SuiteInfo
 from gridrank.predictors import outputs
 from gridrank.predictors.base import Inputs, Pixels, TorchPredictor, image_of, size_of
 from gridrank.predictors.labels import Labels, listed, match_labels
-from gridrank.predictors.outputs import Relabelling, Tensor
+from gridrank.predictors.outputs import Relabelling, Size
+from gridrank.predictors.precision import PrecisionName
 from gridrank.predictors.weights import load_weights
 from gridrank.samples.sample import Sample
+from gridrank.transfers import Tensor
 from gridrank.usercode.check import check_arguments
 from gridrank.usercode.finder import TARGET
 
 _EXTRA = "torch"
 _DETECTION = ("bbox", "segm", "boundary", "keypoints")
+_LOWEST = "lowest value"
+"""Goes with values that were rounded on the device, which would hide a NaN or a logit."""
 _IMAGENET = {"mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225]}
 _Channels = Annotated[list[float], msgspec.Meta(min_length=3, max_length=3)]
 _HeightAndWidth = Annotated[list[Pixels], msgspec.Meta(min_length=2, max_length=2)]
@@ -44,8 +48,9 @@ class TorchModule(TorchPredictor):
         preprocess: dict[str, Any] | None = None,
         labels: Labels = None,
         probabilities: bool = False,
+        precision: PrecisionName = "float32",
     ) -> None:
-        super().__init__(device, _EXTRA)
+        super().__init__(device, _EXTRA, precision)
         if crop and suite.task in (*_DETECTION, "semantic"):
             raise InputError(f"The task {suite.task} scores whole images. Drop `predictor.crop`.")
         self._suite, self._size, self._crop = suite, size, crop
@@ -72,7 +77,7 @@ class TorchModule(TorchPredictor):
             )
         built = self._build(module)
         load_weights(built, checkpoint, weights)
-        self._module = built.to(self._device).eval()
+        self._module = self._precision.applied_to(built.to(self._device).eval(), suite.task)
 
     @staticmethod
     def check_settings(module: dict[str, Any], **rest: Any) -> None:
@@ -145,19 +150,34 @@ class TorchModule(TorchPredictor):
             batch.sub_(mean).div_(std)
         return batch
 
-    def _predict(self, inputs: Inputs, samples: list[Sample]) -> Iterator[Mapping[str, Any]]:
+    def _launch(self, inputs: Inputs, samples: list[Sample]) -> tuple[list[Any], Size]:
         batch = self._scaled(inputs["pixels"]) if "pixels" in inputs else inputs["input"]
-        task = self._suite.task
+        task, seen = self._suite.task, tuple(batch.shape[-2:])
         if task in _DETECTION:
-            for found, sample in zip(self._detect(batch), samples, strict=True):
-                found = outputs.to_image_size(found, batch, size_of(sample))
+            pairs = zip(self._detect(batch), map(size_of, samples), strict=True)
+            return [self._with_masks_fitted(found, seen, size) for found, size in pairs], seen
+        rows = _rows(self._module(batch), len(batch))
+        if task == "classification":
+            rows = [_main(row, 1) for row in rows]
+        elif task == "semantic":
+            pairs = zip(rows, map(size_of, samples), strict=True)
+            rows = [self._segmented(_main(row, 3), size) for row, size in pairs]
+        return rows, seen
+
+    def _finish(self, launched: Any, samples: list[Sample]) -> Iterator[Mapping[str, Any]]:
+        (rows, seen), task = launched, self._suite.task
+        for row, sample in zip(rows, samples, strict=True):
+            if task in _DETECTION:
+                _check_lowest(
+                    row, "A mask", sample, "Return probabilities or booleans, not logits."
+                )
+                found = outputs.scaled_back(row, seen, size_of(sample))
                 yield self._relabelling.detections(found) if self._relabelling else found
-            return
-        for row, sample in zip(_rows(self._module(batch), len(batch)), samples, strict=True):
-            if task == "classification":
-                yield {"probabilities": self._shares(outputs.as_logits(_main(row, 1)))}
+            elif task == "classification":
+                yield {"probabilities": self._shares(self._logits(row))}
             elif task == "semantic":
-                yield self._segmented(outputs.as_logits(_main(row, 3)), size_of(sample))
+                _check_lowest(row, "A map of probabilities", sample, "Has the model diverged?")
+                yield self._label_map(row)
             else:
                 yield row if isinstance(row, Mapping) else _columns(task, row.flatten())
 
@@ -171,12 +191,43 @@ class TorchModule(TorchPredictor):
             )
         return list(found)
 
-    def _segmented(self, logits: Tensor, size: tuple[int, int]) -> dict[str, Any]:
-        shares = self._shares(outputs.resized(logits, size))
-        if self._probabilities:
+    def _with_masks_fitted(
+        self, found: Mapping[str, Any], seen: Size, size: Size
+    ) -> dict[str, Any]:
+        found, suite = dict(found), self._suite
+        if suite.for_bundle and suite.task not in ("segm", "boundary"):
+            found.pop("masks", None)
+        if (masks := found.get("masks")) is None or not len(masks):
+            return found
+        if seen != size:
+            masks = outputs.resized(masks.flatten(0, -3).float(), size)
+        if suite.for_bundle and self._torch.is_tensor(masks) and masks.is_floating_point():
+            return found | {"masks": masks > 0.5, _LOWEST: masks.amin()}
+        return found | {"masks": masks}
+
+    def _segmented(self, scores: Tensor, size: Size) -> dict[str, Tensor]:
+        """For a bundle, a pixel leaves the device as a byte, and one more for each probability."""
+        torch = self._torch
+        shares = self._shares(outputs.resized(self._logits(scores), size))
+        if self._probabilities and not self._suite.for_bundle:
             return {"probabilities": shares}
+        best = shares.max(0).indices.to(torch.uint8 if len(shares) <= 256 else torch.int32)
+        if not self._probabilities:
+            return {"best": best}
+        rounded = (shares * 255).round_().to(torch.uint8)
+        return {"best": best, "probabilities": rounded, _LOWEST: shares.amin()}
+
+    def _label_map(self, found: dict[str, Tensor]) -> dict[str, Any]:
+        if "best" not in found:
+            return found
         ids = np.array(list(map(int, self._suite.classes)))
-        return {"labels": ids[shares.max(0).indices.cpu().numpy()]}
+        found["labels"] = ids[found.pop("best").numpy()]
+        if "probabilities" in found and found["probabilities"].max() == 1:
+            found["probabilities"] = found["probabilities"] / 255  # or it is taken for one-hot
+        return found
+
+    def _logits(self, scores: Tensor) -> Tensor:
+        return outputs.as_logits(scores, self._precision.softmax_tolerance)
 
     def _shares(self, logits: Tensor) -> Tensor:
         if self._relabelling:
@@ -201,6 +252,11 @@ class TorchModule(TorchPredictor):
                 f"{config[TARGET]} gave a {type(module).__name__}. It must build a torch module."
             )
         return module
+
+
+def _check_lowest(found: dict[str, Any], what: str, sample: Sample, advice: str) -> None:
+    if not (lowest := float(found.pop(_LOWEST, 0))) >= 0:
+        raise InputError(f"{what} for the sample {sample.id!r} holds {lowest:g}. {advice}")
 
 
 def _bound(config: Mapping[str, Any]) -> Any:
