@@ -11,6 +11,8 @@ from gridrank.errors import InputError, count
 _CUDA, _HIP, _ROCR = "CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"
 GPU_VARIABLES = _HIP, _CUDA, _ROCR
 """The first that is set decides."""
+GPU_WORKER_CORES = 8
+"""The most that a worker with a GPU asks a cluster for, unless the grid says."""
 
 
 def visible_gpus(environment: Mapping[str, str] = os.environ) -> list[str] | None:

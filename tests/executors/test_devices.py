@@ -8,7 +8,8 @@ import gridrank
 from gridrank import devices
 from gridrank.config.schema import LocalConfig, Resources
 from gridrank.executors.local import _gpu_shares
-from gridrank.executors.ray import _is_apple
+from gridrank.executors.ray import _is_apple, _Needs, _with_cores_for_gpus
+from gridrank.executors.slurm.cores import _gpus_in
 from gridrank.predict.batches import Batcher
 from predict_support import sample_of, spy_grid, take_calls
 
@@ -102,3 +103,26 @@ def test_a_library_that_cannot_allocate_halves_the_batch(message):
 
     batches = Batcher(predictor, 8).predict([sample_of([[0]])] * 5)
     assert list(map(len, batches)) == [2, 2, 1]
+
+
+@pytest.mark.parametrize(
+    ("nodes", "gpus", "expected"),
+    [
+        ([(96, 4)], 1, 8),
+        ([(64, 8)], 1, 7),  # with 8 each, scoring's core would cost a GPU
+        ([(96, 4), (9, 2)], 1, 4),
+        ([(96, 4), (2, 1)], 2, 8),  # the small node takes no such worker anyway
+        ([(9, 1)], 0.5, 4),
+        ([(2, 4)], 1, 1),
+        ([], 1, 1),
+    ],
+)
+def test_a_ray_worker_gets_its_gpus_share_of_the_cores(nodes, gpus, expected):
+    nodes = [{"CPU": float(cores), "GPU": float(held)} for cores, held in nodes]
+    assert _with_cores_for_gpus(nodes, _Needs("predict", 1, gpus, 0, False), 1).cpus == expected
+
+
+def test_the_gpus_are_counted_however_slurm_spells_them():
+    spelt = {"(null)": 0, "mps:50": 0, "gpu": 1, "gpu:a100": 1, "gpu:2,tmp:9": 2}
+    spelt["gpu:a100:4(S:0,1),gpu:1g.5gb:3(S:0),shard:16"] = 7
+    assert {gres: _gpus_in(gres) for gres in spelt} == spelt

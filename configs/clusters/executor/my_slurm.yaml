@@ -6,7 +6,7 @@ defaults:
 predict:
   partition: gpu
   gres: gpu:1
-  cpus: 2
+  cpus: 2                       # leave it out for the GPU's share of its node, up to 8
   memory: 4G
   time: 2:00:00
   array_parallelism: 32

@@ -5,13 +5,13 @@ import os
 import re
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from gridrank.config.schema import RayConfig, Stage
-from gridrank.devices import cuda_index, showing_only
+from gridrank.devices import GPU_WORKER_CORES, cuda_index, showing_only
 from gridrank.errors import GridrankError, InputError, import_extra, log
 from gridrank.executors.base import Executor
 from gridrank.executors.driver import drive
@@ -99,6 +99,8 @@ class _Session:
         self._workers, self._grace = workers, grace
         with_gpus = [node for node in self._nodes().values() if node.get("GPU")]
         self._has_gpus, self._has_cuda = bool(with_gpus), not all(map(_is_apple, with_gpus))
+        # By the nodes at the start, since a step must stay in its lane.
+        self._with_cores = functools.cache(functools.partial(_with_cores_for_gpus, with_gpus))
         self._unmet_since: float | None = None
         self._checked = 0.0
         self._score = ray.remote(_score_step)
@@ -129,7 +131,10 @@ class _Session:
             usual = self._has_cuda if device == "auto" else self._has_gpus and device != "cpu"
         gpus = float(usual if asked.gpus is None else asked.gpus)
         unseen = not gpus and device not in ("auto", "cpu")
-        return _Needs(step.stage, asked.cpus or 1, gpus, _bytes(asked.memory), unseen)
+        needs = _Needs(step.stage, asked.cpus or 1, gpus, _bytes(asked.memory), unseen)
+        if asked.cpus or not gpus or step.stage != "predict":
+            return needs
+        return self._with_cores(needs, step.suite.resources["score"].cpus or 1)
 
     def _width(self, needs: _Needs) -> int:
         """How many workers to start. One that does not fit waits, where an autoscaler sees it."""
@@ -234,6 +239,13 @@ class _Session:
         if self._result(actor.ready.remote()).kind != "done":
             return Outcome("unstarted")
         return self._result(actor.run.remote(request))
+
+
+def _with_cores_for_gpus(nodes: Sequence[dict[str, float]], needs: _Needs, spared: int) -> _Needs:
+    """With as many cores as leave no GPU unused, and `spared` on each node for scoring."""
+    rooms = [(node.get("CPU", 0), needs._replace(cpus=0).fits(node)) for node in nodes]
+    shares = [int(cores - spared) // workers for cores, workers in rooms if cores and workers]
+    return needs._replace(cpus=max(1, min(GPU_WORKER_CORES, min(shares, default=1))))
 
 
 def _is_apple(node: dict[str, float]) -> bool:

@@ -22,14 +22,17 @@ PreemptMode=REQUEUE
 PartitionName=whole Nodes=gpu1 OverSubscribe=EXCLUSIVE
 PartitionName=spare Nodes=cpu1 PriorityTier=0 GraceTime=15
 PartitionName=small Nodes=cpu1 MaxMemPerNode=1000 MaxTime=5
+PartitionName=few_cores Nodes=gpu1 MaxCPUsPerNode=2
+PartitionName=little_memory Nodes=gpu1 MaxMemPerNode=1500
 PartitionName=for_gpu_qos Nodes=cpu1 AllowQos=gpu_only
 PartitionName=for_lab Nodes=cpu1 AllowAccounts=lab
 """
 SITE_ACCOUNTING = (
     "add qos gpu_only MinTRESPerJob=gres/gpu=1",
     "add qos short MaxWall=5 MaxTRESPerJob=cpu=2,gres/gpu=1",
+    "add qos modest MaxTRESPerUser=cpu=3",
     "add account lab",
-    "modify user root set qos+=gpu_only,short",
+    "modify user root set qos+=gpu_only,short,modest",
 )
 
 

@@ -12,9 +12,11 @@ import gridrank
 from executors.cluster.test_slurm import SLURM, ask, assert_nothing_lost_or_repeated, queue
 from gridrank.api.detached import end_detached_run
 from gridrank.api.status import cell_statuses
+from gridrank.config.schema import Resources
 from gridrank.errors import GridrankError
 from gridrank.executors.runs import read_runs
 from gridrank.executors.slurm import commands
+from gridrank.executors.slurm.cores import with_cores_for_gpus
 from gridrank.executors.slurm.executor import Slurm
 from gridrank.store import sealed
 from gridrank.store.layout import Layout
@@ -84,6 +86,32 @@ def test_each_task_runs_once_whatever_the_site(toy, undisturbed, wrap, quirks):
     toy.run(*SLURM, TWO_TASKS, *overrides, env=environment)
     assert [log.count("Starting with") for log in job_logs(toy)] == [1, 1, 1, 1]
     assert_nothing_lost_or_repeated(toy, undisturbed)
+
+
+@pytest.mark.parametrize(
+    ("asked", "cores"),
+    [
+        ({}, 4),
+        ({"gpus": None, "sbatch": {"gpus_per_node": 2}}, 4),
+        ({"qos": "modest"}, 3),
+        ({"partition": "little_memory"}, 3),
+        ({"partition": "little_memory", "memory": "1G"}, 4),
+        ({"cpus": 1}, 1),
+        # SLURM's default stands. With hyper-threading that is one GPU's share already.
+        ({"gpus": 1}, None),
+        ({"gpus": 0}, None),
+        ({"qos": "short"}, None),
+        ({"qos": None}, None),  # it could be any that the user has
+        ({"partition": "few_cores"}, None),
+        ({"partition": "whole"}, None),
+        ({"partition": "absent"}, None),
+        ({"sbatch": {"cpus-per-gpu": 1}}, None),
+    ],
+)
+def test_a_gpu_job_asks_for_its_share_of_the_cores_within_the_sites_limits(asked, cores):
+    resources = Resources(**{"partition": "gpu", "gpus": 2, "qos": "normal"} | asked)
+    assert with_cores_for_gpus(resources).cpus == cores
+    assert not ask("squeue", "--noheader")
 
 
 def test_a_gpu_only_qos_is_reported_and_the_advice_works(toy, undisturbed):

@@ -12,6 +12,7 @@ from gridrank.errors import InputError
 from gridrank.executors.base import FanIn
 from gridrank.executors.runs import Run
 from gridrank.executors.slurm import commands
+from gridrank.executors.slurm.cores import with_cores_for_gpus
 from gridrank.executors.slurm.jobs import FanInJob, Pack
 from gridrank.executors.slurm.options import OURS, sbatch_options, srun_options
 from gridrank.executors.slurm.submission import submit_array
@@ -39,6 +40,7 @@ class Chain:
         for stage in get_args(Stage):
             self._stage = stage
             for resources, packs in packed(plan, stage):
+                resources = with_cores_for_gpus(resources) if stage == "predict" else resources
                 previous: list[str] = []
                 for start in range(0, len(packs), size):
                     array = packs[start : start + size]

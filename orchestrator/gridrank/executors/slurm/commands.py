@@ -1,14 +1,15 @@
-"""Ask SLURM, in bulk and with a timeout. Nothing here needs accounting."""
+"""Ask SLURM, in bulk and with a timeout. Nothing here needs accounting to be set up."""
 
+import getpass
 import os
 import pwd
 import re
 import signal
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from subprocess import DEVNULL, PIPE, Popen, TimeoutExpired
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from submitit.helpers import clean_env
 
@@ -103,6 +104,55 @@ def max_array_size() -> int:
     return max(1, min(sizes))
 
 
+def trial_grant(options: Mapping[str, Any]) -> tuple[int, str]:
+    """The cores and the partition that such a job would get. Nothing is submitted."""
+    flags = [f"--{name}" if v is True else f"--{name}={v}" for name, v in options.items()]
+    said = _run("sbatch", "--test-only", *flags, "--wrap=true", with_errors=True)
+    if not (found := re.search(r"using (\d+) processors .* in partition (\S+)", said)):
+        raise GridrankError(f"sbatch --test-only said {said!r}.")
+    return int(found[1]), found[2]
+
+
+def node_kinds(partitions: str) -> list[tuple[int, str]]:
+    """The cores and the generic resources of each kind of node."""
+    said = _run("sinfo", "-h", "--exact", f"--partition={partitions}", "--format=%c|%G")
+    return [(int(cores), gres) for cores, gres in re.findall(r"^(\d+)\|(.*)", said, re.MULTILINE)]
+
+
+def site_settings(partition: str) -> dict[str, str]:
+    """The cluster's settings, and over them those that the partition has set."""
+    config = re.findall(r"^(\w+) *= *(\S+)", _run("scontrol", "show", "config"), re.MULTILINE)
+    own = re.findall(r"(\w+)=(\S+)", _run("scontrol", "--all", "show", "partition", partition))
+    return dict(config) | {name: value for name, value in own if value not in ("UNLIMITED", "N/A")}
+
+
+def accounting_limits(qos: str | None, partition_qos: str | None) -> list[dict[str, str]]:
+    """Each limit that may bind this user's job, such as `{"cpu": "16", "gres/gpu": "4"}`.
+
+    A limit on a job's minutes has keys such as `minutes/cpu`.
+    """
+    here, columns = f"cluster={cluster_name()}", "MaxTRESMins,GrpTRES,MaxTRES,MaxTRESPerNode"
+    user = f"user={getpass.getuser()}"
+    own = _table(f"Account,DefaultQOS,QOS,{columns}", "assoc", here, user)
+    accounts = "account=" + ",".join(row[0] for row in own)
+    shared = [row[1:] for row in _table(f"User,{columns}", "assoc", here, accounts) if not row[0]]
+    usable = (qos or ",".join(row[1] or row[2] for row in own)).split(",")
+    qoses = _table(f"Name,{columns},MaxTRESPerUser,MaxTRESPerAccount", "qos")
+    rows = [row[3:] for row in own] + shared
+    rows += [row[1:] for row in qoses if row[0] in (*usable, partition_qos)]
+    return [
+        {"minutes/" * (column == 0) + k: v for k, v in re.findall(r"([^,=]+)=([^,]+)", cell)}
+        for row in rows
+        for column, cell in enumerate(row)
+    ]
+
+
+def _table(columns: str, *query: str) -> list[list[str]]:
+    said = _run("sacctmgr", "--noheader", "--parsable2", "show", *query, f"format={columns}")
+    rows = (line.split("|") for line in said.splitlines())
+    return [row for row in rows if len(row) == columns.count(",") + 1]
+
+
 @contextmanager
 def submitting_environment(options: Iterable[str]) -> Iterator[None]:
     """Hide the job that we may be in from those that we submit, but keep the user's defaults.
@@ -117,9 +167,10 @@ def submitting_environment(options: Iterable[str]) -> Iterator[None]:
         yield
 
 
-def _run(*command: str) -> str:
-    # A user's SQUEUE_* and SCANCEL_* defaults would filter out our jobs.
-    env = {k: v for k, v in os.environ.items() if not k.startswith(("SQUEUE_", "SCANCEL_"))}
+def _run(*command: str, with_errors: bool = False) -> str:
+    # A user's defaults would filter out our jobs, or some nodes.
+    filters = "SQUEUE_", "SCANCEL_", "SINFO_"
+    env = {k: v for k, v in os.environ.items() if not k.startswith(filters)}
     # When the queue is full, sbatch tries again for two minutes before it says so.
     seconds = TIMEOUT_SECONDS * (2 if command[0] == "sbatch" else 1)
     try:
@@ -148,4 +199,4 @@ def _run(*command: str) -> str:
                     os.killpg(process.pid, signal.SIGKILL)
     if process.returncode:
         raise RefusedError(command[0], f"{output}\n{errors}".strip())
-    return output
+    return output + errors if with_errors else output
