@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 from PIL import Image
 
+from gridrank.bundles.contract import rows_from_outputs
 from gridrank.bundles.parquet import read_bundle
 from gridrank.bundles.writer import PredictionWriter
 from gridrank.tasks.registry import open_task
@@ -126,3 +127,13 @@ def some_subsets(count, number=4, seed=1):
 
 def near(expected):
     return pytest.approx(expected, abs=1e-9, rel=0, nan_ok=True)
+
+
+def open_labels(folder, labels, **options):
+    ids = [f"s{number:04}" for number in range(len(labels))]
+    truth = save_rows(folder / "truth.parquet", {"scene_id": ids, "label": labels})
+    return open_task("classification", truth, options)
+
+
+def row_for(task, output):
+    return rows_from_outputs(task, np.array([0]), [output], "the predictor").to_pylist()[0]

@@ -33,6 +33,31 @@ def tally(labels: Indices, probabilities: NDArray[np.float32]) -> Tally:
     }
 
 
+def most_probable(probabilities: NDArray[np.float32], k: int) -> Indices:
+    """Each row's `k` largest columns, in the order of scikit-learn's top-k. None is negative."""
+    # Such floats sort as their bits do, and the column below them settles ties. abs is for -0.
+    keys = np.abs(probabilities, order="C").view(np.int32).astype(np.int64) << 32
+    keys |= np.arange(probabilities.shape[1])
+    largest: Indices = np.sort(np.partition(keys, -k, axis=1)[:, -k:], axis=1)
+    return largest[:, ::-1] & 0xFFFFFFFF
+
+
+def tally_of_top(
+    labels: Indices, predicted: Indices, confidence: NDArray[np.float32], top: Indices, classes: int
+) -> Tally:
+    """As `tally`, without what needs every probability. `top` is what `most_probable` gives."""
+    found = {
+        "label": labels,
+        "predicted": predicted,
+        "classes": np.full(len(labels), classes, np.int32),
+        "confidence": confidence,
+        "accuracy": predicted == labels,
+    }
+    if top.shape[1] >= 5:
+        found["top5_accuracy"] = (top[:, :5] == labels[:, None]).any(axis=1)
+    return found
+
+
 def metrics(tally: Tally, subsets: Subsets, keys: Sequence[str]) -> dict[str, Floats]:
     return {
         key: _POOLED[key](tally, subsets) if key in _POOLED else means(tally[key], subsets)
@@ -42,13 +67,16 @@ def metrics(tally: Tally, subsets: Subsets, keys: Sequence[str]) -> dict[str, Fl
 
 def class_recall(tally: Tally, subsets: Subsets) -> Floats:
     """Shape (subsets, classes). NaN for a class without samples."""
-    classes = tally["probabilities"].shape[1]
-    return each(subsets, lambda samples: ratio(*_class_counts(tally, samples)[:2]), classes)
+    classes = _class_count(tally)
+    return each(subsets, lambda s: ratio(*_class_counts(tally, s, classes)[:2]), classes)
 
 
-def _class_counts(tally: Tally, samples: Indices) -> list[Indices]:
+def _class_count(tally: Tally) -> int:
+    return int(tally["classes"].max() if "classes" in tally else tally["probabilities"].shape[1])
+
+
+def _class_counts(tally: Tally, samples: Indices, classes: int) -> list[Indices]:
     """For each class, how many samples are correct, labelled and predicted."""
-    classes = tally["probabilities"].shape[1]
     labels, predicted = tally["label"][samples], tally["predicted"][samples]
     groups = (labels[labels == predicted], labels, predicted)
     return [np.bincount(group, minlength=classes) for group in groups]
@@ -59,8 +87,10 @@ def _balanced_accuracy(tally: Tally, subsets: Subsets) -> Floats:
 
 
 def _macro_f1(tally: Tally, subsets: Subsets) -> Floats:
+    classes = _class_count(tally)
+
     def of(samples: Indices) -> Floats:
-        correct, labelled, predicted = _class_counts(tally, samples)
+        correct, labelled, predicted = _class_counts(tally, samples, classes)
         return mean_of_defined(ratio(2 * correct, labelled + predicted))
 
     return each(subsets, of)

@@ -4,20 +4,18 @@ import numpy as np
 import pytest
 from sklearn import metrics as reference
 
-from family_cases import near, save_rows, score_table, scores, some_subsets, tally_of
-from gridrank.bundles.contract import rows_from_outputs
+from family_cases import (
+    near,
+    open_labels,
+    row_for,
+    save_rows,
+    score_table,
+    scores,
+    some_subsets,
+    tally_of,
+)
 from gridrank.errors import InputError, PredictionSchemaError
 from gridrank.tasks.registry import open_task
-
-
-def open_labels(folder, labels, **options):
-    ids = [f"s{number:04}" for number in range(len(labels))]
-    truth = save_rows(folder / "truth.parquet", {"scene_id": ids, "label": labels})
-    return open_task("classification", truth, options)
-
-
-def row_for(task, output):
-    return rows_from_outputs(task, np.array([0]), [output], "the predictor").to_pylist()[0]
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -118,6 +118,8 @@ def _classes(protocol: Protocol, task: TaskFamily) -> ScoredClasses | None:
 
 def _metric(task: TaskFamily, key: str) -> Metric:
     metrics = {metric.key: metric for metric in task.metric_list}
+    if key in task.ruled_out_metrics:
+        raise InputError(f"The metric {key} {task.ruled_out_metrics[key]}.")
     if key not in metrics:
         raise InputError(f"{task.name} has no metric {some([key])}. {suggest(key, metrics)}")
     return metrics[key]

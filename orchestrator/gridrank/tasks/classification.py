@@ -1,10 +1,11 @@
-"""Classification: one label per sample, and a probability for every class."""
+"""Classification: one label per sample, and a probability for every class or for the top few."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePosixPath
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -18,6 +19,7 @@ from gridrank.readers.folders import list_files
 from gridrank.readers.ids import IdIndex
 from gridrank.readers.lookalikes import lookalikes
 from gridrank.readers.typed_tables import TypedTable
+from gridrank.tasks import top_classes
 from gridrank.tasks.classes import ClassesOption, declared_classes, sort_classes
 from gridrank.tasks.family import ID_COLUMN, RowError, TaskOptions
 from gridrank.tasks.table import TableFamily
@@ -35,13 +37,18 @@ _NOTES = (".txt", ".md", ".csv", ".json", ".xml", ".yaml", ".yml")
 class ClassificationOptions(TaskOptions, frozen=True):
     classes: ClassesOption | None = None
     other_classes: Literal["refuse", "drop"] = "refuse"
+    top_k: Annotated[int, msgspec.Meta(ge=1)] | msgspec.UnsetType | None = msgspec.UNSET
+
+    def __post_init__(self) -> None:
+        if self.top_k is None:  # only an unset option stays out of the keys
+            msgspec.structs.force_setattr(self, "top_k", msgspec.UNSET)
 
 
 class Classification(TableFamily):
     Options = ClassificationOptions
     targets = pa.schema({"label": pa.string()})
     metrics = staticmethod(kernel.metrics)
-    metric_list = (
+    metric_list: Sequence[Metric] = (
         Metric("accuracy", "max", (0, 1)),
         Metric("top5_accuracy", "max", (0, 1)),
         Metric("balanced_accuracy", "max", (0, 1)),
@@ -82,20 +89,73 @@ class Classification(TableFamily):
         self._columns = [_PREFIX + key for key in self.classes]
         self.schema = pa.schema(dict.fromkeys(self._columns, pa.float32()))
         self.rows_per_group = min(self.rows_per_group, _VALUES_PER_GROUP // len(self.classes))
+        self._top_k = options.top_k or 0
+        if self._top_k:
+            self._keep_only_top(self._top_k)
 
     def layout(self) -> Any:
-        return [list(self.classes.items()), self.options.other_classes]
+        top = [super().layout()] if self._top_k else []
+        return [list(self.classes.items()), self.options.other_classes, *top]
 
     def from_outputs(self, samples: Indices, outputs: Sequence[Mapping[str, Any]]) -> pa.Table:
+        if self._top_k and any(top_classes.INDICES in output for output in outputs):
+            return super().from_outputs(samples, outputs)
         rows = np.empty((len(outputs), len(self.classes)), dtype=np.float32, order="F")
         for row, output in enumerate(outputs):
             try:
                 rows[row] = self._probabilities(output)
             except (RowError, TypeError, ValueError) as error:
                 raise RowError(str(error), [row]) from error
-        return pa.table(list(rows.T), schema=self.schema)
+        return self._top_of(rows) if self._top_k else pa.table(list(rows.T), schema=self.schema)
 
     def reshape(self, table: pa.Table) -> pa.Table:
+        if top_classes.INDICES in table.column_names and not self._top_k:
+            raise RowError("holds only the most probable classes. Set the option top_k.")
+        table = self._in_class_order(table)
+        is_whole = table.column_names == self._columns and all(map(is_number, table.schema.types))
+        return (
+            self._top_of(_matrix(table).astype(np.float32)) if self._top_k and is_whole else table
+        )
+
+    def check(self, samples: Indices, table: pa.Table) -> None:
+        if self._top_k:
+            top_classes.check(table, len(self.classes), _SUM_TOLERANCE)
+        else:
+            _check_distributions(_matrix(table))
+
+    def measure(self, truth: pa.Table, predictions: pa.Table) -> Tally:
+        labels = truth["position"].to_numpy()
+        if not self._top_k:
+            return kernel.tally(labels, _matrix(predictions).clip(max=1))
+        indices, probabilities, best = top_classes.to_arrays(predictions)
+        confidence = probabilities[:, 0].clip(max=1)
+        return kernel.tally_of_top(labels, best, confidence, indices, len(self.classes))
+
+    def by_class(self, tally: Tally, subsets: Subsets) -> tuple[str, Floats]:
+        return "recall", kernel.class_recall(tally, subsets)
+
+    def _keep_only_top(self, k: int) -> None:
+        if k >= len(self.classes):
+            raise InputError(
+                f"The option top_k is {k}, and the suite has {len(self.classes)} classes. "
+                "Give a smaller one, or drop it."
+            )
+        self.schema, self.optional_columns = top_classes.schema(k), frozenset({top_classes.BEST})
+        cause = f"needs every class's probability, and top_k keeps {k}. Drop the metric or top_k"
+        ruled_out = dict.fromkeys(("auroc", "log_loss", "brier"), cause)
+        if k < 5:
+            ruled_out["top5_accuracy"] = f"needs a top_k of 5 or more, and it is {k}"
+        self.ruled_out_metrics = ruled_out
+        self.metric_list = [metric for metric in self.metric_list if metric.key not in ruled_out]
+
+    def _top_of(self, rows: NDArray[np.float32]) -> pa.Table:
+        """The classes that are dropped get the same checks as in a whole bundle."""
+        if len(wrong := np.flatnonzero(~np.isfinite(rows).all(axis=1))):
+            raise RowError("a probability is null, NaN or infinite. Has the model diverged?", wrong)
+        _check_distributions(rows)
+        return top_classes.from_matrix(rows, self._top_k)
+
+    def _in_class_order(self, table: pa.Table) -> pa.Table:
         """Order the columns by class. They may go by its name, and be more than the suite has."""
         names = table.column_names
         if names == self._columns or not all(name.startswith(_PREFIX) for name in names):
@@ -108,15 +168,6 @@ class Classification(TableFamily):
         rows = _matrix(table)
         _check_distributions(rows)
         return pa.table(list(_renormalised(rows[:, kept]).T), names=self._columns)
-
-    def check(self, samples: Indices, table: pa.Table) -> None:
-        _check_distributions(_matrix(table))
-
-    def measure(self, truth: pa.Table, predictions: pa.Table) -> Tally:
-        return kernel.tally(truth["position"].to_numpy(), _matrix(predictions).clip(max=1))
-
-    def by_class(self, tally: Tally, subsets: Subsets) -> tuple[str, Floats]:
-        return "recall", kernel.class_recall(tally, subsets)
 
     def _read(self) -> TypedTable:
         """Read a table, or a folder with a folder for each class, where a file's path is its id."""

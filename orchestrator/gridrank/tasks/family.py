@@ -50,6 +50,8 @@ class TaskFamily(ABC):
     """Every sample, in scoring order. Positions in this list index the subsets."""
     metric_list: Sequence[Metric]
     """The headline comes first."""
+    ruled_out_metrics: Mapping[str, str] = {}
+    """Those that the options rule out, each with the rest of a sentence that says why."""
     schema: pa.Schema
     """The bundle's columns beside `scene_id`, optional ones included."""
     optional_columns: frozenset[str] = frozenset()
