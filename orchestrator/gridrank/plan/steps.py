@@ -1,58 +1,58 @@
 """Do what is missing: the steps between the store as it is and every cell being done."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
+from gridrank.config.sizes import block_bytes
+from gridrank.plan.missing import Missing, missing_rows
+from gridrank.plan.paces import Paces
 from gridrank.plan.plan import (
     Cell,
     CheckpointCell,
     EvaluatorCell,
     EvaluatorStep,
+    Plan,
     PredictStep,
     ScoreStep,
     Step,
 )
+from gridrank.plan.rows import compact
+from gridrank.plan.tiles import Tiler
 from gridrank.store.folder import Store
-from gridrank.store.shards import Shards
 
 _SHARD_SAMPLES = (8, 500)
 _SHARDS_PER_WORKER = 4
-TRIAL_BATCHES = 4
-"""The least in a trial's shard, so that a worker times more than its first batch."""
 
 
-def missing_steps(cells: Iterable[Cell], store: Store, workers: int) -> list[Step]:
+def missing_steps(plan: Plan, cells: Iterable[Cell], store: Store, workers: int) -> list[Step]:
     """The shards to predict, and then each cell's last step, in the order of `cells`."""
-    by_prediction_key: dict[str, tuple[str, list[CheckpointCell]]] = {}
-    last_steps: list[Step] = []
-    for cell in cells:
-        sample_count = sum(view.sample_count for view in cell.suite.views.values())
-        if isinstance(cell, EvaluatorCell):
-            last_steps.append(EvaluatorStep([cell], sample_count))
-        else:
-            last_steps.append(ScoreStep([cell], sample_count))
-        if isinstance(cell, CheckpointCell):
-            for view, key in cell.listing.prediction_keys.items():
-                by_prediction_key.setdefault(key, (view, []))[1].append(cell)
-
-    gaps = [
-        (view, sharing, gap)
-        for key, (view, sharing) in by_prediction_key.items()
-        if store.bundle(key) is None
-        for gap in Shards(store.layout, key).gaps(0, sharing[0].suite.views[view].sample_count)
-    ]
-    total = sum(stop - start for *_, (start, stop) in gaps)
+    cells = list(cells)
+    missing = missing_rows([c for c in cells if isinstance(c, CheckpointCell)], plan.rounds, store)
+    total = sum(len(part.rows) for part in missing)
     least, most = _SHARD_SAMPLES
     usual = min(max(math.ceil(total / workers / _SHARDS_PER_WORKER), least), most)
-    shards: list[Step] = []
-    for view, sharing, (start, stop) in gaps:
-        setup = sharing[0].setup
-        least_batches = TRIAL_BATCHES if sharing[0].suite.entry.trial else 1
-        whole_batches = max(math.ceil(usual / setup.batch_size), least_batches) * setup.batch_size
-        # A command pays its start-up for every shard, so it is split only on request.
-        size = setup.shard_size or (stop if setup.predictor.is_command else whole_batches)
-        shards += [
-            PredictStep(sharing, min(size, stop - first), view, first)
-            for first in range(start, stop, size)
-        ]
-    return shards + last_steps
+    tiler, shards = Tiler(Paces(store), block_bytes(plan.executor), workers), list[Step]()
+    for number, (parts, is_shared) in enumerate(tiler.tiles(missing)):
+        # A tile's worker runs all of its steps, so small ones would spread no work.
+        size, tile = (most, number) if is_shared else (usual, None)
+        shards += (step for part in parts for step in _shards(part, size, tile))
+    return [*shards, *(_last_step(plan, cell) for cell in cells)]
+
+
+def _shards(part: Missing, usual: int, tile: int | None) -> Iterator[PredictStep]:
+    setup, rows = part.cell.setup, part.rows
+    whole_batches = max(math.ceil(usual / setup.batch_size) * setup.batch_size, part.least_rows)
+    # A command pays its start-up for every shard, so it is split only on request.
+    size = setup.shard_size or (len(rows) if setup.predictor.is_command else whole_batches)
+    for first in range(0, len(rows), size):
+        shard = compact(rows[first : first + size])
+        yield PredictStep(part.cells, len(shard), part.view, shard, tile)
+
+
+def _last_step(plan: Plan, cell: Cell) -> Step:
+    sample_count = sum(view.sample_count for view in cell.suite.views.values())
+    if isinstance(cell, EvaluatorCell):
+        return EvaluatorStep([cell], sample_count)
+    if race_round := plan.rounds.get(cell):
+        sample_count = min(sample_count, len(race_round.samples) * len(race_round.views))
+    return ScoreStep([cell], sample_count, race_round)
