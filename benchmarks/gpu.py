@@ -35,7 +35,7 @@ from gridrank.process import granted_cores
 
 WORK = Path(__file__).resolve().parent / "work" / "gpu"
 CLASSES = 19
-LEAST_SCORE = {"float32": 0.99, "float16": 0.8, "bfloat16": 0.5}
+LEAST_SCORE = {"float32": 0.99, "float16": 0.9, "bfloat16": 0.8}
 """Random weights leave many near ties, which rounding turns. A fault scores far lower."""
 LEAST_THROUGHPUT = 0.9
 """Of the loop's, for the classifier. The others' predictions take real work to store and score."""
@@ -192,6 +192,7 @@ def run_gridrank(job, precision, device, number):
     config = {"checkpoints": "weights.pt", "predictor": predictor | job.settings, "resamples": 0}
     config |= {"store": store.name, "device": device, "batch_size": job.batch}
     config["executor"] = {"workers": 1, "retries": 0, "predict": {"cpus": granted_cores()}}
+    shutil.rmtree(store, ignore_errors=True)
     grid.write_text(json.dumps(config | {"suites": {"check": suite}}))
     start = time.perf_counter()
     command = [sys.executable, "-m", "gridrank", "run", grid]
@@ -245,6 +246,7 @@ def report(job, precision, device, small, large):
     rate = (job.images - job.distinct) / further if further > 0 else float("nan")
     loop, waits = loop_rate(job, precision, device), waits_a_batch(job, precision, device)
     rates = f"{rate:12.1f}{loop:12.1f}{rate / loop:8.0%}"
+    rates = rates if further > 0 else f"{'too few images to time':>32}"
     print(f"{job.task:16}{precision:10}{score:7.4f}{rates}{waits if device == 'cuda' else '':>7}")
     is_gpu, is_classifier = device == "cuda", job.task == "classification"
     faults = {
@@ -275,6 +277,7 @@ def main():
     runs = []
     for job in (job for job in jobs(small=device == "cpu") if job.task in asked.tasks):
         write_inputs(job)
+        run_gridrank(job, "float32", device, job.distinct)  # the first run fills caches
         for precision in dict.fromkeys(precisions):
             print(f"Running {job.task} in {precision}.", file=sys.stderr)
             both = [run_gridrank(job, precision, device, n) for n in (job.distinct, job.images)]
