@@ -88,6 +88,7 @@ def test_a_list_that_is_longer_than_the_outputs_gets_a_warning(predictor, tmp_pa
     [
         ({"module": {"classes": 3}}, "module needs a _target_"),
         ({"size": "large"}, "size is 'large'"),
+        ({"precision": "fp16"}, "Give one of 'float32', 'float16', 'bfloat16'"),
         ({"normalise": "imagenet"}, "Did you mean 'normalize'"),
         ({"normalize": {"mean": [0, 0, 0]}}, "Give `mean` and `std`"),
         ({"labels": {"cat": "dark"}}, "have only numbers"),

@@ -8,7 +8,7 @@ import pickle
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
-from typing import Any, get_type_hints
+from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 import msgspec
 
@@ -69,7 +69,9 @@ def _check_types(settings: Mapping[str, Any], types: Mapping[str, Any]) -> None:
         try:
             msgspec.convert(value, types[name])
         except msgspec.ValidationError as error:
-            raise InputError(f"{name} is {some([value])}. {error}.") from error
+            choices = get_args(types[name]) if get_origin(types[name]) is Literal else ()
+            advice = f"Give one of {some(choices)}" if choices else error
+            raise InputError(f"{name} is {some([value])}. {advice}.") from error
 
 
 def _main() -> int:

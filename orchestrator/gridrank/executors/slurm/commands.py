@@ -1,6 +1,5 @@
 """Ask SLURM, in bulk and with a timeout. Nothing here needs accounting to be set up."""
 
-import getpass
 import os
 import pwd
 import re
@@ -132,8 +131,10 @@ def accounting_limits(qos: str | None, partition_qos: str | None) -> list[dict[s
     A limit on a job's minutes has keys such as `minutes/cpu`.
     """
     here, columns = f"cluster={cluster_name()}", "MaxTRESMins,GrpTRES,MaxTRES,MaxTRESPerNode"
-    user = f"user={getpass.getuser()}"
+    user = f"user={pwd.getpwuid(os.getuid()).pw_name}"
     own = _table(f"Account,DefaultQOS,QOS,{columns}", "assoc", here, user)
+    if not own:
+        raise GridrankError(f"sacctmgr lists no association for {user}.")
     accounts = "account=" + ",".join(row[0] for row in own)
     shared = [row[1:] for row in _table(f"User,{columns}", "assoc", here, accounts) if not row[0]]
     usable = (qos or ",".join(row[1] or row[2] for row in own)).split(",")
