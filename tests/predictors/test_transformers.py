@@ -127,6 +127,18 @@ def test_detr_needs_no_network_and_its_boxes_do_not_depend_on_the_batch(
     assert len(together[0]["boxes"]) == 100
 
 
+def test_detr_in_bfloat16_keeps_its_boxes_in_float32(detr, coco):
+    sample = sample_of(np.asarray(Image.open(min((coco / "images").iterdir()))))
+    full, half = (
+        TransformersDetector(detr, "cpu", BOXES, size=160, precision=precision)([sample])[0]
+        for precision in ("float32", "bfloat16")
+    )
+    best = full["scores"].argmax()
+    assert not torch.equal(half["boxes"], full["boxes"])
+    assert (half["boxes"] - full["boxes"][best]).abs().amax(1).min() < 8
+    assert len(half["boxes"].unique()) > 390  # 16 bits would give some of the 400 one value
+
+
 def write_crops(coco, folder):
     truth = COCO(coco / "instances.json")
     for name in IMAGENET:
@@ -195,6 +207,22 @@ def test_a_vision_transformer_takes_another_size_than_it_was_trained_at(tmp_path
     transformers.ViTModel(config).save_pretrained(tmp_path)
     with pytest.raises(InputError, match=r"no weights for 'classifier\.bias'"):
         TransformersClassifier(tmp_path, "cpu", ZEBRA)
+
+
+def test_checkpoints_share_prepared_samples_only_if_their_processors_agree(tmp_path):
+    small = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1, "image_size": 32}
+    config = transformers.ViTConfig(**small, id2label={0: "banana", 1: "zebra"})
+    for name, mean in {"a": 0.5, "b": 0.5, "c": 0.4}.items():
+        transformers.ViTForImageClassification(config).save_pretrained(tmp_path / name)
+        transformers.ViTImageProcessor(image_mean=[mean] * 3).save_pretrained(tmp_path / name)
+    folders = [*(tmp_path / name for name in "abc"), snapshot(TIMM)]
+    a, b, *others = (
+        TransformersClassifier(folder, "cpu", ZEBRA, size).preparation_key
+        for size in (None, 48)
+        for folder in folders[bool(size) :]
+    )
+    assert a == b
+    assert len({a, None, *others}) == 7
 
 
 def test_a_checkpoints_own_code_never_runs(tmp_path):
