@@ -4,6 +4,7 @@ NumPy's generators are not used, because their streams may change between versio
 always the data as observed, and draw k is the same however many follow it.
 """
 
+import copy
 import hashlib
 from collections.abc import Sequence
 from typing import Any
@@ -11,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gridrank_kernels import Indices, Subsets
+from gridrank_kernels import Floats, Indices, Subsets
 
 Hashes = NDArray[np.uint64]
 
@@ -33,6 +34,31 @@ class Units:
     def within(self, samples: Indices) -> tuple[Indices, Indices]:
         """The units that these samples touch, and how many of the samples each holds."""
         return np.unique(self.of_sample[samples], return_counts=True)
+
+    def only(self, samples: Indices) -> "Units":
+        """The same units, for a suite that has just these samples."""
+        kept = copy.copy(self)
+        present, kept.of_sample = np.unique(self.of_sample[samples], return_inverse=True)
+        kept.hashes = self.hashes[present]
+        return kept
+
+
+def places(units: Units, conditions: Sequence[Indices]) -> Floats:
+    """Each unit's place in a fixed order, between 0 and 1.
+
+    The units that belong to the same conditions are evenly spaced, from a random start. So those
+    below any share are that share of each condition, and every unit is as likely to be among them.
+    """
+    signatures = _signatures(len(units.hashes), [units.within(c)[0] for c in conditions])
+    _, strata, sizes = np.unique(signatures, return_inverse=True, return_counts=True)
+    # Units are in the order of their hashes, which the draws' keys do not follow.
+    order = np.argsort(strata, kind="stable")
+    starts = np.cumsum(sizes) - sizes
+    ranks = np.empty(len(order), np.int64)
+    ranks[order] = np.arange(len(order)) - np.repeat(starts, sizes)
+    offsets = (_keys(units.hashes[order[starts]], 0) >> 40) / 2**24
+    spaced: Floats = (ranks + offsets[strata]) / sizes[strata]
+    return spaced
 
 
 class Halves:
