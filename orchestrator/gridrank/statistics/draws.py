@@ -4,7 +4,6 @@ NumPy's generators are not used, because their streams may change between versio
 always the data as observed, and draw k is the same however many follow it.
 """
 
-import copy
 import hashlib
 from collections.abc import Sequence
 from typing import Any
@@ -15,6 +14,9 @@ from numpy.typing import NDArray
 from gridrank_kernels import Floats, Indices, Subsets
 
 Hashes = NDArray[np.uint64]
+
+BALANCED_DRAWS = 127
+"""A prime of the form 4k + 3, as Paley's design needs. With draw 0, one pass of the COCO kernel."""
 
 _STRATUM_BITS = 24
 
@@ -35,13 +37,6 @@ class Units:
         """The units that these samples touch, and how many of the samples each holds."""
         return np.unique(self.of_sample[samples], return_counts=True)
 
-    def only(self, samples: Indices) -> "Units":
-        """The same units, for a suite that has just these samples."""
-        kept = copy.copy(self)
-        present, kept.of_sample = np.unique(self.of_sample[samples], return_inverse=True)
-        kept.hashes = self.hashes[present]
-        return kept
-
 
 def places(units: Units, conditions: Sequence[Indices]) -> Floats:
     """Each unit's place in a fixed order, between 0 and 1.
@@ -51,7 +46,7 @@ def places(units: Units, conditions: Sequence[Indices]) -> Floats:
     """
     signatures = _signatures(len(units.hashes), [units.within(c)[0] for c in conditions])
     _, strata, sizes = np.unique(signatures, return_inverse=True, return_counts=True)
-    # Units are in the order of their hashes, which the draws' keys do not follow.
+    # Units are in the order of their hashes, so a stable sort leaves each stratum shuffled.
     order = np.argsort(strata, kind="stable")
     starts = np.cumsum(sizes) - sizes
     ranks = np.empty(len(order), np.int64)
@@ -92,6 +87,39 @@ class Halves:
         first_out = ordered[self._starts + (self._sizes + coins) // 2]
         chosen: Subsets = (keys < first_out[self._strata])[self._units.of_sample]
         return chosen
+
+
+def balanced_halves(units: Units, conditions: Sequence[Indices]) -> Subsets:
+    """Draw 0 and then `BALANCED_DRAWS` halves of the conditions' units, with shape (draws, ids).
+
+    The units are dealt into as many hands as there are draws, and each draw takes half of the
+    hands. Every hand, and every pair of hands, is taken equally often. So the halves of a mean
+    average to that mean, and `hand_effects` can tell what each hand adds to a score.
+    """
+    signatures = _signatures(len(units.hashes), [units.within(c)[0] for c in conditions])
+    present = np.flatnonzero(signatures)
+    dealt = present[np.argsort(signatures[present], kind="stable")]
+    # The units of no condition are in one more hand, which is never taken.
+    hands = np.full(len(units.hashes), BALANCED_DRAWS)
+    hands[dealt] = np.arange(len(dealt)) % BALANCED_DRAWS
+    taken = np.zeros((BALANCED_DRAWS + 1, BALANCED_DRAWS + 1), bool)
+    taken[0, :-1], taken[1:, :-1] = True, _paley()
+    return taken.take(hands[units.of_sample], axis=1)
+
+
+def hand_effects(deviations: Floats) -> Floats:
+    """What each hand adds to a score, from its deviations on the balanced halves.
+
+    Both have the shape (scores, `BALANCED_DRAWS`). Whole numbers give an exact result.
+    """
+    effects: Floats = deviations @ np.where(_paley(), 1.0, -1.0) / (BALANCED_DRAWS + 1)
+    return effects
+
+
+def _paley() -> NDArray[np.bool_]:
+    """Whether each draw takes each hand: it does if their sum is a square, modulo the prime."""
+    numbers = np.arange(BALANCED_DRAWS)
+    return np.isin((numbers[:, None] + numbers) % BALANCED_DRAWS, numbers[1:] ** 2 % BALANCED_DRAWS)
 
 
 class Shuffles:

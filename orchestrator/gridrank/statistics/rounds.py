@@ -8,11 +8,11 @@ import msgspec
 import numpy as np
 
 from gridrank.metric import Metric
-from gridrank.statistics.draws import Halves, Units, places
+from gridrank.statistics.draws import BALANCED_DRAWS, Units, balanced_halves, places
 from gridrank.statistics.noise import Estimate, Size, estimate, mean_of, packed, rounded
 from gridrank.statistics.resample import Part, Score
 from gridrank.statistics.spread import MIN_UNITS, Noise
-from gridrank_kernels import Floats, Indices, Subsets
+from gridrank_kernels import Floats, Indices
 
 RACE_SCHEME = 1
 """Raised when the rounds, the draws or the meaning of a standing change."""
@@ -20,15 +20,13 @@ RACE_SCHEME = 1
 Measured = dict[str | None, Floats]
 """One view's scores by condition, observed and then on each half. None is the pooled samples."""
 
-_DRAWS = 127
-"""With the observed score, as many subsets as the COCO kernel takes in one pass."""
 _BLOCK_BYTES = 32 << 20
 _FIRST_SAMPLES = 100
 _FIRST_UNITS = 10
 """The first round has at least so many samples, and so many groups of an average condition."""
 _LAST_SHARE = 0.75
-_MOST_ROUNDS = 9
-_GROWTH = 1.6
+_MOST_ROUNDS = 10
+_GROWTH = 1.5
 _WORST_SAMPLE = 10
 """How many standard deviations an unseen sample is taken to cost, if the metric has no bounds."""
 
@@ -58,47 +56,58 @@ class Standing(msgspec.Struct, frozen=True):
     overall: Forecast | None
     by_condition: dict[str, Forecast | None]
     """A forecast is None if the round says too little about that score."""
+    bounded: bool = True
+    """Whether the metric's range limits what one sample can cost."""
 
 
 @dataclass(frozen=True)
 class _Seen:
     """The samples of one condition that a round scores."""
 
-    members: Subsets
-    """Which of the round's samples they are."""
+    samples: Indices
     size: Size
     doubt: float
     """The variance of the score's distance from the full suite's, as a share of its own."""
     doublings: float
     """How often the samples must double to become the whole condition."""
+    leverage: float
+    """The weight in the full score of the unseen units of a kind that is missed once in e times."""
 
 
 class _Round:
     """One round's draws. Every model sees the same ones."""
 
-    def __init__(
-        self, units: Units, samples: Indices, chosen: Mapping[str | None, tuple[Part, Indices]]
-    ) -> None:
-        positions = {name: np.searchsorted(samples, seen) for name, (_, seen) in chosen.items()}
-        own = units.only(samples)
-        halves = Halves(own, list(positions.values()))
-        self.draws = np.array([halves.draw(number) for number in range(_DRAWS + 1)])
-        self.seen: dict[str | None, _Seen] = {}
-        for name, (part, seen) in chosen.items():
-            if not len(seen):
-                continue
-            members = np.zeros(len(samples), bool)
-            members[positions[name]] = True
-            present, sizes = own.within(positions[name])
-            all_sizes = units.within(part.samples)[1]
-            squares, all_squares = float((sizes**2).sum()), float((all_sizes**2).sum())
-            share = len(seen) / len(part.samples)
-            # Groups that are yet to come count by their size, as they do in the full score.
-            unseen = (1 - share) ** 2 + share**2 * (all_squares - squares) / squares
-            effective = len(seen) ** 2 / squares
-            freedom = max(1.0, effective - halves.strata_within(present))
-            size = Size(len(seen), len(present), effective, freedom)
-            self.seen[name] = _Seen(members, size, max(unseen, 1 - share), -math.log2(share))
+    def __init__(self, units: Units, chosen: Mapping[str | None, tuple[Part, Indices]]) -> None:
+        conditions = [seen for _, seen in chosen.values()]
+        self.draws = balanced_halves(units, conditions)
+        self.size = _size(units, np.flatnonzero(self.draws[0]))
+        self.seen = {
+            name: _seen(seen, _size(units, seen), units.within(part.samples)[1])
+            for name, (part, seen) in chosen.items()
+            if len(seen)
+        }
+
+
+def _size(units: Units, samples: Indices) -> Size:
+    sizes = units.within(samples)[1]
+    effective = len(samples) ** 2 / int((sizes**2).sum())
+    return Size(len(samples), len(sizes), effective, max(1.0, effective - 1))
+
+
+def _seen(samples: Indices, size: Size, unit_sizes: Indices) -> _Seen:
+    """`unit_sizes` holds the number of samples in each unit of the whole condition."""
+    total = int(unit_sizes.sum())
+    if size.samples == total:
+        return _Seen(samples, size, 0.0, 0.0, 0.0)
+    share = size.samples / total
+    # Groups that are yet to come count by their size, as they do in the full score.
+    squares = size.samples**2 / size.units
+    unseen_squares = float((unit_sizes**2).sum()) - squares
+    doubt = max(1 - share, (1 - share) ** 2 + share**2 * unseen_squares / squares)
+    # A round misses all of k units with a chance of (1 - its share of the units) ** k.
+    missed = -1 / math.log1p(-size.count / len(unit_sizes))
+    leverage = missed * unseen_squares / (total - size.samples) / total
+    return _Seen(samples, size, doubt, -math.log2(share), leverage)
 
 
 class Rounds:
@@ -114,7 +123,8 @@ class Rounds:
         metric: Metric,
         seed: str,
     ) -> None:
-        self._metric, self._length = metric, len(ids)
+        self._sign, self._range = metric.sign, metric.range or (-math.inf, math.inf)
+        self._length = len(ids)
         self._counted = [p for p in parts if len(p.samples) and p.views and p.weight > 0]
         self._parts: dict[str | None, Part] = {part.name: part for part in self._counted}
         self.views = list(dict.fromkeys(view for part in self._counted for view in part.views))
@@ -130,7 +140,8 @@ class Rounds:
             self._parts[None] = Part("", union, self._counted[0].views, 0)
         self._units = units = Units(ids if groups is None else groups, f"race {seed}")
         self._places = places(units, [part.samples for part in self._counted])[units.of_sample]
-        counts = {name: len(units.within(part.samples)[0]) for name, part in self._parts.items()}
+        self._members = {name: units.within(part.samples)[0] for name, part in self._parts.items()}
+        counts = {name: len(members) for name, members in self._members.items()}
         typical = counts[None] if None in counts else sum(counts.values()) / len(counts)
         for share in _schedule(max(_FIRST_SAMPLES / len(union), _FIRST_UNITS / typical)):
             # In a mean of conditions a small one counts in full, so it gets an average one's units.
@@ -152,12 +163,9 @@ class Rounds:
         blocks = np.array_split(drawn.draws, self._block_count)
         for name, seen in drawn.seen.items():
             if view in self._parts[name].views:
-                scores = []
-                for halves in blocks:
-                    subsets = np.zeros((len(halves), self._length), bool)
-                    subsets[:, self.samples[number]] = halves & seen.members
-                    scores.append(score(subsets))
-                measured[name] = np.hstack(scores)
+                members = np.zeros(self._length, bool)
+                members[seen.samples] = True
+                measured[name] = np.hstack([score(halves & members) for halves in blocks])
         return measured
 
     def standing(self, number: int, measured: Mapping[str, Measured]) -> Standing:
@@ -178,15 +186,21 @@ class Rounds:
             samples=len(self.samples[number]),
             value=value,
             conditions={part.name: values.get(part.name) for part in self._counted},
-            sign=self._metric.sign,
-            risk_share=1 / len(self.samples),
+            sign=self._sign,
+            risk_share=self._risk_share(number),
             overall=overall,
             by_condition={part.name: forecasts.get(part.name) for part in self._counted},
+            bounded=all(map(math.isfinite, self._range)),
         )
 
     @property
     def _block_count(self) -> int:
-        return min(4, math.ceil((_DRAWS + 1) * self._length / _BLOCK_BYTES))
+        return min(4, math.ceil((BALANCED_DRAWS + 1) * self._length / _BLOCK_BYTES))
+
+    def _risk_share(self, number: int) -> float:
+        """Later rounds get more: a stop there saves more than a stop one round sooner at first."""
+        weights = [math.sqrt(len(samples)) for samples in self.samples]
+        return weights[number] / sum(weights)
 
     def _chosen(self, shares: Mapping[str | None, float]) -> dict[str | None, tuple[Part, Indices]]:
         return {
@@ -197,24 +211,25 @@ class Rounds:
     def _round(self, number: int) -> _Round:
         if self._latest is None or self._latest[0] != number:
             chosen = self._chosen(self._shares[number])
-            self._latest = number, _Round(self._units, self.samples[number], chosen)
+            self._latest = number, _Round(self._units, chosen)
         return self._latest[1]
 
     def _estimate(self, scores: Floats, seen: _Seen) -> tuple[Estimate, float]:
         """A score with its distance from the full suite's as its noise, and its drift."""
         if not seen.doublings:
             exact = replace(seen.size, freedom=math.inf)
-            return Estimate(float(scores[0]), np.zeros(_DRAWS), exact, 0.0), 0.0
+            return Estimate(float(scores[0]), np.zeros(BALANCED_DRAWS), exact, 0.0), 0.0
         found = estimate(scores, seen.size, None)
         if found.deviations is None or seen.size.count < MIN_UNITS:
             return replace(found, deviations=None), 0.0
-        low, high = self._metric.range or (-math.inf, math.inf)
-        reach = high - low
+        low, high = self._range
+        reach = max(found.value - low, high - found.value)
         if not math.isfinite(reach):
             spread = math.sqrt(found.variance * seen.size.units)
             reach = _WORST_SAMPLE * (spread or abs(found.value))
         deviations = found.deviations * math.sqrt(seen.doubt)
-        return Estimate(found.value, deviations, seen.size, reach / seen.size.units), 0.0
+        drift = (found.value - float(np.nanmean(scores[1:]))) * seen.doublings
+        return Estimate(found.value, deviations, seen.size, reach * seen.leverage), drift
 
     def _mean(
         self,
@@ -223,21 +238,20 @@ class Rounds:
         forecasts: Mapping[str | None, Forecast | None],
     ) -> tuple[float | None, Forecast | None]:
         parts = [part for part in self._counted if part.name in estimates]
-        count = len(self.samples[number])
         mean = mean_of(
             [estimates[part.name] for part in parts],
             [part.weight for part in parts],
-            Size(count, count, count, count),
+            self._round(number).size,
         )
         if not math.isfinite(mean.value):
             return None, None
         total, drift = sum(part.weight for part in self._counted), 0.0
-        grains = np.zeros(self._length)
+        grains = np.zeros(len(self._units.hashes))
         for part in self._counted:
             if (forecast := forecasts.get(part.name)) is None:
                 return mean.value, None
             drift += part.weight / total * forecast.drift
-            grains[part.samples] += part.weight / total * forecast.noise.grain
+            grains[self._members[part.name]] += part.weight / total * forecast.noise.grain
         return mean.value, _forecast(replace(mean, grain=float(grains.max())), drift)
 
 
