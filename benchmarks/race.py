@@ -19,6 +19,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow.parquet as pq
+from scipy.special import ndtri
 
 from gridrank.metric import Metric
 from gridrank.statistics.race import trailing
@@ -62,6 +63,13 @@ class Field:
 class Rule(NamedTuple):
     keep: int = 1
     margin: float = 0.0
+    plain: bool = False
+    """Whether to race by the baseline's rule and not by gridrank's."""
+
+    def __str__(self):
+        if self.plain:
+            return "baseline"
+        return f"keep {self.keep}" + (f", margin {self.margin}" if self.margin else "")
 
 
 class Outcome(NamedTuple):
@@ -76,7 +84,7 @@ class Trial:
     """One order of a field's samples. Races by different rules share its standings."""
 
     def __init__(self, field, seed):
-        self.field, self.size = field, sum(field.sizes)
+        self.field, self.size, self._seed = field, sum(field.sizes), seed
         self.rounds = Rounds(
             [str(index) for index in range(self.size)],
             field.parts,
@@ -94,25 +102,49 @@ class Trial:
         return self._standings[number, model]
 
     def race(self, rule):
-        models = len(self.field.models)
-        running, predicted = list(range(models)), np.full(models, self.size)
+        predicted = self._plain_race() if rule.plain else self._race(rule)
+        merits, finished = self.field.merits, predicted == self.size
+        best, found = (np.sort(among)[-rule.keep :] for among in (merits, merits[finished]))
+        lost = bool((best - found > rule.margin).any())
+        return Outcome(predicted.mean() / self.size, int(finished.sum()), lost)
+
+    def _race(self, rule):
+        """How many samples each model predicts."""
+        predicted = np.full(len(self.field.models), self.size)
         for number, samples in enumerate(self.rounds.samples):
-            if len(running) <= rule.keep:
+            if len(running := np.flatnonzero(predicted == self.size)) <= rule.keep:
                 break
             stopped = trailing(
                 [self.standing(number, model) for model in running],
-                models=models,
+                models=len(predicted),
                 keep=rule.keep,
                 risk=RISK,
                 margin=rule.margin,
                 by=self.field.by,
             )
-            predicted[[running[place] for place in stopped]] = len(samples)
-            running = [model for place, model in enumerate(running) if place not in stopped]
-        merits = self.field.merits
-        best, found = (np.sort(m)[-rule.keep :] for m in (merits, merits[running]))
-        lost = bool((best - found > rule.margin).any())
-        return Outcome(predicted.mean() / self.size, len(running), lost)
+            predicted[running[list(stopped)]] = len(samples)
+        return predicted
+
+    def _plain_race(self):
+        """The baseline: doubling from 100 samples, and a z test with Bonferroni's correction."""
+        rng = np.random.default_rng(zlib.crc32(self._seed.encode()))
+        predicted, order = np.full(len(self.field.models), self.size), rng.permutation(self.size)
+        counts = 100 * 2 ** np.arange(math.ceil(math.log2(self.size / 100)))
+        limit = -ndtri(RISK / len(counts) / (len(predicted) - 1))
+        for count in counts:
+            running = np.flatnonzero(predicted == self.size)
+            subsets = np.zeros((128, self.size), bool)
+            subsets[:, order[:count]] = rng.permuted(
+                np.tile([True, False], (128, count // 2)), axis=1
+            )
+            subsets[0, order[:count]] = True
+            scores = self.field.metric.sign * np.array(
+                [self.field.models[m](subsets) for m in running]
+            )
+            leads = scores[:, None] - scores
+            errors = leads[..., 1:].std(axis=2, ddof=1) * math.sqrt(1 - count / self.size)
+            predicted[running[(leads[..., 0] > limit * errors).any(axis=0)]] = count
+        return predicted
 
 
 def mean_of(values):
@@ -155,12 +187,12 @@ def detectors(rng, size=5000):
 
 
 @cache
-def _digit_tallies(seed):
+def _digit_tallies():
     """Train small networks on 500 handwritten digits, and test each epoch on the other 1,297."""
     from sklearn.datasets import load_digits
     from sklearn.neural_network import MLPClassifier
 
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng(0)
     pixels, labels = load_digits(return_X_y=True)
     train, test = np.split(rng.permutation(len(labels)), [500])
     tallies = []
@@ -176,14 +208,14 @@ def _digit_tallies(seed):
 
 
 def digits(rng, key, metric):
-    tallies = _digit_tallies(0)
+    tallies = _digit_tallies()
     return Field([mean_of(tally[key]) for tally in tallies], [len(tallies[0][key])], metric)
 
 
-def equals(rng, task, size, count=20, **suite):
+def equals(rng, task, size, count=20):
     """Models of one skill, each with its own luck."""
     test_set = task(rng, size)
-    return Field([test_set.model(rng, np.zeros(size)) for _ in range(count)], [size], **suite)
+    return Field([test_set.model(rng, np.zeros(size)) for _ in range(count)], [size])
 
 
 def by_a_hair(values, metric=RATE, sizes=None, **suite):
@@ -199,8 +231,8 @@ def by_a_hair(values, metric=RATE, sizes=None, **suite):
 
 
 def equal_accuracies(rng, size=2000, count=20):
-    """Each model is right on its own 90% of the samples, and the first on one more."""
-    rights = [rng.permutation(size) < 0.9 * size + (model == 0) for model in range(count)]
+    """Each model is right on its own 90% of the samples, and the first three on 3, 2 and 1 more."""
+    rights = [rng.permutation(size) < 0.9 * size + max(0, 3 - rank) for rank in range(count)]
     return Field([mean_of(right) for right in rights], [size])
 
 
@@ -245,11 +277,11 @@ def long_tail(rng, size=4000, classes=200):
     return Field([model(0.65), *(model(recalls) for _ in range(4))], [size])
 
 
-def within_margins(rng, size=2000, count=20):
-    """The best, and rivals that are up to two margins of 0.02 behind it."""
-    field = by_a_hair(values := rng.uniform(0.1, 0.9, (count, size)))
-    shifts = values.mean(axis=1) - field.merits + np.linspace(0, 0.04, count)
-    return Field([mean_of(row) for row in values - shifts[:, None]], [size])
+def around_the_margin(rng, size=2000, count=20):
+    """The best, and rivals that are up to 0.04 behind it."""
+    values = rng.uniform(0.1, 0.9, (count, size))
+    values += (0.5 - np.linspace(0, 0.04, count) - values.mean(axis=1))[:, None]
+    return Field([mean_of(row) for row in values], [size])
 
 
 class Experiment(NamedTuple):
@@ -257,28 +289,29 @@ class Experiment(NamedTuple):
     fields: int
     orders: int
     """How many trials are run on each field."""
-    rules: tuple[Rule, ...] = (Rule(1),)
+    rules: tuple[Rule, ...] = (Rule(),)
 
 
-BOTH = (Rule(1), Rule(3))
+BEST, THREE, PLAIN = Rule(), Rule(keep=3), Rule(plain=True)
+EVERY_RULE = (BEST, THREE, Rule(margin=0.005), PLAIN)
 EXPERIMENTS = {
-    "CIFAR-10, 30 real models": Experiment(cifar, 1, 200, (*BOTH, Rule(1, 0.005))),
-    "200 simulated detectors": Experiment(detectors, 6, 4, (*BOTH, Rule(1, 0.005))),
+    "30 CIFAR-10 models": Experiment(cifar, 1, 200, EVERY_RULE),
+    "200 simulated detectors": Experiment(detectors, 16, 1, EVERY_RULE),
     "200 trained checkpoints, accuracy": Experiment(
-        partial(digits, key="accuracy", metric=RATE), 1, 20, BOTH
+        partial(digits, key="accuracy", metric=RATE), 1, 20, (BEST, THREE)
     ),
     "200 trained checkpoints, log loss": Experiment(
-        partial(digits, key="log_loss", metric=LOSS), 1, 20, BOTH
+        partial(digits, key="log_loss", metric=LOSS), 1, 20, (BEST, THREE)
     ),
-    "equal: accuracy": Experiment(equal_accuracies, 100, 1, BOTH),
-    "equal: AP": Experiment(partial(equals, task=Detection, size=1000), 10, 10),
-    "equal: mIoU": Experiment(partial(equals, task=Segmentation, size=1000), 10, 10),
-    "equal: rare failures": Experiment(rare_failures, 100, 1),
-    "equal: heavy tails": Experiment(heavy_tails, 100, 1),
-    "equal: uneven videos": Experiment(videos, 100, 1),
-    "equal: weakest of 4 conditions": Experiment(weakest_conditions, 50, 1),
-    "close: long tail of classes": Experiment(long_tail, 10, 10),
-    "close: around the margin": Experiment(within_margins, 100, 1, (Rule(1, 0.02),)),
+    "equal, accuracy": Experiment(equal_accuracies, 200, 1, (BEST, THREE)),
+    "equal, AP": Experiment(partial(equals, task=Detection, size=1000), 10, 10),
+    "equal, mIoU": Experiment(partial(equals, task=Segmentation, size=1000), 10, 10),
+    "equal, rare failures": Experiment(rare_failures, 200, 1, (BEST, PLAIN)),
+    "equal, heavy tails": Experiment(heavy_tails, 200, 1, (BEST, PLAIN)),
+    "equal, uneven videos": Experiment(videos, 100, 1),
+    "equal, weakest of 4 conditions": Experiment(weakest_conditions, 100, 1),
+    "a long tail of classes": Experiment(long_tail, 10, 10, (BEST, PLAIN)),
+    "around the margin": Experiment(around_the_margin, 100, 1, (Rule(margin=0.02),)),
 }
 
 
@@ -307,8 +340,8 @@ def main():
     parser.add_argument("--effort", type=float, default=1.0, help="scales the number of trials")
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
-    print("| Models | Keep | Margin | Trials | Times fewer predictions | Finishers | Lost |")
-    print("|---|" + "--:|" * 6)
+    print("| Models | Rule | Trials | Times fewer predictions | Finishers | Trials lost |")
+    print("|---|---|" + "--:|" * 4)
     for name, experiment in EXPERIMENTS.items():
         if args.only not in name:
             continue
@@ -317,9 +350,11 @@ def main():
             continue
         for rule, outcomes in run(name, args.effort, args.seed).items():
             shares, finishers, lost = np.array(outcomes).T
+            saving = 1 / shares.mean()
+            error = saving**2 * shares.std() / math.sqrt(max(1, len(shares) - 1))
             print(
-                f"| {name} | {rule.keep} | {rule.margin:g} | {len(outcomes)} "
-                f"| {1 / shares.mean():.2f} | {finishers.mean():.1f} | {lost.sum():.0f} |",
+                f"| {name} | {rule} | {len(outcomes)} | {saving:.2f} ± {error:.2f} "
+                f"| {finishers.mean():.1f} | {lost.sum():.0f} |",
                 flush=True,
             )
 

@@ -7,8 +7,8 @@ from typing import Literal
 
 import numpy as np
 
-from gridrank.statistics.draws import hand_effects
-from gridrank.statistics.noise import ROUNDING, joint_freedom
+from gridrank.statistics.draws import BALANCED_DRAWS, hand_effects
+from gridrank.statistics.noise import ROUNDING
 from gridrank.statistics.pairs import Pairs
 from gridrank.statistics.rounds import Forecast, Standing
 from gridrank_kernels import Floats
@@ -69,11 +69,9 @@ class _Field:
         self._values = sign * np.array([[forecast.value for forecast in row] for row in rows])
         self._drifts = np.array([[forecast.drift for forecast in row] for row in rows])
         noises, shape = [forecast.noise for row in rows for forecast in row], self._values.shape
-        self._pairs = pairs = Pairs(noises)
+        self._pairs = Pairs(noises)
         self._grains = np.reshape([noise.grain for noise in noises], shape)
-        self._freedoms = np.reshape(
-            [joint_freedom(n.freedom, pairs.resamples) for n in noises], shape
-        )
+        self._freedoms = np.reshape([min(n.freedom, BALANCED_DRAWS - 1) for n in noises], shape)
         steps = np.array([np.frombuffer(noise.draws, "<i2") for noise in noises], float)
         scales = sign * np.array([noise.scale for noise in noises])
         self._effects = (hand_effects(steps) * scales[:, None]).reshape(*shape, -1)

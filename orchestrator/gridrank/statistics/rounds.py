@@ -38,7 +38,10 @@ class Forecast(msgspec.Struct, frozen=True):
     drift: float
     """How far the score is expected to move merely because the full suite is larger."""
     noise: Noise
-    """How far `value` may be from the full suite's score by the luck of the round."""
+    """How far `value` may be from the full suite's score by the luck of the round.
+
+    Its `grain` is the harm of unseen samples that are as bad as a sample can be.
+    """
 
 
 class Standing(msgspec.Struct, frozen=True):
@@ -71,7 +74,7 @@ class _Seen:
     doublings: float
     """How often the samples must double to become the whole condition."""
     leverage: float
-    """The weight in the full score of the unseen units of a kind that is missed once in e times."""
+    """Units that make up x times this share of the condition are all missed with chance exp(-x)."""
 
 
 class _Round:
@@ -129,7 +132,7 @@ class Rounds:
         self._parts: dict[str | None, Part] = {part.name: part for part in self._counted}
         self.views = list(dict.fromkeys(view for part in self._counted for view in part.views))
         self.samples: list[Indices] = []
-        """Each round's samples, which include those of the rounds before. None has them all."""
+        """Each round's samples, which include those of the rounds before. No round has them all."""
         self._shares: list[dict[str | None, float]] = []
         self._latest: tuple[int, _Round] | None = None
         if not self._counted:
@@ -198,7 +201,7 @@ class Rounds:
         return min(4, math.ceil((BALANCED_DRAWS + 1) * self._length / _BLOCK_BYTES))
 
     def _risk_share(self, number: int) -> float:
-        """Later rounds get more: a stop there saves more than a stop one round sooner at first."""
+        """Later rounds get more, since a stop that comes one round late costs more there."""
         weights = [math.sqrt(len(samples)) for samples in self.samples]
         return weights[number] / sum(weights)
 
@@ -228,6 +231,7 @@ class Rounds:
             spread = math.sqrt(found.variance * seen.size.units)
             reach = _WORST_SAMPLE * (spread or abs(found.value))
         deviations = found.deviations * math.sqrt(seen.doubt)
+        # The halves are one doubling back, and each doubling ahead is taken to do as much.
         drift = (found.value - float(np.nanmean(scores[1:]))) * seen.doublings
         return Estimate(found.value, deviations, seen.size, reach * seen.leverage), drift
 
