@@ -293,3 +293,16 @@ def test_scaling_gives_the_bits_of_float32_arithmetic(predictor):
     expected = ((pixels.astype(np.float32) / 255 - mean) / std).transpose(2, 0, 1)
     (found,) = predictor(lambda x: x, "vector", normalize="imagenet")([sample_of(pixels)])
     assert np.asarray(found["vector"]).tobytes() == expected.tobytes()
+
+
+def test_a_subclass_is_prepared_the_floats_that_the_module_gets(tmp_path):
+    class Mine(TorchModule):
+        pass
+
+    torch.save({}, tmp_path / "none.pt")
+    suite, module = SuiteInfo("vector", {}), {"_target_": "torch.nn.Flatten"}
+    normalize = {"mean": [0.5] * 3, "std": [0.25] * 3}
+    predictor = Mine(tmp_path / "none.pt", "cpu", suite, module, normalize=normalize)
+    prepared = predictor.prepare_sample(sample_of([[[0, 255, 255]]]))
+    assert prepared["input"].flatten().tolist() == [-2, 2, 2]
+    assert predictor.preparation_key is None

@@ -1,7 +1,7 @@
 """The files that a cell names. They count as read, since we may not see them being opened."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -56,6 +56,8 @@ def by_samples(
     return [path for path in dict.fromkeys(found) if os.path.isfile(path)]
 
 
-def library_of(transform: Transform | None) -> list[Dependency]:
-    version = library_version() if transform and transform.target == CORRUPT else None
+def library_of(
+    transform: Transform | None, installed: Callable[[], str | None] = library_version
+) -> list[Dependency]:
+    version = installed() if transform and transform.target == CORRUPT else None
     return [Dependency("library", LIBRARY, version)] if version else []

@@ -27,6 +27,7 @@ from gridrank.samples.files import IMAGE_SUFFIXES
 _MOST_MODELS = 64
 """In a band. None of its models finishes before its last block, and the board should fill."""
 _MOST_BATCHES_TOGETHER = 8
+_FEW_BLOCKS_EACH = 4
 _PROBES = 16
 _ROOM_TO_SPARE = 0.9
 """The images' size is known only from a few of them."""
@@ -110,7 +111,9 @@ class Tiler:
         # More blocks than memory needs give each worker its own, if the loads stay cheap.
         even = math.ceil(needed / self._workers) * self._workers
         count = min(even, max(needed, int(affordable / 2)))
-        return columns, list(_dealt(columns, count, self._workers, batch))
+        # With many blocks each, the workers even out by themselves, and shards stay large.
+        side_by_side = self._workers if count <= _FEW_BLOCKS_EACH * self._workers else 1
+        return columns, list(_dealt(columns, count, side_by_side, batch))
 
     def _column(self, parts: list[Missing]) -> _Column | None:
         cell, view = parts[0].cell, parts[0].view

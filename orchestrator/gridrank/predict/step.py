@@ -1,5 +1,6 @@
 """The predict step: run a checkpoint on one shard of one view, and store the rows."""
 
+import functools
 import gc
 import os
 import shutil
@@ -42,6 +43,8 @@ class PredictStage:
         self._witness = Witness(context)
         self._loaded: tuple[object, Batcher] | None = None
         self._loaded_bytes = 0
+        # Once, with no model in memory. Or else each collection would walk through all of torch.
+        self._freeze_imports = functools.cache(gc.freeze)
         self._preparation: Hashable = None
         self._block: tuple[int, Block] | None = None
         self._is_warm = False
@@ -144,8 +147,7 @@ class PredictStage:
             if self._loaded is not None:  # free the device before the next model needs it
                 self._loaded = None
                 gc.collect()
-                if not gc.get_freeze_count():  # or each collection walks through all of torch
-                    gc.freeze()
+                self._freeze_imports()
             beat("to load the model", device=device)
             task, path = context.task(cell.suite), context.verify_checkpoint(cell.checkpoint)
             suite = SuiteInfo(task.name, task.classes)

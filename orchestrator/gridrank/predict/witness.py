@@ -1,5 +1,6 @@
 """Record what a shard's predictions were made from, beside what their key holds."""
 
+import functools
 import os
 import sys
 import time
@@ -41,6 +42,7 @@ class Witness:
         self.began = stamp_of(context.run.record).modified
         """When the run began, in ns."""
         self.model_key = ""
+        self.library = functools.cache(library_version)  # it is imported only once, too
         self._noted: tuple[str, dict[str, str]] = "", {}
 
     def noted(self, prediction_key: str) -> dict[str, str]:
@@ -60,7 +62,7 @@ class ShardWitness:
         self._context, self._place, self._began = witness.context, cell.place, time.time_ns()
         self._predictor, setup = cell.setup.predictor, cell.setup
         self._transform = transform = cell.suite.views[view].view.transform
-        if transform and transform.library not in (None, found := library_version()):
+        if transform and transform.library and transform.library != (found := witness.library()):
             raise InputError(
                 f"This worker has {LIBRARY} {found}, and the driver has {transform.library}. "
                 "Install the same on both."
@@ -115,7 +117,7 @@ class ShardWitness:
             for path, (kind, digest) in files.items()
             if noted.get(path) != digest and not self._predictor.ignores(path)
         ]
-        found += named.library_of(self._transform)
+        found += named.library_of(self._transform, self._witness.library)
         cell = self._cell
         if fields_read:  # the columns that are no axes are in both of the view's keys
             found += [Dependency("column", *column) for column in cell.suite.axis_columns.items()]

@@ -117,7 +117,10 @@ class TorchModule(TorchPredictor):
         elif sample.path is not None and sample.path.suffix == ".npy":
             value = np.load(sample.path, allow_pickle=False)
         else:
-            return {"pixels": self._torch.from_numpy(self._pixels(sample))}
+            pixels = self._torch.from_numpy(self._pixels(sample))
+            if self.preparation_key is not None:
+                return {"pixels": pixels}
+            value = self._scaled(pixels.to(self._device)).cpu()  # a subclass may work on these
         tensor = self._torch.as_tensor(value)
         return {"input": tensor.float() if tensor.dtype == self._torch.float64 else tensor}
 
