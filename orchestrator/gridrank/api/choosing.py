@@ -14,22 +14,22 @@ from gridrank.store.journal import Journal
 from gridrank.store.schema import Model, Study
 
 
-def can_choose_now(plan: Plan, store: Store, journal: Journal) -> bool:
-    """True if the suites that choose have every score, and the journal has them as planned."""
+def can_choose_now(plan: Plan, store: Store, journal: Journal, stopped: Collection[str]) -> bool:
+    """True if the suites that choose have nothing to run, and the journal has them as planned."""
     studies = (entry.study for entry in plan.boards.values())
     choosing = {study.select.suite for study in studies if study and study.select}
     return all(
-        store.is_done(cell.key) and _is_listed(cell, journal)
+        (cell.key in stopped or store.is_done(cell.key)) and _is_listed(cell, journal)
         for cell in plan.cells
         if cell.suite.entry.reference in choosing
     )
 
 
-def take_chosen(plan: Plan, store: Store, journal: Journal, failed: Collection[str]) -> list[Cell]:
+def take_chosen(plan: Plan, store: Store, journal: Journal, ended: Collection[str]) -> list[Cell]:
     """Add the chosen cells to the plan's own, and end the waiting of all.
 
     A run chooses among the candidates that have a score. It does not choose while one is neither
-    scored nor has `failed`, or if a later plan has listed one otherwise.
+    scored nor has `ended` by a failure or a stop, or if a later plan has listed one otherwise.
     """
     journal.refresh()
     by_board = defaultdict(list)
@@ -44,7 +44,7 @@ def take_chosen(plan: Plan, store: Store, journal: Journal, failed: Collection[s
             cell.model.key
             for cell in plan.cells
             if cell.suite.entry.reference == study.select.suite
-            if not (_is_listed(cell, journal) and (cell.key in failed or store.is_done(cell.key)))
+            if not (_is_listed(cell, journal) and (cell.key in ended or store.is_done(cell.key)))
         }
         found, warnings = _chosen_on_a_board(cells, study, reader, open_keys, plan.store)
         chosen.update(found)

@@ -2,6 +2,7 @@
 
 import os
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -19,7 +20,7 @@ from gridrank.rank.labels import labels_by_key
 from gridrank.store import moves
 from gridrank.store.folder import Store
 from gridrank.store.journal import History, Journal, append
-from gridrank.store.schema import Listing
+from gridrank.store.schema import Listing, Stop
 
 _OTHER_SCORES = "both stores ran it and got different scores, and this store's are shown"
 
@@ -163,14 +164,26 @@ class _Merger:
         study = merged_study(board.study, moves.moved_study(theirs.study, self._paths))
         entry = replace(entry, outdated=marks, ground_truths=truths, study=study)
         entry = replace(entry, overwritten=rows.overwritten(theirs, self._paths))
+        entry = replace(entry, stops=self._stops(imported))
         if ours is None or entry != ours.latest.without_news():
             journal.write(entry)
         return rows.conflicts
 
+    def _stops(self, imported: Mapping[str, Listing]) -> dict[str, Stop | None]:
+        """Their stops of the cells on which we have no word. `imported` is by their keys."""
+        same = {key for key, listing in imported.items() if listing.evaluation_key == key}
+        return {
+            key: stop
+            for key, stop in self._their_journal.stops.items()
+            if stop and same.issuperset([key, *stop.leaders]) and key not in self._journal.stops
+            if key not in self._journal.failures and not self._ours.is_done(key)
+        }
+
     def _copy_failure(self, listing: Listing) -> None:
         failure = self._their_journal.failures.get(listing.evaluation_key)
         key = self._files.rekeyed(listing).evaluation_key
-        if failure and key not in self._journal.failures and not self._ours.is_done(key):
+        known = key in self._journal.failures or self._journal.stops.get(key)
+        if failure and not known and not self._ours.is_done(key):
             log = self._files.copy_log(failure.log)
             append(self._ours.layout, replace(failure, evaluation_key=key, log=log))
             self._journal.refresh()

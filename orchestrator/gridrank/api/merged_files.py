@@ -66,6 +66,7 @@ class MergedFiles:
         for key in self._pointers:
             self._copy_record(theirs.pointer(key), ours.pointer(self._renamed.get(key, key)))
         self._copy_shards()
+        self._copy_standings()
         apart = {bundle.sha256 for bundle in map(self._theirs.pointer, self._renamed) if bundle}
         for key in self._evaluations:
             # Without its listing, an evaluation cannot be given the key that it needs here.
@@ -139,6 +140,13 @@ class MergedFiles:
                 and name.endswith((".parquet", ".json"))
             ):
                 self._copy_file(item.path, self._ours.layout.shards(key) / name)
+
+    def _copy_standings(self) -> None:
+        """They go with the shards, and so not if ours under that key were made otherwise."""
+        for path in files_in(self._theirs.layout.standings, ".json"):
+            key = path.name.partition(".")[0]
+            if self._evaluation_keys.get(key) == key:
+                self._copy_record(path, self._ours.layout.standing(path.stem))
 
     def _copy_file(self, source: Path, target: Path) -> None:
         if not target.exists():

@@ -71,6 +71,7 @@ class Needs:
         self._shards.update(key for item in in_work for key in item.prediction_keys.values())
 
         undone = {key for row in rows if not store.is_done(key := row[-1].evaluation_key)}
+        undone -= {key for key, stop in journal.stops.items() if stop}  # their logs explain nothing
         last_run = {key: run for run in runs for key in undone.intersection(run.record.cells)}
         self._runs = {run.record.id for run in (*self.going, *last_run.values(), *runs[-1:])}
         for failure in filter(None, map(journal.failures.get, undone)):

@@ -1,6 +1,5 @@
 """Plan, run and rank."""
 
-import math
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,16 +9,15 @@ from typing import Any
 from gridrank.api.choosing import can_choose_now, take_chosen
 from gridrank.api.cleanup import end_dead_runs
 from gridrank.api.detached import end_detached_run
+from gridrank.api.driver import Driver, save
+from gridrank.api.driver import Mode as Mode
+from gridrank.api.entrants import form_races
 from gridrank.api.fan_in import fan_in, mark_what_changed
-from gridrank.api.work import Work
 from gridrank.config.compose import load_grid
 from gridrank.config.schema import Grid
 from gridrank.digests import canonical_json
 from gridrank.errors import CellsFailedError, InputError, count, hint, log
-from gridrank.executors.base import Executor
 from gridrank.executors.registry import executor_named
-from gridrank.executors.runs import Run
-from gridrank.plan import faults, preflight
 from gridrank.plan.estimate import Estimate, estimate
 from gridrank.plan.models import GridModels, find_models
 from gridrank.plan.plan import Cell, Plan, RescoredCell
@@ -28,17 +26,6 @@ from gridrank.plan.reasons import why_again
 from gridrank.rank.board import Board
 from gridrank.rank.corruption_error import check_measured
 from gridrank.rank.ranking import rank_store
-
-
-@dataclass(frozen=True)
-class Mode:
-    """`share` is (i, n): only the ith of n parts of the cells. Such a run prints no boards."""
-
-    dry_run: bool = False
-    detach: bool = False
-    share: tuple[int, int] | None = None
-    fan_in: bool = False  # run nothing, and only write the boards
-    watching: bool = False
 
 
 @dataclass
@@ -53,6 +40,8 @@ class RunResult:
     """For a dry run: why cells that have run before will run again."""
     estimate: Estimate = field(default_factory=Estimate)
     """For a dry run."""
+    stopped: set[str] = field(default_factory=set)
+    """For a dry run: the evaluation keys of the cells that a race has stopped."""
 
     @property
     def headline(self) -> float | None:
@@ -98,25 +87,32 @@ def run_models(grids: Sequence[GridModels], mode: Mode = Mode()) -> RunResult:
     plan, store, journal = planner.plan, planner.store, planner.journal
     if not mode.dry_run:
         end_dead_runs(store.layout)
-    if plan.waiting and can_choose_now(plan, store, journal):
-        take_chosen(plan, store, journal, ())
-    driver = _Driver(planner, executor, mode)
+    if mode.share and any(planner.race_rules.values()):
+        raise InputError(
+            "The shares of a race would have to wait for each other after every round. Use "
+            "executor=slurm in place of --share, or give race=null."
+        )
+    form_races(planner)
+    driver = Driver(planner, executor, mode)
+    if plan.waiting and can_choose_now(plan, store, journal, driver.stopped):
+        take_chosen(plan, store, journal, driver.stopped)
     driver.work_on(_share_of(planner, *mode.share) if mode.share else plan.cells, "cell")
     if mode.dry_run:
         predicted = {c for step in plan.steps if step.stage == "predict" for c in step.cells}
         reasons = {cell: why_again(planner, cell, cell in predicted) for cell in driver.todo}
         cost = estimate(plan, store, journal, executor.model_loads(plan, plan.executor))
-        return RunResult(plan, reasons=reasons, estimate=cost)
-    if plan.waiting and not (mode.share or (mode.detach and driver.todo) or driver.is_cancelled):
+        return RunResult(plan, reasons=reasons, estimate=cost, stopped=driver.stopped)
+    if plan.waiting and not (mode.share or driver.has_left or driver.is_cancelled):
         failed = journal.failures if mode.fan_in else driver.failed()
-        driver.work_on(take_chosen(plan, store, journal, failed), "chosen cell")
-    if mode.detach and driver.todo:
+        chosen = take_chosen(plan, store, journal, {*failed, *driver.stopped})
+        driver.work_on(chosen, "chosen cell")
+    if driver.has_left:
         return RunResult(plan)
     if driver.runs:
         mark_what_changed(plan, store)
         end_dead_runs(store.layout)  # our jobs may have been cancelled behind our back
 
-    left, lost = driver.undone(driver.todo)
+    left, lost = driver.undone()
     result = RunResult(plan, planner.first_board, unfinished=len(left), lost=len(lost))
     if mode.share is None:
         boards = {board.suite.reference: board for board in fan_in(store.layout.root)}
@@ -134,80 +130,11 @@ def _warn_of_no_reference(boards: Sequence[Board]) -> None:
             log.warning(f"reference: there is no mCE. {error}")
 
 
-class _Driver:
-    """Works on a plan's cells: first those that are sure to be wanted, and then the chosen."""
-
-    def __init__(self, planner: Planner, executor: Executor, mode: Mode) -> None:
-        self._planner, self._executor, self._mode = planner, executor, mode
-        self.todo: list[Cell] = []
-        self.runs: list[Run] = []
-        """Ours, and those that we have waited for."""
-
-    @property
-    def is_cancelled(self) -> bool:
-        return any(run.layout.cancelled.exists() for run in self.runs)
-
-    def work_on(self, cells: Sequence[Cell], noun: str) -> None:
-        planner, mode = self._planner, self._mode
-        todo = [cell for cell in cells if not planner.store.is_done(cell.key)]
-        # What failed before goes last, so that it cannot stop the run early again.
-        todo.sort(key=lambda cell: cell.key in planner.journal.failures)
-        self.todo += todo
-        if mode.fan_in:
-            planner.save()
-            return
-        others = self._start(todo, len(cells), noun)
-        # If the runs that we waited for lost any cells, run those once more.
-        waited = others and not (mode.dry_run or mode.detach)
-        wanted = waited and not any(run.layout.cancelled.exists() for run in others)
-        if wanted and (lost := self.undone(todo)[1]):
-            self._start(lost, len(cells), noun)
-
-    def failed(self) -> set[str]:
-        self._planner.journal.refresh()
-        return self._planner.journal.failed_in({run.record.id for run in self.runs})
-
-    def undone(self, cells: Sequence[Cell]) -> tuple[list[Cell], list[Cell]]:
-        """The cells without an evaluation, and those of them that did not fail in these runs."""
-        failed = self.failed()
-        left = [cell for cell in cells if not self._planner.store.is_done(cell.key)]
-        return left, [cell for cell in left if cell.key not in failed]
-
-    def _start(self, todo: list[Cell], cell_count: int, noun: str) -> list[Run]:
-        """Run the cells not yet queued. Returns the runs that hold the rest."""
-        planner, executor, mode = self._planner, self._executor, self._mode
-        plan = planner.plan
-        work = Work(plan, planner.store, executor, todo)
-        preflight.check_code(plan, same_environment=executor.shares_environment)
-        # One bad file is a failed cell. Many, and nothing else, are one mistake in the grid.
-        refuse_from = math.inf if mode.watching else 1 if mode.dry_run else 2
-        thorough = mode.dry_run or executor.detaches
-        faults.check_files(plan, planner.tasks, thorough=thorough, refuse_from=refuse_from)
-        if not mode.dry_run:
-            preflight.fetch_checkpoints(plan)
-        work.leave_out_queued(planner.journal, cell_count, noun)
-        if mode.dry_run:
-            return []
-        if todo:
-            _save(planner)
-        else:
-            planner.save()
-        self.runs += work.start(planner.tasks, wait=not mode.detach) + work.others
-        return work.others
-
-
 def _share_of(planner: Planner, index: int, shares: int) -> list[Cell]:
     """Cells are dealt out as the journal first listed them, which later checkpoints leave alone."""
-    _save(planner)
+    save(planner)
     arrivals = planner.journal.arrivals
     return [cell for cell in planner.plan.cells if arrivals[cell.key] % shares == index]
-
-
-def _save(planner: Planner) -> None:
-    """List the cells before working on them. The written boards may then have outdated rows."""
-    layout = planner.store.layout
-    if planner.save() and layout.report.exists():
-        fan_in(layout.root)
 
 
 def compatible_groups(grids: Sequence[Grid]) -> list[list[Grid]]:

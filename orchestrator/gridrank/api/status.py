@@ -14,13 +14,16 @@ from gridrank.errors import GridrankError, InputError, log, suggest
 from gridrank.executors.base import ActiveCells, Activity, QueuedJob
 from gridrank.executors.registry import executor_named
 from gridrank.executors.runs import Run, read_runs
+from gridrank.rank.eligibility import Eligibility
 from gridrank.rank.labels import distinct_labels, labels_by_key, named
 from gridrank.rank.reader import select
+from gridrank.rank.stops import Stops
 from gridrank.report.status import CellStatus, RunStatus, Status
 from gridrank.store.folder import Store
 from gridrank.store.journal import Journal
 
 _SLOWEST_POLL_SECONDS = 30.0
+_REOPENED = "A model that had stopped it in a race no longer counts. Run its grid again."
 
 
 def store_status(folder: Path, suite: str | None = None) -> Status:
@@ -30,20 +33,18 @@ def store_status(folder: Path, suite: str | None = None) -> Status:
     # The scheduler first: a cell that ends in between is then done, and not lost.
     activity = _activity(runs, unanswered.append)
     journal = Journal(store.layout)
-    summaries = (_summary(run, store, journal, activity) for run in runs)
+    summaries = (_summary(run, journal, activity) for run in runs)
     shown = [summary for summary in summaries if summary.active or summary.worker_hours]
     return Status(_cells(store, journal, runs, activity, suite), shown, unanswered)
 
 
-def _summary(run: Run, store: Store, journal: Journal, activity: Activity) -> RunStatus:
+def _summary(run: Run, journal: Journal, activity: Activity) -> RunStatus:
     jobs = [job for job in activity.jobs if job.run is run]
     # Two drivers may work on one cell, and `activity` names only the later.
     cells = activity.cells if run.jobs() else _activity([run]).cells
     states = {key: state for key, (state, owner) in cells.items() if owner is run}
     failed = journal.failed_in({run.record.id}) if states else set()
-    open_cells = {
-        key for key in states.keys() - failed if not store.layout.evaluation(key).exists()
-    }
+    open_cells = {key for key in states.keys() - failed if not run.result(key).exists()}
     running = "running" in states.values() or any(job.running for job in jobs)
     return run_status(run, open_cells, jobs, running)
 
@@ -73,8 +74,13 @@ def _cells(
         for key in job.cells:
             jobs[key].append(job.id)
     last_run = {key: run for run in runs for key in run.record.cells}
-    statuses = []
+    going = [*(run for _, run in activity.cells.values()), *(job.run for job in activity.jobs)]
+    later = {
+        key for run in {run.record.id: run for run in going}.values() for key in run.record.later
+    }
+    statuses, eligibility = [], Eligibility(store, journal)
     for history in select(journal, suite):
+        stops = Stops(history, journal, eligibility)
         latest = [listings[-1] for listings in history.current()]
         labels = labels_by_key(listing.model for listing in latest)
         for listing in latest:
@@ -84,13 +90,17 @@ def _cells(
             if store.is_done(key):
                 status.state = "done"
                 status.outdated = journal.why_outdated(listing.predictions_id) or UNSET
+            elif stops.stands(key):
+                status.state = "stopped"
             elif failure and (run is None or failure.run == run.record.id):
                 status.state, status.error = "failed", failure.error
                 status.log = str(store.layout.absolute(failure.log)) if failure.log else None
             elif key in activity.cells:
                 status.state, status.jobs = activity.cells[key][0], jobs.get(key, UNSET)
+            elif key in later and not (run and _has_lost(run, key, going)):
+                status.state = "queued"
             else:
-                status.error = _why_lost(run)
+                status.error = _REOPENED if stops.has(key) else _why_lost(run, key)
                 status.log = next(map(str, _logs(run, key, with_jobs=True)), None) if run else None
             statuses.append(status)
     return statuses
@@ -139,11 +149,19 @@ def cancel_runs(folder: Path) -> int:
     return len(active)
 
 
-def _why_lost(run: Run | None) -> str:
+def _has_lost(run: Run, key: str, going: Sequence[Run]) -> bool:
+    """True if the run has ended without its part for a cell, which a race then waits for."""
+    is_waited_for = any(other.record.follows and key in other.record.later for other in going)
+    return not (run.result(key).exists() or is_waited_for)
+
+
+def _why_lost(run: Run | None, key: str) -> str:
     if run and run.layout.cancelled.exists():
         return "Its run was cancelled."
     if run and run.layout.stopped.exists():
         return "Not tried: its run stopped early, as the first cells all failed alike."
+    if run and key in run.record.standings and run.result(key).exists():
+        return "Its race broke off between two rounds."
     return "Its run ended without it."
 
 

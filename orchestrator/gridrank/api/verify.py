@@ -11,6 +11,7 @@ from gridrank.api.needs import attempts_in_use
 from gridrank.digests import digest_file
 from gridrank.errors import InputError, without_warnings
 from gridrank.score.scorer import Scorer
+from gridrank.statistics.rounds import Standing
 from gridrank.store import schema, sealed
 from gridrank.store.digest_cache import DigestCache
 from gridrank.store.folder import Store
@@ -55,6 +56,7 @@ class Audit:
             layout.suites: SuiteRecord,
             layout.pointers: schema.StoredBundle,
             layout.evaluations: schema.StoredEvaluation,
+            layout.standings: Standing,
         }
         for folder, kind in kinds.items():
             for path in sorted(folder.rglob("*.json")):

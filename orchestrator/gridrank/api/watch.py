@@ -16,7 +16,9 @@ from gridrank.models.sources import Source
 from gridrank.plan.models import GridModels, Recipe, find_models
 from gridrank.plan.planner import suite_as_it_is
 from gridrank.plan.study import rule_of
+from gridrank.rank.stops import REOPENED
 from gridrank.readers.folders import files_under
+from gridrank.store.layout import Layout
 from gridrank.store.schema import LABEL
 
 _Snapshot = tuple[tuple[str, Stamp], ...]
@@ -60,7 +62,18 @@ def watch(grids: Sequence[Grid]) -> Iterator[RunResult]:
                 lost = any(result.lost for result in results)
                 mishaps = mishaps + 1 if lost and mishaps < _RETRIES else 0
                 taken |= {} if mishaps else ready
+                reopened = {path for result in results for path in _reopened(result)} - ready.keys()
+                taken = {name: stamp for name, stamp in taken.items() if name not in reopened}
         time.sleep(min(max(settle / 4, 0.05), 5.0))
+
+
+def _reopened(result: RunResult) -> Iterator[str]:
+    """Where the models are whose stop has lapsed, as when training wrote over their leader."""
+    layout = Layout(Path(result.plan.store))
+    for row in (row for board in result.boards for row in board.unranked):
+        if row.reasons[0].code == REOPENED:
+            for origin in row.model.origins:
+                yield from (origin, str(layout.absolute(origin)))
 
 
 def _changed(grids: Sequence[Grid], stamps: dict[str, _Snapshot]) -> bool:

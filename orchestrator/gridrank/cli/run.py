@@ -59,7 +59,7 @@ def run(grid: Path, arguments: Sequence[str], multirun: bool, watch: bool, **fla
     for result in results:
         store = Store(Path(result.plan.store))
         if mode.dry_run:
-            foreseen = result.reasons, result.estimate
+            foreseen = result.reasons, result.estimate, result.stopped
             sys.stdout.write(dry_run_text(result.plan, store.is_done, *foreseen, use_colour()))
         elif result.boards:
             _print(result.boards, store.layout.root)

@@ -1,10 +1,12 @@
 """Check the keys of a study, whether a grid, a flag or an argument gives them."""
 
+import math
 import re
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
-from gridrank.errors import InputError, some, suggest
+from gridrank.config.schema import GridConfig, RaceConfig
+from gridrank.errors import InputError, log, some, suggest
 
 _SELECT_KEYS = ("suite", "over", "by")
 TAG_NAME = r"[^\W\d][\w.-]*"
@@ -14,6 +16,32 @@ class SelectRule(NamedTuple):
     suite: str
     over: list[str]
     by: Literal["overall", "worst"]
+
+
+class RaceRule(NamedTuple):
+    keep: int
+    risk: float
+    margin: float
+
+
+def race_rule(config: GridConfig, *, selects: bool) -> RaceRule | None:
+    race = config.race or RaceConfig()
+    if race.keep is None:
+        if race != RaceConfig():
+            log.warning("There is no race without `race.keep`, so every model finishes.")
+        return None
+    if race.keep < 1:
+        raise InputError(f"race.keep is {race.keep}. Give 1 or more, or null for no race.")
+    if not 0 < race.risk <= 0.5:
+        raise InputError(f"race.risk is {race.risk:g}. Give a chance above 0, and 0.5 at most.")
+    if not 0 <= race.margin < math.inf:
+        raise InputError(f"race.margin is {race.margin:g}. Give 0 or more, in the headline's unit.")
+    if tag_names(config.replicates, "replicates") and not selects:
+        raise InputError(
+            "`race` would stop a group's weaker seeds, and so flatter its mean. Add `select` to "
+            "race the steps of each run, or leave out `race` or `replicates`."
+        )
+    return RaceRule(race.keep, race.risk, race.margin)
 
 
 def select_rule(given: object) -> SelectRule | None:

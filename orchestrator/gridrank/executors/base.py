@@ -87,6 +87,10 @@ class Executor(ABC):
         """The cells that these runs have queued, which a new run must not start again."""
         return {}
 
+    def last_jobs(self, runs: Sequence[Run]) -> dict[str, Run]:
+        """The queued jobs that will end these runs, and may submit more, by their ids."""
+        return {}
+
     def dead(self, runs: Sequence[Run]) -> list[Run]:
         """Those of these unended runs that nothing works on any more."""
         return [run for run in runs if not _driver_is_alive(run, _DEAD_SECONDS)]

@@ -18,6 +18,7 @@ class Progress:
         self._cells, self._done, self._failed = len(plan.pending()), 0, 0
         self._total, self._spent = sum(map(_effort, plan.steps)) or 1.0, 0.0
         self._started = self._said = time.monotonic()
+        self._in_round = bool(plan.rounds)
         self._bar: Any = None
 
     def __enter__(self) -> Self:
@@ -45,10 +46,10 @@ class Progress:
         self._spent += _effort(step)
         self._show()
 
-    def observe(self, done: int, failed: int, cells: int) -> None:
+    def observe(self, done: int, failed: int, cells: int, in_round: bool) -> None:
         """Set the counts for work that runs elsewhere."""
-        self._done, self._failed, self._cells = done, failed, cells
-        self._spent = (done + failed) / cells * self._total
+        self._done, self._failed, self._cells, self._in_round = done, failed, cells, in_round
+        self._spent = (done + failed) / (cells or 1) * self._total
         self._show()
 
     def _show(self) -> None:
@@ -60,7 +61,8 @@ class Progress:
 
     def _counts(self) -> str:
         failed = f", {self._failed:,} failed" if self._failed else ""
-        return f"{self._done:,} of {self._cells:,} cells done{failed}"
+        state = "through this round" if self._in_round else "done"
+        return f"{self._done:,} of {self._cells:,} cells {state}{failed}"
 
     def _line(self) -> str:
         if not self._spent:

@@ -9,13 +9,17 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from subprocess import DEVNULL, PIPE, Popen
 from typing import Any
+
+from msgspec.structs import replace
 
 from gridrank import atomic
 from gridrank.plan import pickled_truth
 from gridrank.plan.plan import Plan, ScoredSuite, SuitePlan
 from gridrank.store import sealed
+from gridrank.store.folder import standing_key
 from gridrank.store.layout import Layout, RunLayout, names_in
 from gridrank.store.schema import JobRecord, RunRecord
 
@@ -36,6 +40,11 @@ class Run:
     def submissions(self) -> list[JobRecord]:
         records = (sealed.read(self.layout.jobs / n, JobRecord) for n in names_in(self.layout.jobs))
         return list(filter(None, records))
+
+    def result(self, key: str) -> Path:
+        """The file that shows that the run has done its part for this cell."""
+        standing = self.record.standings.get(key)
+        return self.store.standing(standing) if standing else self.store.evaluation(key)
 
     def busy_cells(self) -> set[str]:
         """The cells that have a step in progress, or had when their worker was killed."""
@@ -83,6 +92,7 @@ def started_run(
     samples = [to_predict[key] for key in cells]
     executor = plan.executor.name
     run = Run(store, RunRecord(run_id, executor, platform.node(), os.getpid(), now, cells, samples))
+    run = Run(store, _with_races(run.record, plan))
     for folder in (run.layout.logs, run.layout.running):
         atomic.make_folder(folder)
     run.layout.heartbeat.touch()
@@ -94,6 +104,12 @@ def started_run(
             if isinstance(suite, ScoredSuite) and suite.ground_truth_digest:
                 pickled_truth.save(run.layout.pickled_truth(plan.suites.index(suite)), tasks[suite])
         yield run
+
+
+def _with_races(record: RunRecord, plan: Plan) -> RunRecord:
+    standings = {c.key: standing_key(c.key, due.number) for c, due in plan.rounds.items()}
+    later = {cell.key: "" for cell in plan.cells if plan.follows} | plan.race_keys()
+    return replace(record, standings=standings, later=later, follows=bool(plan.follows))
 
 
 def read_run(store: Layout, run_id: str) -> Run | None:

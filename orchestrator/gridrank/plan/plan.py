@@ -174,7 +174,13 @@ class Race(msgspec.Struct):
     keep: int
     risk: float
     margin: float
-    by: RankBy = "overall"
+    by: RankBy
+    key: str
+    """The same for every plan that has this race."""
+    sample_count: int
+    """Of the suite's counted conditions."""
+    exempt: list[ScoredCell]
+    """Those of its cells that finish however they do."""
 
 
 class _StepBase(_Linked, Generic[_Kind]):
@@ -240,11 +246,21 @@ class Plan(msgspec.Struct):
     races: list[Race] = []
     rounds: dict[Cell, Round] = {}
     """For the cells that are racing, the round to which the steps take them."""
+    failed: set[str] = set()
+    """The evaluation keys that have failed in an earlier run of this plan."""
+    tried: set[tuple[str, int | None]] = set()
+    """The evaluation keys that its runs have worked on, each with the number of its round."""
+    follows: list[str] = []
+    """The last jobs of the other runs that it has to wait for, as they hold some of its cells."""
 
     def pending(self) -> list[Cell]:
         """The cells that some step works on."""
         wanted = {cell for step in self.steps for cell in step.cells}
         return [cell for cell in self.cells if cell in wanted]
+
+    def race_keys(self) -> dict[str, str]:
+        """The key of each racing cell's race, by its evaluation key."""
+        return {cell.key: race.key for race in self.races for cell in race.cells}
 
     def write(self, path: Path) -> None:
         """As a pickle, since JSON would change settings such as `{0: 1}` and `.inf`."""

@@ -8,13 +8,23 @@ import msgspec
 
 from gridrank.causes import names_text
 from gridrank.config.schema import Grid
+from gridrank.config.study import RaceRule, race_rule
 from gridrank.digests import canonical_json
 from gridrank.errors import InputError, log
 from gridrank.plan import cells, study
 from gridrank.plan.models import GridModels, Recipe, file_conditions
 from gridrank.plan.outdated import outdated_rows
 from gridrank.plan.overlap import warn_of_shared_samples
-from gridrank.plan.plan import Cell, CheckpointCell, Plan, ScoredSuite, Setup, Step, SuitePlan
+from gridrank.plan.plan import (
+    Cell,
+    CheckpointCell,
+    Plan,
+    RescoredCell,
+    ScoredSuite,
+    Setup,
+    Step,
+    SuitePlan,
+)
 from gridrank.plan.rescoring import OtherRows
 from gridrank.plan.reuse import Reuse
 from gridrank.plan.setups import naming, output_options, setups_of
@@ -25,7 +35,7 @@ from gridrank.statistics.spread import MIN_RESAMPLES
 from gridrank.store.digest_cache import DigestCache
 from gridrank.store.folder import Store
 from gridrank.store.journal import Journal
-from gridrank.store.schema import BoardEntry, Study
+from gridrank.store.schema import BoardEntry, Listing, Study
 from gridrank.suites.format import Suite
 from gridrank.tasks.family import TaskFamily
 
@@ -44,6 +54,9 @@ class Planner:
         self.reuse = Reuse(self.store, self.journal, self._digests, self.tasks)
         self.first_board: str | None = None
         """That of the suite which the first grid names first."""
+        self.race_rules: dict[str, RaceRule | None] = {}
+        self.finished: dict[str, list[RescoredCell]] = {}
+        """By board, the rows that the grids do not name and that need no work."""
         self._first_name = next(iter(grids[0].grid.config.suites))
         self._suites: dict[bytes, SuitePlan] = {}
         self._configs: dict[SuitePlan, bytes] = {}
@@ -78,6 +91,10 @@ class Planner:
         self._make_up_for_cleaning()
         return news
 
+    def is_outdated(self, listing: Listing) -> bool:
+        key = listing.predictions_id
+        return bool(self._marks.get(key, self.journal.why_outdated(key)))
+
     def _board(self, reference: str) -> BoardEntry:
         """Its entry for the journal. Other grids' rows that need it gain a cell to be rescored."""
         history = self.journal.board(reference)
@@ -105,6 +122,7 @@ class Planner:
         )
         if entry.standard and isinstance(suite, ScoredSuite):
             others = OtherRows(suite, self.tasks[suite], models, self.store, self.journal)
+            self.finished[reference] = others.finished
             self._exempt.update(others.rescored)
             self.plan.cells += others.rescored
             self._marks = others.marks | self._marks
@@ -174,6 +192,7 @@ class Planner:
                 f"resamples is {config.resamples}. Give 0, or {MIN_RESAMPLES} or more."
             )
         rules, rule = study.study_of(models, self.journal), study.rule_of(grid)
+        race = race_rule(config, selects=rule is not None)
         for name in models.without_models:  # a study may take a board of recorded scores as it is
             reference = rules.has_rules and study.reference_of(grid, name, scored=False)
             if not reference or not self.journal.board(reference):
@@ -187,8 +206,13 @@ class Planner:
             found = list(self._recipe_cells(models, recipe))
             for reference in dict.fromkeys(s.entry.reference for s in self.plan.suites):
                 self._studies.setdefault(reference, rules)
-            for reference in {cell.suite.entry.reference for cell in found}:
+            for reference in dict.fromkeys(cell.suite.entry.reference for cell in found):
                 self._state(reference, rules)
+                if self.race_rules.setdefault(reference, race) != race:
+                    raise InputError(
+                        "A board has one `race`. To sweep over it, give each setting its own "
+                        "`store`."
+                    )
             # An entry that leaves out the suite on which the others compete takes no part.
             if rule and rule.suite in served and recipe.name and rule.suite not in recipe.sources:
                 self._exempt.update(found)

@@ -35,7 +35,8 @@ def fetch_checkpoints(plan: Plan) -> None:
 
 
 def _cells_to_predict(plan: Plan) -> list[CheckpointCell | EvaluatorCell]:
-    """With those that wait for a choice, as no driver may be there when it is made."""
+    """With those that wait for a choice or a later round, as no driver may be there then."""
     cells = [step.cell for step in plan.steps if not isinstance(step, ScoreStep)]
-    waiting = plan.waiting if plan.steps else []
+    racing = [cell for race in plan.races for cell in race.cells]
+    waiting = [*plan.waiting, *racing] if plan.steps else []
     return cells + [cell for cell in waiting if isinstance(cell, CheckpointCell | EvaluatorCell)]

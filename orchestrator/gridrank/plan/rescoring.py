@@ -33,6 +33,8 @@ class OtherRows:
         self._record = functools.cache(store.suite)
         self._rows_key = functools.cache(self._rows_key_as_in)
         self.rescored: list[RescoredCell] = []
+        self.finished: list[RescoredCell] = []
+        """Those that are scored as the suite asks already, on its images, and have bundles."""
         self.unranked: list[Listing] = []
         self.marks: dict[str, str] = {}
         """Why a rescored model is outdated, by `Listing.predictions_id`."""
@@ -51,7 +53,11 @@ class OtherRows:
         dropped = []
         for *_, last in board.current():
             model = replace(last.model, origins=last.model.origins_left(contents))
-            if model.key in planned_keys or not model.origins or self._is_up_to_date(last):
+            if model.key in planned_keys or not model.origins:
+                continue
+            if self._is_up_to_date(last):
+                if last.prediction_keys and last.images_key in (None, entry.images_key):
+                    self.finished.append(RescoredCell(replace(last, model=model), suite))
                 continue
             # Earlier predictions must not stand in for those that were dropped.
             if store.lacks_dropped(last) and not store.is_done(self._evaluation_key(last)):

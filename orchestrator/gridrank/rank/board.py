@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from gridrank.metric import Metric
 from gridrank.statistics.inference import RankRange
 from gridrank.statistics.spread import Hardest
-from gridrank.store.schema import Evaluation, Listing, Model, RankBy, Select, Study, Tags
+from gridrank.store.schema import Evaluation, Listing, Model, RankBy, Select, Stop, Study, Tags
 from gridrank.suites.format import Role, Suite
 from gridrank.suites.verdict import Reason, State
 
@@ -65,15 +65,37 @@ class Entry:
 
 
 @dataclass
+class Stopped:
+    """Where a race has left a model."""
+
+    stop: Stop
+    metric: str
+    """The suite's headline, whichever metric the board shows."""
+    leaders: dict[str, str]
+    """Their labels by model key, best first."""
+
+    @property
+    def measure(self) -> str:
+        return self.metric if self.stop.by == "overall" else f"weakest {self.metric}"
+
+    def __str__(self) -> str:
+        stop = self.stop
+        estimate = "" if stop.value is None else f" with {self.measure} {stop.value:.4g}"
+        samples = f"{stop.samples:,} of {stop.sample_count:,} samples"
+        return f"at {samples}{estimate}, behind {', '.join(self.leaders.values())}"
+
+
+@dataclass
 class Unranked:
     """`error` and `log` belong to a failure. They name paths, so no document holds them."""
 
     label: str
     model: Model
-    state: State
+    state: State | Literal["stopped"]
     reasons: list[Reason]
     error: str | None = None
     log: Path | None = None
+    stopped: Stopped | None = None
 
 
 Row = Entry | Unranked
@@ -97,6 +119,8 @@ class Choice:
     """Whether the grid now finds its recipe elsewhere. Nothing is then chosen."""
     unranked: list[str] = field(default_factory=list)
     """The labels of the candidates that could not compete."""
+    stopped: list[str] = field(default_factory=list)
+    """The labels of those that did compete, and that a race has stopped behind the others."""
     winner: Member | None = None
     value: float | None = None
     """The winner's score, by which it was chosen."""
@@ -193,6 +217,13 @@ class Board:
     @property
     def rows(self) -> list[Row]:
         return [*self.entries, *self.unranked]
+
+    @property
+    def stopped(self) -> list[tuple[Unranked, Stopped]]:
+        """Those that came furthest first, and of those, the best."""
+        found = [(row, row.stopped) for row in self.unranked if row.stopped]
+        sign = self.suite.protocol.headline.sign
+        return sorted(found, key=lambda x: (-x[1].stop.samples, -sign * (x[1].stop.value or 0)))
 
     @property
     def has_spreads(self) -> bool:

@@ -44,7 +44,7 @@ class Eligibility:
         for listing in reversed(listings):
             evaluation = self._store.evaluation(key := listing.evaluation_key)
             usable = evaluation and evaluation.verdict.state == "eligible" and key not in superseded
-            if evaluation and usable and not self._unlike(history, listing):
+            if evaluation and usable and not self.unlike(history, listing):
                 if not to_supersede:
                     marked = self._journal.why_outdated(listing.predictions_id)
                     earlier = "" if listing is listings[-1] else _EARLIER_ATTEMPT
@@ -54,11 +54,14 @@ class Eligibility:
             to_supersede += listing.supersedes
         return None
 
+    def is_evaluated(self, key: str) -> bool:
+        return self._store.layout.evaluation(key).exists()
+
     def why_not(self, history: History, latest: Listing, label: str) -> Unranked:
         if evaluation := self._store.evaluation(latest.evaluation_key):
             verdict = evaluation.verdict
             if verdict.state == "eligible":
-                reasons = self._unlike(history, latest)
+                reasons = self.unlike(history, latest)
                 dropped = any(map(self._store.has_dropped, evaluation.bundles.values()))
                 if dropped and history.shows(latest.model):
                     reasons = [Reason(reason.code, _DROPPED) for reason in reasons]
@@ -72,7 +75,7 @@ class Eligibility:
         reasons = [Reason("evaluation-failed", cause[:300])]
         return Unranked(label, latest.model, "incomplete", reasons, failure.error, log)
 
-    def _unlike(self, history: History, listing: Listing) -> list[Reason]:
+    def unlike(self, history: History, listing: Listing) -> list[Reason]:
         """The ways in which the listing was not scored as the board's standard says."""
         reasons = []
         if listing.images_key and history.images_key and listing.images_key != history.images_key:

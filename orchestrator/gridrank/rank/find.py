@@ -1,19 +1,25 @@
 """Find the row or the group that a user names."""
 
+from collections.abc import Sequence
+
 from gridrank.errors import InputError, some
 from gridrank.rank.board import Board, Group, Row
 from gridrank.rank.labels import named
-from gridrank.store.schema import RECIPE
+from gridrank.store.schema import RECIPE, Model
 
 _SHORTEST_KEY = 6
 
 
+def positions_named(name: str, models: Sequence[Model], labels: Sequence[str]) -> list[int]:
+    """By label, else by a longer or shorter form of it, else by key."""
+    keyed = enumerate(models if len(name) >= _SHORTEST_KEY else ())
+    return named(name, models, labels) or [n for n, model in keyed if model.key.startswith(name)]
+
+
 def find_row(board: Board, name: str) -> Row | None:
-    """By its label, else by a longer or shorter form of it, else by its key."""
-    rows, keyed = board.rows, len(name) >= _SHORTEST_KEY
-    positions = named(name, [row.model for row in rows], [row.label for row in rows])
+    rows = board.rows
+    positions = positions_named(name, [row.model for row in rows], [row.label for row in rows])
     found = [rows[position] for position in positions]
-    found = found or [row for row in rows if keyed and row.model.key.startswith(name)]
     _refuse_several(board, name, [row.label for row in found])
     return found[0] if found else None
 

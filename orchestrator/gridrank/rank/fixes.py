@@ -9,6 +9,8 @@ _RUN_AGAIN = "Run this model's grid again"
 FIXES = {
     "not-evaluated": "It is queued, running or lost: see `gridrank status`, or run the grid again.",
     "none-chosen": "Mend its run's failures on the suite that chooses, and run the grid again.",
+    "outraced": "Nothing is wrong. To rank it, run the grid with race=null.",
+    "race-reopened": "Run its grid again: a model that had stopped it no longer counts.",
     "evaluation-failed": "Mend the cause and run the grid again, or `gridrank withdraw` it.",
     "missing-condition": "Give predictions or scores for this condition.",
     "missing-metric": "Give a finite value for this metric, or the bundle column that it needs.",

@@ -11,6 +11,7 @@ from gridrank.rank.eligibility import Chosen, Eligibility
 from gridrank.rank.labels import distinct_labels
 from gridrank.rank.members import members_of
 from gridrank.rank.selection import select_on
+from gridrank.rank.stops import Stops
 from gridrank.rank.tags import Where
 from gridrank.store.folder import Store
 from gridrank.store.journal import History, Journal
@@ -38,7 +39,8 @@ class BoardReader:
         board = Board(record.suite, digest, ranking, "overall", protocol.roles)
         board.class_names = record.scoring.class_names if record.scoring else []
         board.trial, board.store = history.latest.trial, self._store.layout.root
-        _fill(board, history, self._eligibility, show_all)
+        stops = Stops(history, self._journal, self._eligibility)
+        _fill(board, history, self._eligibility, stops, show_all)
         return board
 
     def selection(self, study: Study, here: str | None, where: Where) -> Selection | None:
@@ -112,13 +114,19 @@ def select(journal: Journal, suite: str | None, show_all: bool = False) -> list[
     return [journal.boards[max(matching)]]
 
 
-def _fill(board: Board, history: History, eligibility: Eligibility, show_all: bool) -> None:
+def _fill(
+    board: Board, history: History, eligibility: Eligibility, stops: Stops, show_all: bool
+) -> None:
     rows = list(history.listings.values()) if show_all else history.current()
     labels = distinct_labels([listings[-1].model for listings in rows])
+    by_key = {listings[-1].model.key: label for listings, label in zip(rows, labels, strict=True)}
     for listings, label in zip(rows, labels, strict=True):
         chosen, model = eligibility.choose(history, listings), listings[-1].model
         model = model.as_found_now(history.content_by_origin) if model.twins else model
-        if chosen is None:
+        if stops.has(listings[-1].evaluation_key):  # an earlier attempt must not stand in for it
+            headline = board.suite.protocol.headline.key
+            board.unranked.append(stops.row(listings[-1], model, by_key, headline))
+        elif chosen is None:
             board.unranked.append(
                 eligibility.why_not(history, replace(listings[-1], model=model), label)
             )

@@ -4,7 +4,17 @@ from collections.abc import Sequence
 
 from gridrank.causes import names_text
 from gridrank.errors import log
-from gridrank.rank.board import DISPLACED, TIE, Board, Choice, Entry, Member, Selection, Unranked
+from gridrank.rank.board import (
+    DISPLACED,
+    TIE,
+    Board,
+    Choice,
+    Entry,
+    Member,
+    Row,
+    Selection,
+    Unranked,
+)
 from gridrank.rank.members import labels_of, siblings
 from gridrank.rank.runs import Runs, both_predicted, is_recorded
 from gridrank.rank.tags import Where, as_written, matches, without
@@ -40,6 +50,14 @@ def select_on(
     return Selection(Select(board.suite.reference, rule.over, rule.by), choices, chose_here, keys)
 
 
+def rivals_by_run(members: Sequence[Member], study: Study) -> list[list[Member]]:
+    """The members of each run that `select` chooses among."""
+    rule = study.select
+    members = [member for member in members if rule and rule.competes(member.tags)]
+    displaced, runs = _displaced(members, study), siblings(members, study.over, study)
+    return [[member for member in run.members if id(member) not in displaced] for run in runs]
+
+
 def _displaced(members: Sequence[Member], study: Study) -> set[int]:
     """Their `id`s."""
     families = siblings(members, study.varied, study)
@@ -53,7 +71,10 @@ def _choose(
     ranked = [(member, member.row) for member in candidates if isinstance(member.row, Entry)]
     ranked = [(member, entry) for member, entry in ranked if not entry.outdated] or ranked
     competing = {id(entry) for _, entry in ranked}
-    choice.unranked = [row.label for row, _ in candidates if id(row) not in competing]
+    others = [row for row, _ in candidates if id(row) not in competing]
+    beaten = _outraced(others, {entry.model.key for _, entry in ranked}, rule)
+    choice.unranked = [row.label for row in others if row.model.key not in beaten]
+    choice.stopped = [row.label for row in others if row.model.key in beaten]
     for member, entry in ranked:
         value = entry.worst[1] if rule.by == "worst" else entry.value
         if choice.value is None or board.metric.sign * (value - choice.value) > TIE:
@@ -61,6 +82,19 @@ def _choose(
     if chose_here and len(ranked) > 1:
         scores = [_scores(board, entry, rule) for _, entry in ranked]
         choice.optimism = optimism(scores, board.metric)
+
+
+def _outraced(rows: Sequence[Row], ranked: set[str], rule: Select) -> set[str]:
+    """The keys of the rows that trail a ranked one of their run, directly or through others.
+
+    A row that was stopped by another run's model, or on another score, may be its own run's best.
+    """
+    stops = [(row.model.key, row.stopped) for row in rows if isinstance(row, Unranked)]
+    leaders = {key: found.leaders for key, found in stops if found and found.stop.by == rule.by}
+    beaten, latest = set[str](), ranked
+    while latest := {key for key in leaders.keys() - beaten if latest & leaders[key].keys()}:
+        beaten |= latest
+    return beaten
 
 
 def apply_selection(

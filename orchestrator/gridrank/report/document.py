@@ -13,6 +13,7 @@ from gridrank.rank.board import (
     Group,
     OverviewRow,
     Selection,
+    Stopped,
     Unranked,
 )
 from gridrank.rank.overview import overview
@@ -81,6 +82,7 @@ def _choice(choice: Choice) -> dict[str, Any]:
         "chosen": row and {"label": row.label, "modelKey": row.model.key, "value": choice.value},
         "candidates": len(choice.candidates),
         "unranked": choice.unranked,
+        **({"stopped": choice.stopped} if choice.stopped else {}),
         "optimism": choice.optimism,
         "rankAmongAll": among and among[0],
     }
@@ -176,6 +178,18 @@ def _unranked(row: Unranked) -> dict[str, Any]:
         "checkpointKey": row.model.checkpoint_key,
         "state": row.state,
         "reasons": msgspec.to_builtins(row.reasons),
+        **({"stopped": _stopped(row.stopped)} if row.stopped else {}),
+    }
+
+
+def _stopped(stopped: Stopped) -> dict[str, Any]:
+    stop = stopped.stop
+    return {
+        "samples": stop.samples,
+        "sampleCount": stop.sample_count,
+        "estimate": {"key": stopped.metric, "by": stop.by, "value": stop.value},
+        "margin": stop.margin,
+        "trails": [{"label": label, "modelKey": key} for key, label in stopped.leaders.items()],
     }
 
 

@@ -1,7 +1,7 @@
 """What a dry run says: which cells would run, why, and at what cost."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 
 from rich.filesize import decimal
 
@@ -28,6 +28,7 @@ def dry_run_text(
     is_stored: Callable[[str], bool],
     reasons: Mapping[Cell, str],
     estimate: Estimate,
+    stopped: Collection[str],
     colour: bool,
 ) -> str:
     """`reasons` says why cells that have run before will run again."""
@@ -43,11 +44,17 @@ def dry_run_text(
         samples = to_predict[cell]
         work = f"predict {count(samples, 'sample')}, score" if samples else "score"
         state = "stored" if is_stored(cell.key) else work if cell in to_predict else "queued"
+        state = "stopped" if cell.key in stopped else state
         cells.append((labels[cell.model.key], cell.suite.record.suite.reference, state))
     hit: dict[str, list[str]] = defaultdict(list)
     for cell, reason in reasons.items():
         hit[reason].append(labels[cell.model.key])
     lines = [f"Again, as {why}: {names_text(models)}." for why, models in hit.items() if why]
+    if races := [race for race in plan.races if any(to_predict[cell] for cell in race.cells)]:
+        lines.append(
+            f"That is the most. The race on {names_text(r.cells[0].suite.entry.slug for r in races)} "
+            f"may stop a model after {count(min(len(r.rounds[0].samples) for r in races), 'sample')}."
+        )
     if waiting := dict.fromkeys(cell.suite.entry.slug for cell in plan.waiting):
         lines.append(
             f"Then `select` chooses one model of each run for {names_text(waiting)}, from "

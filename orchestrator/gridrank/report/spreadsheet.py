@@ -5,7 +5,7 @@ import io
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from gridrank.rank.board import DISPLACED, Board, Entry, Row
+from gridrank.rank.board import DISPLACED, Board, Entry, Row, Unranked
 from gridrank.report.escaping import not_a_formula
 from gridrank.report.tag_columns import tag_names
 from gridrank.store.schema import Tags
@@ -90,6 +90,20 @@ def with_study_values(board: Board) -> Iterator[tuple[Row, dict[str, Any]]]:
         yield row, tag_values(row.model.tags) | {"chosen": chosen, "group": groups.get(row.label)}
 
 
+def stop_fields(boards: Sequence[Board]) -> dict[str, type]:
+    """An estimate has a column of its own, so that nobody takes it for a score."""
+    fields = {"stopped_at": int, "stopped_estimate": float, "trails": str}
+    return fields if any(board.stopped for board in boards) else {}
+
+
+def unranked_values(row: Unranked) -> dict[str, Any]:
+    values: dict[str, Any] = {"state": row.state, "reasons": "; ".join(map(str, row.reasons))}
+    if stopped := row.stopped:
+        values |= {"stopped_at": stopped.stop.samples, "stopped_estimate": stopped.stop.value}
+        values |= {"trails": "; ".join(stopped.leaders.values())}
+    return values
+
+
 def _fields(boards: Sequence[Board], paths: bool) -> dict[str, type]:
     fields: dict[str, type] = {
         "suite": str,
@@ -104,7 +118,7 @@ def _fields(boards: Sequence[Board], paths: bool) -> dict[str, type]:
         fields |= {"path": str}
     if any(board.mce_reference for board in boards):
         fields |= {"mce": float, "relative_mce": float, "mce_reference": str}
-    fields |= study_fields(boards)
+    fields |= study_fields(boards) | stop_fields(boards)
     return fields | {f"condition:{name}": float for board in boards for name in board.roles}
 
 
@@ -123,4 +137,4 @@ def _records(boards: Sequence[Board]) -> Iterator[dict[str, Any]]:
                 record |= {"rank": row.rank, "mce": row.mce, "relative_mce": row.relative_mce}
                 yield record | {"mce_reference": board.mce_reference}
             else:
-                yield record | {"state": row.state, "reasons": "; ".join(map(str, row.reasons))}
+                yield record | unranked_values(row)

@@ -13,7 +13,7 @@ from gridrank.report.document import json_text
 from gridrank.report.terminal import matrix, render, text, unwrapped
 from gridrank.report.wording import Column
 
-CellState = Literal["done", "running", "queued", "failed", "lost"]
+CellState = Literal["done", "running", "queued", "failed", "lost", "stopped"]
 _MOST_CAUSES = 20
 _MOST_RUNS = 5
 
@@ -139,7 +139,7 @@ def _state(status: CellStatus) -> str:
 
 def _counts(statuses: Sequence[CellStatus]) -> dict[str, int]:
     times = Counter(status.state for status in statuses)
-    return {state: times[state] for state in get_args(CellState)}
+    return {s: times[s] for s in get_args(CellState) if times[s] or s != "stopped"}
 
 
 def cell_grid(cells: Sequence[tuple[str, str, str]]) -> list[RenderableType]:

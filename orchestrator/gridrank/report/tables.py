@@ -77,7 +77,11 @@ def _sections(board: Board) -> Iterator[Section]:
         columns = wording.columns(board)
         columns[2:2] = tag_columns.every(board.entries)
         yield wording.title(board), columns, wording.legend(board) + study_notes.notes(board)
-    if unranked := board.unranked:
+    if board.stopped:
+        columns = wording.stopped_columns(board)
+        columns[1:1] = tag_columns.every([row for row, _ in board.stopped])
+        yield f"{board.suite.reference}: stopped", columns, [wording.STOPPED_LEGEND]
+    if unranked := [row for row in board.unranked if not row.stopped]:
         columns = [
             Column("model", [row.label for row in unranked], False),
             *tag_columns.every(unranked),

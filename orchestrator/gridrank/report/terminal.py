@@ -20,6 +20,7 @@ from gridrank.report import group_wording, study_notes, tag_columns, wording
 from gridrank.report.wording import Column
 
 ROWS_AFTER_A_RUN = 50
+_MOST_STOPPED = 10
 _WIDTH = 100
 _LABEL_WIDTH = 26
 
@@ -146,10 +147,15 @@ def _board(
     yield from _rest(len(board.entries), most, "more", board.store)
     notes = [*_no_room(dropped), *wording.legend(board), *study_notes.notes(board)]
     yield from (text(with_store(line, board.store), "dim") for line in notes)
-    if board.unranked:
+    if stopped := len(board.stopped):
+        yield from ("", text(f"Stopped: {count(stopped, 'model')}", "bold"))
+        yield table(wording.stopped_columns(board), most and _MOST_STOPPED)
+        yield from _rest(stopped, most and _MOST_STOPPED, "more", board.store)
+        yield text(wording.STOPPED_LEGEND, "dim")
+    if unranked := [row for row in board.unranked if not row.stopped]:
         yield ""
-        yield text(f"Not ranked: {count(len(board.unranked), 'model')}", "bold yellow")
-        groups = grouped(board.unranked, _cause)
+        yield text(f"Not ranked: {count(len(unranked), 'model')}", "bold yellow")
+        groups = grouped(unranked, _cause)
         for rows in groups[:most]:
             here = board.suite.reference
             first_said = causes_said.setdefault(_cause(rows[0]), here) if rows[0].error else here

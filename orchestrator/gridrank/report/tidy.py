@@ -11,9 +11,11 @@ from gridrank.rank.groups import average
 from gridrank.report import group_wording
 from gridrank.report.spreadsheet import (
     arrow_schema,
+    stop_fields,
     study_fields,
     tag_fields,
     tag_values,
+    unranked_values,
     with_study_values,
 )
 from gridrank.suites.format import OVERALL
@@ -42,6 +44,7 @@ _Whose = tuple[dict[str, Any], list[tuple[Any, ...]]]
 def model_scores(boards: Sequence[Board]) -> pa.Table:
     whose: dict[str, type] = {"suite": str, "model": str, "rank": int, **study_fields(boards)}
     whose |= {"state": str, "reasons": str, "outdated": bool, "model_key": str}
+    whose |= stop_fields(boards)
     parts = (part for board in boards for part in _models(board))
     return _table(whose, _PLACE | {"value": float} | _INTERVAL, parts)
 
@@ -78,8 +81,7 @@ def _models(board: Board) -> Iterator[_Whose]:
             shared |= {"rank": row.rank, "state": "eligible", "outdated": bool(row.outdated)}
             yield shared, scores
         else:
-            reasons = "; ".join(map(str, row.reasons))
-            yield shared | {"state": row.state, "reasons": reasons, "outdated": False}, []
+            yield shared | unranked_values(row) | {"outdated": False}, []
 
 
 def _group(board: Board, group: Group) -> _Whose:

@@ -12,6 +12,9 @@ from gridrank.statistics.spread import MIN_UNITS
 WEAKEST, INTERVAL, RANKS, REMARK = "weakest", "95% interval", "ranks", "on the weakest"
 MCE, RELATIVE_MCE = "mCE", "rel. mCE"
 CHOSEN = "*"
+STOPPED_LEGEND = (
+    "Scores on fewer samples do not compare with those on more. race=null finishes these."
+)
 
 _MOST_REASONS = 8
 _AGGREGATIONS = {
@@ -89,6 +92,8 @@ def tied(board: Board) -> list[Entry]:
 def reasons_text(row: Unranked, most: int = 6) -> str:
     if row.error:
         return f"{row.state}: evaluation-failed"
+    if row.stopped:
+        return f"{row.state} {row.stopped}"
     more = f" and {len(row.reasons) - most} more" if len(row.reasons) > most else ""
     return f"{row.state}: {', '.join(map(str, row.reasons[:most]))}{more}"
 
@@ -121,6 +126,35 @@ def columns(board: Board) -> list[Column]:
     return [column for column in found if any(column.cells)]
 
 
+def stopped_columns(board: Board) -> list[Column]:
+    rows, stops = [row for row, _ in board.stopped], [found for _, found in board.stopped]
+    measures = {found.measure for found in stops}
+    estimates = [number(found.stop.value) for found in stops]
+    if len(measures) > 1:
+        estimates = [f"{s.measure} {text}" for s, text in zip(stops, estimates, strict=True)]
+    return [
+        Column("model", [row.label for row in rows], numeric=False),
+        Column("samples", [f"{s.stop.samples:,} of {s.stop.sample_count:,}" for s in stops]),
+        Column(f"{measures.pop()} there" if len(measures) == 1 else "there", estimates),
+        Column("trails", [", ".join(found.leaders.values()) for found in stops], numeric=False),
+    ]
+
+
+def race_note(board: Board) -> str:
+    """What the ranks are worth, now that some models have none."""
+    if not (stops := [found for _, found in board.stopped]):
+        return ""
+    keep, margin = min(len(s.leaders) for s in stops), max(s.stop.margin for s in stops)
+    best = "the best" if keep == 1 else f"among the best {keep:,}"
+    best += " of their run" * bool(board.selection and board.selection.chose_here)
+    measure = " or ".join(sorted({found.measure for found in stops}))
+    within = f", by more than {margin:g}" if margin else ""
+    return (
+        f"A race stopped {count(len(stops), 'model')} as not {best} in {measure}{within}. "
+        "The ranks are among those that finished."
+    )
+
+
 def overview_columns(rows: Sequence[OverviewRow]) -> list[Column]:
     suites = rows[0].ranks if rows else {}
     ranks = [
@@ -142,6 +176,7 @@ def legend(board: Board) -> list[str]:
         entry.evaluation.spread and entry.condition_intervals and not entry.interval
         for entry in board.entries
     )
+    lines[race_note(board)] = bool(board.stopped)
     return [line for line, shown in lines.items() if shown] + list(_outdated_notes(board))
 
 

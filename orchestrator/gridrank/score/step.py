@@ -6,9 +6,10 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from gridrank.plan.context import SUITES_KEPT, Context
-from gridrank.plan.plan import FileCell, ScoredCell, ScoredSuite
+from gridrank.plan.plan import FileCell, Round, ScoredCell, ScoredSuite
 from gridrank.pulse import beat
 from gridrank.score.bundling import bundle_of
+from gridrank.score.rounds import RoundScorer
 from gridrank.score.scorer import Scorer
 
 
@@ -16,6 +17,9 @@ class ScoreStage:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._scorer = functools.lru_cache(SUITES_KEPT)(self._new_scorer)
+        self._round_scorer = functools.lru_cache(SUITES_KEPT)(
+            functools.partial(RoundScorer, context)
+        )
 
     def run(self, cell: ScoredCell, warnings: Iterable[str]) -> None:
         """`warnings` fills as the cell is scored, and is then stored with its evaluation."""
@@ -36,6 +40,14 @@ class ScoreStage:
             scored = scorer.score(paths, missing)
         origin = {"bundles": bundles, "provenance": context.provenance(cell)}
         store.put_evaluation(cell.key, replace(scored, warnings=list(warnings), **origin))
+
+    def run_round(self, cell: ScoredCell, race_round: Round) -> None:
+        store = self._context.store
+        if store.standing(cell.key, race_round.number) is None:
+            beat("to score a round of the race", device="cpu", patient=True)
+            with self._context.steady_labels(cell.suite):
+                standing = self._round_scorer(cell.suite).standing(cell, race_round)
+            store.put_standing(cell.key, race_round.number, standing)
 
     def _new_scorer(self, suite: ScoredSuite) -> Scorer:
         views = [planned.view for planned in suite.views.values()]

@@ -10,6 +10,7 @@ from typing import cast
 from gridrank import atomic
 from gridrank.digests import digest_file
 from gridrank.errors import InputError
+from gridrank.statistics.rounds import RACE_SCHEME, Standing
 from gridrank.store import sealed
 from gridrank.store.dependencies import Dependencies, joined
 from gridrank.store.layout import FORMAT, FORMAT_PREFIX, Layout, files_in, names_in
@@ -26,6 +27,10 @@ from gridrank.store.schema import (
 from gridrank.store.written import Written
 
 _LITTER_SECONDS = 7 * 86_400
+
+
+def standing_key(evaluation_key: str, round_number: int) -> str:
+    return f"{evaluation_key}.{RACE_SCHEME}.{round_number}"
 
 
 class Store:
@@ -95,6 +100,13 @@ class Store:
         """True if the evaluation with this key is stored, and none of its bundles is lost."""
         stored = sealed.read(self.layout.evaluation(key), StoredEvaluation)
         return stored is not None and all(map(self._accounts_for, stored.bundles.values()))
+
+    def standing(self, evaluation_key: str, round_number: int) -> Standing | None:
+        path = self.layout.standing(standing_key(evaluation_key, round_number))
+        return cast(Standing | None, sealed.read(path, Standing))
+
+    def put_standing(self, evaluation_key: str, round_number: int, standing: Standing) -> None:
+        sealed.publish(self.layout.standing(standing_key(evaluation_key, round_number)), standing)
 
     def bundles_scored_in(self, evaluation_key: str) -> list[StoredBundle]:
         stored = sealed.read(self.layout.evaluation(evaluation_key), ScoredBundles)

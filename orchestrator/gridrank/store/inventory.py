@@ -57,7 +57,7 @@ def _paths(layout: Layout) -> Iterator[tuple[Holding, Path]]:
     flat = [layout.bundles, layout.all_shards, layout.journal, layout.suites, layout.dropped]
     flat += [layout.leaderboards, layout.dependency_lists, layout.digest_cache.parent]
     paths = [folder / name for folder in flat for name in names_in(folder)]
-    paths += files_in(layout.evaluations) + files_in(layout.pointers)
+    paths += files_in(layout.evaluations) + files_in(layout.pointers) + files_in(layout.standings)
     yield from (("temporary", path) for path in paths if _TEMPORARY.fullmatch(path.name))
 
 

@@ -10,7 +10,7 @@ from gridrank import atomic
 from gridrank.errors import InputError, log
 from gridrank.store import moves, sealed
 from gridrank.store.layout import Layout, names_in
-from gridrank.store.schema import BoardEntry, Failure, JournalEntry, Listing, Model, Study
+from gridrank.store.schema import BoardEntry, Failure, JournalEntry, Listing, Model, Stop, Study
 
 
 @dataclass
@@ -65,6 +65,10 @@ class Journal:
         """The current protocol's history, by slug and version."""
         self.failures: dict[str, Failure] = {}
         """The latest failure, by evaluation key."""
+        self.stops: dict[str, Stop | None] = {}
+        """By evaluation key, why a race has stopped a cell. None if that was taken back."""
+        self.fallen: set[str] = set()
+        """The evaluation keys that have failed since they last stopped another."""
         self.ground_truths: dict[str, str] = {}
         """Where the ground truth was last seen, by suite key and relative to the store."""
         self.outdated: dict[str, str] = {}
@@ -157,7 +161,9 @@ class Journal:
 
     def _apply(self, entry: JournalEntry) -> None:
         if isinstance(entry, Failure):
-            self.failures[entry.evaluation_key] = entry
+            self.failures[key := entry.evaluation_key] = entry
+            self.fallen.add(key)
+            self.stops |= {key: None} if key in self.stops else {}
             return
         self._arrive(entry.store, entry.moved)
         board = (entry.slug, entry.version)
@@ -168,6 +174,8 @@ class Journal:
             history.withdrawn, history.study = previous.withdrawn, previous.study
         history.study = entry.study or history.study
         self.outdated |= entry.outdated
+        self.stops |= entry.stops
+        self.fallen -= {key for stop in entry.stops.values() if stop for key in stop.leaders}
         self.boards[board] = history
         history.latest = entry
         if entry.standard:

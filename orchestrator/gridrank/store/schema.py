@@ -335,6 +335,20 @@ class Study(Record, frozen=True):
         return [label | tags for tags in (model.tags, *model.twin_tags)]
 
 
+class Stop(Record, frozen=True):
+    """A race has shown that a model is not among the best, and has left it unfinished."""
+
+    samples: int
+    """How many it had been scored on, of the `sample_count` that count in the overall score."""
+    sample_count: int
+    value: float | None
+    """Its headline on those: the overall one, or that of its weakest condition, as `by` says."""
+    leaders: list[str]
+    """The evaluation keys of the models that beat it, best first."""
+    by: RankBy = "overall"
+    margin: float = 0.0
+
+
 class BoardEntry(Record, frozen=True, tag="board"):
     """A journal entry that lists models on a suite's board, or withdraws them."""
 
@@ -366,6 +380,8 @@ class BoardEntry(Record, frozen=True, tag="board"):
     """None leaves the board's study as it is."""
     overwritten: dict[str, str] = {}
     """By origin, the new content that has replaced a row, and that `select` has not yet chosen."""
+    stops: dict[str, Stop | None] = {}
+    """By evaluation key. None takes a stop back."""
 
     @property
     def reference(self) -> str:
@@ -380,7 +396,7 @@ class BoardEntry(Record, frozen=True, tag="board"):
         """What it says of the board itself, to which another entry can add."""
         news: dict[str, Any] = {"listings": [], "withdrawn": [], "outdated": {}, "earlier": []}
         news |= {"ground_truths": {}, "store": None, "moved": {}, "study": None, "overwritten": {}}
-        return msgspec.structs.replace(self, **news)
+        return msgspec.structs.replace(self, stops={}, **news)
 
 
 class Failure(Record, frozen=True, tag="failure"):
@@ -409,6 +425,12 @@ class RunRecord(Record, frozen=True):
     """How many samples it has to predict for each of those cells."""
     lenders: list[str] = []
     """The prediction keys from which those cells take rows."""
+    standings: dict[str, str] = {}
+    """The cells that it takes only through a round of a race, each with the key of its result."""
+    later: dict[str, str] = {}
+    """The cells that further runs will go on with, each with the key of its race, if any."""
+    follows: bool = False
+    """Whether it has no steps, and only waits for other runs to let go of those cells."""
 
 
 class JobRecord(Record, frozen=True):

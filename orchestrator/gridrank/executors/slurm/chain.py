@@ -54,7 +54,7 @@ class Chain:
                         predicting[cell].update(previous)
         self._stage = "fan-in"
         resources = self._config.score.overridden_by(self._config.fan_in)
-        arrays = {job.partition("_")[0] for job in self.jobs}
+        arrays = {job.partition("_")[0] for job in (*self.jobs, *plan.follows)}
         self._submit([FanInJob(*self._job, fan_in)], [[]], resources, arrays)
 
     def _refusal(self, printed: str) -> str:

@@ -53,12 +53,15 @@ class Slurm(Executor):
             _take_back(chain.jobs, run)
             raise
         tasks = count(len(chain.jobs) - 1, "task")
-        log.info(f"Submitted {tasks} and the fan-in job {chain.jobs[-1]}.")
+        if plan.follows:
+            log.info(f"Job {chain.jobs[-1]} will submit this grid when the queued race allows.")
+        else:
+            log.info(f"Submitted {tasks} and the fan-in job {chain.jobs[-1]}.")
 
     def wait(self, runs: Sequence[Run], config: SlurmConfig, progress: Progress) -> None:
         """Watch the store, which is cheap, and ask the scheduler only now and then."""
-        store, journal = runs[0].store, Journal(runs[0].store)
-        cells = {key for run in runs for key in run.record.cells}
+        journal = Journal(runs[0].store)
+        cells = {key: run.result(key) for run in runs for key in run.record.cells}
         left, ids = set(cells), {run.record.id for run in runs}
         started = asked = time.monotonic()
         going, notices = True, Notices()
@@ -76,10 +79,12 @@ class Slurm(Executor):
                     log.warning(f"{error} Will ask again.")
             journal.refresh()
             # Listing a folder also makes NFS forget that a file in it was once absent.
-            folders = {store.evaluation(key).parent for key in left}
-            left -= {name.removesuffix(".json") for folder in folders for name in names_in(folder)}
+            folders = {cells[key].parent for key in left}
+            there = {name for folder in folders for name in names_in(folder)}
+            left = {key for key in left if cells[key].name not in there}
             failed = len(left & journal.failed_in(ids))
-            progress.observe(len(cells) - len(left), failed, len(cells))
+            in_round = any(run.record.standings for run in runs)
+            progress.observe(len(cells) - len(left), failed, len(cells), in_round)
 
     def activity(self, runs: Sequence[Run]) -> Activity:
         jobs = self._jobs(runs)
@@ -100,6 +105,11 @@ class Slurm(Executor):
         # Running the grid again with a mended config does not replace the jobs that are stuck.
         Notices().tell([job for job in _queued(jobs) if job.advice])
         return _activity(jobs)
+
+    def last_jobs(self, runs: Sequence[Run]) -> dict[str, Run]:
+        jobs = self._jobs([run for run in runs if not run.layout.cancelled.exists()])
+        Notices().tell([job for job in _queued(jobs) if job.advice])
+        return {job.id: job.run for job in jobs if job.queued and not job.cells}
 
     def cancel(self, runs: Sequence[Run]) -> None:
         super().cancel(runs)  # submitit ignores SIGTERM, so a task would work on until SIGKILL

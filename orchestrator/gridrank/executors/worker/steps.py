@@ -43,7 +43,9 @@ class StepRunner:
                 with without_warnings():  # the planner has given those about the ground truth
                     self._context.task(step.suite)
             self._warnings.messages.clear()
-            if isinstance(step, ScoreStep):
+            if isinstance(step, ScoreStep) and step.round:
+                self._score_stage.run_round(step.cell, step.round)
+            elif isinstance(step, ScoreStep):
                 self._score_stage.run(step.cell, self._warnings.messages)
             else:
                 self._predict(step, number)

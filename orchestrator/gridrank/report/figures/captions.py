@@ -43,7 +43,9 @@ def on_rows(board: Board, rows: Sequence[Row]) -> Iterator[str]:
 
 
 def on_unranked(board: Board) -> Iterator[str]:
-    if unranked := len(board.unranked):
+    if board.stopped:
+        yield wording.race_note(board)
+    if unranked := len(board.unranked) - len(board.stopped):
         yield f"{count(unranked, 'model')} {'is' if unranked == 1 else 'are'} not ranked."
 
 

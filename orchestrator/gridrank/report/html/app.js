@@ -8,6 +8,7 @@ const VIEWS = [
   ["severity", "Severity", severityView, (suite) => suite.severities.length],
   ["classes", "Classes", classesView, (suite) => suite.classes],
   ["slices", "Slices", slicesView, (suite) => suite.slices.length],
+  ["stopped", "Stopped", stoppedView, (suite) => suite.stopped.length],
   ["unranked", "Not ranked", unrankedView, (suite) => suite.unranked.length],
   ["provenance", "Provenance", provenanceView, () => true],
 ].map(([id, title, draw, has]) => ({ id, title, draw, has }));
@@ -67,7 +68,7 @@ function drawPanel() {
   const matches = matcher(place.filter ?? "");
   const models = suite?.models.filter(matches);
   const context = { matches, memory: memories.get(key), models };
-  const own = { unranked: suite?.unranked, groups: suite?.groups }[view?.id];
+  const own = ["stopped", "unranked", "groups"].includes(view?.id) ? suite[view.id] : null;
   const rows = own ?? suite?.models ?? data.overview;
   const passing = rows.filter(view?.id === "groups" ? groupMatches(suite, matches) : matches);
   show(matched, place.filter && `${passing.length} of ${rows.length}`);

@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from gridrank._version import __version__
-from gridrank.rank.board import Board, Entry, Unranked
+from gridrank.rank.board import Board, Entry, Stopped, Unranked
 from gridrank.rank.fixes import fixes_for
 from gridrank.rank.overview import overview
 from gridrank.report import wording
@@ -66,7 +66,7 @@ def _suite(board: Board, records: Records, share: float) -> dict[str, Any]:
             relativeMce=entry.relative_mce and round(entry.relative_mce, 4),
         )
     _add_bundles(entries, models, records, int(BUNDLES * share))
-    room = int(CUT_SCORES * share)
+    room, race = int(CUT_SCORES * share), wording.race_note(board)
     return {
         "reference": suite.reference,
         "name": shown(suite.name),
@@ -75,7 +75,7 @@ def _suite(board: Board, records: Records, share: float) -> dict[str, Any]:
         "sign": board.metric.sign,
         "decimals": decimals,
         "rankBy": board.rank_by,
-        "notes": [shown(line) for line in wording.legend(board)],
+        "notes": [shown(line) for line in wording.legend(board) if line != race],
         "conditions": [
             {"name": shown(name), "role": role, "samples": finite(counts.get(name))}
             for name, role in board.roles.items()
@@ -89,7 +89,9 @@ def _suite(board: Board, records: Records, share: float) -> dict[str, Any]:
         "severities": _cuts(board, [e.evaluation.severities for e in entries], decimals, room),
         "slices": _cuts(board, [e.evaluation.slices for e in entries], decimals, room),
         "classes": _classes(board, int(CLASS_SCORES * share)),
-        "unranked": [_unranked(row, records) for row in board.unranked],
+        "unranked": [_unranked(row, records) for row in board.unranked if not row.stopped],
+        "stopped": [_stopped(row, found, records, decimals) for row, found in board.stopped],
+        "race": shown(race),
         "protocol": records.number(_protocol(board)),
         **study_data(board, records, decimals),
     }
@@ -216,6 +218,18 @@ def _unranked(row: Unranked, records: Records) -> dict[str, Any]:
         "fix": fixes_for(row.reasons),
         "cause": row.error and shown(row.error[:_ERROR_LENGTH]),
         "log": row.log and shown(str(row.log)),
+    }
+
+
+def _stopped(row: Unranked, stopped: Stopped, records: Records, decimals: int) -> dict[str, Any]:
+    stop = stopped.stop
+    return {
+        "label": shown(row.label),
+        "tags": records.tags(row.model.tags, *row.model.twin_tags),
+        "samples": (stop.samples, stop.sample_count),
+        "measure": shown(stopped.measure),
+        "value": stop.value and shortened(stop.value, decimals),
+        "trails": shown(", ".join(stopped.leaders.values())),
     }
 
 

@@ -39,7 +39,8 @@ def cautions(part: Part) -> list[str]:
     """Those that hold for all of a suite's columns."""
     selection = part.board.selection
     narrowed = study_notes.narrowed(selection) if selection else ""
-    return list(filter(None, [study_notes.flattery(part.board, part.digits.write), narrowed]))
+    flattery = study_notes.flattery(part.board, part.digits.write)
+    return list(filter(None, [flattery, narrowed, wording.race_note(part.board)]))
 
 
 def unit(part: Part) -> str | None:
@@ -87,7 +88,7 @@ def _noise(part: Part) -> str:
 
 
 def _model_cautions(part: Part, where: str) -> Iterator[str]:
-    unranked = [item for item in part.items if isinstance(item, Unranked)]
+    unranked = [item for item in part.items if isinstance(item, Unranked) and not item.stopped]
     if reasons := names_text(f"{row.label} ({row.reasons[0].code})" for row in unranked):
         yield f"Not ranked{where}: {reasons}."
     if stale := names_text(i.label for i in part.items if isinstance(i, Entry) and i.outdated):

@@ -194,7 +194,9 @@ function glossary(suite) {
 function notices(suite) {
   const absent = suite.unranked.length;
   const why = html("button", { onclick: () => go({ view: "unranked" }) }, "See why");
+  const which = html("button", { onclick: () => go({ view: "stopped" }) }, "See which");
   return [
+    suite.race && html("p", { class: "selection" }, `${suite.race} `, which),
     suite.selection && html("p", { class: "selection" }, suite.selection),
     suite.optimism && html("p", { class: "notice" }, suite.optimism),
     absent > 0 && html("p", { class: "notice" }, `Not ranked: ${count(absent, "model")}. `, why),
@@ -227,6 +229,34 @@ function unrankedView(suite, { matches, memory }) {
   return [
     note(suite.models.length ? "These models have no rank on this suite." : "No model is ranked."),
     table("Not ranked", columns, suite.unranked.filter(matches), memory),
+  ];
+}
+
+function stoppedView(suite, { matches, memory }) {
+  const measures = [...new Set(suite.stopped.map((row) => row.measure))];
+  const estimate = (row) =>
+    `${measures.length > 1 ? `${row.measure} ` : ""}${figure(row.value, suite.decimals)}`;
+  const columns = [
+    textColumn("Model", (row) => row.label, {
+      class: "name",
+      cell: (row) => [row.label, tagLine(row)],
+    }),
+    {
+      title: "Samples",
+      class: "number",
+      key: (row) => row.samples[0],
+      sign: 1,
+      cell: (row) => row.samples.map((n) => n.toLocaleString("en")).join(" of "),
+    },
+    { title: `${measures.join(", ")} there`, class: "number", cell: estimate },
+    textColumn("Trails", (row) => row.trails, { class: "prose" }),
+  ];
+  return [
+    note(suite.race),
+    table("Stopped", columns, suite.stopped.filter(matches), memory),
+    note(
+      coded("Scores on fewer samples do not compare with those on more. `race=null` finishes these."),
+    ),
   ];
 }
 
