@@ -122,7 +122,7 @@ class Driver:
             preflight.fetch_checkpoints(planner.plan)
 
     def _go_on(self, todo: list[Cell]) -> bool:
-        """Wait for a race's next round, or run it, or run what others have lost. False at the end."""
+        """Wait for a race's next round, or run it, or what others lost. False at the end."""
         planner, executor = self._planner, self._executor
         plan = planner.plan
         held = holders(plan, todo, planner.store.layout, executor)

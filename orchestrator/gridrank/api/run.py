@@ -27,6 +27,8 @@ from gridrank.rank.board import Board
 from gridrank.rank.corruption_error import check_measured
 from gridrank.rank.ranking import rank_store
 
+_USUAL = Mode()
+
 
 @dataclass
 class RunResult:
@@ -73,12 +75,12 @@ def run(
     return result.headline
 
 
-def run_grids(grids: Sequence[Grid], mode: Mode = Mode()) -> RunResult:
+def run_grids(grids: Sequence[Grid], mode: Mode = _USUAL) -> RunResult:
     """Run grids that share a store and an executor as one."""
     return run_models([find_models(grid) for grid in grids], mode)
 
 
-def run_models(grids: Sequence[GridModels], mode: Mode = Mode()) -> RunResult:
+def run_models(grids: Sequence[GridModels], mode: Mode = _USUAL) -> RunResult:
     name = grids[0].grid.config.executor.name
     executor = executor_named(name, end_detached_run)
     if mode.detach and not executor.detaches:

@@ -51,10 +51,9 @@ def dry_run_text(
         hit[reason].append(labels[cell.model.key])
     lines = [f"Again, as {why}: {names_text(models)}." for why, models in hit.items() if why]
     if races := [race for race in plan.races if any(to_predict[cell] for cell in race.cells)]:
-        lines.append(
-            f"That is the most. The race on {names_text(r.cells[0].suite.entry.slug for r in races)} "
-            f"may stop a model after {count(min(len(r.rounds[0].samples) for r in races), 'sample')}."
-        )
+        suites = names_text(race.cells[0].suite.entry.slug for race in races)
+        least = count(min(len(race.rounds[0].samples) for race in races), "sample")
+        lines.append(f"That is the most: the race on {suites} may stop a model after {least}.")
     if waiting := dict.fromkeys(cell.suite.entry.slug for cell in plan.waiting):
         lines.append(
             f"Then `select` chooses one model of each run for {names_text(waiting)}, from "

@@ -243,12 +243,11 @@ function stoppedView(suite, { matches, memory }) {
     }),
     {
       title: "Samples",
-      class: "number",
       key: (row) => row.samples[0],
       sign: 1,
       cell: (row) => row.samples.map((n) => n.toLocaleString("en")).join(" of "),
     },
-    { title: `${measures.join(", ")} there`, class: "number", cell: estimate },
+    { title: `${measures.join(", ")} there`, cell: estimate },
     textColumn("Trails", (row) => row.trails, { class: "prose" }),
   ];
   return [
