@@ -90,7 +90,7 @@ def test_the_cluster_profile_composes(tmp_path):
 
 def test_every_reason_key_command_and_name_is_documented():
     records = [schema.GridConfig, schema.SuiteConfig, schema.Resources, *schema.EXECUTORS]
-    records += [schema.ModelConfig, schema.SelectConfig]
+    records += [schema.ModelConfig, schema.SelectConfig, schema.RaceConfig]
     wanted = {
         "unranked": [f"`{code}`" for code in FIXES],
         "config": [f"`{f.name}`" for record in records for f in dataclasses.fields(record)],

@@ -29,8 +29,8 @@ class RoundScorer:
     def standing(self, cell: ScoredCell, race_round: Round) -> Standing:
         """From the round's samples alone, however many more the cell has predicted."""
         rounds, number, measured = self._rounds, race_round.number, {}
-        ours = rounds.samples[number] if number < len(rounds.samples) else []
-        if not np.array_equal(ours, race_round.samples):
+        ours = rounds.samples[number : number + 1]
+        if not (ours and np.array_equal(ours[0], race_round.samples)):
             raise InputError("This worker's gridrank races differently. Install the driver's.")
         for view in rounds.views:
             samples = np.intersect1d(self._samples[view], race_round.samples)

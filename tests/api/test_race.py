@@ -1,0 +1,241 @@
+"""A race stops the models that are plainly behind, and changes nothing about the others."""
+
+import csv
+import io
+import json
+import os
+import shutil
+import signal
+
+import pytest
+
+import gridrank
+from gridrank.errors import CellsFailedError, InputError
+from race_support import FIELD, FINISHERS, SAMPLES, ToyRace
+from toy import files_of, results_of, until
+
+WORKER = ["executor.workers=1"]
+
+
+def run(toy, *overrides):
+    return gridrank.run(toy.grid, [*WORKER, *overrides])
+
+
+@pytest.fixture(scope="module")
+def raced(tmp_path_factory):
+    toy = ToyRace(tmp_path_factory.mktemp("raced") / "toy")
+    toy.printed = toy.run(*WORKER)
+    return toy
+
+
+@pytest.fixture
+def again(raced, tmp_path):
+    """A copy of the project after its race, with the record of what was predicted."""
+    toy = ToyRace(tmp_path / "toy")
+    shutil.copytree(raced.folder, toy.folder, dirs_exist_ok=True)
+    return toy
+
+
+def test_the_weak_are_stopped_and_say_where_and_behind_whom(raced):
+    counts, stopped = raced.counts(), raced.stopped()
+    assert raced.scores() == pytest.approx(FINISHERS)
+    assert counts["best"] == counts["close"] == SAMPLES
+    assert stopped.keys() == {"fair", "weak"}
+    for name, stop in stopped.items():
+        assert stop["samples"] == counts[name] < SAMPLES / 2 < stop["sampleCount"] == SAMPLES
+        assert [leader["label"] for leader in stop["trails"]] in (["best"], ["close"])
+        seen = [i.split("_") for model, i in raced.predicted() if model == name]
+        shares = []
+        for weather, right in zip(("day", "night"), FIELD[name], strict=True):
+            numbers = [int(n) for w, n in seen if w == weather]
+            shares.append(sum(n < right for n in numbers) / len(numbers))
+        by_hand = pytest.approx(sum(shares) / 2)
+        assert stop["estimate"] == {"key": "accuracy", "by": "overall", "value": by_hand}
+    assert raced.states() == {"best": "done", "close": "done", "fair": "stopped", "weak": "stopped"}
+
+
+def test_every_format_tells_of_a_stop_and_gives_it_no_score(raced):
+    board, stop = gridrank.leaderboard(raced.store), raced.stopped()["weak"]
+    where, estimate = f"{stop['samples']} of 240", stop["estimate"]["value"]
+    for text in (raced.printed.stdout, board.render("md").decode(), board.render("latex").decode()):
+        assert where in text
+        assert f"{estimate:.3f}" in text
+        assert "A race stopped 2 models as not the best in accuracy" in text
+        assert "ot ranked" not in text
+    assert "A race stopped 2 models" in board.render("md", paper=True).decode()
+    rows = {row["model"]: row for row in csv.DictReader(io.StringIO(board.render("csv").decode()))}
+    weak, leader = rows["weak"], stop["trails"][0]["label"]
+    assert (weak["state"], weak["rank"], weak["overall"]) == ("stopped", "", "")
+    assert (int(weak["stopped_at"]), weak["trails"]) == (stop["samples"], leader)
+    (tidy,) = [row for row in board.to_arrow().to_pylist() if row["model"] == "weak"]
+    assert float(weak["stopped_estimate"]) == tidy["stopped_estimate"] == estimate
+    assert tidy["value"] is None
+
+
+def test_running_it_again_does_nothing(again):
+    run(again)  # it records that the store was copied
+    before = files_of(again.store)
+    assert "4 cells: 2 stored, 2 stopped, 0 to run." in again.run().stderr
+    assert files_of(again.store) == before
+    assert again.run("--dry-run").stdout.count("stopped") == 2
+    again.run("--fan-in")
+
+
+def test_without_the_race_the_rest_finish_and_nothing_is_repeated(again, raced, tmp_path):
+    gridrank.clean(again.store, remove=True)
+    run(again, "race=null")
+    assert again.counts() == dict.fromkeys(FIELD, SAMPLES)
+    full = ToyRace(tmp_path / "full", race=None)
+    run(full)
+    assert results_of(again.store) == results_of(full.store)
+    bundles = {name: data for name, data in results_of(raced.store).items() if "parquet" in name}
+    assert len(bundles) == 2
+    assert bundles.items() <= results_of(full.store).items()
+    for survivor, entry in zip(raced.board()["entries"], full.board()["entries"], strict=False):
+        for field in ("label", "metrics", "conditionIntervals"):
+            assert survivor[field] == entry[field]
+    run(again)  # a race takes no finished row's rank away
+    assert results_of(again.store) == results_of(full.store)
+
+
+def test_keeping_more_takes_the_race_up_again(again):
+    run(again, "race.keep=3")
+    assert again.scores().keys() == {"best", "close", "fair"}
+    assert len(again.stopped()["weak"]["trails"]) == 3
+    assert again.counts()["fair"] == SAMPLES
+
+
+def test_those_that_failed_leaders_had_stopped_go_on(raced, tmp_path):
+    toy = ToyRace(tmp_path)
+    late = raced.sample_of("best", but="weak")
+    with toy.started(*WORKER, "executor.retries=0") as driver:
+        holds = [toy.switch(f"hold-{name}-{late}") for name in FINISHERS]
+        toy.held()
+        assert toy.stopped().keys() == {"fair", "weak"}
+        switches = [toy.switch(f"raise-{name}") for name in FINISHERS]
+        for hold in holds:
+            hold.unlink()
+        assert driver.wait(120) == 1
+    assert toy.states() == {"best": "failed", "close": "failed", "fair": "done", "weak": "stopped"}
+    assert toy.stopped()["weak"]["trails"][0]["label"] == "fair"
+    for switch in switches:
+        switch.unlink()
+    run(toy)
+    assert toy.scores().keys() == {"best", "close", "fair"}
+    assert toy.stopped() == {"weak": raced.stopped()["weak"]}
+
+
+def test_a_stop_lapses_when_its_leaders_leave_the_board(again):
+    for name in FINISHERS:
+        again.command("withdraw", name)
+        (again.folder / f"checkpoints/{name}.json").unlink()
+    reasons = {row["label"]: row["reasons"] for row in again.board()["unranked"]}
+    assert reasons == dict.fromkeys(["fair", "weak"], [{"code": "race-reopened"}])
+    assert again.states() == {"fair": "lost", "weak": "lost"}
+    run(again)
+    assert (list(again.scores()), list(again.stopped())) == (["fair"], ["weak"])
+
+
+def test_killing_the_worker_and_then_the_driver_changes_no_byte(raced, tmp_path):
+    toy = ToyRace(tmp_path)
+    hold = toy.switch(f"hold-close-{raced.sample_of('best', but='weak')}")
+    with toy.started("executor.workers=2", "shard_size=16"):
+        os.kill(first := toy.held(), signal.SIGKILL)
+        until(lambda: toy.held() != first)
+    hold.unlink()
+    run(toy, "shard_size=7")
+    assert results_of(toy.store) == results_of(raced.store)
+
+
+def test_the_reference_and_finished_predictions_are_never_stopped(tmp_path):
+    toy = ToyRace(tmp_path, {name: FIELD[name] for name in ("fair", "weak")}, reference="weak")
+    ids = [line.split(",")[0] for line in (toy.folder / "truth.csv").read_text().split()[1:]]
+    for name, p in (("oracle", 0.9), ("contrary", 0.1)):
+        odds = ([p, 1 - p] if int(i.split("_")[1]) % 2 == 0 else [1 - p, p] for i in ids)
+        rows = ({"scene_id": i, "probabilities": o} for i, o in zip(ids, odds, strict=True))
+        (toy.folder / f"{name}.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    toy.configure(models={name: {"predictions": f"{name}.jsonl"} for name in ("oracle", "contrary")})
+    run(toy)
+    assert list(toy.scores()) == ["oracle", "weak", "contrary"]
+    assert toy.stopped()["fair"]["trails"][0]["label"] == "oracle"
+    assert toy.board()["mCEReference"] == "weak"
+
+
+def test_watching_races_each_newcomer_against_the_stored_leaders(tmp_path):
+    toy = ToyRace(tmp_path, {}, settle_seconds=0.2)
+    board = toy.store / "leaderboards/toy@1.json"
+
+    def states():
+        found = json.loads(board.read_text()) if board.exists() else {"entries": [], "unranked": []}
+        return {r["label"]: r.get("state", "ranked") for r in found["entries"] + found["unranked"]}
+
+    with toy.started("--watch", *WORKER):
+        toy.checkpoint("best", *FIELD["best"], file="last")
+        until(lambda: states() == {"last": "ranked"})
+        toy.checkpoint("fair", *FIELD["fair"])
+        until(lambda: states() == {"last": "ranked", "fair": "stopped"})
+        assert toy.counts()["fair"] < SAMPLES / 2
+        toy.checkpoint("weak", *FIELD["weak"], file="last")  # training writes over the leader
+        until(lambda: states().get("fair") == "ranked")
+    assert toy.counts()["fair"] == SAMPLES
+
+
+def test_with_select_each_run_has_its_own_race(tmp_path):
+    toy = ToyRace(tmp_path, {})
+    steps = {"0/1": FIELD["fair"], "0/2": FIELD["best"], "1/1": (70, 70), "1/2": FIELD["weak"]}
+    for file, right in steps.items():
+        toy.checkpoint(file.replace("/", "."), *right, file=file)
+    rows = [f"{w}_0{n},{'ab'[n % 2]},{w}" for w in ("day", "night") for n in range(120)]
+    (toy.folder / "test.csv").write_text("\n".join(["scene_id,label,weather", *rows, ""]))
+    suites = {"val": toy.suite, "test": toy.suite | {"ground_truth": "test.csv"}}
+    study = {"select": {"suite": "val"}, "replicates": "seed", "suites": suites}
+    toy.configure(checkpoints="checkpoints/{seed}/{step}.json", **study)
+    run(toy)
+
+    trails = {label: stop["trails"][0]["label"] for label, stop in toy.stopped("val").items()}
+    assert trails == {"0/1": "0/2", "1/2": "1/1"}
+    assert toy.scores("test") == pytest.approx({"0/2": 228 / SAMPLES, "1/1": 140 / SAMPLES})
+    assert toy.board("test")["groups"][0]["n"] == 2
+    runs = toy.board("val")["selection"]["runs"]
+    assert [(r["stopped"], r["unranked"]) for r in runs] == [(["0/1"], []), (["1/2"], [])]
+    # Among the first steps alone, nothing has shown that the stopped one is not its run's best.
+    narrowed = toy.board("val", where={"step": "1"})["selection"]["runs"][0]
+    assert (narrowed["chosen"], narrowed["unranked"]) == (None, ["0/1"])
+
+
+def test_a_merge_brings_the_stops_and_what_they_had_predicted(again, raced):
+    again.configure(store="joined")
+    again.store, other = again.folder / "joined", again.store
+    gridrank.merge(again.store, other)
+    assert results_of(again.store) == results_of(raced.store)
+    assert "No drift" in again.command("verify").stdout
+    run(again, "race=null")
+    assert again.counts() == dict.fromkeys(FIELD, SAMPLES)
+
+
+def test_a_stopped_model_that_fails_when_finished_has_failed(again):
+    again.switch("raise-weak")
+    with pytest.raises(CellsFailedError):
+        run(again, "race=null", "executor.retries=0")
+    (row,) = again.board()["unranked"]
+    assert (row["label"], row["reasons"][0]["code"]) == ("weak", "evaluation-failed")
+
+
+@pytest.mark.parametrize(
+    ("override", "said"),
+    [
+        ("race.keep=0", "Give 1 or more"),
+        ("race.risk=5", "race.risk is 5"),
+        ("race.margin=-1", "race.margin is -1"),
+        ("replicates=model", "would stop a group's weaker seeds"),
+    ],
+)
+def test_a_race_that_cannot_be_run_is_refused(tmp_path, override, said):
+    toy = ToyRace(tmp_path)
+    with pytest.raises(InputError, match=said):
+        run(toy, override)
+    assert not toy.store.exists()
+
+
+def test_shares_cannot_race(tmp_path):
+    assert "executor=slurm" in ToyRace(tmp_path).run("--share", "0/2", code=2).stderr
