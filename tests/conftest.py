@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from race_support import ToyRace
 from support import ROOT, unavailable
 from toy import OVERALL, Toy, results_of
 
@@ -50,3 +51,11 @@ def undisturbed(tmp_path_factory):
     project.run("executor.workers=1")
     assert project.scores() == OVERALL
     return results_of(project.store)
+
+
+@pytest.fixture(scope="session")
+def raced(tmp_path_factory):
+    """The toy race after one quiet local run. Tests only read it."""
+    project = ToyRace(tmp_path_factory.mktemp("raced") / "toy")
+    project.printed = project.run("executor.workers=1")
+    return project

@@ -43,6 +43,7 @@ def flags(command=_root, path="gridrank"):
 def config_keys():
     records = {"": schema.GridConfig(), "suites.*.": schema.SuiteConfig()}
     records |= {"models.*.": schema.ModelConfig(), "select.": schema.SelectConfig()}
+    records |= {"race.": schema.RaceConfig()}
     records |= {f"executor({executor.name}).": executor for executor in schema.EXECUTORS}
     records |= {"suites.*.resources.": schema.StageResources(), "RESOURCES.": schema.Resources()}
     for prefix, record in records.items():

@@ -21,13 +21,6 @@ def run(toy, *overrides):
     return gridrank.run(toy.grid, [*WORKER, *overrides])
 
 
-@pytest.fixture(scope="module")
-def raced(tmp_path_factory):
-    toy = ToyRace(tmp_path_factory.mktemp("raced") / "toy")
-    toy.printed = toy.run(*WORKER)
-    return toy
-
-
 @pytest.fixture
 def again(raced, tmp_path):
     """A copy of the project after its race, with the record of what was predicted."""
@@ -154,7 +147,9 @@ def test_the_reference_and_finished_predictions_are_never_stopped(tmp_path):
         odds = ([p, 1 - p] if int(i.split("_")[1]) % 2 == 0 else [1 - p, p] for i in ids)
         rows = ({"scene_id": i, "probabilities": o} for i, o in zip(ids, odds, strict=True))
         (toy.folder / f"{name}.jsonl").write_text("\n".join(map(json.dumps, rows)))
-    toy.configure(models={name: {"predictions": f"{name}.jsonl"} for name in ("oracle", "contrary")})
+    toy.configure(
+        models={name: {"predictions": f"{name}.jsonl"} for name in ("oracle", "contrary")}
+    )
     run(toy)
     assert list(toy.scores()) == ["oracle", "weak", "contrary"]
     assert toy.stopped()["fair"]["trails"][0]["label"] == "oracle"

@@ -331,3 +331,14 @@ def test_tags_filter_and_the_chosen_are_marked(open_report, seeded):
 def test_a_score_just_over_a_half_is_rounded_as_in_the_terminal(open_report, tmp_path):
     store = record(tmp_path, suite_document("toy", ["all"]), {"m": {"all": 0.06250001}})
     assert column(open_report(boards_of(store)), "ap") == ["0.063"]
+
+
+def test_stopped_models_have_a_view_of_their_own(open_report, raced):
+    [board] = boards_of(raced.store)
+    page, printed = open_report([board]), {c.title: c.cells for c in wording.stopped_columns(board)}
+    assert "A race stopped 2 models" in page.locator("#panel").inner_text()
+    assert page.get_by_role("tab", name="Not ranked").count() == 0
+    page.get_by_role("button", name="See which").click()
+    assert names(page) == ["fair", "weak"]
+    for title in ("Samples", "accuracy there", "Trails"):
+        assert column(page, title) == printed[title.lower()]

@@ -10,6 +10,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from race_support import ToyRace
 from support import ROOT, gridrank
 from toy import assert_a_hang_fails_alone, results_of, until
 
@@ -54,6 +55,18 @@ def test_the_worked_study_gives_the_local_bytes(cluster, worked_study):
     grid, expected = worked_study
     gridrank("run", grid, *cluster.arguments, "executor.workers=1", "device=cpu", "store=on-ray")
     assert results_of(grid.parent / "on-ray") == expected
+
+
+def test_a_race_that_loses_a_worker_gives_the_local_bytes(cluster, raced, tmp_path):
+    toy = ToyRace(tmp_path)
+    hold = toy.switch(f"hold-close-{raced.sample_of('best', but='weak')}")
+    with toy.started(*cluster.arguments, "executor.workers=2", "device=cpu") as driver:
+        os.kill(first := toy.held(), signal.SIGKILL)
+        until(lambda: toy.held() != first)
+        hold.unlink()
+        assert driver.wait(180) == 0
+    assert results_of(toy.store) == results_of(raced.store)
+    assert toy.predicted().keys() == raced.predicted().keys()
 
 
 def test_workers_share_a_gpu_keep_their_checkpoint_and_overlap_with_scoring(

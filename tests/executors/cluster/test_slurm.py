@@ -8,6 +8,7 @@ import subprocess
 import psutil
 import pytest
 
+from race_support import FIELD, SAMPLES, ToyRace
 from study_support import CHOSEN, ToyStudy
 from support import GRIDRANK, ROOT, gridrank, need
 from toy import Toy, assert_a_hang_fails_alone, results_of, until
@@ -66,6 +67,66 @@ def test_a_waiting_driver_follows_the_chosen_and_repeats_nothing(tmp_path):
     assert said.count("Submitted") == 1  # the fan-in submitted the rest
     assert study.scores("test") == CHOSEN
     assert set(study.predicted().values()) == {1}
+
+
+def test_a_detached_race_submits_its_rounds_once_and_survives_a_requeue(raced, tmp_path):
+    toy, arguments = ToyRace(tmp_path), (*SLURM, "shard_size=16", "--detach")
+    hold = toy.switch(f"hold-close-{raced.sample_of('best', but='weak')}")
+    toy.run(*arguments)
+    worker, (job,), jobs = toy.held(180), queue("predict"), set(queue())
+    assert "2 stopped, 2 already queued, 0 to run" in toy.run(*arguments).stderr
+    assert set(queue()) <= jobs
+    assert toy.states()["weak"] == "stopped"
+    ask("scontrol", "requeue", job)
+    until(lambda: toy.held(180) != worker, 180)
+    hold.unlink()
+    toy.command("status", "--follow")
+    assert results_of(toy.store) == results_of(raced.store)
+    assert toy.counts() == raced.counts()
+
+
+@pytest.mark.slow
+def test_a_waiting_driver_follows_a_race_whose_leaders_fail(raced, tmp_path):
+    toy = ToyRace(tmp_path)
+    holds = [
+        toy.switch(f"hold-{m}-{raced.sample_of('best', but='weak')}") for m in ("best", "close")
+    ]
+    with toy.started(*SLURM, "shard_size=16", "executor.retries=0") as driver:
+        toy.held(180)
+        for name, hold in zip(("best", "close"), holds, strict=True):
+            toy.switch(f"raise-{name}")
+            hold.unlink()
+        assert driver.wait(300) == 1
+    assert toy.states() == {"best": "failed", "close": "failed", "fair": "done", "weak": "stopped"}
+    assert toy.counts()["fair"] == SAMPLES
+    assert (toy.folder / "driver.log").read_text().count("Submitted") == 1
+
+
+@pytest.mark.slow
+def test_a_grid_that_is_submitted_during_a_race_follows_it(raced, tmp_path):
+    toy, arguments = ToyRace(tmp_path), (*SLURM, "shard_size=16", "--detach")
+    hold = toy.switch(f"hold-weak-{raced.sample_of('weak')}")
+    toy.run(*arguments)
+    toy.held(180)
+    toy.checkpoint("late", 50, 50)
+    assert "when the queued race allows" in toy.run(*arguments, "race=null").stderr
+    assert toy.states()["late"] == "queued"
+    hold.unlink()
+    toy.command("status", "--follow")
+    assert toy.counts() == dict.fromkeys([*FIELD, "late"], SAMPLES)
+    assert len(toy.scores()) == 5
+
+
+@pytest.mark.slow
+def test_a_cancelled_race_submits_no_more(raced, tmp_path):
+    toy = ToyRace(tmp_path)
+    toy.switch(f"hold-close-{raced.sample_of('best', but='weak')}")
+    with toy.started(*SLURM, "shard_size=16") as driver:
+        toy.held(180)
+        toy.command("cancel")
+        assert driver.wait(120) == 1
+    until(lambda: not queue())
+    assert toy.states() == {"best": "lost", "close": "lost", "fair": "stopped", "weak": "stopped"}
 
 
 @pytest.mark.slow
