@@ -123,7 +123,7 @@ def test_a_stop_lapses_when_its_leaders_leave_the_board(again):
         again.command("withdraw", name)
         (again.folder / f"checkpoints/{name}.json").unlink()
     reasons = {row["label"]: row["reasons"] for row in again.board()["unranked"]}
-    assert reasons == dict.fromkeys(["fair", "weak"], [{"code": "race-reopened"}])
+    assert reasons == {name: [{"code": "race-reopened"}] for name in ("fair", "weak")}
     assert again.states() == {"fair": "lost", "weak": "lost"}
     run(again)
     assert (list(again.scores()), list(again.stopped())) == (["fair"], ["weak"])
