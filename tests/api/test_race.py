@@ -7,6 +7,8 @@ import os
 import shutil
 import signal
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import gridrank
@@ -144,12 +146,10 @@ def test_the_reference_and_finished_predictions_are_never_stopped(tmp_path):
     toy = ToyRace(tmp_path, {name: FIELD[name] for name in ("fair", "weak")}, reference="weak")
     ids = [line.split(",")[0] for line in (toy.folder / "truth.csv").read_text().split()[1:]]
     for name, p in (("oracle", 0.9), ("contrary", 0.1)):
-        odds = ([p, 1 - p] if int(i.split("_")[1]) % 2 == 0 else [1 - p, p] for i in ids)
-        rows = ({"scene_id": i, "probabilities": o} for i, o in zip(ids, odds, strict=True))
-        (toy.folder / f"{name}.jsonl").write_text("\n".join(map(json.dumps, rows)))
-    toy.configure(
-        models={name: {"predictions": f"{name}.jsonl"} for name in ("oracle", "contrary")}
-    )
+        odds = [1 - p if int(i.split("_")[1]) % 2 else p for i in ids]
+        table = pa.table({"scene_id": ids, "p_a": odds, "p_b": [1 - a for a in odds]})
+        pq.write_table(table, toy.folder / f"{name}.parquet")
+    toy.configure(models={n: {"predictions": f"{n}.parquet"} for n in ("oracle", "contrary")})
     run(toy)
     assert list(toy.scores()) == ["oracle", "weak", "contrary"]
     assert toy.stopped()["fair"]["trails"][0]["label"] == "oracle"

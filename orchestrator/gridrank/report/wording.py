@@ -148,7 +148,7 @@ def race_note(board: Board) -> str:
     best = "the best" if keep == 1 else f"among the best {keep:,}"
     best += " of their run" * bool(board.selection and board.selection.chose_here)
     measure = " or ".join(sorted({found.measure for found in stops}))
-    within = f", by more than {margin:g}" if margin else ""
+    within = f", or not by more than {margin:g}" if margin else ""
     return (
         f"A race stopped {count(len(stops), 'model')} as not {best} in {measure}{within}. "
         "The ranks are among those that finished."
