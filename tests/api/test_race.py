@@ -17,6 +17,17 @@ from race_support import FIELD, FINISHERS, SAMPLES, ToyRace
 from toy import files_of, results_of, until
 
 WORKER = ["executor.workers=1"]
+TUNED = """\
+import json
+
+from toy_model import HERE, Model
+
+
+class Tuned(Model):
+    def __init__(self, checkpoint, device):
+        super().__init__(checkpoint, device)
+        self.handicap = json.loads((HERE / "tuning.json").read_text()).get(self.name, 0)
+"""
 
 
 def run(toy, *overrides):
@@ -196,6 +207,21 @@ def test_with_select_each_run_has_its_own_race(tmp_path):
     # Among the first steps alone, nothing has shown that the stopped one is not its run's best.
     narrowed = toy.board("val", where={"step": "1"})["selection"]["runs"][0]
     assert (narrowed["chosen"], narrowed["unranked"]) == (None, ["0/1"])
+
+
+def test_a_stop_on_borrowed_rows_does_not_outlive_the_files_that_they_read(tmp_path):
+    toy = ToyRace(tmp_path, {name: FIELD[name] for name in ("best", "weak")})
+    (toy.folder / "tuned.py").write_text(TUNED)
+    (toy.folder / "tuning.json").write_text("{}")
+    toy.configure(predictor={"_target_": "tuned.Tuned"})
+    run(toy, "race=null")
+    rows = (toy.folder / "truth.csv").read_text().splitlines()
+    (toy.folder / "truth.csv").write_text("\n".join(rows[:-1]))
+    run(toy)
+    assert (toy.counts(), list(toy.stopped())) == ({"best": SAMPLES, "weak": SAMPLES}, ["weak"])
+    (toy.folder / "tuning.json").write_text('{"weak": -100, "best": 10}')
+    run(toy)
+    assert toy.scores()["weak"] == 1
 
 
 def test_a_merge_brings_the_stops_and_what_they_had_predicted(again, raced):

@@ -17,6 +17,7 @@ from gridrank.config.compose import load_grid
 from gridrank.config.schema import Grid
 from gridrank.digests import canonical_json
 from gridrank.errors import CellsFailedError, InputError, count, hint, log
+from gridrank.executors.base import Executor
 from gridrank.executors.registry import executor_named
 from gridrank.plan.estimate import Estimate, estimate
 from gridrank.plan.models import GridModels, find_models
@@ -85,7 +86,11 @@ def run_models(grids: Sequence[GridModels], mode: Mode = _USUAL) -> RunResult:
     executor = executor_named(name, end_detached_run)
     if mode.detach and not executor.detaches:
         raise InputError(f"--detach needs executor=slurm. With {name}, the driver must stay.")
-    planner = Planner(grids)
+    with executor.held:
+        return _run(Planner(grids), executor, mode)
+
+
+def _run(planner: Planner, executor: Executor, mode: Mode) -> RunResult:
     plan, store, journal = planner.plan, planner.store, planner.journal
     if not mode.dry_run:
         end_dead_runs(store.layout)

@@ -4,6 +4,7 @@ import platform
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, ClassVar, Literal, NamedTuple
 
@@ -50,6 +51,8 @@ class Executor(ABC):
 
     def __init__(self, fan_in: FanIn) -> None:
         self.fan_in = fan_in
+        self.held = ExitStack()
+        """What it keeps from one run of a plan to the next. The driver closes it."""
 
     @abstractmethod
     def parallelism(self, config: Any) -> int:

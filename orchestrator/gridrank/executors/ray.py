@@ -48,6 +48,8 @@ class _Needs(NamedTuple):
 
 
 class Ray(Executor):
+    _connection: tuple[Any, bool] | None = None
+
     def parallelism(self, config: RayConfig) -> int:
         return config.workers or (64 if config.address else granted_cores())
 
@@ -55,10 +57,12 @@ class Ray(Executor):
         return config.workers or (1 if config.address else granted_cores())
 
     def execute(self, plan: Plan, run: Run, config: RayConfig, progress: Progress) -> None:
-        with _connected(config.address) as (ray, embedded):
-            grace = 0.0 if embedded else config.grace_seconds
-            _await_nodes(ray, config.nodes, grace)
-            _Session(ray, plan, run, config.workers, grace).execute(progress)
+        # Starting Ray takes longer than a round of a race may.
+        self._connection = self._connection or self.held.enter_context(_connected(config.address))
+        ray, embedded = self._connection
+        grace = 0.0 if embedded else config.grace_seconds
+        _await_nodes(ray, config.nodes, grace)
+        _Session(ray, plan, run, config.workers, grace).execute(progress)
 
 
 @contextmanager

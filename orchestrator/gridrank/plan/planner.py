@@ -17,7 +17,15 @@ from gridrank.plan.missing import missing_rows
 from gridrank.plan.models import GridModels, Recipe, file_conditions
 from gridrank.plan.outdated import outdated_rows
 from gridrank.plan.overlap import warn_of_shared_samples
-from gridrank.plan.plan import Cell, CheckpointCell, Plan, RescoredCell, ScoredSuite, Setup, SuitePlan
+from gridrank.plan.plan import (
+    Cell,
+    CheckpointCell,
+    Plan,
+    RescoredCell,
+    ScoredSuite,
+    Setup,
+    SuitePlan,
+)
 from gridrank.plan.rescoring import OtherRows
 from gridrank.plan.reuse import Reuse
 from gridrank.plan.setups import naming, output_options, setups_of

@@ -47,14 +47,14 @@ def bundle_of(
         write_bundle(path, task, beating(rows))
         lent = {other: count for other, count in rows.rows_by_key.items() if other != key}
         if lent and isinstance(cell, CheckpointCell):
-            _take_on_bases(store, cell, view, lent)
+            take_on_bases(store, cell, view, lent)
         theirs = (_provenance(store, other) for other in lent)
         return NewBundle(None, provenance or next(theirs, {}), costs, sum(lent.values()))
 
     return store.put_bundle(key, write)
 
 
-def _take_on_bases(store: Store, cell: CheckpointCell, view: str, lenders: Iterable[str]) -> None:
+def take_on_bases(store: Store, cell: CheckpointCell, view: str, lenders: Iterable[str]) -> None:
     """Borrowed rows hold for as long as what their lender read is unchanged."""
     made_for = list(keys.prediction_keys(cell.model.key, cell.setup, cell.suite, view))
     # A lender's basis does not say whether it read the columns that are axes here.

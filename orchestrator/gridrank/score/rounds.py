@@ -1,20 +1,23 @@
 """Score a cell on one round of a race."""
 
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from gridrank.bundles.parquet import read_bundle
 from gridrank.errors import InputError
 from gridrank.plan.context import Context
-from gridrank.plan.plan import FileCell, Round, ScoredCell, ScoredSuite
+from gridrank.plan.plan import CheckpointCell, FileCell, Round, ScoredCell, ScoredSuite
 from gridrank.plan.races import rounds_of
 from gridrank.pulse import beat, beating
-from gridrank.score.bundling import bundle_of
+from gridrank.score.bundling import bundle_of, take_on_bases
 from gridrank.score.rows import stored_rows
 from gridrank.statistics.rounds import Standing
 from gridrank.store.schema import samples_of
-from gridrank_kernels import Floats, Subsets
+from gridrank.tasks.family import Batch
+from gridrank_kernels import Floats, Indices, Subsets
 
 
 class RoundScorer:
@@ -36,12 +39,26 @@ class RoundScorer:
             samples = np.intersect1d(self._samples[view], race_round.samples)
             if not len(samples):
                 continue
-            if isinstance(cell, FileCell):
-                bundle_of(self._context, cell, view, cell.files[view], [])
-            tally = self._task.tally(beating(stored_rows(self._context, cell, view, samples)))
+            tally = self._task.tally(beating(self._rows(cell, view, samples)))
             measured[view] = rounds.measure(number, view, partial(self._headline, tally))
             del tally
         return rounds.standing(number, measured)
+
+    def _rows(self, cell: ScoredCell, view: str, samples: Indices) -> Iterator[Batch]:
+        context, store = self._context, self._context.store
+        if isinstance(cell, CheckpointCell):
+            yield from (rows := stored_rows(context, cell, view, samples))
+            # The standing must not outlive the files from which borrowed rows were made.
+            lenders = rows.rows_by_key.keys() - {cell.listing.prediction_keys[view]}
+            take_on_bases(store, cell, view, sorted(lenders))
+            return
+        # A bundle that a user has brought may have its rows in any order.
+        files = cell.files[view] if isinstance(cell, FileCell) else []
+        path = store.layout.bundle(bundle_of(context, cell, view, files, []).sha256)
+        source = files[0].path if files else None
+        for found, table in read_bundle(path, self._task, self._samples[view], source):
+            if (wanted := np.isin(found, samples)).any():
+                yield found[wanted], table.filter(wanted)
 
     def _headline(self, tally: Any, subsets: Subsets) -> Floats:
         """It is undefined if the predictions lack a column that it needs."""
