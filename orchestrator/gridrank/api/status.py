@@ -140,7 +140,9 @@ def cancel_runs(folder: Path) -> int:
     """Cancel the caller's runs that are still going, and say how many there were."""
     layout = Store.existing(folder).layout
     runs = [run for run in read_runs(layout) if run.is_ours()]
-    active = {run.record.id for _, run in _activity(runs).cells.values()}
+    activity = _activity(runs)
+    active = {run.record.id for _, run in activity.cells.values()}
+    active |= {job.run.record.id for job in activity.jobs if job.run.record.later}
     for name, group in _by_executor(runs).items():
         executor = executor_named(name, end_detached_run)
         # A detached run may have only its fan-in left, which has no cells.

@@ -30,7 +30,7 @@ def watch(grids: Sequence[Grid]) -> Iterator[RunResult]:
     settle = max(grid.config.settle_seconds for grid in grids)
     seen: dict[str, tuple[_Snapshot, float]] = {}
     taken: dict[str, _Snapshot] = {}
-    mishaps = 0
+    mishaps, retaken = 0, set[str]()
     groups = compatible_groups(grids)
     for grid, *_ in groups:
         for name, suite in grid.config.suites.items():
@@ -62,8 +62,11 @@ def watch(grids: Sequence[Grid]) -> Iterator[RunResult]:
                 lost = any(result.lost for result in results)
                 mishaps = mishaps + 1 if lost and mishaps < _RETRIES else 0
                 taken |= {} if mishaps else ready
-                reopened = {path for result in results for path in _reopened(result)} - ready.keys()
+                # Only once for each arrival, or outdated rows could reopen each other for ever.
+                retaken = retaken if ready.keys() <= retaken else set()
+                reopened = {path for result in results for path in _reopened(result)} - retaken
                 taken = {name: stamp for name, stamp in taken.items() if name not in reopened}
+                retaken |= reopened
         time.sleep(min(max(settle / 4, 0.05), 5.0))
 
 
