@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import os
+import re
 import shutil
 import signal
 
@@ -68,7 +69,8 @@ def test_every_format_tells_of_a_stop_and_gives_it_no_score(raced):
         assert f"{estimate:.3f}" in text
         assert "A race stopped 2 models as not the best in accuracy" in text
         assert "ot ranked" not in text
-    assert "A race stopped 2 models" in board.render("md", paper=True).decode()
+    paper = board.render("md", paper=True).decode()
+    assert ("A race stopped 2 models" in paper, "weak" in paper) == (True, False)
     rows = {row["model"]: row for row in csv.DictReader(io.StringIO(board.render("csv").decode()))}
     weak, leader = rows["weak"], stop["trails"][0]["label"]
     assert (weak["state"], weak["rank"], weak["overall"]) == ("stopped", "", "")
@@ -245,6 +247,7 @@ def test_a_stopped_model_that_fails_when_finished_has_failed(again):
 @pytest.mark.parametrize(
     ("override", "said"),
     [
+        ("race=3", "Write it as {keep: 3}"),
         ("race.keep=0", "Give 1 or more"),
         ("race.risk=5", "race.risk is 5"),
         ("race.margin=-1", "race.margin is -1"),
@@ -253,7 +256,7 @@ def test_a_stopped_model_that_fails_when_finished_has_failed(again):
 )
 def test_a_race_that_cannot_be_run_is_refused(tmp_path, override, said):
     toy = ToyRace(tmp_path)
-    with pytest.raises(InputError, match=said):
+    with pytest.raises(InputError, match=re.escape(said)):
         run(toy, override)
     assert not toy.store.exists()
 

@@ -146,6 +146,8 @@ def _explain(error: BaseException) -> str:
         said = " ".join(str(error).split())
         return f"{said} {_QUOTE_BRACES}" if "input '{'" in said else said
     problem = str(cause).splitlines()[0]
+    if cause.full_key == "race" and "Invalid type" in problem:
+        return "`race` has keys of its own. Write it as {keep: 3}, or race.keep=3."
     if "not in" not in problem:
         return f"{cause.full_key}: {problem}" if cause.full_key else problem
     record = cause.object_type if dataclasses.is_dataclass(cause.object_type) else None

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from gridrank.causes import names_text
 from gridrank.errors import InputError
-from gridrank.rank.board import Board, Entry, Group, Row
+from gridrank.rank.board import Board, Entry, Group, Row, Unranked
 from gridrank.rank.overview import overview
 from gridrank.report.study_notes import lost_choice
 from gridrank.store.schema import Tags
@@ -59,6 +59,8 @@ def _models(boards: Sequence[Board]) -> list[TableRow]:
     for row in overview(boards):
         items: list[Item] = list(row.rows.values())
         present = [(board, item) for board, item in zip(boards, items, strict=True) if item]
+        if all(isinstance(item, Unranked) and item.stopped for _, item in present):
+            continue  # the caption counts them
         # The steps that lost were run on one suite, and would be dashes under all the others.
         if len(boards) == 1 or not all(_lost_here(*pair) for pair in present):
             rows.append(
