@@ -59,8 +59,8 @@ def run(grid: Path, arguments: Sequence[str], multirun: bool, watch: bool, **fla
     for result in results:
         store = Store(Path(result.plan.store))
         if mode.dry_run:
-            foreseen = result.reasons, result.estimate, result.stopped
-            sys.stdout.write(dry_run_text(result.plan, store.is_done, *foreseen, use_colour()))
+            foreseen = result.reasons, result.estimate, use_colour(), result.stopped
+            sys.stdout.write(dry_run_text(result.plan, store.is_done, *foreseen))
         elif result.boards:
             _print(result.boards, store.layout.root)
         elif mode.detach:

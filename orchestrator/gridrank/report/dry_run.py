@@ -28,8 +28,8 @@ def dry_run_text(
     is_stored: Callable[[str], bool],
     reasons: Mapping[Cell, str],
     estimate: Estimate,
-    stopped: Collection[str],
     colour: bool,
+    stopped: Collection[str] = (),
 ) -> str:
     """`reasons` says why cells that have run before will run again."""
     to_predict: Counter[Cell] = Counter()
