@@ -4,6 +4,7 @@ import platform
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, ClassVar, Literal, NamedTuple
 
@@ -50,6 +51,8 @@ class Executor(ABC):
 
     def __init__(self, fan_in: FanIn) -> None:
         self.fan_in = fan_in
+        self.held = ExitStack()
+        """What it keeps from one run of a plan to the next. The driver closes it."""
 
     @abstractmethod
     def parallelism(self, config: Any) -> int:
@@ -85,6 +88,10 @@ class Executor(ABC):
 
     def claims(self, runs: Sequence[Run]) -> ActiveCells:
         """The cells that these runs have queued, which a new run must not start again."""
+        return {}
+
+    def last_jobs(self, runs: Sequence[Run]) -> dict[str, Run]:
+        """The queued jobs that will end these runs, and may submit more, by their ids."""
         return {}
 
     def dead(self, runs: Sequence[Run]) -> list[Run]:
