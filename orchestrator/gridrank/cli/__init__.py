@@ -34,6 +34,7 @@ _COMMANDS = {
     "clean": "upkeep:clean",
     "merge": "upkeep:merge",
 }
+_WITHOUT_WORKERS = {"-h", "--help", "--cfg", "--dry-run", "--detach", "--fan-in"}
 
 
 class _Commands(click.Group):
@@ -65,6 +66,10 @@ def main() -> None:
     collect_rarely()
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin, and we need none
     atexit.register(gc.freeze)  # spares the last collection
+    if sys.argv[1:2] in (["run"], ["demo"]) and _WITHOUT_WORKERS.isdisjoint(sys.argv):
+        from gridrank.executors.forking.early import split_off_template
+
+        split_off_template()
     if isinstance(sys.stdout, io.TextIOWrapper):  # a job's locale may be ASCII
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     log.addHandler(_Stderr())

@@ -12,6 +12,7 @@ import psutil
 from gridrank.executors.progress import Progress
 from gridrank.executors.runs import Run
 from gridrank.plan.plan import Plan
+from gridrank.usercode.check import Shortcut
 
 ActiveCells = dict[str, tuple[Literal["running", "queued"], Run]]
 """The cells that are being worked on, by evaluation key."""
@@ -63,6 +64,13 @@ class Executor(ABC):
         """About how often a model will be loaded. At the end, all workers share the last one."""
         models = [step.cell.model.key for step in plan.steps if step.stage == "predict"]
         return min(len(models), len(set(models)) + self.predicting_workers(plan, config) - 1)
+
+    def expect(self, tasks: Sequence[str]) -> None:  # noqa: B027
+        """Hear of a grid's tasks before it is planned. There may turn out to be no work."""
+
+    def prepare(self, plan: Plan, config: Any) -> Shortcut | None:
+        """Get ready for `execute`. It may offer a quicker start for checking the user's code."""
+        return None
 
     @abstractmethod
     def execute(self, plan: Plan, run: Run, config: Any, progress: Progress) -> None:

@@ -11,12 +11,16 @@ from gridrank.devices import cuda_index, machine_gpus, showing_only
 from gridrank.errors import InputError
 from gridrank.executors.base import Executor
 from gridrank.executors.driver import drive
+from gridrank.executors.forking import shared
+from gridrank.executors.forking.template import Template
 from gridrank.executors.progress import Progress
 from gridrank.executors.runs import Run
 from gridrank.executors.schedule import Lane, Schedule
 from gridrank.executors.worker.supervisor import Worker
-from gridrank.plan.plan import Plan, ScoreStep
+from gridrank.plan.plan import Plan, ScoredSuite, ScoreStep
+from gridrank.plan.preflight import shared_libraries
 from gridrank.process import granted_cores
+from gridrank.usercode.check import Shortcut
 
 
 class _Share(NamedTuple):
@@ -26,6 +30,7 @@ class _Share(NamedTuple):
 
 class Local(Executor):
     shares_environment = True
+    _template: Template | None = None
 
     def parallelism(self, config: LocalConfig) -> int:
         return config.workers or granted_cores()
@@ -35,8 +40,27 @@ class Local(Executor):
             return sum("predict" in lanes for _, lanes in _slots(plan, config))
         return 1
 
+    def expect(self, tasks: Sequence[str]) -> None:
+        shared.expect(tasks)
+
+    def prepare(self, plan: Plan, config: LocalConfig) -> Shortcut | None:
+        self._template = None
+        try:
+            forkable = [lanes for worker, lanes in _slots(plan, config) if worker.is_forkable]
+        except InputError:  # `execute` raises it
+            return None
+        predicts = any("predict" in lanes for lanes in forkable)
+        if forkable:
+            suites = dict.fromkeys(step.suite for step in plan.steps)
+            tasks = [suite.scoring.task for suite in suites if isinstance(suite, ScoredSuite)]
+            self._template = shared.ready(tasks, shared_libraries(plan) if predicts else None)
+        return self._template.run if self._template and predicts else None
+
     def execute(self, plan: Plan, run: Run, config: LocalConfig, progress: Progress) -> None:
-        run_on(_slots(plan, config), Schedule(plan, run, range(len(plan.steps)), progress))
+        slots = _slots(plan, config)
+        for worker, _ in slots:
+            worker.template = self._template if worker.is_forkable else None
+        run_on(slots, Schedule(plan, run, range(len(plan.steps)), progress))
 
 
 def _slots(plan: Plan, config: LocalConfig) -> list[tuple[Worker, list[Lane]]]:

@@ -60,6 +60,12 @@ def family_class(task: str) -> type[TaskFamily]:
     return family
 
 
+def warm_up(task: str) -> None:
+    """Load what one of our families needs. Another package's code is left to each worker."""
+    if family_name(task) in _BUILT_IN:
+        family_class(task).warm_up()
+
+
 def with_classes_read(task: str, options: Mapping[str, Any], folder: Path) -> dict[str, Any]:
     """Options in which a file of `classes` has become its names, so that keys hold no path."""
     file = options.get("classes")

@@ -7,7 +7,7 @@ import inspect
 import pickle
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, get_type_hints
 
 import msgspec
@@ -29,16 +29,27 @@ class Call(msgspec.Struct, frozen=True):
     built_in: bool = False
 
 
-def check_calls(calls: Sequence[Call], *, same_environment: bool) -> None:
+Shortcut = Callable[[str, bytes], tuple[int, bytes] | None]
+"""A quicker way to run a module on some input. It gives the exit code and the output, or None."""
+
+
+def check_calls(
+    calls: Sequence[Call], *, same_environment: bool, shortcut: Shortcut | None = None
+) -> None:
     """Without `same_environment`, a missing package is only a warning: workers may have it."""
-    command = [sys.executable, "-P", "-m", __name__]
-    done = subprocess.run(command, input=pickle.dumps(calls), capture_output=True)
-    if done.returncode:
-        _, said, problem = done.stdout.decode(errors="replace").rpartition("\0")
+    given = pickle.dumps(calls)
+    code, output = (shortcut and shortcut(__name__, given)) or _run_afresh(given)
+    if code:
+        _, said, problem = output.decode(errors="replace").rpartition("\0")
         problem = problem.strip() if said else f"Importing {calls[0].target} ended its process."
-        if same_environment or done.returncode != _NOT_INSTALLED:
+        if same_environment or code != _NOT_INSTALLED:
             raise InputError(problem)
         log.warning(f"{problem} Going on, as the workers' environment may have it.")
+
+
+def _run_afresh(given: bytes) -> tuple[int, bytes]:
+    done = subprocess.run([sys.executable, "-P", "-m", __name__], input=given, capture_output=True)
+    return done.returncode, done.stdout
 
 
 def check_arguments(target: Any, settings: Mapping[str, Any], supplied: Sequence[str] = ()) -> None:
@@ -72,7 +83,7 @@ def _check_types(settings: Mapping[str, Any], types: Mapping[str, Any]) -> None:
             raise InputError(f"{name} is {some([value])}. {error}.") from error
 
 
-def _main() -> int:
+def main() -> int:
     report, sys.stdout = sys.stdout, sys.stderr
     for call in pickle.load(sys.stdin.buffer):
         try:
@@ -86,4 +97,4 @@ def _main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(_main())
+    sys.exit(main())

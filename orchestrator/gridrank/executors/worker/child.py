@@ -24,7 +24,9 @@ def _listen(descriptor: int, requests: "queue.SimpleQueue[bytes]") -> None:
     os.killpg(0, signal.SIGKILL)
 
 
-def _main(request_pipe: int, answer_pipe: int, gpus: float) -> None:
+def main() -> None:
+    request_pipe, answer_pipe, gpus = int(sys.argv[1]), int(sys.argv[2]), float(sys.argv[3])
+
     def answer(message: msgspec.Struct) -> None:
         os.write(answer_pipe, msgspec.json.encode(message) + b"\n")
 
@@ -51,4 +53,4 @@ def _main(request_pipe: int, answer_pipe: int, gpus: float) -> None:
 
 
 if __name__ == "__main__":
-    _main(int(sys.argv[1]), int(sys.argv[2]), float(sys.argv[3]))
+    main()

@@ -15,11 +15,13 @@ from pathlib import Path
 import msgspec
 import psutil
 
+from gridrank.executors.forking.template import Forked, Template
 from gridrank.executors.worker import logs
 from gridrank.executors.worker.messages import Outcome, Request
 from gridrank.executors.worker.stalls import stall_message
 from gridrank.pulse import STACK_SIGNAL, Pulse
 
+_CHILD = f"{__package__}.child"
 _TICK_SECONDS = 0.25
 _DYING_SECONDS = 10
 _PATIENCE = 120
@@ -31,26 +33,41 @@ _ANSWER_LINE = re.compile(rb'{"type":.*\n')
 _ANSWER = msgspec.json.Decoder(Pulse | Outcome)
 
 
-class Process:
-    def __init__(self, environment: Mapping[str, str], gpus: float) -> None:
-        (their_in, our_out), (our_in, their_out) = os.pipe(), os.pipe()
+def _start(
+    environment: Mapping[str, str],
+    gpus: float,
+    template: Template | None,
+    output: int,
+    pipes: tuple[int, int],
+) -> "subprocess.Popen[bytes] | Forked":
+    with open(os.devnull, "r+b") as nothing:
+        descriptors = nothing.fileno(), output, output, *pipes
+        if template and (forked := template.fork(_CHILD, descriptors, [str(gpus)])):
+            return forked
         # -P keeps the working folder, which may hold any module, off the import path.
-        child = [sys.executable, "-P", "-u", "-m", f"{__package__}.child"]
-        self._popen = subprocess.Popen(
-            [*child, str(their_in), str(their_out), str(gpus)],
+        return subprocess.Popen(
+            [sys.executable, "-P", "-u", "-m", _CHILD, *map(str, pipes), str(gpus)],
             env=environment,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            pass_fds=(their_in, their_out),
+            stdin=nothing,
+            stdout=output,
+            stderr=output,
+            pass_fds=pipes,
             process_group=0,
-            bufsize=0,
         )
-        os.close(their_in)
-        os.close(their_out)
-        assert self._popen.stdout is not None
-        self._output = self._popen.stdout
+
+
+class Process:
+    def __init__(
+        self, environment: Mapping[str, str], gpus: float, template: Template | None = None
+    ) -> None:
+        (their_in, our_out), (our_in, their_out), (printed, prints) = (os.pipe() for _ in range(3))
+        self._output = os.fdopen(printed, "rb", 0)
         self._requests, self._answers = os.fdopen(our_out, "wb", 0), os.fdopen(our_in, "rb", 0)
+        try:
+            self._popen = _start(environment, gpus, template, prints, (their_in, their_out))
+        finally:
+            for descriptor in (their_in, their_out, prints):
+                os.close(descriptor)
         os.set_blocking(self._output.fileno(), False)
         self._asking, self._killed = threading.Lock(), False
 

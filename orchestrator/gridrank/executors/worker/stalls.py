@@ -8,6 +8,8 @@ from gridrank.errors import duration
 from gridrank.usercode.ownership import is_users
 
 _FRAME = re.compile(r'^  File "(/.*)", line (\d+) in (.*)$', re.MULTILINE)
+_FORKED = "/forking/server.py"
+"""The calls outside this one were made before the worker was forked."""
 _ABOVE_PACKAGE = re.compile(r".*(-packages/|/(?=gridrank(_kernels)?/))")
 
 
@@ -24,6 +26,7 @@ def _place(stacks: str, child_stacks: str) -> str | None:
     """The innermost line of the user's code, or else of a library, or else of gridrank."""
     # The main thread is printed last, and each thread's innermost call first.
     *other_threads, main_thread = stacks.split("\n\n")
+    main_thread = main_thread.partition(_FORKED)[0]
     frames = _FRAME.findall("\n".join([main_thread, child_stacks, *other_threads]))
     standard, places = sysconfig.get_path("stdlib"), []
     for path, line, function in frames:

@@ -1,26 +1,17 @@
 """Supervise a worker process, so that a crash or a hang costs one step and nothing else."""
 
-import os
 from collections.abc import Mapping
 
 from gridrank import atomic
 from gridrank.devices import visible_gpus
+from gridrank.executors.forking.template import Template
 from gridrank.executors.usage import UsageFile
 from gridrank.executors.worker import logs
+from gridrank.executors.worker.environment import one_core_environment, worker_environment
 from gridrank.executors.worker.messages import Outcome, Request
 from gridrank.executors.worker.process import Process
 from gridrank.process import job_id
 
-_THREAD_VARIABLES = (
-    *("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"),
-    *("NUMBA_NUM_THREADS", "NUMEXPR_NUM_THREADS", "OPENCV_FOR_THREADS_NUM", "RAYON_NUM_THREADS"),
-)
-# By default the allocators give each batch's buffers back, and the next batch faults them in again.
-_ALLOCATORS = {
-    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
-    "MALLOC_TRIM_THRESHOLD_": str(128 << 20),
-    "ARROW_DEFAULT_MEMORY_POOL": "system",
-}
 _STOPPED = Outcome("died", "The run was stopped.")
 
 
@@ -31,12 +22,17 @@ class Worker:
         self, threads: int, environment: Mapping[str, str] = {}, gpus: float | None = None
     ) -> None:
         """`gpus` is how many it holds, if that is not as many as it sees."""
-        pinned = dict.fromkeys(_THREAD_VARIABLES, str(threads))
-        self._environment = {**_ALLOCATORS, **os.environ, **pinned, **environment}
+        self._environment = worker_environment(threads, environment)
         self._gpus = len(visible_gpus(self._environment) or ()) if gpus is None else gpus
         self._usage = UsageFile(self._gpus, job_id(self._environment))
         self._process: Process | None = None
         self._closed = False
+        self.template: Template | None = None
+        """What to fork its processes from, if it `is_forkable`."""
+
+    @property
+    def is_forkable(self) -> bool:
+        return self._environment == one_core_environment()
 
     def run(self, request: Request) -> Outcome:
         if self._closed:
@@ -46,7 +42,8 @@ class Worker:
         self._usage.begin(request)
         try:
             atomic.touch(running)
-            process = self._process = self._process or Process(self._environment, self._gpus)
+            process = self._process or Process(self._environment, self._gpus, self.template)
+            self._process = process
             outcome = process.ask(request, self._usage.note)
             running.unlink(missing_ok=True)
         except OSError as error:

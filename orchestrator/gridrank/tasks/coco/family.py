@@ -64,6 +64,12 @@ class Coco(TaskFamily):
         if self.options.box_units == "normalized":
             self.truth.need_sizes(np.arange(len(self.ids)), "box_units: normalized")
 
+    @classmethod
+    def warm_up(cls) -> None:
+        from gridrank_kernels.coco import metrics, ordering, tally  # noqa: F401
+
+        ordering.by_group_and_score(np.zeros(1, np.int64), np.zeros(1))  # starts numba's runtime
+
     def choose_summary(self, caps: list[int]) -> tuple[list[int], list[protocol.SummaryRow]]:
         caps = caps or [1, 10, protocol.USUAL_CAP]
         if len(caps) < 3 or len(set(caps)) < len(caps):
