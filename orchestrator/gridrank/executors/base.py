@@ -62,8 +62,8 @@ class Executor(ABC):
 
     def model_loads(self, plan: Plan, config: Any) -> int:
         """About how often a model will be loaded. At the end, all workers share the last one."""
-        models = [step.cell.model.key for step in plan.steps if step.stage == "predict"]
-        return min(len(models), len(set(models)) + self.predicting_workers(plan, config) - 1)
+        loads = [step.load for step in plan.steps if step.stage == "predict"]
+        return min(len(loads), len(set(loads)) + self.predicting_workers(plan, config) - 1)
 
     def expect(self, tasks: Sequence[str]) -> None:  # noqa: B027
         """Hear of a grid's tasks before it is planned. There may turn out to be no work."""

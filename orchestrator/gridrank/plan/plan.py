@@ -1,12 +1,9 @@
 """The plan: suites, cells and steps, which are all that a worker needs to know."""
 
-import pickle
-from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
 import msgspec
 
-from gridrank import atomic
 from gridrank.config.schema import ExecutorConfig, Resources, Stage
 from gridrank.models.checkpoints import Checkpoint, LocalCheckpoint
 from gridrank.models.predictor import PredictorSpec
@@ -23,6 +20,9 @@ from gridrank.store.schema import (
     SuiteRecord,
 )
 from gridrank_kernels import Indices
+
+Rows = range | Indices
+"""Positions in a bundle, in order."""
 
 
 class _Linked(msgspec.Struct, eq=False):
@@ -125,10 +125,26 @@ def place_of(setup: Setup, checkpoint: Checkpoint) -> Place:
     return Place(setup.predictor.folder, checkpoint.path if is_local else None)
 
 
+class Overlap(_Linked):
+    """The samples that two views give a model alike, as rows of each view's bundle."""
+
+    ours: Indices
+    theirs: Indices
+
+
+class Lender(msgspec.Struct, frozen=True):
+    """Another bundle of the same model, finished or not, whose rows need no predicting again."""
+
+    key: str
+    overlap: Overlap
+
+
 class CheckpointCell(_RunCell):
     """A checkpoint that is predicted, and then scored."""
 
     suite: ScoredSuite
+    lenders: dict[str, list[Lender]] = {}
+    """By view."""
 
 
 class EvaluatorCell(_RunCell):
@@ -197,15 +213,26 @@ class _StepBase(_Linked, Generic[_Kind]):
         return self.sample_count if self.stage == "predict" else 0
 
     @property
+    def load(self) -> tuple[int | None, str]:
+        """Its tile and its model. Steps with the same can run on one load of that model."""
+        return None, self.cell.model.key
+
+    @property
     def resources(self) -> Resources:
         return self.suite.resources[self.stage]
 
 
 class PredictStep(_StepBase[CheckpointCell]):
-    """Predict a shard: the rows of a view's bundle from `start` on."""
+    """Predict a shard: some rows of the first cell's bundle for a view."""
 
     view_name: str
-    start: int
+    rows: Rows
+    tile: int | None = None
+    """The steps of one tile give the same samples to several models."""
+
+    @property
+    def load(self) -> tuple[int | None, str]:
+        return self.tile, self.cell.model.key
 
     @property
     def view(self) -> View:
@@ -245,12 +272,3 @@ class Plan(msgspec.Struct):
         """The cells that some step works on."""
         wanted = {cell for step in self.steps for cell in step.cells}
         return [cell for cell in self.cells if cell in wanted]
-
-    def write(self, path: Path) -> None:
-        """As a pickle, since JSON would change settings such as `{0: 1}` and `.inf`."""
-        atomic.write_private(path, pickle.dumps(self, pickle.HIGHEST_PROTOCOL))
-
-    @staticmethod
-    def read(path: Path) -> "Plan":
-        plan: Plan = pickle.loads(path.read_bytes())
-        return plan

@@ -12,7 +12,7 @@ from gridrank.executors.worker.messages import Outcome
 from gridrank.plan.context import Context
 from gridrank.plan.plan import EvaluatorStep, PredictStep, ScoredSuite, ScoreStep
 from gridrank.pulse import beat
-from gridrank.score.bundling import NotPredictedError
+from gridrank.score.rows import NotPredictedError
 from gridrank.score.step import ScoreStage
 from gridrank.store.layout import RunLayout
 
@@ -36,7 +36,7 @@ class StepRunner:
         log.addHandler(self._warnings)
 
     def run(self, number: int) -> Outcome:
-        step = self._context.plan.steps[number]
+        step = self._context.plan.step(number)
         try:
             if isinstance(step.suite, ScoredSuite):
                 beat("to read the ground truth", patient=True)
