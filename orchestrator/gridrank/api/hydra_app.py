@@ -18,7 +18,7 @@ from omegaconf import DictConfig, OmegaConf
 
 from gridrank import atomic
 from gridrank.config import compose
-from gridrank.config.hydra_internals import is_basic, separate_hydra
+from gridrank.config.hydra_internals import composing_once, is_basic, separate_hydra
 from gridrank.config.schema import Grid
 from gridrank.config.sweeps import swept_values
 from gridrank.errors import CellsFailedError, log
@@ -65,10 +65,12 @@ def launch(path: Path, arguments: Sequence[str], run_each: bool) -> Launched:
     sweeps = functools.partial(_sweeps, folder)
     OmegaConf.register_new_resolver("gridrank_sweeps", sweeps, replace=True)
     with compose.explained(str(path)), separate_hydra(), _as_hydra_program(arguments):
-        compose.register(compose.read_grid_file(path), arguments, _HYDRA)
+        written = compose.read_grid_file(path)
+        compose.register(written, arguments, _HYDRA)
         job = _job(folder, launched.grids, run_each, arguments)
         try:
-            hydra.main(str(folder), compose.PRIMARY, version_base="1.3")(job)()
+            with composing_once(written, arguments, folder):
+                hydra.main(str(folder), compose.PRIMARY, version_base="1.3")(job)()
         except CellsFailedError as error:
             launched.failure = error
         except RuntimeError as error:

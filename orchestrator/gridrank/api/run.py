@@ -94,7 +94,6 @@ def run_models(grids: Sequence[GridModels], mode: Mode = Mode()) -> RunResult:
     executor = executor_named(name, end_detached_run)
     if mode.detach and not executor.detaches:
         raise InputError(f"--detach needs executor=slurm. With {name}, the driver must stay.")
-    executor.expect([s.task for g in grids for s in g.grid.config.suites.values() if s.task])
     planner = Planner(grids)
     plan, store, journal = planner.plan, planner.store, planner.journal
     if not mode.dry_run:
@@ -179,7 +178,7 @@ class _Driver:
         planner, executor, mode = self._planner, self._executor, self._mode
         plan = planner.plan
         work = Work(plan, planner.store, executor, todo)
-        shortcut = executor.prepare(plan, plan.executor) if todo and not mode.dry_run else None
+        shortcut = None if mode.dry_run else executor.shortcut(plan, plan.executor)
         preflight.check_code(plan, same_environment=executor.shares_environment, shortcut=shortcut)
         # One bad file is a failed cell. Many, and nothing else, are one mistake in the grid.
         refuse_from = math.inf if mode.watching else 1 if mode.dry_run else 2

@@ -18,6 +18,8 @@ from gridrank_kernels import Indices
 
 def locate(task: TaskFamily, ids: Sequence[object], source: object) -> Indices:
     """Each id's position among the task's samples."""
+    if (exact := task.index.find_exactly(ids)) is not None:
+        return np.array(exact, dtype=np.int64)
     texts = [id_text(value) for value in ids]
     if unusable := [row for row, text in enumerate(texts) if text is None]:
         raise PredictionSchemaError(

@@ -65,11 +65,8 @@ class Executor(ABC):
         loads = [step.load for step in plan.steps if step.stage == "predict"]
         return min(len(loads), len(set(loads)) + self.predicting_workers(plan, config) - 1)
 
-    def expect(self, tasks: Sequence[str]) -> None:  # noqa: B027
-        """Hear of a grid's tasks before it is planned. There may turn out to be no work."""
-
-    def prepare(self, plan: Plan, config: Any) -> Shortcut | None:
-        """Get ready for `execute`. It may offer a quicker start for checking the user's code."""
+    def shortcut(self, plan: Plan, config: Any) -> Shortcut | None:
+        """A quicker start for the process that checks the user's code, if there is one."""
         return None
 
     @abstractmethod

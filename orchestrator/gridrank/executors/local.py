@@ -30,7 +30,6 @@ class _Share(NamedTuple):
 
 class Local(Executor):
     shares_environment = True
-    _template: Template | None = None
 
     def parallelism(self, config: LocalConfig) -> int:
         return config.workers or granted_cores()
@@ -40,27 +39,30 @@ class Local(Executor):
             return sum("predict" in lanes for _, lanes in _slots(plan, config))
         return 1
 
-    def expect(self, tasks: Sequence[str]) -> None:
-        shared.expect(tasks)
-
-    def prepare(self, plan: Plan, config: LocalConfig) -> Shortcut | None:
-        self._template = None
-        try:
-            forkable = [lanes for worker, lanes in _slots(plan, config) if worker.is_forkable]
-        except InputError:  # `execute` raises it
-            return None
-        predicts = any("predict" in lanes for lanes in forkable)
-        if forkable:
-            suites = dict.fromkeys(step.suite for step in plan.steps)
-            tasks = [suite.scoring.task for suite in suites if isinstance(suite, ScoredSuite)]
-            self._template = shared.ready(tasks, shared_libraries(plan) if predicts else None)
-        return self._template.run if self._template and predicts else None
+    def shortcut(self, plan: Plan, config: LocalConfig) -> Shortcut | None:
+        with suppress(InputError):  # `execute` raises it
+            if _fork_to_predict(slots := _slots(plan, config)):
+                template = _template(plan, slots)
+                return template.run if template else None
+        return None
 
     def execute(self, plan: Plan, run: Run, config: LocalConfig, progress: Progress) -> None:
         slots = _slots(plan, config)
-        for worker, _ in slots:
-            worker.template = self._template if worker.is_forkable else None
+        if forkable := [worker for worker, _ in slots if worker.is_forkable]:
+            template = _template(plan, slots)
+            for worker in forkable:
+                worker.template = template
         run_on(slots, Schedule(plan, run, range(len(plan.steps)), progress))
+
+
+def _fork_to_predict(slots: Sequence[tuple[Worker, list[Lane]]]) -> bool:
+    return any(worker.is_forkable for worker, lanes in slots if "predict" in lanes)
+
+
+def _template(plan: Plan, slots: Sequence[tuple[Worker, list[Lane]]]) -> Template | None:
+    suites = dict.fromkeys(step.suite for step in plan.steps)
+    tasks = [suite.scoring.task for suite in suites if isinstance(suite, ScoredSuite)]
+    return shared.ready(tasks, shared_libraries(plan) if _fork_to_predict(slots) else None)
 
 
 def _slots(plan: Plan, config: LocalConfig) -> list[tuple[Worker, list[Lane]]]:

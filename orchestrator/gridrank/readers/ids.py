@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import PurePosixPath
+from typing import Any
 
 from gridrank.readers import limits
 
@@ -60,6 +61,13 @@ class IdIndex:
         if position is None:
             position = self._by_plain_id.get(_plain(text))
         return None if position == _AMBIGUOUS else position
+
+    def find_exactly(self, ids: Iterable[Any]) -> list[int] | None:
+        """The positions of ids that are all spelt as ours are, which is far quicker to find."""
+        try:
+            return list(map(self._exact.__getitem__, ids))
+        except (KeyError, TypeError):
+            return None
 
     def find_id_or_file(self, text: str) -> int | None:
         """As `find`, but a sample may also go by its file: its path, or else its name or stem."""

@@ -40,7 +40,8 @@ class Condition(Record, frozen=True):
 
 def samples_of(conditions: Iterable[Condition]) -> Indices:
     """The samples that are in any of these conditions, in order."""
-    return np.unique(np.array([i for c in conditions for i in c.samples], dtype=np.int64))
+    samples = [np.array(condition.samples, dtype=np.int64) for condition in conditions]
+    return np.flatnonzero(np.bincount(np.concatenate([np.empty(0, np.int64), *samples])))
 
 
 class Scoring(Record, frozen=True):

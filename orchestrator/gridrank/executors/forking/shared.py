@@ -1,9 +1,13 @@
 """The one template that a driver keeps, so that its later runs need not start another."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from gridrank.executors.forking.template import Template, can_fork
 from gridrank.executors.worker.environment import one_core_environment
+
+if TYPE_CHECKING:
+    from gridrank.config.schema import Grid
 
 _WORKER = ["gridrank.executors.worker.child", "gridrank.executors.worker.steps"]
 _PREDICTING = ["gridrank.predict.step"]
@@ -19,10 +23,12 @@ def kept() -> Template | None:
     return _template if _template and _template.suits(one_core_environment()) else None
 
 
-def expect(tasks: Sequence[str]) -> None:
+def expect(grids: Sequence["Grid"]) -> None:
     """If there is a template already, let it warm up while the driver plans."""
-    if template := kept():
-        template.load(_WORKER, tasks)
+    local = [grid.config for grid in grids if grid.config.executor.name == "local"]
+    if local and (template := kept()):
+        tasks = {suite.task for config in local for suite in config.suites.values() if suite.task}
+        template.load(_WORKER, sorted(tasks))
 
 
 def ready(tasks: Sequence[str], libraries: Sequence[str] | None) -> Template | None:

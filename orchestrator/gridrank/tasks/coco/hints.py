@@ -85,7 +85,7 @@ class Hints:
         predicted = set(ids[self._known > 0].tolist()) | self._unknown.keys()
         both = f"Predicted ids: {_ranges(predicted)}. The ground truth's: {_ranges(known)}."
         if not self._unknown:
-            annotated = set(ids[np.unique(self._truth.classes)].tolist())
+            annotated = set(ids[np.flatnonzero(np.bincount(self._truth.classes))].tolist())
             if not pooled and not predicted <= annotated and _shifted(predicted, annotated):
                 log.warning(
                     f"the predicted category ids ({_ranges(predicted)}) look shifted by one from "
