@@ -3,6 +3,7 @@
 import functools
 import logging
 import os
+import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -18,7 +19,7 @@ from omegaconf import DictConfig, OmegaConf
 
 from gridrank import atomic
 from gridrank.config import compose
-from gridrank.config.hydra_internals import composing_once, is_basic, separate_hydra
+from gridrank.config.hydra_internals import is_basic, separate_hydra
 from gridrank.config.schema import Grid
 from gridrank.config.sweeps import swept_values
 from gridrank.errors import CellsFailedError, log
@@ -33,6 +34,8 @@ _HYDRA: dict[str, Any] = {
     "help": {"app_name": "gridrank run GRID.yaml"},
     "callbacks": {"gridrank": {"_target_": f"{__name__}.SweepStart"}},
 }
+_PLAIN_OVERRIDE = re.compile(r"(\w|\++\w+\.)[\w.]*=")
+_BEYOND_THE_GRID = re.compile(r"\bhydra\b|'defaults'")
 
 
 class SweepStart(Callback):
@@ -60,17 +63,18 @@ class Launched:
 def launch(path: Path, arguments: Sequence[str], run_each: bool) -> Launched:
     """Compose the grid with Hydra. Without `run_each`, no launcher runs a setting by itself."""
     folder, launched = path.absolute().parent.resolve(), Launched()
+    if _is_plain(path, arguments, folder):
+        launched.grids.append(compose.load_grid(path, arguments))
+        return launched
     if not run_each:
         arguments = [a for a in arguments if not a.startswith(("hydra/launcher", "hydra.launcher"))]
     sweeps = functools.partial(_sweeps, folder)
     OmegaConf.register_new_resolver("gridrank_sweeps", sweeps, replace=True)
     with compose.explained(str(path)), separate_hydra(), _as_hydra_program(arguments):
-        written = compose.read_grid_file(path)
-        compose.register(written, arguments, _HYDRA)
+        compose.register(compose.read_grid_file(path), arguments, _HYDRA)
         job = _job(folder, launched.grids, run_each, arguments)
         try:
-            with composing_once(written, arguments, folder):
-                hydra.main(str(folder), compose.PRIMARY, version_base="1.3")(job)()
+            hydra.main(str(folder), compose.PRIMARY, version_base="1.3")(job)()
         except CellsFailedError as error:
             launched.failure = error
         except RuntimeError as error:
@@ -83,6 +87,18 @@ def launch(path: Path, arguments: Sequence[str], run_each: bool) -> Launched:
             store = folder / Path(SweepStart.config.store).expanduser()
             launched.store = store if Layout(store).journal.exists() else None
     return launched
+
+
+def _is_plain(path: Path, arguments: Sequence[str], folder: Path) -> bool:
+    """True if nothing can reach Hydra's own settings. Composing alone then takes half the time."""
+    # A key that names a folder chooses a file of a config group, which may set anything.
+    groups = ["hydra", "executor", *(argument.partition("=")[0] for argument in arguments)]
+    if not all(map(_PLAIN_OVERRIDE.match, arguments)) or any(
+        map(os.path.isdir, map(folder.joinpath, groups))
+    ):
+        return False
+    with compose.explained(str(path)):
+        return not _BEYOND_THE_GRID.search(f"{compose.read_grid_file(path)} {arguments}")
 
 
 def _job(

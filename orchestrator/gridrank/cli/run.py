@@ -36,22 +36,16 @@ def run(grid: Path, arguments: Sequence[str], multirun: bool, watch: bool, **fla
 
     Hydra's arguments work here: overrides such as executor=slurm or limit=8, and `--cfg job`.
     """
-    from gridrank.api import hydra_app
-    from gridrank.executors.forking.shared import expect
-
-    modes = [flags["dry_run"] or flags["detach"], watch, flags["share"], flags["fan_in"]]
-    if sum(map(bool, modes)) > 1:
-        raise InputError("Give only one of --detach or --dry-run, --watch, --share and --fan-in.")
-    arguments = [*arguments, *["--multirun"] * multirun]
-    launched = hydra_app.launch(grid, arguments, run_each=not any(modes))
-    expect(launched.grids)
-    # Only now, so that the workers' template warms up meanwhile.
-    from gridrank.api import fan_in
+    from gridrank.api import fan_in, hydra_app
     from gridrank.api.run import Mode, compatible_groups, run_grids
     from gridrank.report.dry_run import dry_run_text
     from gridrank.store.folder import Store
 
     mode = Mode(**flags)
+    if sum([mode.dry_run or mode.detach, watch, mode.share is not None, mode.fan_in]) > 1:
+        raise InputError("Give only one of --detach or --dry-run, --watch, --share and --fan-in.")
+    arguments = [*arguments, *["--multirun"] * multirun]
+    launched = hydra_app.launch(grid, arguments, run_each=mode == Mode() and not watch)
     if launched.store:
         _print(fan_in.fan_in(launched.store), launched.store)
     if launched.failure:

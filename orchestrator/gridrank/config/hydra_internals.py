@@ -1,14 +1,12 @@
 """Set Hydra up for a grid. Every use of its private parts is here, hence its upper bound."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import yaml
 from hydra._internal.core_plugins import file_config_source
-from hydra._internal.hydra import Hydra
 from hydra._internal.sources_registry import SourcesRegistry
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.plugins import Plugins
@@ -19,7 +17,6 @@ from gridrank.readers import limits
 from gridrank.readers.documents import read_yaml
 from gridrank.readers.text import read_text
 
-_PLAIN_KEY = re.compile(r"(?!hydra)\w[\w.]*|\++(?!hydra)\w+\.[\w.]+")
 _BASE_60 = re.compile(r"[-+]?\d[\d_]*(:[0-5]?\d)+(\.[\d_]*)?")
 
 
@@ -55,24 +52,6 @@ class FileConfigSource(file_config_source.FileConfigSource):
 def is_basic(plugin: DictConfig) -> bool:
     """Whether a launcher or sweeper is the one that comes with Hydra."""
     return str(plugin._target_).startswith("hydra._internal")
-
-
-@contextmanager
-def composing_once(
-    grid: Mapping[str, Any], arguments: Sequence[str], folder: Path
-) -> Iterator[None]:
-    """Hydra composes a whole config just to read `hydra.mode`. Spare it if nothing can set that."""
-    keys = (argument.partition("=")[0] for argument in arguments)
-    # A key that names a folder chooses a file of a config group, which may set anything.
-    plain = all(_PLAIN_KEY.fullmatch(key) and not (folder / key).is_dir() for key in keys)
-    get_mode = Hydra.get_mode
-    has_files = (folder / "executor").is_dir() or (folder / "hydra").is_dir()
-    if plain and not has_files and grid.keys().isdisjoint({"hydra", "defaults"}):
-        Hydra.get_mode = lambda *_, **__: None  # type: ignore[method-assign]
-    try:
-        yield
-    finally:
-        Hydra.get_mode = get_mode  # type: ignore[method-assign]
 
 
 @contextmanager

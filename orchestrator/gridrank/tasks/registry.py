@@ -60,9 +60,13 @@ def family_class(task: str) -> type[TaskFamily]:
     return family
 
 
+def is_built_in(task: str) -> bool:
+    return family_name(task) in _BUILT_IN
+
+
 def warm_up(task: str) -> None:
     """Load what one of our families needs. Another package's code is left to each worker."""
-    if family_name(task) in _BUILT_IN:
+    if is_built_in(task):
         family_class(task).warm_up()
 
 

@@ -5,6 +5,7 @@ import gc
 import importlib
 import io
 import os
+import re
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -14,12 +15,15 @@ from gridrank.executors.forking.template import Template, can_fork, socket_pair
 from gridrank.executors.worker.environment import one_core_environment
 
 _SHARED_IMPORTS = ("gridrank.plan.context", "gridrank.bundles.parquet")
+_CHOICE = re.compile(r"""\b(?:task|executor|name)["']?[:=] *["']?([\w-]+)""")
+_ELSEWHERE = {"slurm", "ray"}
+_GLANCE = 1 << 16
 _MALLOPT = {"MALLOC_TRIM_THRESHOLD_": -1, "MALLOC_MMAP_THRESHOLD_": -3}
 
 
 def split_off_template() -> None:
     """Call this first in the command. In the forks of the template, it ends in `SystemExit`."""
-    if not (can_fork() and _is_untouched()):
+    if not (can_fork() and _is_untouched()) or (words := _words_of_the_grid()) & _ELSEWHERE:
         return
     environment = one_core_environment()
     inherited = [int(name) for name in os.listdir("/proc/self/fd")]
@@ -37,11 +41,22 @@ def split_off_template() -> None:
         return
     if pid:
         theirs.close()
-        shared.keep(Template(pid, ours, environment))
+        from gridrank.tasks.registry import is_built_in
+
+        shared.keep(Template(pid, ours, environment), sorted(filter(is_built_in, words)))
         return
     ours.close()
     _leave_the_command(environment, inherited)
     server.serve(theirs)
+
+
+def _words_of_the_grid() -> set[str]:
+    """A guess at its tasks and executor, long before Hydra knows. A wrong one costs only time."""
+    texts = sys.argv[2:]
+    for path in (path for path in sys.argv[2:] if os.path.isfile(path)):
+        with suppress(OSError), open(path, errors="replace") as file:
+            texts.append(file.read(_GLANCE))
+    return set(_CHOICE.findall("\n".join(texts)))
 
 
 def _is_untouched() -> bool:
