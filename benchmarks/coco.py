@@ -1,6 +1,7 @@
 """Run gridrank and its peers side by side on the same cores, and check that they agree.
 
     python benchmarks/coco.py [grid] [warm] [resample] [memory] [cold]
+    python benchmarks/coco.py --quick
 
 Workloads are written to benchmarks/work on first use. The exit status is 1 if a target is missed.
 """
@@ -120,13 +121,19 @@ def plain_grid(suffix):
     return best(2, lambda: our_grid(workload(models=MODELS), suffix, "resamples=0"))
 
 
-def grid():
+def grid(quick=False):
     """A 20-model bbox grid on five conditions, as a whole process, without error bars"""
     folder, peers = workload(models=MODELS), {}
-    for peer in PEERS:
-        # A short trial picks each peer's fastest way, which then runs in full.
-        way = min(WAYS[peer], key=lambda way: job("loop", folder, peer, way, 2, 1).seconds)
-        peers[peer] = job("loop", folder, peer, way, MODELS, 1), way
+    # A short trial picks each peer's fastest way, which then runs in full.
+    trials = {
+        peer: min((job("loop", folder, peer, way, 2, 1).seconds, way) for way in WAYS[peer])
+        for peer in PEERS
+    }
+    for peer, (seconds, way) in trials.items():
+        if quick and seconds > 2 * min(trials.values())[0]:
+            show(peer, "left out: over twice as slow on two models")
+        else:
+            peers[peer] = job("loop", folder, peer, way, MODELS, 1), way
     fastest = min(peers, key=lambda peer: peers[peer][0].seconds)
     for peer, (measured, way) in peers.items():
         if peer == fastest:  # best of two, as for gridrank
@@ -227,14 +234,18 @@ def main():
     sections = {section.__name__: section for section in (grid, warm, resample, memory, cold)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("sections", nargs="*", help=f"any of {', '.join(sections)} (default: all)")
-    chosen = parser.parse_args().sections or list(sections)
+    parser.add_argument("--quick", action="store_true", help="only grid, without far slower peers")
+    options = parser.parse_args()
+    if options.quick and options.sections:
+        parser.error("--quick takes no sections")
+    chosen = ["grid"] if options.quick else options.sections or list(sections)
     if unknown := set(chosen) - set(sections):
         parser.error(f"there is no section {', '.join(unknown)}")
     packages = ("gridrank", "hotcoco", "ultrafast-pycocotools", "vernier")
     print(f"{CORES} cores; " + ", ".join(f"{name} {version(name)}" for name in packages))
     for name in chosen:
         print(f"\n{name}: {sections[name].__doc__}", flush=True)
-        sections[name]()
+        grid(quick=True) if options.quick else sections[name]()
     sys.exit(f"\nMissed: {'; '.join(missed)}" if missed else 0)
 
 

@@ -31,6 +31,7 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 # No fast-math: results must be the same bits on every machine.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_loops: list[Any] = []
 
 # Casts for use in loops, where the result is a machine integer like any other.
 int32 = cast(Callable[[Any], int], np.int32)
@@ -41,7 +42,15 @@ def jit(function: _Function, **options: bool) -> _Function:
     """Compile a loop that Python calls. It checks no bounds, and releases the GIL."""
     compiled = numba.njit(**_OPTIONS, **options)(function)
     compiled._cache = _Cache(function)
+    _loops.append(compiled)
     return cast(_Function, compiled)
+
+
+def load_compiled() -> None:
+    """Load all code that was kept for the loops imported so far. This compiles nothing."""
+    for loop in _loops:
+        for signature in loop._cache.signatures(loop.targetctx):
+            loop.compile(signature)
 
 
 def in_place(function: _Function) -> _Function:
@@ -62,16 +71,23 @@ class _Cache(NullCache):  # type: ignore[misc]
     def load_overload(self, signature: Any, context: Any) -> Any:
         name = self._file_name(signature, context)
         for folder in _folders():
-            with suppress(OSError):
-                content = (folder / name).read_bytes()
-                if hashlib.sha256(content[32:]).digest() == content[:32]:
-                    rtsys.initialize(context)
-                    return CompileResult._rebuild(context, *pickle.loads(content[32:]))
+            if kept := _read(folder / name):
+                rtsys.initialize(context)
+                return CompileResult._rebuild(context, *kept[1])
         return None
+
+    def signatures(self, context: Any) -> list[Any]:
+        found = {}
+        for folder in _folders():
+            with suppress(OSError):
+                for path in folder.glob(f"{self._stem(context)}-*.jit"):
+                    if kept := _read(path):
+                        found[path.name] = kept[0]
+        return list(found.values())
 
     def save_overload(self, signature: Any, result: Any) -> None:
         name = self._file_name(signature, result.target_context)
-        code = serialize.dumps(result._reduce())
+        code = serialize.dumps((signature, result._reduce()))
         for folder in _folders():
             temporary = folder / f"{name}.{uuid.uuid4().hex}"
             with suppress(OSError):
@@ -84,17 +100,32 @@ class _Cache(NullCache):  # type: ignore[misc]
                 return
 
     def _file_name(self, signature: Any, context: Any) -> str:
+        return f"{self._stem(context)}-{_digest(str(signature))}.jit"
+
+    def _stem(self, context: Any) -> str:
         function = self._function
         made_by = (
             _sources_digest(Path(function.__code__.co_filename).parent),
             function.__module__,
-            str(signature),
             context.codegen().magic_tuple(),
             numba.__version__,
             numba.config.BOUNDSCHECK,
             sys.implementation.cache_tag,
         )
-        return f"{function.__name__}-{hashlib.sha256(repr(made_by).encode()).hexdigest()[:32]}.jit"
+        return f"{function.__name__}-{_digest(repr(made_by))}"
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def _read(path: Path) -> Any:
+    """A signature and its code, or None if the file is missing or damaged."""
+    with suppress(OSError):
+        content = path.read_bytes()
+        if hashlib.sha256(content[32:]).digest() == content[:32]:
+            return pickle.loads(content[32:])
+    return None
 
 
 @cache

@@ -7,6 +7,7 @@ import gc
 import importlib
 import os
 import pkgutil
+import signal
 import socket
 import sys
 from collections.abc import Sequence
@@ -58,6 +59,7 @@ def has_one_thread() -> bool:
 
 def serve(connection: socket.socket) -> NoReturn:
     """Any failure just ends it. A worker that is then started afresh says what is wrong."""
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if it is ignored, exit codes are lost
     try:
         fork, descriptors = _serve_until_forked(connection)
     except BaseException:

@@ -34,7 +34,7 @@ def socket_pair() -> tuple[socket.socket, socket.socket]:
 
 class Template:
     def __init__(self, pid: int, connection: socket.socket, environment: Mapping[str, str]) -> None:
-        self.environment = dict(environment)
+        self._environment = dict(environment)
         self.libraries: list[str] = []
         """Those of the user's libraries that it has imported."""
         self._connection, self._asking = connection, threading.Lock()
@@ -61,10 +61,8 @@ class Template:
 
     def suits(self, environment: Mapping[str, str]) -> bool:
         """Whether a fork would be as a process that we started now with this environment."""
-        return self._end.alive and (self.environment, self._inherited) == (
-            environment,
-            _inherited(),
-        )
+        same = self._environment == environment and self._inherited == _inherited()
+        return same and self._end.alive
 
     def load(self, modules: Sequence[str], tasks: Sequence[str]) -> None:
         """Returns at once, while the template imports."""
@@ -97,8 +95,8 @@ class Template:
             try:
                 with suppress(BrokenPipeError), stdin:
                     stdin.write(given)
-                output = stdout.read()
-                return process.wait(), output
+                output, code = stdout.read(), process.wait()
+                return (code, output) if self._end.alive else None
             except BaseException:  # Ctrl-C does not reach its group
                 with suppress(ProcessLookupError):
                     os.killpg(process.pid, signal.SIGKILL)
@@ -168,7 +166,7 @@ def _inherited() -> list[object]:
 
     status = Path("/proc/self/status").read_text(errors="replace").splitlines()
     limits = [getattr(resource, name) for name in dir(resource) if name.startswith("RLIMIT_")]
-    folder = os.stat(".")
+    folder = os.stat("/proc/self/cwd")
     return [
         *(os.getpid(), folder.st_dev, folder.st_ino, os.getpriority(os.PRIO_PROCESS, 0)),
         *(line for line in status if line.startswith(_INHERITED)),

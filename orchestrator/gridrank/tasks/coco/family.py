@@ -66,9 +66,10 @@ class Coco(TaskFamily):
 
     @classmethod
     def warm_up(cls) -> None:
-        from gridrank_kernels.coco import metrics, ordering, tally  # noqa: F401
+        from gridrank_kernels.coco import boxes, metrics, tally  # noqa: F401
+        from gridrank_kernels.jit import load_compiled
 
-        ordering.by_group_and_score(np.zeros(1, np.int64), np.zeros(1))  # starts numba's runtime
+        load_compiled()
 
     def choose_summary(self, caps: list[int]) -> tuple[list[int], list[protocol.SummaryRow]]:
         caps = caps or [1, 10, protocol.USUAL_CAP]
