@@ -62,14 +62,21 @@ def _root() -> None:
     """Run a checkpoint x suite grid, and rank the models with their weakest conditions."""
 
 
+def _split_off_template() -> None:
+    try:
+        from gridrank.executors.forking.early import split_off_template
+
+        split_off_template()
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
 def main() -> None:
     collect_rarely()
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin, and we need none
     atexit.register(gc.freeze)  # spares the last collection
     if sys.argv[1:2] in (["run"], ["demo"]) and _WITHOUT_WORKERS.isdisjoint(sys.argv):
-        from gridrank.executors.forking.early import split_off_template
-
-        split_off_template()
+        _split_off_template()
     if isinstance(sys.stdout, io.TextIOWrapper):  # a job's locale may be ASCII
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     log.addHandler(_Stderr())

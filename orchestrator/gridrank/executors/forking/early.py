@@ -14,7 +14,6 @@ from gridrank.executors.forking import server, shared
 from gridrank.executors.forking.template import Template, can_fork, socket_pair
 from gridrank.executors.worker.environment import one_core_environment
 
-_SHARED_IMPORTS = ("gridrank.plan.context", "gridrank.bundles.parquet")
 _CHOICE = re.compile(r"""\b(?:task|executor|name)["']?[:=] *["']?([\w-]+)""")
 _ELSEWHERE = {"slurm", "ray"}
 _GLANCE = 1 << 16
@@ -29,8 +28,7 @@ def split_off_template() -> None:
     inherited = [int(name) for name in os.listdir("/proc/self/fd")]
     inherited = [number for number in inherited if os.path.exists(f"/proc/self/fd/{number}")]
     with _imports_of_a_worker(environment):
-        for module in _SHARED_IMPORTS:
-            importlib.import_module(module)
+        tasks = _import_what_both_need(words)
     if not (server.has_one_thread() and {0, 1, 2} <= {*inherited}):
         return
     gc.freeze()
@@ -41,9 +39,7 @@ def split_off_template() -> None:
         return
     if pid:
         theirs.close()
-        from gridrank.tasks.registry import is_built_in
-
-        shared.keep(Template(pid, ours, environment), sorted(filter(is_built_in, words)))
+        shared.keep(Template(pid, ours, environment), tasks)
         return
     ours.close()
     _leave_the_command(environment, inherited)
@@ -57,6 +53,18 @@ def _words_of_the_grid() -> set[str]:
         with suppress(OSError), open(path, errors="replace") as file:
             texts.append(file.read(_GLANCE))
     return set(_CHOICE.findall("\n".join(texts)))
+
+
+def _import_what_both_need(words: set[str]) -> list[str]:
+    """Returns the words that are tasks."""
+    importlib.import_module("gridrank.plan.context")
+    from gridrank.tasks.registry import family_class, is_built_in
+    from gridrank.tasks.table import TableFamily
+
+    tasks = sorted(filter(is_built_in, words))
+    if any(issubclass(family, TableFamily) for family in list(map(family_class, tasks))):
+        TableFamily.warm_up()
+    return tasks
 
 
 def _is_untouched() -> bool:
