@@ -67,10 +67,6 @@ class TaskFamily(ABC):
         self.ground_truth = Path(ground_truth)
         self.options = options
 
-    @classmethod  # noqa: B027
-    def warm_up(cls) -> None:
-        """Do the slow imports that every worker would. Only built-in families are asked to."""
-
     @cached_property
     def index(self) -> IdIndex:
         return IdIndex(self.ids, self.file_names)

@@ -64,12 +64,6 @@ def is_built_in(task: str) -> bool:
     return family_name(task) in _BUILT_IN
 
 
-def warm_up(task: str) -> None:
-    """Load what one of our families needs. Another package's code is left to each worker."""
-    if is_built_in(task):
-        family_class(task).warm_up()
-
-
 def with_classes_read(task: str, options: Mapping[str, Any], folder: Path) -> dict[str, Any]:
     """Options in which a file of `classes` has become its names, so that keys hold no path."""
     file = options.get("classes")

@@ -57,10 +57,6 @@ class TableFamily(TaskFamily):
         if files := records.find("file_name"):
             self.file_names = records.paths(files).take(order).to_pylist()
 
-    @classmethod
-    def warm_up(cls) -> None:
-        pa.array([0])  # imports pandas, if that is installed
-
     @abstractmethod
     def measure(self, truth: pa.Table, predictions: pa.Table) -> Tally:
         """What to keep of some samples, as arrays with one row each. The tables' rows match."""

@@ -58,12 +58,12 @@ def _words_of_the_grid() -> set[str]:
 def _import_what_both_need(words: set[str]) -> list[str]:
     """Returns the words that are tasks."""
     importlib.import_module("gridrank.plan.context")
-    from gridrank.tasks.registry import family_class, is_built_in
-    from gridrank.tasks.table import TableFamily
+    from gridrank.tasks.registry import is_built_in
+    from gridrank.tasks.warming import warm_up_reading
 
     tasks = sorted(filter(is_built_in, words))
-    if any(issubclass(family, TableFamily) for family in list(map(family_class, tasks))):
-        TableFamily.warm_up()
+    for task in tasks:
+        warm_up_reading(task)
     return tasks
 
 

@@ -96,7 +96,7 @@ def _serve_until_forked(connection: socket.socket) -> tuple[Fork, list[int]]:
 
 
 def _load(message: Load) -> None:
-    from gridrank.tasks.registry import warm_up
+    from gridrank.tasks.warming import warm_up
 
     for module in message.modules:
         importlib.import_module(module)

@@ -64,13 +64,6 @@ class Coco(TaskFamily):
         if self.options.box_units == "normalized":
             self.truth.need_sizes(np.arange(len(self.ids)), "box_units: normalized")
 
-    @classmethod
-    def warm_up(cls) -> None:
-        from gridrank_kernels.coco import boxes, metrics, tally  # noqa: F401
-        from gridrank_kernels.jit import load_compiled
-
-        load_compiled()
-
     def choose_summary(self, caps: list[int]) -> tuple[list[int], list[protocol.SummaryRow]]:
         caps = caps or [1, 10, protocol.USUAL_CAP]
         if len(caps) < 3 or len(set(caps)) < len(caps):
