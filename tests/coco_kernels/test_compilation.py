@@ -40,15 +40,15 @@ class Install:
         (self.package / "toy/loop.py").write_text(LOOP)
         (self.package / "toy/step.py").write_text(STEP.format(1))
 
-    def start(self):
+    def start(self, code=RUN):
         unset = ("NUMBA_CACHE_DIR", "XDG_CACHE_HOME")
         env = {key: value for key, value in os.environ.items() if key not in unset}
         env |= {"HOME": str(self.root / "home"), "TMPDIR": str(self.root / "tmp")}
-        command = [sys.executable, "-B", "-W", "error", "-c", RUN]
+        command = [sys.executable, "-B", "-W", "error", "-c", code]
         return subprocess.Popen(command, cwd=self.root, env=env, stdout=subprocess.PIPE, text=True)
 
-    def run(self):
-        return self.start().communicate()[0].strip()
+    def run(self, code=RUN):
+        return self.start(code).communicate()[0].strip()
 
     def block(self, *names):
         """A file in a folder's place stops root too, which permissions do not."""
@@ -71,6 +71,14 @@ def test_jobs_that_start_at_once_leave_one_sound_file(install):
     assert install.run() == LOADED
     (install.root / path).write_bytes((install.root / path).read_bytes()[:-50])
     assert [install.run(), install.run()] == [COMPILED, LOADED]
+
+
+def test_loading_ahead_takes_only_code_that_was_kept_for_these_sources(install):
+    ahead = "from gridrank_kernels.toy.loop import loop; from gridrank_kernels import jit"
+    ahead += "; jit.load_compiled(); print(len(loop.signatures))"
+    assert [install.run(ahead), install.run(), install.run(ahead)] == ["0", COMPILED, "1"]
+    (install.package / "toy/step.py").write_text(STEP.format(2))
+    assert install.run(ahead) == "0"
 
 
 def test_an_edit_to_a_called_function_compiles_again(install):

@@ -137,6 +137,13 @@ def test_a_sweep_gives_each_setting_its_own_row(tmp_path):
     assert len(list(toy.store.glob("runs/*"))) == 1
 
 
+def test_a_grid_may_use_hydras_own_settings(tmp_path):
+    hydra = {"mode": "MULTIRUN", "sweeper": {"params": {"predictor.handicap": "0,2"}}}
+    toy = Toy(tmp_path, {"steady": (6, 6)}, hydra=hydra)
+    toy.run()
+    assert toy.scores() == {"steady handicap=0": 0.75, "steady handicap=2": 0.5}
+
+
 def test_a_sweep_over_protocols_is_refused(toy):
     said = toy.run("-m", "suites.toy.headline=accuracy,brier", code=2).stderr
     assert "cannot share a board" in said

@@ -113,13 +113,15 @@ class Driver:
 
     def _check(self) -> None:
         planner, executor, mode = self._planner, self._executor, self._mode
-        preflight.check_code(planner.plan, same_environment=executor.shares_environment)
+        plan = planner.plan
+        shortcut = None if mode.dry_run else executor.shortcut(plan, plan.executor)
+        preflight.check_code(plan, same_environment=executor.shares_environment, shortcut=shortcut)
         # One bad file is a failed cell. Many, and nothing else, are one mistake in the grid.
         refuse_from = math.inf if mode.watching else 1 if mode.dry_run else 2
         thorough = mode.dry_run or executor.detaches
-        faults.check_files(planner.plan, planner.tasks, thorough=thorough, refuse_from=refuse_from)
+        faults.check_files(plan, planner.tasks, thorough=thorough, refuse_from=refuse_from)
         if not mode.dry_run:
-            preflight.fetch_checkpoints(planner.plan)
+            preflight.fetch_checkpoints(plan)
 
     def _go_on(self, todo: list[Cell]) -> bool:
         """Wait for a race's next round, or run it, or what others lost. False at the end."""

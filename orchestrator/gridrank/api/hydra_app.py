@@ -3,6 +3,7 @@
 import functools
 import logging
 import os
+import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -33,6 +34,8 @@ _HYDRA: dict[str, Any] = {
     "help": {"app_name": "gridrank run GRID.yaml"},
     "callbacks": {"gridrank": {"_target_": f"{__name__}.SweepStart"}},
 }
+_PLAIN_OVERRIDE = re.compile(r"(\w|\++\w+\.)[\w.]*=")
+_BEYOND_THE_GRID = re.compile(r"\bhydra\b|'defaults'")
 
 
 class SweepStart(Callback):
@@ -60,6 +63,9 @@ class Launched:
 def launch(path: Path, arguments: Sequence[str], run_each: bool) -> Launched:
     """Compose the grid with Hydra. Without `run_each`, no launcher runs a setting by itself."""
     folder, launched = path.absolute().parent.resolve(), Launched()
+    if _is_plain(path, arguments, folder):
+        launched.grids.append(compose.load_grid(path, arguments))
+        return launched
     if not run_each:
         arguments = [a for a in arguments if not a.startswith(("hydra/launcher", "hydra.launcher"))]
     sweeps = functools.partial(_sweeps, folder)
@@ -81,6 +87,18 @@ def launch(path: Path, arguments: Sequence[str], run_each: bool) -> Launched:
             store = folder / Path(SweepStart.config.store).expanduser()
             launched.store = store if Layout(store).journal.exists() else None
     return launched
+
+
+def _is_plain(path: Path, arguments: Sequence[str], folder: Path) -> bool:
+    """True if nothing can reach Hydra's own settings. Composing alone then takes half the time."""
+    # A key that names a folder chooses a file of a config group, which may set anything.
+    groups = ["hydra", "executor", *(argument.partition("=")[0] for argument in arguments)]
+    if not all(map(_PLAIN_OVERRIDE.match, arguments)) or any(
+        map(os.path.isdir, map(folder.joinpath, groups))
+    ):
+        return False
+    with compose.explained(str(path)):
+        return not _BEYOND_THE_GRID.search(f"{compose.read_grid_file(path)} {arguments}")
 
 
 def _job(

@@ -13,6 +13,7 @@ import psutil
 from gridrank.executors.progress import Progress
 from gridrank.executors.runs import Run
 from gridrank.plan.plan import Plan
+from gridrank.usercode.check import Shortcut
 
 ActiveCells = dict[str, tuple[Literal["running", "queued"], Run]]
 """The cells that are being worked on, by evaluation key."""
@@ -66,6 +67,10 @@ class Executor(ABC):
         """About how often a model will be loaded. At the end, all workers share the last one."""
         loads = [step.load for step in plan.steps if step.stage == "predict"]
         return min(len(loads), len(set(loads)) + self.predicting_workers(plan, config) - 1)
+
+    def shortcut(self, plan: Plan, config: Any) -> Shortcut | None:
+        """A quicker start for the process that checks the user's code, if there is one."""
+        return None
 
     @abstractmethod
     def execute(self, plan: Plan, run: Run, config: Any, progress: Progress) -> None:

@@ -11,12 +11,16 @@ from gridrank.devices import cuda_index, machine_gpus, showing_only
 from gridrank.errors import InputError
 from gridrank.executors.base import Executor
 from gridrank.executors.driver import drive
+from gridrank.executors.forking import shared
+from gridrank.executors.forking.template import Template
 from gridrank.executors.progress import Progress
 from gridrank.executors.runs import Run
 from gridrank.executors.schedule import Lane, Schedule
 from gridrank.executors.worker.supervisor import Worker
-from gridrank.plan.plan import Plan, ScoreStep
+from gridrank.plan.plan import Plan, ScoredSuite, ScoreStep
+from gridrank.plan.preflight import shared_libraries
 from gridrank.process import granted_cores
+from gridrank.usercode.check import Shortcut
 
 
 class _Share(NamedTuple):
@@ -35,8 +39,30 @@ class Local(Executor):
             return sum("predict" in lanes for _, lanes in _slots(plan, config))
         return 1
 
+    def shortcut(self, plan: Plan, config: LocalConfig) -> Shortcut | None:
+        with suppress(InputError):  # `execute` raises it
+            if _fork_to_predict(slots := _slots(plan, config)):
+                template = _template(plan, slots)
+                return template.run if template else None
+        return None
+
     def execute(self, plan: Plan, run: Run, config: LocalConfig, progress: Progress) -> None:
-        run_on(_slots(plan, config), Schedule(plan, run, range(len(plan.steps)), progress))
+        slots = _slots(plan, config)
+        if forkable := [worker for worker, _ in slots if worker.is_forkable]:
+            template = _template(plan, slots)
+            for worker in forkable:
+                worker.template = template
+        run_on(slots, Schedule(plan, run, range(len(plan.steps)), progress))
+
+
+def _fork_to_predict(slots: Sequence[tuple[Worker, list[Lane]]]) -> bool:
+    return any(worker.is_forkable for worker, lanes in slots if "predict" in lanes)
+
+
+def _template(plan: Plan, slots: Sequence[tuple[Worker, list[Lane]]]) -> Template | None:
+    suites = dict.fromkeys(step.suite for step in plan.steps)
+    tasks = [suite.scoring.task for suite in suites if isinstance(suite, ScoredSuite)]
+    return shared.ready(tasks, shared_libraries(plan) if _fork_to_predict(slots) else None)
 
 
 def _slots(plan: Plan, config: LocalConfig) -> list[tuple[Worker, list[Lane]]]:

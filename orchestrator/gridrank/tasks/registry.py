@@ -60,6 +60,10 @@ def family_class(task: str) -> type[TaskFamily]:
     return family
 
 
+def is_built_in(task: str) -> bool:
+    return family_name(task) in _BUILT_IN
+
+
 def with_classes_read(task: str, options: Mapping[str, Any], folder: Path) -> dict[str, Any]:
     """Options in which a file of `classes` has become its names, so that keys hold no path."""
     file = options.get("classes")
