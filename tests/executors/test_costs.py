@@ -99,6 +99,35 @@ def test_an_estimate_says_what_it_lacks_and_its_advice_works(clocked, monkeypatc
     assert "too high" not in said
 
 
+SLOW = """
+def dawdle(image, rng):
+    time.sleep(0.04)
+    return image
+
+class Slow(Spy):
+    def __call__(self, samples):
+        time.sleep(0.08 * len(samples))
+        return super().__call__(samples)
+"""
+
+
+@pytest.mark.parametrize(
+    ("overrides", "is_bound"),
+    [([], True), (["device=cpu"], False), (["predictor._target_=spy.Slow"], False)],
+)
+def test_a_gpu_that_waits_for_its_samples_says_so(
+    tmp_path, monkeypatch, caplog, overrides, is_bound
+):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
+    monkeypatch.setattr("gridrank.api.input_bound._LEAST_SECONDS", 0.1)
+    suite = {"transforms": {"late": {"_target_": "spy.dawdle"}}}
+    grid = spy_grid(tmp_path, 12, suite=suite, batch_size=2)
+    (tmp_path / "spy.py").write_text(SPY + SLOW)
+    gridrank.run(grid, ["executor.predict.cpus=1", *overrides])
+    said = "read and transformed. Raise executor.predict.cpus." in caplog.text
+    assert said == is_bound
+
+
 def test_time_left_and_gpu_hours_by_hand(tmp_path):
     """Two workers with 2 GPUs each have been busy for 1,000 s, and one step had to be redone."""
     record = RunRecord("r", "ray", "host", 1, 0.0, ["slow", "fast", "new"], [1000, 1000, 500])

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from gridrank.api.choosing import take_chosen
 from gridrank.api.fan_in import fan_in, mark_what_changed
 from gridrank.api.holders import are_in_the_way, holders
+from gridrank.api.input_bound import say_if_bound_by_input
 from gridrank.api.racing import Racing, is_on_its_board
 from gridrank.api.work import Work
 from gridrank.errors import GridrankError, count, hint, log
@@ -28,6 +29,7 @@ def end_detached_run(run: Run) -> None:
         mark_what_changed(plan, store)
         submitted = run.layout.cancelled.exists() or _Successor(run, plan, store).submit()
         print(terminal(fan_in(run.store.root), most=ROWS_AFTER_A_RUN))
+        say_if_bound_by_input(plan, store, {run.record.id})
     finally:
         run.end()
     rounds = run.record.standings

@@ -13,6 +13,7 @@ from gridrank.api.driver import Driver, save
 from gridrank.api.driver import Mode as Mode
 from gridrank.api.entrants import form_races
 from gridrank.api.fan_in import fan_in, mark_what_changed
+from gridrank.api.input_bound import say_if_bound_by_input
 from gridrank.config.compose import load_grid
 from gridrank.config.schema import Grid
 from gridrank.digests import canonical_json
@@ -118,6 +119,7 @@ def _run(planner: Planner, executor: Executor, mode: Mode) -> RunResult:
     if driver.runs:
         mark_what_changed(plan, store)
         end_dead_runs(store.layout)  # our jobs may have been cancelled behind our back
+        say_if_bound_by_input(plan, store, {run.record.id for run in driver.runs})
 
     left, lost = driver.undone()
     result = RunResult(plan, planner.first_board, unfinished=len(left), lost=len(lost))
