@@ -13,6 +13,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import gridrank
+from gridrank.api.racing import Racing
+from gridrank.api.status import cancel_runs, store_status
 from gridrank.errors import CellsFailedError, InputError
 from race_support import FIELD, FINISHERS, SAMPLES, ToyRace
 from toy import files_of, results_of, until
@@ -153,6 +155,25 @@ def test_killing_the_worker_and_then_the_driver_changes_no_byte(raced, tmp_path)
     hold.unlink()
     run(toy, "shard_size=7")
     assert results_of(toy.store) == results_of(raced.store)
+
+
+def test_between_two_rounds_a_race_is_still_going_and_can_be_cancelled(tmp_path, monkeypatch):
+    toy, judge, seen = ToyRace(tmp_path), Racing.next_wave, []
+
+    def look_and_cancel(*arguments, **options):
+        if any(toy.store.glob("runs/*")) and not seen:
+            seen.extend([store_status(toy.store), cancel_runs(toy.store)])
+        return judge(*arguments, **options)
+
+    monkeypatch.setattr(Racing, "next_wave", look_and_cancel)
+    with pytest.raises(CellsFailedError):
+        run(toy)
+    status, cancelled = seen
+    assert status.may_change
+    assert {cell.state for cell in status.cells} == {"queued"}
+    assert cancelled == len(list(toy.store.glob("runs/*"))) == 1
+    assert not store_status(toy.store).may_change
+    assert not any(toy.store.glob("runs/*/plan.*"))
 
 
 def test_the_reference_and_finished_predictions_are_never_stopped(tmp_path):

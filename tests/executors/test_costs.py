@@ -145,15 +145,15 @@ def test_time_left_and_gpu_hours_by_hand(tmp_path):
         lines = [msgspec.json.encode(attempt).decode() for attempt in attempts]
         (run.layout.usage / name).write_text("\n".join([*lines, '{"evaluation": "torn']))
 
-    status = run_status(run, record.cells, [], running=True)
+    status = run_status(run, record.cells, [], running=True, active=True)
     assert (status.samples_done, status.samples) == (1400, 2500)
     assert status.gpu_hours == pytest.approx(4000 / 3600)
     assert (status.devices, status.job_ids) == (["A100"], ["job"])
     assert status.seconds_left == pytest.approx((600 * 2 + 500 * 1800 / 1400) / 2, abs=0.1)
     hung = Attempt("new", 3, "predict", "host", "job", 0, 0, 1000, 0, "A100", "stalled")
     (run.layout.usage / "three").write_bytes(msgspec.json.encode(hung))
-    assert run_status(run, record.cells, [], running=True).seconds_left is None
-    ended = run_status(run, [], [], running=False)
+    assert run_status(run, record.cells, [], running=True, active=True).seconds_left is None
+    ended = run_status(run, [], [], running=False, active=False)
     assert (ended.samples_done, ended.elapsed_seconds, ended.seconds_left) == (1000, 1000, None)
 
 

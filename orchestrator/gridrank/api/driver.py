@@ -64,6 +64,7 @@ class Driver:
         if not (mode.dry_run or mode.detach):
             while self._go_on(todo):
                 pass
+            self._executor.last_round.close()
             self.stopped = self._stopped(self.todo, listed=True)
 
     def failed(self) -> set[str]:
@@ -146,6 +147,8 @@ class Driver:
             return False
         work = Work(plan, planner.store, executor, wave)
         work.leave_out_queued(planner.journal)
+        if self.is_cancelled:  # while the round was being judged
+            return False
         self._start(work, wave)
         return True
 

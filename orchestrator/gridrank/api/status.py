@@ -46,7 +46,9 @@ def _summary(run: Run, journal: Journal, activity: Activity) -> RunStatus:
     failed = journal.failed_in({run.record.id}) if states else set()
     open_cells = {key for key in states.keys() - failed if not run.result(key).exists()}
     running = "running" in states.values() or any(job.running for job in jobs)
-    return run_status(run, open_cells, jobs, running)
+    between_rounds = bool(states and run.record.standings)
+    active = bool(open_cells or jobs or between_rounds)
+    return run_status(run, open_cells, jobs, running=running, active=active)
 
 
 def following(folder: Path, suite: str | None = None) -> Iterator[Status]:

@@ -14,11 +14,10 @@ _RECENT_SECONDS = 600.0
 
 
 def run_status(
-    run: Run, open_cells: Collection[str], jobs: Sequence[QueuedJob], running: bool
+    run: Run, open_cells: Collection[str], jobs: Sequence[QueuedJob], *, running: bool, active: bool
 ) -> RunStatus:
     """`open_cells` are those that it has yet to finish, and `running` says if it works on any."""
     record, attempts = run.record, list(read_attempts(run.layout))
-    active = bool(open_cells or jobs)
     last_seen = max((a.started + a.seconds for a in attempts), default=record.started)
     planned = dict(zip(record.cells, record.samples, strict=False))  # older runs have no counts
     done = _samples_done(attempts, active)

@@ -1,6 +1,7 @@
 """Hand a plan's missing steps to its executor, without repeating what is queued already."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 
 from gridrank.api.racing import Wave
 from gridrank.errors import count, hint, log
@@ -56,9 +57,13 @@ class Work:
             plan.tried.add((cell.key, due.number if (due := plan.rounds.get(cell)) else None))
         with Progress(plan) as progress:
             if plan.steps or plan.follows:
-                with started_run(self._store.layout, plan, tasks, executor.detaches) as run:
-                    runs.append(run)
+                with ExitStack() as ending:
+                    starting = started_run(self._store.layout, plan, tasks, executor.detaches)
+                    runs.append(run := ending.enter_context(starting))
+                    executor.last_round.close()
                     executor.execute(plan, run, plan.executor, progress)
+                    if plan.rounds:
+                        executor.last_round.push(ending.pop_all())
             if executor.detaches and wait and (runs or self.others):
                 wait_for(runs + self.others, plan, executor, progress)
         return runs

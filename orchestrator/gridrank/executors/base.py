@@ -54,6 +54,8 @@ class Executor(ABC):
         self.fan_in = fan_in
         self.held = ExitStack()
         """What it keeps from one run of a plan to the next. The driver closes it."""
+        self.last_round = self.held.enter_context(ExitStack())
+        """A race's run ends only when the next starts, so `status` and `cancel` see no gap."""
 
     @abstractmethod
     def parallelism(self, config: Any) -> int:
