@@ -14,10 +14,8 @@ import shutil
 import subprocess
 import sys
 import time
-from contextlib import suppress
 from pathlib import Path
 
-import psutil
 import yaml
 
 HERE = Path(__file__).resolve().parent
@@ -25,7 +23,7 @@ WORK = HERE / "work" / "tiles"
 CLASSES, SEVERITY = 2, 3
 TARGETS = {1: 0.9, 16: 4, 64: 10}
 FEWER_TRANSFORMS = 8
-BUDGET_MIB = 128
+BUDGET_MIB = 64
 
 # Every Python process of either side finds this, and so counts the library's calls alike.
 COUNTER = """\
@@ -54,6 +52,25 @@ class Counting:
 sys.meta_path.insert(0, Counting)
 """
 
+# The model notes its own worker's memory, since a process that compiles a corruption is larger.
+WATCHED = """\
+import os
+
+import psutil
+
+import small_cnn as plain
+
+
+def note_memory(*_):
+    with open(os.environ["TALLY"] + ".memory", "a") as notes:
+        print(psutil.Process().memory_info().rss, file=notes)
+
+
+def small_cnn(classes):
+    (model := plain.small_cnn(classes)).register_forward_hook(note_memory)
+    return model
+"""
+
 
 def write_checkpoints(count):
     import torch
@@ -76,27 +93,21 @@ def write_images(photos, count):
 
 
 def measure(*arguments):
-    """The seconds, the transform calls, the most MiB that any one process held, and stdout."""
+    """The seconds, the transform calls, and what it printed."""
     (tally := WORK / "counter" / "tally").write_bytes(b"")
     paths = filter(None, [str(tally.parent), os.environ.get("PYTHONPATH")])
     variables = {"PYTHONPATH": os.pathsep.join(paths), "TALLY": str(tally)}
-    with (WORK / "stdout.txt").open("w") as out, (WORK / "stderr.txt").open("w") as errors:
-        start, peak = time.perf_counter(), 0
-        process = psutil.Popen(
-            [sys.executable, *map(str, arguments)],
-            env=os.environ | variables | {"CUDA_VISIBLE_DEVICES": ""},
-            stdout=out,
-            stderr=errors,
-        )
-        while process.poll() is None:
-            with suppress(psutil.Error):
-                peak = max([peak, *(p.memory_info().rss for p in process.children(True))])
-            with suppress(psutil.TimeoutExpired):
-                process.wait(0.5)
-        seconds = time.perf_counter() - start
-    if not (WORK / "stdout.txt").stat().st_size:
-        sys.exit((WORK / "stderr.txt").read_text())
-    return seconds, tally.stat().st_size, peak / 2**20, (WORK / "stdout.txt").read_text()
+    start = time.perf_counter()
+    done = subprocess.run(
+        [sys.executable, *map(str, arguments)],
+        env=os.environ | variables | {"CUDA_VISIBLE_DEVICES": ""},
+        capture_output=True,
+        text=True,
+    )
+    seconds = time.perf_counter() - start
+    if not done.stdout:
+        sys.exit(done.stderr)
+    return seconds, tally.stat().st_size, done.stdout
 
 
 def run_gridrank(*overrides):
@@ -118,8 +129,8 @@ def run_gridrank(*overrides):
 
 def compare(count):
     write_checkpoints(count)
-    loop_seconds, loop_calls, _, printed = measure(HERE / "tiles_loop.py", WORK, SEVERITY)
-    seconds, calls, _, metrics = run_gridrank()
+    loop_seconds, loop_calls, printed = measure(HERE / "tiles_loop.py", WORK, SEVERITY)
+    seconds, calls, metrics = run_gridrank()
     for label, losses in json.loads(printed).items():
         for condition, loss in losses.items():
             if abs((ours := metrics[label][condition]["log_loss"]) - loss) > 1e-5:
@@ -133,22 +144,26 @@ def compare(count):
     return ratio >= target and (count < 16 or calls * FEWER_TRANSFORMS <= loop_calls)
 
 
+def worker_mib(budget):
+    """The most that a prediction worker held while its model ran."""
+    (tally := WORK / "counter" / "tally.memory").write_text("")
+    run_gridrank(f"executor.block_memory={budget}", "predictor.module._target_=watched.small_cnn")
+    return max(map(int, tally.read_text().split())) / 2**20
+
+
 def memory(photos, images):
-    """A block may add its budget to the largest process, however many images there are."""
+    """A block may add its budget to a worker, however many images there are."""
     write_checkpoints(4)
     write_images(photos, images)
-    _, _, without, _ = run_gridrank("executor.block_memory=0")
-    print(
-        f"\nThe largest process, without blocks: {without:.0f} MiB. With {BUDGET_MIB} MiB a block:"
-    )
-    for count in (images, 10 * images):
+    without = worker_mib(0)
+    print(f"\nA worker holds {without:.0f} MiB without blocks.\nimages  budget, MiB  added, MiB")
+    added = {}
+    # The last has room for all images, and so shows what the budget prevents.
+    for count, budget in ((images, BUDGET_MIB), (10 * images, BUDGET_MIB), (10 * images, 1024)):
         write_images(photos, count)
-        _, calls, peak, _ = run_gridrank(f"executor.block_memory={BUDGET_MIB}M")
-        each = calls / count / 15
-        print(
-            f"{count:>5} images: {peak:.0f} MiB, {peak - without:+.0f}; {each:.2f} calls an image"
-        )
-    return peak - without <= BUDGET_MIB
+        added[count, budget] = worker_mib(f"{budget}M") - without
+        print(f"{count:>6}{budget:>13}{added[count, budget]:>12.0f}", flush=True)
+    return added[10 * images, BUDGET_MIB] <= BUDGET_MIB
 
 
 def main(options):
@@ -156,6 +171,7 @@ def main(options):
         sys.exit(f"{options.photos}: no JPEGs there.")
     (WORK / "counter").mkdir(parents=True, exist_ok=True)
     (WORK / "counter" / "sitecustomize.py").write_text(COUNTER)
+    (WORK / "watched.py").write_text(WATCHED)
     shutil.copyfile(HERE / "tiles_loop.py", WORK / "small_cnn.py")
     write_images(photos, options.images)
     # So that neither side is the first to read the libraries from disk.
