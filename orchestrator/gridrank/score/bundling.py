@@ -54,6 +54,21 @@ def bundle_of(
     return store.put_bundle(key, write)
 
 
+def will_be_copied(context: Context, cell: ScoredCell, view: str, files: Files) -> bool:
+    """Whether `bundle_of` has only to copy a file, and nothing to warn of."""
+    is_new = _is_one_bundle(files) and not context.store.bundle(cell.listing.prediction_keys[view])
+    return is_new and not _conversions_set(context.task(cell.suite))
+
+
+def _is_one_bundle(files: Files) -> bool:
+    return bool(files) and files[0].condition is None and is_bundle(Path(files[0].path))
+
+
+def _conversions_set(task: TaskFamily) -> list[str]:
+    usual = task.Options()
+    return [n for n in task.conversions if getattr(task.options, n) != getattr(usual, n)]
+
+
 def take_on_bases(store: Store, cell: CheckpointCell, view: str, lenders: Iterable[str]) -> None:
     """Borrowed rows hold for as long as what their lender read is unchanged."""
     made_for = list(keys.prediction_keys(cell.model.key, cell.setup, cell.suite, view))
@@ -76,13 +91,11 @@ def _import(
 ) -> NewBundle:
     """Write the user's files as one bundle."""
     order, first = canonical_order(task, samples_of(parts)), Path(files[0].path)
-    if copied := files[0].condition is None and is_bundle(first):
+    if copied := _is_one_bundle(files):
         # Copied unchanged, so that its SHA-256 is that of the user's file.
         shutil.copyfile(first, target)
-        usual = task.Options()
-        for name in task.conversions:
-            if getattr(task.options, name) != getattr(usual, name):
-                log.warning(f"The option {name} does not apply to a bundle, and was not used.")
+        for name in _conversions_set(task):
+            log.warning(f"The option {name} does not apply to a bundle, and was not used.")
     elif files[0].condition is None:
         write_bundle(target, task, beating(read_predictions(first, task, order)))
     else:

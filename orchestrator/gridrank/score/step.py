@@ -2,13 +2,15 @@
 
 import functools
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 from msgspec.structs import replace
 
 from gridrank.plan.context import SUITES_KEPT, Context
 from gridrank.plan.plan import FileCell, Round, ScoredCell, ScoredSuite
 from gridrank.pulse import beat
-from gridrank.score.bundling import bundle_of
+from gridrank.score.bundling import bundle_of, will_be_copied
 from gridrank.score.rounds import RoundScorer
 from gridrank.score.scorer import Scorer
 
@@ -29,15 +31,26 @@ class ScoreStage:
         beat("to gather the predictions", device="cpu", patient=True)
         files = cell.files if isinstance(cell, FileCell) else {}
         missing = cell.missing_conditions if isinstance(cell, FileCell) else []
-        bundles, paths = {}, {}
-        for view in cell.listing.prediction_keys:
-            bundles[view] = bundle_of(context, cell, view, files.get(view, []), missing)
-            path = store.layout.bundle(bundles[view].sha256)
-            paths[view] = path, files[view][0].path if view in files else str(path)
-        beat("to score", patient=True)
-        scorer = self._scorer(cell.suite)
-        with context.steady_labels(cell.suite):
-            scored = scorer.score(paths, missing)
+        bundles, paths, copies = {}, {}, {}
+        with ThreadPoolExecutor(1) as copier:
+            for view in cell.listing.prediction_keys:
+                given = files.get(view, [])
+                # A copy mostly waits for the disk, so the user's file is scored meanwhile.
+                if will_be_copied(context, cell, view, given):
+                    context.verify(given[0].path, given[0].digest)
+                    copies[view] = copier.submit(bundle_of, context, cell, view, given, missing)
+                    path = Path(given[0].path)
+                else:
+                    bundles[view] = bundle_of(context, cell, view, given, missing)
+                    path = store.layout.bundle(bundles[view].sha256)
+                paths[view] = path, given[0].path if given else str(path)
+            beat("to score", patient=True)
+            with context.steady_labels(cell.suite):
+                scored = self._scorer(cell.suite).score(paths, missing)
+        for view, copy in copies.items():
+            bundles[view] = copy.result()
+            context.verify(files[view][0].path, files[view][0].digest)
+        bundles = {view: bundles[view] for view in paths}
         origin = {"bundles": bundles, "provenance": context.provenance(cell)}
         store.put_evaluation(cell.key, replace(scored, warnings=list(warnings), **origin))
 
