@@ -109,8 +109,9 @@ def measure(*arguments):
     while process.poll() is None:
         with suppress(psutil.Error):
             tree = [process, *process.children(recursive=True)]
-            peak = max(peak, sum(member.memory_info().rss for member in tree))
-        time.sleep(0.05)
+            # A forked worker shares pages with its template, which RSS would count twice.
+            peak = max(peak, sum(member.memory_full_info().pss for member in tree))
+        time.sleep(0.2)
     wall, after = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN)
     if process.returncode:
         sys.exit((WORK / "stderr.txt").read_text())
