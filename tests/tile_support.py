@@ -32,12 +32,14 @@ class Vandal(Spy):
 '''
 TRANSFORMS = """\
 import hashlib
+import time
 from pathlib import Path
 
 
 def change(image, rng, how):
     with Path(__file__).with_name("transformed.txt").open("a") as file:
         file.write(f"{how}-{hashlib.sha256(image.tobytes()).hexdigest()}\\n")
+    time.sleep(0.01)  # a transform that is timed as cheaper than a load is not tiled
     return 255 - image if how == "negated" else image // 2
 """
 
