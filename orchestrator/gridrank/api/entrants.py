@@ -58,7 +58,13 @@ def _races_on(planner: Planner, reference: str, rule: RaceRule, study: Study) ->
     cells = [c for c in (*scored, *planner.finished.get(reference, ())) if _can_race(planner, c)]
     cells.sort(key=lambda cell: cell.model.key)
     fields = _fields(cells, study)
-    exempt = _references(cells, study) | _in_several(fields)
+    unsplittable = {cell for cell in open_cells if cell.setup.needs_whole_views}
+    if unsplittable:
+        log.warning(
+            f"A command is given all of {reference} at once, so no race can stop it. If a sample's "
+            "result does not depend on the other samples, set `shard_size` to let it race."
+        )
+    exempt = _references(cells, study) | _in_several(fields) | unsplittable
     numbered = [Round(n, samples, rounds.views) for n, samples in enumerate(rounds.samples)]
     by, sample_count = study.select.by if study.select else "overall", _counted_samples(suite)
     return [

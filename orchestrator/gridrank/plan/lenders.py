@@ -50,8 +50,7 @@ class Lenders:
     def attach(self) -> None:
         """Give each cell the lenders for the bundles that it lacks."""
         for cell in self._cells:
-            # A command sees a whole view at once, and may depend on that, unless it is sharded.
-            if cell.setup.predictor.is_command and not cell.setup.shard_size:
+            if cell.setup.needs_whole_views:
                 continue
             for view, key in cell.listing.prediction_keys.items():
                 if not self._store.bundle(key) and (found := list(self._lenders(cell, view))):

@@ -74,7 +74,7 @@ def missing_rows(
         cell = bundle.cells[0]
         rows = view_rows(cell.suite, bundle.view)
         missing = ~rows.held(Shards(store.layout, key))
-        if all(sharing in rounds for sharing in bundle.cells):
+        if all(c in rounds and not c.setup.needs_whole_views for c in bundle.cells):
             wanted = [in_round(view_rows(c.suite, bundle.view), rounds[c]) for c in bundle.cells]
             missing &= np.logical_or.reduce(wanted)
         lenders = cell.lenders.get(bundle.view, ())

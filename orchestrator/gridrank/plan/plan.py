@@ -88,6 +88,11 @@ class Setup(_Linked):
     settings: dict[str, Any]
     """The part of `shown` that tells one row from another."""
 
+    @property
+    def needs_whole_views(self) -> bool:
+        """A command is given all samples at once, and may depend on that, unless it is sharded."""
+        return self.predictor.is_command and not self.shard_size
+
 
 class PredictionFile(msgspec.Struct, frozen=True):
     """Existing predictions, for all of a view or for one condition's samples."""
