@@ -51,6 +51,8 @@ class Entry:
     """Why a run would not give these scores now, if that is known."""
     chosen: bool = False
     """Whether `select` has made it stand for its run."""
+    chosen_without: list[str] = field(default_factory=list)
+    """If so, the labels of its run's candidates that could not compete."""
     mce: float | None = None
     relative_mce: float | None = None
 

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from gridrank.metric import Metric
 from gridrank.rank.board import Board, Entry, Group, Interval
 from gridrank.rank.groups import average, seeds_of
-from gridrank.rank.sides import Side, SideFinder, as_group, entries_of
+from gridrank.rank.sides import Side, SideFinder, as_group, entries_of, left_out_of_choice
 from gridrank.statistics.inference import difference
 from gridrank.statistics.replicates import mean_difference
 from gridrank.store.folder import Store
@@ -24,6 +24,7 @@ ObjectionCode = Literal[
     "trial",
     "missing-seeds",
     "one-seed",
+    "narrowed-choice",
     "no-interval",
 ]
 
@@ -195,6 +196,8 @@ def _faults(side: Side | None) -> Iterator[ObjectionCode]:
             yield "missing-seeds"
         if len(entries) == 1:
             yield "one-seed"
+        if left_out_of_choice(side):
+            yield "narrowed-choice"
     if any(entry.outdated for entry in entries):
         yield "outdated"
 

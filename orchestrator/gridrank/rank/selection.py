@@ -121,10 +121,11 @@ def apply_selection(
         run, found = without(tags, rule.over), [] if id(member) in displaced else found
         for choice in found:
             present[choice].append(Member(row, tags))
-        if any(runs.is_winner(row.model, tags, choice) for choice in found):
+        if won := [choice for choice in found if runs.is_winner(row.model, tags, choice)]:
             counting.append(Member(row, run))
             if isinstance(row, Entry):
                 row.chosen = True
+                row.chosen_without += [label for choice in won for label in choice.unranked]
         elif rule.competes(tags) and as_written(run, seeds) in recipes:
             asked.setdefault(as_written(run), run)  # if only its other seeds can choose
         else:

@@ -20,6 +20,11 @@ def entries_of(side: Side | None) -> list[Entry]:
     return side.members if isinstance(side, Group) else [side] if isinstance(side, Entry) else []
 
 
+def left_out_of_choice(group: Group) -> list[str]:
+    """The labels of the candidates that might have been chosen in place of its members."""
+    return list(dict.fromkeys(label for entry in group.members for label in entry.chosen_without))
+
+
 def as_group(side: Side) -> Group:
     if isinstance(side, Group):
         return side

@@ -13,7 +13,7 @@ from gridrank.errors import count, printable, with_store
 from gridrank.metric import Metric
 from gridrank.rank.board import Entry, Group, Interval, Row, Unranked
 from gridrank.rank.compare import Change, ClassChange, Comparison, Gate
-from gridrank.rank.sides import Side, entries_of
+from gridrank.rank.sides import Side, entries_of, left_out_of_choice
 from gridrank.report import wording
 from gridrank.report.document import json_text
 from gridrank.report.terminal import render, table, text, unwrapped
@@ -32,6 +32,7 @@ _OBJECTIONS = {
     "trial": "this is a trial on a few samples. Run the grid without `limit`.",
     "missing-seeds": "the {detail} lacks some seeds. `gridrank leaderboard` says what to do.",
     "one-seed": "the {detail} has one seed, which gives no interval. Add seeds, or name models.",
+    "narrowed-choice": "the {detail} was chosen without some checkpoints. Rank or withdraw them.",
     "no-interval": "{detail} is behind by more than {margin:g}, and has no interval to judge by.",
 }
 
@@ -146,6 +147,7 @@ def _standing(side: Side | None) -> str:
 def _flaws(group: Group) -> Iterator[str]:
     flaws = [(f"missing ({absent.reason})", absent.label) for absent in group.missing]
     flaws += [(f"outdated ({m.outdated})", m.label) for m in group.members if m.outdated]
+    flaws += [("not ranked, and so left out of the choice", x) for x in left_out_of_choice(group)]
     for flaw in dict(flaws):
         yield f"  {flaw}: {names_text(label for kind, label in flaws if kind == flaw)}"
 
@@ -248,6 +250,7 @@ def _side_json(side: Side) -> dict[str, Any]:
         "state": "eligible" if side.members else "incomplete",
         "missing": [absent._asdict() for absent in side.missing],
         "outdated": [{"label": m.label, "reason": m.outdated} for m in side.members if m.outdated],
+        "chosenWithout": left_out_of_choice(side),
     }
 
 
