@@ -7,6 +7,7 @@ import os
 import re
 import shutil
 import signal
+import sys
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -30,6 +31,18 @@ class Tuned(Model):
     def __init__(self, checkpoint, device):
         super().__init__(checkpoint, device)
         self.handicap = json.loads((HERE / "tuning.json").read_text()).get(self.name, 0)
+"""
+WHOLE = """\
+import json, pathlib, sys
+
+import pyarrow as pa, pyarrow.parquet as pq
+
+checkpoint, samples, output = map(pathlib.Path, sys.argv[1:])
+ids = [json.loads(line)["id"] for line in samples.open()]
+with pathlib.Path(__file__).with_name("calls.txt").open("a") as calls:
+    print(len(ids), file=calls)
+p_b = [0.9 if int(i.split("_")[1]) % 2 == (checkpoint.stem == "best") else 0.1 for i in ids]
+pq.write_table(pa.table({"scene_id": ids, "p_a": [1 - p for p in p_b], "p_b": p_b}), output)
 """
 
 
@@ -87,7 +100,9 @@ def test_running_it_again_does_nothing(again):
     before = files_of(again.store)
     assert "4 cells: 2 stored, 2 stopped, 0 to run." in again.run().stderr
     assert files_of(again.store) == before
-    assert again.run("--dry-run").stdout.count("stopped") == 2
+    dry_run = again.run("--dry-run")
+    assert dry_run.stdout.count("stopped") == 2
+    assert "Again" not in dry_run.stdout + dry_run.stderr
     again.run("--fan-in")
 
 
@@ -209,18 +224,27 @@ def test_watching_races_each_newcomer_against_the_stored_leaders(tmp_path):
     assert toy.counts()["fair"] == SAMPLES
 
 
-def test_with_select_each_run_has_its_own_race(tmp_path):
-    toy = ToyRace(tmp_path, {})
-    steps = {"0/1": FIELD["fair"], "0/2": FIELD["best"], "1/1": (70, 70), "1/2": FIELD["weak"]}
+def study_of(folder, steps):
+    """Checkpoints that are named `seed/step`, on the suites val and test."""
+    toy = ToyRace(folder, {})
     for file, right in steps.items():
         toy.checkpoint(file.replace("/", "."), *right, file=file)
     rows = [f"{w}_0{n},{'ab'[n % 2]},{w}" for w in ("day", "night") for n in range(120)]
     (toy.folder / "test.csv").write_text("\n".join(["scene_id,label,weather", *rows, ""]))
     suites = {"val": toy.suite, "test": toy.suite | {"ground_truth": "test.csv"}}
-    study = {"select": {"suite": "val"}, "replicates": "seed", "suites": suites}
-    toy.configure(checkpoints="checkpoints/{seed}/{step}.json", **study)
+    toy.configure(checkpoints="checkpoints/{seed}/{step}.json", suites=suites)
+    return toy
+
+
+STEPS = {"0/1": FIELD["fair"], "0/2": FIELD["best"], "1/1": (70, 70), "1/2": FIELD["weak"]}
+
+
+def test_with_select_each_run_has_its_own_race(tmp_path):
+    toy = study_of(tmp_path, STEPS)
+    toy.configure(select={"suite": "val"}, replicates="seed")
     run(toy)
 
+    assert "2 models as not the best of their run" in repr(gridrank.leaderboard(toy.store, "val"))
     trails = {label: stop["trails"][0]["label"] for label, stop in toy.stopped("val").items()}
     assert trails == {"0/1": "0/2", "1/2": "1/1"}
     assert toy.scores("test") == pytest.approx({"0/2": 228 / SAMPLES, "1/1": 140 / SAMPLES})
@@ -230,6 +254,78 @@ def test_with_select_each_run_has_its_own_race(tmp_path):
     # Among the first steps alone, nothing has shown that the stopped one is not its run's best.
     narrowed = toy.board("val", where={"step": "1"})["selection"]["runs"][0]
     assert (narrowed["chosen"], narrowed["unranked"]) == (None, ["0/1"])
+
+
+def test_a_model_that_another_run_has_stopped_may_be_the_best_of_its_own(tmp_path):
+    toy = study_of(tmp_path, STEPS)
+    run(toy)
+    said = repr(gridrank.leaderboard(toy.store, "val", select="val"))
+    assert "3 models as not the best in accuracy" in said
+
+
+def test_the_gate_objects_to_a_choice_by_a_score_that_was_not_raced_on(tmp_path):
+    # The second steps lead overall, and the first ones in their weakest condition.
+    toy = study_of(tmp_path, {"0/1": (60, 60), "0/2": (120, 55), "1/1": (61, 60), "1/2": (120, 54)})
+    toy.configure(select={"suite": "val"}, replicates="seed")
+    run(toy)
+    group = toy.board("test")["groups"][0]["label"]
+
+    def gate(by):
+        select = {"suite": "val", "by": by}
+        return gridrank.compare(
+            "1/2", group, store=toy.store, suite="test", select=select, margin=1
+        )
+
+    assert gate("overall").passed
+    found = gate("worst").to_dict()
+    assert [objection["code"] for objection in found["gate"]["objections"]] == ["narrowed-choice"]
+    assert found["comparisons"][0]["candidate"]["chosenWithout"] == ["0/1", "1/1"]
+    assert "left out of the choice: 0/1" in repr(gate("worst"))
+    run(toy, "race=null", "select.by=worst")
+    assert gate("worst").passed
+
+
+def test_a_command_that_needs_all_samples_at_once_gets_them(tmp_path):
+    toy = ToyRace(tmp_path, {name: FIELD[name] for name in ("best", "weak")})
+    (toy.folder / "whole.py").write_text(WHOLE)
+    command = [sys.executable, "whole.py", "{checkpoint}", "{samples}", "{output}"]
+    predictor = {"_target_": "gridrank.predictors.Command", "command": command}
+    predictor["output"] = "output.parquet"
+    # A rival that can be stopped makes the commands take part in the rounds.
+    toy.checkpoint("rival", *FIELD["weak"], file="other/rival")
+    rival = {"checkpoints": "checkpoints/other/*.json", "predictor": toy.config.pop("predictor")}
+    whole = {"checkpoints": toy.config.pop("checkpoints"), "predictor": predictor}
+    toy.configure(models={"whole": whole, "net": rival})
+
+    assert "set `shard_size` to let it race" in toy.run(*WORKER).stderr
+    assert (toy.folder / "calls.txt").read_text().split() == [str(SAMPLES)] * 2
+    assert toy.scores() == {"whole/best": 1, "whole/weak": 0}
+    assert toy.stopped().keys() == {"net/rival"}
+
+    toy.store = toy.folder / "sharded"
+    run(toy, "store=sharded", "shard_size=1000")
+    assert toy.stopped().keys() == {"net/rival", "whole/weak"}
+
+
+def test_a_model_that_failed_once_can_be_stopped(tmp_path):
+    toy = ToyRace(tmp_path, {name: FIELD[name] for name in ("best", "weak")})
+    switch = toy.switch("raise-weak")
+    with pytest.raises(CellsFailedError):
+        run(toy, "executor.retries=0")
+    switch.unlink()
+    run(toy)
+    assert toy.states() == {"best": "done", "weak": "stopped"}
+    assert toy.stopped().keys() == {"weak"}
+
+
+def test_clean_keeps_what_a_stopped_model_predicted_before_its_suite_grew(again):
+    with (again.folder / "truth.csv").open("a") as truth:
+        truth.write("day_120,a,day\nnight_120,a,night\n")
+    run(again)
+    assert again.stopped().keys() == {"fair", "weak"}
+    gridrank.clean(again.store, remove=True)
+    run(again, "race=null")
+    assert again.counts() == dict.fromkeys(FIELD, SAMPLES + 2)
 
 
 def test_a_stop_on_borrowed_rows_does_not_outlive_the_files_that_they_read(tmp_path):

@@ -68,7 +68,12 @@ class Needs:
         self._bundles.update(bundle.sha256 for bundle in filter(None, map(store.pointer, lenders)))
         self._kinds = self._kinds_of_the_rest(journal, rows)
 
-        wanted = {key for row in rows for key in row[-1].prediction_keys.values()}
+        attempts = [row[-1] for row in rows]
+        for row in rows:
+            # Until it finishes, a stopped row only borrows what it predicted for an earlier suite.
+            if journal.stops.get(key := row[-1].evaluation_key) and not store.is_done(key):
+                attempts += row[:-1]
+        wanted = {key for listing in attempts for key in listing.prediction_keys.values()}
         self._shards = {key for key in wanted if store.bundle(key) is None} | lenders
         self._shards.update(key for item in in_work for key in item.prediction_keys.values())
 

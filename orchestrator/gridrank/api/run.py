@@ -107,7 +107,8 @@ def _run(planner: Planner, executor: Executor, mode: Mode) -> RunResult:
     driver.work_on(_share_of(planner, *mode.share) if mode.share else plan.cells, "cell")
     if mode.dry_run:
         predicted = {c for step in plan.steps if step.stage == "predict" for c in step.cells}
-        reasons = {cell: why_again(planner, cell, cell in predicted) for cell in driver.todo}
+        going_on = (cell for cell in driver.todo if cell.key not in driver.stopped)
+        reasons = {cell: why_again(planner, cell, cell in predicted) for cell in going_on}
         cost = estimate(plan, store, journal, executor.model_loads(plan, plan.executor))
         return RunResult(plan, reasons=reasons, estimate=cost, stopped=driver.stopped)
     if plan.waiting and not (mode.share or driver.has_left or driver.is_cancelled):

@@ -15,15 +15,15 @@ from gridrank.executors.base import ActiveCells, Activity, QueuedJob
 from gridrank.executors.registry import executor_named
 from gridrank.executors.runs import Run, read_runs
 from gridrank.rank.eligibility import Eligibility
+from gridrank.rank.fixes import FIXES
 from gridrank.rank.labels import distinct_labels, labels_by_key, named
 from gridrank.rank.reader import select
-from gridrank.rank.stops import Stops
+from gridrank.rank.stops import REOPENED, Stops
 from gridrank.report.status import CellStatus, RunStatus, Status
 from gridrank.store.folder import Store
 from gridrank.store.journal import Journal
 
 _SLOWEST_POLL_SECONDS = 30.0
-_REOPENED = "A model that had stopped it in a race no longer counts. Run its grid again."
 
 
 def store_status(folder: Path, suite: str | None = None) -> Status:
@@ -102,7 +102,7 @@ def _cells(
             elif key in later and not (run and _has_lost(run, key, going)):
                 status.state = "queued"
             else:
-                status.error = _REOPENED if stops.has(key) else _why_lost(run, key)
+                status.error = FIXES[REOPENED] if stops.has(key) else _why_lost(run, key)
                 status.log = next(map(str, _logs(run, key, with_jobs=True)), None) if run else None
             statuses.append(status)
     return statuses

@@ -8,9 +8,15 @@ _RUN_AGAIN = "Run this model's grid again"
 
 FIXES = {
     "not-evaluated": "It is queued, running or lost: see `gridrank status`, or run the grid again.",
-    "none-chosen": "Mend its run's failures on the suite that chooses, and run the grid again.",
+    "none-chosen": (
+        "Mend its run's failures on the suite that chooses, and run the grid again, "
+        "with race=null if a race has stopped the whole run."
+    ),
     "outraced": "Nothing is wrong. To rank it, run the grid with race=null.",
-    "race-reopened": "Run its grid again: a model that had stopped it no longer counts.",
+    "race-reopened": (
+        "Its stop in a race no longer stands. Run its grid again, "
+        "or if the checkpoint is gone, `gridrank withdraw` it."
+    ),
     "evaluation-failed": "Mend the cause and run the grid again, or `gridrank withdraw` it.",
     "missing-condition": "Give predictions or scores for this condition.",
     "missing-metric": "Give a finite value for this metric, or the bundle column that it needs.",

@@ -146,7 +146,9 @@ def race_note(board: Board) -> str:
         return ""
     keep, margin = min(len(s.leaders) for s in stops), max(s.stop.margin for s in stops)
     best = "the best" if keep == 1 else f"among the best {keep:,}"
-    best += " of their run" * bool(board.selection and board.selection.chose_here)
+    choices = board.selection.choices if board.selection else []
+    within_runs = {label for choice in choices for label in choice.stopped}
+    best += " of their run" * all(row.label in within_runs for row, _ in board.stopped)
     measure = " or ".join(sorted({found.measure for found in stops}))
     within = f", or not by more than {margin:g}" if margin else ""
     return (

@@ -68,7 +68,7 @@ class Journal:
         self.stops: dict[str, Stop | None] = {}
         """By evaluation key, why a race has stopped a cell. None if that was taken back."""
         self.fallen: set[str] = set()
-        """The evaluation keys that have failed since they last stopped another."""
+        """The evaluation keys that have failed since they last stopped another, or were stopped."""
         self.ground_truths: dict[str, str] = {}
         """Where the ground truth was last seen, by suite key and relative to the store."""
         self.outdated: dict[str, str] = {}
@@ -175,7 +175,8 @@ class Journal:
         history.study = entry.study or history.study
         self.outdated |= entry.outdated
         self.stops |= entry.stops
-        self.fallen -= {key for stop in entry.stops.values() if stop for key in stop.leaders}
+        for key, stop in entry.stops.items():
+            self.fallen -= {key, *stop.leaders} if stop else set()
         self.boards[board] = history
         history.latest = entry
         if entry.standard:
