@@ -4,12 +4,14 @@ import os
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import psutil
 import pytest
 
 import gridrank
 from support import need
+from tile_support import LEVELS, Tiled, accuracies
 from toy import OVERALL, results_of, until
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
@@ -163,3 +165,11 @@ def test_real_torch_can_be_forked(toy):
     assert os.getpid() != check["seen"] == worker["seen"]
     assert check["draw"] != worker["draw"]
     assert toy.scores() == OVERALL
+
+
+def test_a_script_that_is_named_like_a_standard_module_is_not_imported(tmp_path):
+    tiled = Tiled(tmp_path)
+    (tmp_path / "select.py").write_text("raise SystemExit('imported by mistake')")
+    command = [Path(sys.executable).with_name("gridrank"), "run", "grid.yaml", "executor.workers=2"]
+    subprocess.run(command, cwd=tmp_path, check=True)
+    assert accuracies(tiled.store) == LEVELS

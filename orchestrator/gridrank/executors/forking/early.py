@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import glob
 import importlib
 import io
 import os
@@ -23,6 +24,9 @@ _MALLOPT = {"MALLOC_TRIM_THRESHOLD_": -1, "MALLOC_MMAP_THRESHOLD_": -3}
 def split_off_template() -> None:
     """Call this first in the command. In the forks of the template, it ends in `SystemExit`."""
     if not (can_fork() and _is_untouched()) or (words := _words_of_the_grid()) & _ELSEWHERE:
+        return
+    # A fork lacks Python's -P, so the processes that it spawns would import these by mistake.
+    if sys.stdlib_module_names & {name.removesuffix(".py") for name in glob.glob("*")}:
         return
     environment = one_core_environment()
     inherited = [int(name) for name in os.listdir("/proc/self/fd")]
