@@ -111,8 +111,35 @@ class Reading(Spy):
 class Beside(Spy):
     def __call__(self, samples):
         super().__call__(samples)
-        said = [sample.path.with_suffix(".says").read_text() for sample in samples]
+        said = [self.beside(sample.path).read_text() for sample in samples]
         return [{"probabilities": {"dark": s == "dark", "light": s == "light"}} for s in said]
+
+    def beside(self, path):
+        return path.with_suffix(".says")
+
+
+class InItsFolder(Beside):
+    def beside(self, path):
+        return path.with_name("folder.says")
+
+
+def level_of_reference():
+    from PIL import Image
+
+    with Image.open(CALLS.with_name("images") / "dark/0.png") as reference:
+        return reference.getpixel((0, 0))[0] + 60
+
+
+class Referring(Spy):
+    def __call__(self, samples):
+        self.level = level_of_reference()
+        return super().__call__(samples)
+
+
+class ReferringOnce(Spy):
+    def __init__(self, checkpoint, device):
+        super().__init__(checkpoint, device)
+        self.level = level_of_reference()
 """
 
 
@@ -132,16 +159,86 @@ def test_borrowed_rows_go_stale_with_a_file_that_their_lender_read(tmp_path):
     assert (predicted(tmp_path), accuracy(tmp_path)) == (["dark/7.png"], 3 / 6)
 
 
-def test_the_same_image_elsewhere_may_have_another_file_beside_it(tmp_path):
-    grid = overlapping(tmp_path, first=FIRST, second=SECOND)
-    (tmp_path / "spy.py").write_text((tmp_path / "spy.py").read_text() + READING)
-    shutil.copytree(tmp_path / "images", tmp_path / "copy")
-    for folder, said in (("images", "dark"), ("copy", "light")):
-        for path in (tmp_path / folder).glob("*/*.png"):
+def with_copies(folder, predictor):
+    """The images are dark by the files beside them, and their copies are light."""
+    grid = overlapping(folder, first=FIRST, second=SECOND)
+    (folder / "spy.py").write_text((folder / "spy.py").read_text() + READING)
+    shutil.copytree(folder / "images", folder / "copy")
+    for name, said in (("images", "dark"), ("copy", "light")):
+        for path in (folder / name).glob("*/*.png"):
             path.with_suffix(".says").write_text(said)
-    gridrank.run(grid, ["predictor._target_=spy.Beside", "~suites.second"])
-    gridrank.run(grid, ["predictor._target_=spy.Beside", "suites.second.images=copy"])
+            path.with_name("folder.says").write_text(said)
+    return lambda *overrides: gridrank.run(grid, [f"predictor._target_={predictor}", *overrides])
+
+
+@pytest.mark.parametrize("predictor", ["spy.Beside", "spy.InItsFolder"])
+def test_the_same_image_elsewhere_may_have_another_file_beside_it(tmp_path, predictor):
+    run = with_copies(tmp_path, predictor)
+    run("~suites.second")
+    run("suites.second.images=copy")
     assert accuracy(tmp_path, "second") == 1 / 3
+
+
+def test_a_whole_copy_of_a_suite_gets_a_warning_whose_advice_works(tmp_path, caplog):
+    run = with_copies(tmp_path, "spy.Beside")
+    shutil.copy(tmp_path / "second.csv", tmp_path / "first.csv")
+    run()
+    assert "are copies" not in caplog.text
+    run("suites.second.images=copy")
+    assert "The files of second are copies of those of first" in caplog.text
+    caplog.clear()
+    for suite, folder in (("first", "images"), ("second", "copy")):
+        rows = [f"{i},{i.partition('/')[0]},{folder}/{i[:-3]}says" for i in SECOND]
+        (tmp_path / f"{suite}.csv").write_text("\n".join(["scene_id,label,beside", *rows]))
+    run("suites.second.images=copy")
+    assert "are copies" not in caplog.text
+    assert (accuracy(tmp_path, "first"), accuracy(tmp_path, "second")) == (2 / 3, 1 / 3)
+
+
+def test_a_suite_that_has_run_from_two_folders_lends_to_neither(tmp_path):
+    run = with_copies(tmp_path, "spy.Beside")
+    (tmp_path / "other.txt").write_text("1")
+    run("~suites.second", "checkpoints=other.txt")
+    run("~suites.second", "suites.first.images=copy")
+    run("~suites.first")
+    assert accuracy(tmp_path, "second") == 2 / 3
+
+
+@pytest.mark.parametrize("predictor", ["spy.Referring", "spy.ReferringOnce"])
+def test_a_sample_that_serves_the_others_is_followed_after_it_has_left(tmp_path, predictor):
+    run = with_copies(tmp_path, predictor)
+    add_image(tmp_path / "images/dark/0.png", 60)
+    run("~suites.second")
+    take_calls(tmp_path)
+    run()
+    assert (predicted(tmp_path), accuracy(tmp_path, "second")) == (["dark/2.png"], 1)
+    add_image(tmp_path / "images/dark/0.png", 190)  # now nothing is light
+    run()
+    assert (accuracy(tmp_path, "first"), accuracy(tmp_path, "second")) == (2 / 4, 2 / 3)
+
+
+OPENING = """
+
+class Opening(Spy):
+    def __call__(self, samples):
+        assert all(sample.path.read_bytes() for sample in samples)
+        return super().__call__(samples)
+"""
+
+
+@pytest.mark.parametrize(("depends", "again"), [([], 6), (["!images/*.png"], 1)])
+def test_samples_that_the_predictor_opens_may_move_but_not_change(tmp_path, depends, again):
+    grid = spy_grid(tmp_path, predictor={"_target_": "spy.Opening", "depends": depends})
+    (tmp_path / "spy.py").write_text((tmp_path / "spy.py").read_text() + OPENING)
+    gridrank.run(grid)
+    take_calls(tmp_path)
+    add_image(tmp_path / "images/dark/0.png", 61)
+    gridrank.run(grid)
+    assert len(predicted(tmp_path)) == again
+    (tmp_path / "images").rename(tmp_path / "moved")
+    grid.write_text(grid.read_text().replace("ground_truth: images", "ground_truth: moved"))
+    gridrank.run(grid)
+    assert predicted(tmp_path) == []
 
 
 def test_a_damaged_lender_gives_no_rows(tmp_path):

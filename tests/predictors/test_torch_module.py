@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import math
+import shutil
 import subprocess
 import sys
 
@@ -58,6 +59,16 @@ def test_a_module_and_a_state_dict_run_through_a_grid(tmp_path):
     grid = shade_grid(tmp_path, labels={0: "dark", 2: "light"}, preprocess=preprocess)
     assert gridrank.run(grid) == 1
     assert board(tmp_path / "results")["entries"][0]["label"] == "best"
+
+
+@pytest.mark.parametrize("preprocess", [None, {"_target_": "networks.inverted", "top": 255}])
+def test_rows_are_reused_from_a_copy_unless_the_users_code_sees_the_paths(tmp_path, preprocess):
+    grid = shade_grid(tmp_path, labels={0: "dark", 2: "light"}, preprocess=preprocess)
+    gridrank.run(grid)
+    shutil.copytree(tmp_path / "images", tmp_path / "copy")
+    (tmp_path / "copy/dark/0.png").unlink()
+    planner = Planner([find_models(load_grid(grid, ["suites.shades.ground_truth=copy"]))])
+    assert bool(planner.plan.cells[0].lenders) == (preprocess is None)
 
 
 def test_an_edit_of_the_labels_file_outdates_the_row(tmp_path):

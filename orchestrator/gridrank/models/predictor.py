@@ -84,6 +84,11 @@ class PredictorSpec(msgspec.Struct, frozen=True):
         return self.target in BUILT_IN_VERSIONS
 
     @property
+    def sees_paths(self) -> bool:
+        """Whether the user's code is told where each sample's file is."""
+        return self.is_command or not self.built_in or bool(self.settings.get("preprocess"))
+
+    @property
     def is_command(self) -> bool:
         return self.target == COMMAND
 

@@ -17,8 +17,7 @@ from gridrank.plan.reuse import Reuse
 from gridrank.plan.rows import ViewRows, view_rows
 from gridrank.samples.loader import fields_of
 from gridrank.store.folder import Store
-from gridrank.store.inputs import Inputs, SampleInputs, ViewInputs
-from gridrank.store.schema import Basis
+from gridrank.store.inputs import Inputs, SampleInputs, ViewInputs, suite_name
 from gridrank.tasks.family import TaskFamily
 
 
@@ -45,20 +44,24 @@ class Lenders:
         self._views = functools.cache(self._views_of)
         self._overlapping = functools.cache(self._views_overlapping)
         self._shared = functools.cache(self._shared_between)
-        self._kind_of_list = functools.cache(self._read_kind_of_list)
+        self._unfinished: set[ScoredSuite] = set()
 
     def attach(self) -> None:
         """Give each cell the lenders for the bundles that it lacks."""
         for cell in self._cells:
-            if cell.setup.needs_whole_views:
-                continue
             for view, key in cell.listing.prediction_keys.items():
-                if not self._store.bundle(key) and (found := list(self._lenders(cell, view))):
+                if self._store.bundle(key):
+                    continue
+                self._unfinished.add(cell.suite)
+                if not cell.setup.needs_whole_views and (found := list(self._lenders(cell, view))):
                     cell.lenders[view] = found
 
     def save(self) -> None:
+        """A suite that is about to be predicted may be at other paths than when it last was."""
+        recorded = self._inputs.suite_names()
         for suite in self._suites:
-            if not self._inputs.has([view.key for view in suite.views.values()]):
+            name = suite_name(view.key for view in suite.views.values())
+            if suite in self._unfinished or name not in recorded:
                 views = list(self._views(suite).values())
                 self._inputs.put(views, {v.samples: self._samples[v.samples] for v in views})
 
@@ -73,45 +76,43 @@ class Lenders:
             if basis is None and (is_whole or key not in self._planned):
                 continue
             # A file that is found by a sample's path may differ where only the path does.
-            by_content = is_whole and basis is not None and not self._has_sample_files(basis)
-            overlap = shared.anywhere if by_content else shared.in_place
+            overlap = shared.in_place if cell.setup.predictor.sees_paths else shared.anywhere
             if len(overlap.ours) and key != cell.listing.prediction_keys[view]:
                 yield Lender(key, overlap)
 
-    def _has_sample_files(self, basis: Basis) -> bool:
-        kinds = [found.kind for found in basis.inline] + list(map(self._kind_of_list, basis.lists))
-        return "sample" in kinds
-
-    def _read_kind_of_list(self, name: str) -> str:
-        listed = self._store.dependencies.listed(name)
-        return listed[0].kind if listed else "sample"
-
     @cached_property
-    def _by_kind(self) -> dict[str, dict[str, ViewInputs]]:
+    def _by_kind(self) -> dict[str, dict[str, set[str]]]:
+        """For each view's key, the names of its `SampleInputs`: one for each place it has been."""
         planned = (view for suite in self._suites for view in self._views(suite).values())
-        found: dict[str, dict[str, ViewInputs]] = defaultdict(dict)
+        found: dict[str, dict[str, set[str]]] = defaultdict(dict)
         for view in (*planned, *self._inputs.views()):
-            found[view.kind][view.key] = view  # the stored one says where the files were
+            found[view.kind].setdefault(view.key, set()).add(view.samples)
         return found
 
     def _views_overlapping(self, suite: ScoredSuite, view: str) -> list[tuple[str, _Shared]]:
         """The keys of the other views that share samples with this one, the largest share first."""
         ours = self._views(suite)[view]
-        others = (other for other in self._by_kind[ours.kind].values() if other.key != ours.key)
-        pairs = [(other.key, self._shared(ours.samples, other.samples)) for other in others]
+        pairs = [
+            (key, self._shared(ours.samples, frozenset(names)))
+            for key, names in self._by_kind[ours.kind].items()
+            if key != ours.key
+        ]
         pairs = [pair for pair in pairs if len(pair[1].anywhere.ours)]
         return sorted(pairs, key=lambda pair: -len(pair[1].anywhere.ours))
 
-    def _shared_between(self, our_name: str, their_name: str) -> _Shared:
+    def _shared_between(self, our_name: str, their_names: frozenset[str]) -> _Shared:
+        """A bundle may have been made at any of its view's places, so all have to be ours."""
         ours = self._samples[our_name]
-        theirs = self._samples.get(their_name) or self._inputs.samples(their_name)
-        theirs = theirs or SampleInputs([], [], [])
-        their_rows = {
-            pair: n for n, pair in enumerate(zip(theirs.ids, theirs.digests, strict=True))
-        }
+        read = [self._samples.get(name) or self._inputs.samples(name) for name in their_names]
+        places = [listed for listed in read if listed]
+        if len(places) < len(read):
+            return _Shared(_overlap([]), _overlap([]))
+        theirs = zip(places[0].ids, places[0].digests, strict=True)
+        their_rows = {pair: row for row, pair in enumerate(theirs)}
         found = map(their_rows.get, zip(ours.ids, ours.digests, strict=True))
-        rows = [(our, their) for our, their in enumerate(found) if their is not None]
-        in_place = [(our, their) for our, their in rows if ours.paths[our] == theirs.paths[their]]
+        in_place = rows = [(our, their) for our, their in enumerate(found) if their is not None]
+        for place in places:
+            in_place = [pair for pair in in_place if ours.paths[pair[0]] == place.paths[pair[1]]]
         return _Shared(_overlap(rows), _overlap(in_place))
 
     def _views_of(self, suite: ScoredSuite) -> dict[str, ViewInputs]:

@@ -1,14 +1,39 @@
-"""Warn if the suite that chooses shares samples with one that reports the chosen."""
+"""Warn if suites share samples in a way that may make a score wrong."""
+
+from collections.abc import Sequence
 
 from gridrank.errors import count, log, some
-from gridrank.plan.plan import ScoredSuite
+from gridrank.plan.plan import CheckpointCell, ScoredSuite
 from gridrank.store.schema import samples_of
 from gridrank.tasks.family import TaskFamily
 
 _Suite = tuple[ScoredSuite, TaskFamily]
 
 
+def warn_of_copied_suites(cells: Sequence[CheckpointCell]) -> None:
+    """No key holds a path, so copies share a bundle even if other files lie beside them."""
+    first_by_key: dict[str, ScoredSuite] = {}
+    pairs = dict.fromkeys(
+        (first_by_key.setdefault(key, cell.suite), cell.suite)
+        for cell in cells
+        if cell.setup.predictor.sees_paths
+        for key in cell.listing.prediction_keys.values()
+    )
+    for first, suite in pairs:
+        if first is not suite and _paths(first).isdisjoint(paths := _paths(suite)) and paths:
+            log.warning(
+                f"The files of {suite.entry.slug} are copies of those of {first.entry.slug}, so "
+                "they share predictions. If the predictor reads other files beside them, as depth "
+                "maps, name those in a column of each ground truth, or use a store for each suite."
+            )
+
+
+def _paths(suite: ScoredSuite) -> set[str]:
+    return {file.path for file in suite.files.values() if file.path}
+
+
 def warn_of_shared_samples(choosing: _Suite, reporting: _Suite) -> None:
+    """The suite that chooses must not share samples with one that reports the chosen."""
     by_bytes = all(any(file.sha256 for file in s.files.values()) for s, _ in (choosing, reporting))
     same_truth = choosing[0].scoring.labels_digest == reporting[0].scoring.labels_digest
     theirs, ours = (_identities(*suite, by_bytes) for suite in (choosing, reporting))

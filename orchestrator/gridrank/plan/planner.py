@@ -16,7 +16,7 @@ from gridrank.plan.lenders import Lenders
 from gridrank.plan.missing import missing_rows
 from gridrank.plan.models import GridModels, Recipe, file_conditions
 from gridrank.plan.outdated import outdated_rows
-from gridrank.plan.overlap import warn_of_shared_samples
+from gridrank.plan.overlap import warn_of_copied_suites, warn_of_shared_samples
 from gridrank.plan.plan import (
     Cell,
     CheckpointCell,
@@ -74,6 +74,7 @@ class Planner:
         for reference in self._studies:
             plan.boards[reference] = self._board(reference)
         predicted = [cell for cell in plan.cells if isinstance(cell, CheckpointCell)]
+        warn_of_copied_suites(predicted)
         self._lenders = Lenders(predicted, self.tasks, self.store, self.reuse)
         self._lenders.attach()
         self._hold_back()

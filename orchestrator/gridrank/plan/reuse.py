@@ -48,6 +48,7 @@ class Reuse:
         self._assumed: dict[str, Basis] = {}
         self._any_dropped = store.layout.dropped.exists()
         self._sample_files = functools.cache(self._named_by_columns)
+        self._contents = functools.cache(_sample_digests)
         self._modules = functools.cache(named.by_source)
         self._named = functools.cache(named.by_settings)
 
@@ -107,7 +108,13 @@ class Reuse:
         changes, transform = self.changes(setup), suite.views[view].view.transform
         files = [self._named(setup), named.by_transform(transform), named.by_command(setup, place)]
         new = [change for paths in files for change in changes.new_files(basis, place, paths)]
-        return changes.of(basis, place, suite.axis_columns) + new
+        opened = [
+            change
+            for change in changes.of_opened_samples(basis, place)
+            # A sample whose file has only moved is still the same.
+            if change.digest != ABSENT or change.dependency.digest not in self._contents(suite)
+        ]
+        return changes.of(basis, place, suite.axis_columns) + new + opened
 
     def save(self) -> None:
         """Keep what was assumed of predictions without a basis, so that a later change shows."""
@@ -192,6 +199,10 @@ class Reuse:
             return []
         rows = task.fields.take(list(suite.files)).to_pylist()
         return named.by_samples(setup, suite, zip(suite.files.values(), rows, strict=True))
+
+
+def _sample_digests(suite: SuitePlan) -> set[str | None]:
+    return {file.sha256 for file in suite.files.values()}
 
 
 def _after_changes(

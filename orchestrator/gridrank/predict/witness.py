@@ -82,9 +82,7 @@ class ShardWitness:
             self._before.named[path] = Snapshot.of(path)
         in_fields = named.by_samples(setup, cell.suite, samples)
         self._named_in_fields = Seen(reads={path: {stamp_if_file(path)} for path in in_fields})
-        self._planned = {file.path: file.sha256 for file, _ in samples if file.path and file.sha256}
-        self._planned |= setup.predictor.code.files
-        self._planned |= transform.code.files if transform else {}
+        self._planned = setup.predictor.code.files | (transform.code.files if transform else {})
         audit.start(setup.predictor.folder)
 
     def loaded(self) -> None:
@@ -94,6 +92,9 @@ class ShardWitness:
     def note(self, by_transform: Seen, fields_read: bool) -> None:
         """`fields_read` is true if the predictor has had the samples' further columns."""
         seen, names = audit.take(), self._sample_names()
+        # Only now: a sample's file that is read while the model loads serves every sample.
+        sample_files = {f.path: f.sha256 for f, _ in self._samples if f.path and f.sha256}
+        self._planned |= sample_files
         seen.add(self._before)
         seen.writes |= by_transform.writes
         self._readings.opened.update(by_transform.reads)
@@ -112,6 +113,9 @@ class ShardWitness:
             for path, digest in self._predictor.code.files.items()
             if path not in files
         }
+        # It may have been opened for another sample, whose row must not be reused without it.
+        opened = (sample_files.keys() & self._readings.opened) - files.keys()
+        files |= {path: ("opened", sample_files[path]) for path in opened}
         found = [
             self._place.dependency(kind, path, digest)
             for path, (kind, digest) in files.items()

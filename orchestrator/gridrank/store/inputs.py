@@ -1,6 +1,6 @@
 """Keep what each sample of a suite was given, so that its predictions can serve another suite."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import cast
 
 from gridrank import atomic
@@ -29,19 +29,24 @@ class ViewInputs(Record, frozen=True):
     """The name of its `SampleInputs`, which all models and most views share."""
 
 
+def suite_name(view_keys: Iterable[str]) -> str:
+    return digest_value(sorted(view_keys))
+
+
 class Inputs:
     def __init__(self, layout: Layout) -> None:
         self._suites, self._samples = layout.suite_inputs, layout.sample_inputs
 
-    def has(self, view_keys: Sequence[str]) -> bool:
-        return (self._suites / f"{digest_value(sorted(view_keys))}.json").exists()
+    def suite_names(self) -> set[str]:
+        names = (name for name in names_in(self._suites) if atomic.TEMPORARY_MARK not in name)
+        return {name.partition(".")[0] for name in names}
 
     def put(self, views: list[ViewInputs], samples: dict[str, SampleInputs]) -> None:
+        """A suite gets a record for each place where its files have been."""
         for name, listed in samples.items():
             sealed.publish(self._samples / f"{name}.json", listed)
-        path = self._suites / f"{digest_value(sorted(view.key for view in views))}.json"
-        atomic.make_folder(self._suites)
-        atomic.write(path, sealed.seal(views))
+        name, place = suite_name(view.key for view in views), digest_value(sorted(samples))[:16]
+        sealed.publish(self._suites / f"{name}.{place}.json", views)
 
     def views(self) -> Iterator[ViewInputs]:
         for name in names_in(self._suites):

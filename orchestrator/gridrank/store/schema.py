@@ -131,7 +131,8 @@ class Model(Record, frozen=True):
         return [name for name in self.origins if content_by_origin.get(name) == self.content]
 
 
-DependencyKind = Literal["code", "file", "sample", "checkpoint", "column", "library"]
+DependencyKind = Literal["code", "file", "sample", "opened", "checkpoint", "column", "library"]
+"""`sample` is a file that is named for a sample, and `opened` is a sample's own file."""
 # In place of a digest: a file was not there, changed while in use, or is the predictor's output.
 ABSENT, UNSTEADY, WRITTEN = "", "unsteady", "written"
 
