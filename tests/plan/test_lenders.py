@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import sys
 
 import numpy as np
 import pytest
@@ -136,6 +137,12 @@ class Referring(Spy):
         return super().__call__(samples)
 
 
+class Remembering(Spy):
+    def __call__(self, samples):
+        self.level = self.kept = getattr(self, "kept", None) or level_of_reference()
+        return super().__call__(samples)
+
+
 class ReferringOnce(Spy):
     def __init__(self, checkpoint, device):
         super().__init__(checkpoint, device)
@@ -217,6 +224,54 @@ def test_a_sample_that_serves_the_others_is_followed_after_it_has_left(tmp_path,
     assert (accuracy(tmp_path, "first"), accuracy(tmp_path, "second")) == (2 / 4, 2 / 3)
 
 
+def test_a_row_that_a_replaced_sample_has_served_is_outdated(tmp_path):
+    run = with_copies(tmp_path, "spy.Referring")
+    run()
+    add_image(tmp_path / "images/dark/0.png", 190)
+    (tmp_path / "other.txt").write_text("1")
+    run("checkpoints=other.txt")
+    entries = board(tmp_path / "results", "second")["entries"]
+    marks = {entry["label"]: entry.get("outdatedBecause") for entry in entries}
+    assert marks == {"middle": "images/dark/0.png has changed", "other": None}
+
+
+def test_a_sample_that_a_worker_keeps_counts_for_its_next_suite(tmp_path):
+    run = with_copies(tmp_path, "spy.Remembering")
+    (tmp_path / "second.csv").write_text("scene_id,label\ndark/2.png,dark\nlight/2.png,light\n")
+    for level, wanted in ((60, 1), (190, 1 / 2)):
+        add_image(tmp_path / "images/dark/0.png", level)
+        run("executor.workers=1", "executor.block_memory=0")
+        assert accuracy(tmp_path, "second") == wanted
+
+
+BY_CONDITION = """\
+import json, sys
+
+import pyarrow as pa, pyarrow.parquet as pq
+
+samples = [json.loads(line) for line in open(sys.argv[1])]
+dark = [float("night" in sample["conditions"]) for sample in samples]
+columns = {"p_dark": dark, "p_light": [1 - p for p in dark]}
+pq.write_table(pa.table({"scene_id": [sample["id"] for sample in samples]} | columns), sys.argv[2])
+"""
+
+
+def test_a_command_reuses_rows_only_in_the_same_conditions(tmp_path):
+    overlapping(tmp_path, first=FIRST, second=SECOND)
+    (tmp_path / "command.py").write_text(BY_CONDITION)
+    suites = {}
+    for name, ids, at_night in (("first", FIRST, "dark"), ("second", SECOND, "light")):
+        rows = [f"{i},{'night' if i.startswith(at_night) else 'day'}" for i in ids]
+        (tmp_path / f"{name}_times.csv").write_text("\n".join(["key,time", *rows]))
+        suites[name] = SUITE | {"ground_truth": f"{name}.csv", "images": "images"}
+        suites[name] |= {"manifest": f"{name}_times.csv", "condition_axis": "time"}
+    command = [sys.executable, "command.py", "{samples}", "{output}"]
+    predictor = {"_target_": "gridrank.predictors.Command", "command": command}
+    keys = {"predictor": predictor | {"output": "out.parquet"}, "suites": suites, "shard_size": 8}
+    gridrank.run(write_grid(tmp_path, checkpoints="middle.txt", **keys))
+    assert (accuracy(tmp_path, "first"), accuracy(tmp_path, "second")) == (1, 0)
+
+
 OPENING = """
 
 class Opening(Spy):
@@ -238,6 +293,17 @@ def test_samples_that_the_predictor_opens_may_move_but_not_change(tmp_path, depe
     (tmp_path / "images").rename(tmp_path / "moved")
     grid.write_text(grid.read_text().replace("ground_truth: images", "ground_truth: moved"))
     gridrank.run(grid)
+    assert predicted(tmp_path) == []
+
+
+def test_borrowed_rows_outlive_a_move_of_the_samples_that_were_opened(tmp_path):
+    grid = overlapping(tmp_path, first=FIRST, second=FIRST[1:])
+    (tmp_path / "spy.py").write_text((tmp_path / "spy.py").read_text() + OPENING)
+    gridrank.run(grid, ["predictor._target_=spy.Opening"])
+    assert predicted(tmp_path) == FIRST
+    (tmp_path / "images").rename(tmp_path / "moved")
+    moved = [f"suites.{name}.images=moved" for name in ("first", "second")]
+    gridrank.run(grid, ["predictor._target_=spy.Opening", *moved])
     assert predicted(tmp_path) == []
 
 

@@ -48,15 +48,13 @@ class Changes:
 
     def of(self, basis: Basis, place: Place, columns: Mapping[str, str]) -> list[Change]:
         """`columns` has the digests of the suite's axis columns. The others are in keys."""
-        found = self._in_basis(basis, place, opened=False)
+        found = self._among(basis.inline, place)
+        for name in basis.lists:
+            found += self._in_list(name, self._place_of(name, place))
         for read in basis.inline:
             if read.kind == "column" and columns.get(read.name, read.digest) != read.digest:
                 found.append(Change(read, columns[read.name], f"the column {read.name!r}"))
         return found
-
-    def of_opened_samples(self, basis: Basis, place: Place) -> list[Change]:
-        """Changes to the samples' own files, of those that the user's code opened itself."""
-        return self._in_basis(basis, place, opened=True)
 
     def new_files(self, basis: Basis, place: Place, named: tuple[str, ...]) -> list[Change]:
         """Those of the files that are named now of which the basis says nothing."""
@@ -75,13 +73,6 @@ class Changes:
         sources = (found for found in recorded if found.kind == "code")
         changes = (change for found in sources for change in self._of_file(found, Place(folder)))
         return [change.subject for change in changes if change.digest != ABSENT]
-
-    def _in_basis(self, basis: Basis, place: Place, opened: bool) -> list[Change]:
-        found = self._among((d for d in basis.inline if (d.kind == "opened") == opened), place)
-        for name in basis.lists:
-            if (self._listed(name)[0].kind == "opened") == opened:
-                found += self._in_list(name, self._place_of(name, place))
-        return found
 
     def _list(self, name: str) -> list[Dependency]:
         return self._dependencies.listed(name) or [_LOST]

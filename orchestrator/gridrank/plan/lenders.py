@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gridrank.digests import digest_value
+from gridrank.models.predictor import PredictorSpec
 from gridrank.plan import keys
 from gridrank.plan.plan import CheckpointCell, Lender, Overlap, ScoredSuite, SuitePlan
 from gridrank.plan.reuse import Reuse
@@ -22,10 +23,17 @@ from gridrank.tasks.family import TaskFamily
 
 
 class _Shared(NamedTuple):
-    """The rows with the same inputs, and those of them that are also at the same path."""
+    """The rows with the same inputs, those also at one path, and those also in one condition."""
 
     anywhere: Overlap
     in_place: Overlap
+    in_conditions: Overlap
+
+    def given_to(self, predictor: PredictorSpec) -> Overlap:
+        """A file that is found by a sample's path may differ where only the path does."""
+        if predictor.is_command:
+            return self.in_conditions
+        return self.in_place if predictor.sees_paths else self.anywhere
 
 
 class Lenders:
@@ -75,8 +83,7 @@ class Lenders:
             # Without a basis, nothing says that stored rows fit the predictor's files.
             if basis is None and (is_whole or key not in self._planned):
                 continue
-            # A file that is found by a sample's path may differ where only the path does.
-            overlap = shared.in_place if cell.setup.predictor.sees_paths else shared.anywhere
+            overlap = shared.given_to(cell.setup.predictor)
             if len(overlap.ours) and key != cell.listing.prediction_keys[view]:
                 yield Lender(key, overlap)
 
@@ -106,14 +113,14 @@ class Lenders:
         read = [self._samples.get(name) or self._inputs.samples(name) for name in their_names]
         places = [listed for listed in read if listed]
         if len(places) < len(read):
-            return _Shared(_overlap([]), _overlap([]))
+            return _Shared(*[_overlap([])] * 3)
         theirs = zip(places[0].ids, places[0].digests, strict=True)
         their_rows = {pair: row for row, pair in enumerate(theirs)}
         found = map(their_rows.get, zip(ours.ids, ours.digests, strict=True))
-        in_place = rows = [(our, their) for our, their in enumerate(found) if their is not None]
-        for place in places:
-            in_place = [pair for pair in in_place if ours.paths[pair[0]] == place.paths[pair[1]]]
-        return _Shared(_overlap(rows), _overlap(in_place))
+        rows = [(our, their) for our, their in enumerate(found) if their is not None]
+        in_place = _alike(rows, ours.paths, [place.paths for place in places])
+        in_conditions = _alike(in_place, ours.conditions, [place.conditions for place in places])
+        return _Shared(*map(_overlap, (rows, in_place, in_conditions)))
 
     def _views_of(self, suite: ScoredSuite) -> dict[str, ViewInputs]:
         task, names = self._tasks[suite], dict[ViewRows, str]()
@@ -140,7 +147,18 @@ class Lenders:
         relative = functools.cache(lambda folder: self._store.layout.relative(Path(folder)))
         places = (os.path.split(file.path or ".") for file in files)
         paths = [digest_value(ascii((relative(folder), name)))[:16] for folder, name in places]
-        return SampleInputs(rows.ids, digests, paths)
+        conditions = np.zeros(len(self._tasks[suite].ids), dtype=np.uint64)
+        for condition in suite.scoring.conditions:
+            conditions[condition.samples] ^= np.uint64(int(digest_value(condition.name)[:12], 16))
+        return SampleInputs(rows.ids, digests, paths, conditions[rows.samples].tolist())
+
+
+def _alike(
+    rows: list[tuple[int, int]], ours: Sequence[object], others: Sequence[Sequence[object]]
+) -> list[tuple[int, int]]:
+    for theirs in others:
+        rows = [(our, their) for our, their in rows if ours[our] == theirs[their]]
+    return rows
 
 
 def _overlap(rows: list[tuple[int, int]]) -> Overlap:

@@ -175,6 +175,7 @@ class StoredRow:
         changes = self._reuse.changes(setup)
         for basis in bases:
             for change in changes.of(basis, Place(self._folder(setup), checkpoint), columns):
-                # It may have been pruned with its checkpoint, or be on another machine.
-                if change.digest != ABSENT or (checkpoint and not change.dependency.absolute):
+                # It may have been pruned with its checkpoint, be on another machine, or have moved.
+                may_be_elsewhere = change.dependency.absolute or change.dependency.kind == "opened"
+                if change.digest != ABSENT or (checkpoint and not may_be_elsewhere):
                     yield change

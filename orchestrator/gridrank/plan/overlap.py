@@ -24,7 +24,7 @@ def warn_of_copied_suites(cells: Sequence[CheckpointCell]) -> None:
             log.warning(
                 f"The files of {suite.entry.slug} are copies of those of {first.entry.slug}, so "
                 "they share predictions. If the predictor reads other files beside them, as depth "
-                "maps, name those in a column of each ground truth, or use a store for each suite."
+                "maps, give their whole paths in a column of each ground truth, or use two stores."
             )
 
 

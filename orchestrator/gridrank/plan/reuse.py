@@ -6,6 +6,7 @@ Going back to the earlier file finds the earlier predictions again.
 """
 
 import functools
+import os
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -48,7 +49,8 @@ class Reuse:
         self._assumed: dict[str, Basis] = {}
         self._any_dropped = store.layout.dropped.exists()
         self._sample_files = functools.cache(self._named_by_columns)
-        self._contents = functools.cache(_sample_digests)
+        self._folders_and_digests = functools.cache(_folders_and_digests)
+        self._is_a_move = functools.cache(self._only_moved)
         self._modules = functools.cache(named.by_source)
         self._named = functools.cache(named.by_settings)
 
@@ -108,13 +110,8 @@ class Reuse:
         changes, transform = self.changes(setup), suite.views[view].view.transform
         files = [self._named(setup), named.by_transform(transform), named.by_command(setup, place)]
         new = [change for paths in files for change in changes.new_files(basis, place, paths)]
-        opened = [
-            change
-            for change in changes.of_opened_samples(basis, place)
-            # A sample whose file has only moved is still the same.
-            if change.digest != ABSENT or change.dependency.digest not in self._contents(suite)
-        ]
-        return changes.of(basis, place, suite.axis_columns) + new + opened
+        found = changes.of(basis, place, suite.axis_columns)
+        return [c for c in found if not self._is_a_move(c, suite, place.folder)] + new
 
     def save(self) -> None:
         """Keep what was assumed of predictions without a basis, so that a later change shows."""
@@ -128,6 +125,15 @@ class Reuse:
                 "are taken to fit those files as they are now. If not, set `predictor.revision`."
             )
         self._assumed = {}
+
+    def _only_moved(self, change: Change, suite: SuitePlan, grid_folder: str) -> bool:
+        """Whether a sample's file has changed only in a folder that the suite has left."""
+        if change.dependency.kind != "opened":
+            return False
+        folders, digests = self._folders_and_digests(suite)
+        if folders.intersection(map(os.path.dirname, Place(grid_folder).paths(change.dependency))):
+            return False
+        return change.digest == ABSENT or change.dependency.digest in digests
 
     def _held_or_dropped(self, key: str) -> StoredBundle | None:
         found = self._store.pointer(key)
@@ -201,8 +207,9 @@ class Reuse:
         return named.by_samples(setup, suite, zip(suite.files.values(), rows, strict=True))
 
 
-def _sample_digests(suite: SuitePlan) -> set[str | None]:
-    return {file.sha256 for file in suite.files.values()}
+def _folders_and_digests(suite: SuitePlan) -> tuple[set[str], set[str | None]]:
+    files = suite.files.values()
+    return {os.path.dirname(file.path or "") for file in files}, {file.sha256 for file in files}
 
 
 def _after_changes(

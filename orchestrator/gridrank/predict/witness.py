@@ -113,9 +113,8 @@ class ShardWitness:
             for path, digest in self._predictor.code.files.items()
             if path not in files
         }
-        # It may have been opened for another sample, whose row must not be reused without it.
-        opened = (sample_files.keys() & self._readings.opened) - files.keys()
-        files |= {path: ("opened", sample_files[path]) for path in opened}
+        opened = self._opened_samples(sample_files)
+        files |= {path: ("opened", digest) for path, digest in opened.items() if path not in files}
         found = [
             self._place.dependency(kind, path, digest)
             for path, (kind, digest) in files.items()
@@ -128,6 +127,14 @@ class ShardWitness:
         made_for = keys.prediction_keys(cell.model.key, cell.setup, cell.suite, self._view)
         self._context.store.dependencies.note(key, Basis(list(made_for), sorted(found)))
         noted |= {path: digest for path, (_, digest) in files.items()}
+
+    def _opened_samples(self, sample_files: Mapping[str, str]) -> dict[str, str]:
+        """One may have been opened for another sample, whose row must not be reused without it."""
+        readings = self._readings if self._predictor.sees_paths else self._witness.transforms
+        opened = {path: sha for path, sha in sample_files.items() if path in readings.opened}
+        if len(opened) <= len(sample_files) / 2:
+            readings.references |= opened
+        return readings.references | opened
 
     def _sample_names(self) -> set[str]:
         texts = [text for file, _ in self._samples for text in (file.id, file.path or file.id)]

@@ -18,6 +18,8 @@ class SampleInputs(Record, frozen=True):
     """Of each one's file, its further columns, and what its row takes from the ground truth."""
     paths: list[str]
     """A digest of where each one's file was."""
+    conditions: list[int]
+    """A digest of the names of each one's conditions, which only a command is told."""
 
 
 class ViewInputs(Record, frozen=True):
