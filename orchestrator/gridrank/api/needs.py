@@ -68,17 +68,16 @@ class Needs:
         self._bundles.update(bundle.sha256 for bundle in filter(None, map(store.pointer, lenders)))
         self._kinds = self._kinds_of_the_rest(journal, rows)
 
-        attempts = [row[-1] for row in rows]
-        for row in rows:
-            # Until it finishes, a stopped row only borrows what it predicted for an earlier suite.
-            if journal.stops.get(key := row[-1].evaluation_key) and not store.is_done(key):
-                attempts += row[:-1]
+        undone = {key for row in rows if not store.is_done(key := row[-1].evaluation_key)}
+        stopped = set(filter(journal.stops.get, undone))
+        # Until it finishes, a stopped row only borrows what it predicted for an earlier suite.
+        lending = (item for row in rows if row[-1].evaluation_key in stopped for item in row[:-1])
+        attempts = [*lending, *(row[-1] for row in rows)]
         wanted = {key for listing in attempts for key in listing.prediction_keys.values()}
         self._shards = {key for key in wanted if store.bundle(key) is None} | lenders
         self._shards.update(key for item in in_work for key in item.prediction_keys.values())
 
-        undone = {key for row in rows if not store.is_done(key := row[-1].evaluation_key)}
-        undone -= {key for key, stop in journal.stops.items() if stop}  # their logs explain nothing
+        undone -= stopped  # their logs explain nothing
         last_run = {key: run for run in runs for key in undone.intersection(run.record.cells)}
         self._runs = {run.record.id for run in (*self.going, *last_run.values(), *runs[-1:])}
         for failure in filter(None, map(journal.failures.get, undone)):

@@ -18,7 +18,7 @@ from gridrank.plan.reuse import Reuse
 from gridrank.plan.rows import ViewRows, view_rows
 from gridrank.samples.loader import fields_of
 from gridrank.store.folder import Store
-from gridrank.store.inputs import Inputs, SampleInputs, ViewInputs, suite_name
+from gridrank.store.inputs import Inputs, SampleInputs, ViewInputs, record_name
 from gridrank.tasks.family import TaskFamily
 
 
@@ -66,9 +66,9 @@ class Lenders:
 
     def save(self) -> None:
         """A suite that is about to be predicted may be at other paths than when it last was."""
-        recorded = self._inputs.suite_names()
+        recorded = self._inputs.record_names()
         for suite in self._suites:
-            name = suite_name(view.key for view in suite.views.values())
+            name = record_name(view.key for view in suite.views.values())
             if suite in self._unfinished or name not in recorded:
                 views = list(self._views(suite).values())
                 self._inputs.put(views, {v.samples: self._samples[v.samples] for v in views})

@@ -50,7 +50,7 @@ class Reuse:
         self._any_dropped = store.layout.dropped.exists()
         self._sample_files = functools.cache(self._named_by_columns)
         self._folders_and_digests = functools.cache(_folders_and_digests)
-        self._is_a_move = functools.cache(self._only_moved)
+        self._is_a_move = functools.cache(self._check_is_a_move)
         self._modules = functools.cache(named.by_source)
         self._named = functools.cache(named.by_settings)
 
@@ -126,7 +126,7 @@ class Reuse:
             )
         self._assumed = {}
 
-    def _only_moved(self, change: Change, suite: SuitePlan, grid_folder: str) -> bool:
+    def _check_is_a_move(self, change: Change, suite: SuitePlan, grid_folder: str) -> bool:
         """Whether a sample's file has changed only in a folder that the suite has left."""
         if change.dependency.kind != "opened":
             return False

@@ -43,7 +43,7 @@ def _shards(part: Missing, usual: int, tile: int | None) -> Iterator[PredictStep
     setup, rows = part.cell.setup, part.rows
     whole_batches = max(math.ceil(usual / setup.batch_size) * setup.batch_size, part.least_rows)
     # A command pays its start-up for every shard, so it is split only on request.
-    size = setup.shard_size or (len(rows) if setup.predictor.is_command else whole_batches)
+    size = len(rows) if setup.needs_whole_views else setup.shard_size or whole_batches
     for first in range(0, len(rows), size):
         shard = compact(rows[first : first + size])
         yield PredictStep(part.cells, len(shard), part.view, shard, tile)

@@ -20,7 +20,7 @@ class Readings:
         self.opened: set[str] = set()
         """The files that Python was seen to read."""
         self.references: dict[str, str] = {}
-        """The digests of the samples that were opened where most were not, and may be kept."""
+        """By path, the digests of samples that were singled out, as a reference image is."""
         self.updatable: dict[str, Stamp | None] = {}
         self.written: set[str] = set()
         self._by_sample_name: dict[str, set[str]] = defaultdict(set)

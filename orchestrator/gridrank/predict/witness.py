@@ -132,6 +132,7 @@ class ShardWitness:
         """One may have been opened for another sample, whose row must not be reused without it."""
         readings = self._readings if self._predictor.sees_paths else self._witness.transforms
         opened = {path: sha for path, sha in sample_files.items() if path in readings.opened}
+        # Code that opens only a few samples may keep them, and use them in later shards.
         if len(opened) <= len(sample_files) / 2:
             readings.references |= opened
         return readings.references | opened

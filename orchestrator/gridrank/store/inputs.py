@@ -31,7 +31,7 @@ class ViewInputs(Record, frozen=True):
     """The name of its `SampleInputs`, which all models and most views share."""
 
 
-def suite_name(view_keys: Iterable[str]) -> str:
+def record_name(view_keys: Iterable[str]) -> str:
     return digest_value(sorted(view_keys))
 
 
@@ -39,7 +39,7 @@ class Inputs:
     def __init__(self, layout: Layout) -> None:
         self._suites, self._samples = layout.suite_inputs, layout.sample_inputs
 
-    def suite_names(self) -> set[str]:
+    def record_names(self) -> set[str]:
         names = (name for name in names_in(self._suites) if atomic.TEMPORARY_MARK not in name)
         return {name.partition(".")[0] for name in names}
 
@@ -47,7 +47,7 @@ class Inputs:
         """A suite gets a record for each place where its files have been."""
         for name, listed in samples.items():
             sealed.publish(self._samples / f"{name}.json", listed)
-        name, place = suite_name(view.key for view in views), digest_value(sorted(samples))[:16]
+        name, place = record_name(view.key for view in views), digest_value(sorted(samples))[:16]
         sealed.publish(self._suites / f"{name}.{place}.json", views)
 
     def views(self) -> Iterator[ViewInputs]:

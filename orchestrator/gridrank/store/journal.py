@@ -176,7 +176,8 @@ class Journal:
         self.outdated |= entry.outdated
         self.stops |= entry.stops
         for key, stop in entry.stops.items():
-            self.fallen -= {key, *stop.leaders} if stop else set()
+            if stop:
+                self.fallen -= {key, *stop.leaders}
         self.boards[board] = history
         history.latest = entry
         if entry.standard:
