@@ -83,6 +83,7 @@ class SuiteConfig:
     file: str | None = None
     task: str | None = None
     ground_truth: str | None = None
+    format: str | None = None
     images: str | None = None
     options: dict[str, Any] = field(default_factory=dict)
     predictions: Any = None

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from gridrank.bundles.parquet import is_bundle
 from gridrank.causes import Repeats
 from gridrank.errors import InputError, some
 from gridrank.models import hub
@@ -30,6 +31,7 @@ from gridrank.samples.views import CLEAN
 from gridrank.store.digest_cache import DigestCache
 from gridrank.store.layout import Layout
 from gridrank.store.schema import ListedPredictor, Listing, Model, samples_of
+from gridrank.tasks.family import TaskFamily
 
 
 def checkpoint_cells(
@@ -94,6 +96,7 @@ def _described(model: Model, source: Source, folder: Path) -> Model:
 
 def file_cells(
     suite: ScoredSuite,
+    task: TaskFamily,
     sources: Sequence[Source],
     folder: Path,
     layout: Layout,
@@ -101,7 +104,7 @@ def file_cells(
 ) -> Iterator[FileCell]:
     warnings = Repeats(logging.WARNING)
     for source in sources:
-        files, missing = _files_by_view(suite, _checked(source), digests)
+        files, missing = _files_by_view(suite, task, _checked(source), digests)
         for condition, name in missing.items():
             where = source.location.replace(CONDITION, name)
             warnings.add(where, f"absent, so {condition!r} is not scored.")
@@ -139,13 +142,16 @@ def listing(
 
 
 def _files_by_view(
-    suite: ScoredSuite, source: Source, digests: DigestCache
+    suite: ScoredSuite, task: TaskFamily, source: Source, digests: DigestCache
 ) -> tuple[dict[str, list[PredictionFile]], dict[str, str]]:
     """The model's files for each view, and the first absent file of each condition it lacks."""
 
     def file(name: str | None, condition: str | None = None) -> PredictionFile:
         path = source.paths[name]
-        return PredictionFile(str(path), digests.content(path), condition)
+        digest = digests.content(path)
+        remember = functools.partial(digests.facts.about, digest)
+        reading_key = None if is_bundle(path) else task.reading_key(path, remember)
+        return PredictionFile(str(path), digest, condition, reading_key)
 
     if None in source.paths:
         if len(suite.views) > 1:

@@ -52,7 +52,7 @@ def inputs_key(files: Iterable[SampleFile] | None, fields: Sequence[Mapping[str,
     """The bytes and further columns of a suite's samples. `files` is None if no predictor runs."""
     if files is None:
         return digest_value({})
-    digests = [file.sha256 for file in files]
+    digests = [file.content_key for file in files]
     return digest_value({"files": digests, "fields": fields if any(fields) else None})
 
 
@@ -75,7 +75,7 @@ def view_kind_key(view: View, columns_key: str) -> str:
 
 def sample_input_key(file: SampleFile, fields: Mapping[str, Any], layout: object) -> str:
     """One sample's part of `view_key`."""
-    return digest_value(file.sha256, fields, layout, *_odd_values(fields))[:32]
+    return digest_value(file.content_key, fields, layout, *_odd_values(fields))[:32]
 
 
 def evaluator_view_key(
@@ -141,7 +141,8 @@ def files_prediction_key(
 ) -> str:
     """A bundle made from the user's files. Files by condition add each condition's samples."""
     served = [(c.name, c.samples) for c in conditions] if files[0].condition else None
-    return digest_value(_contents(files), view_key, served)
+    readings = [file.reading_key for file in files]
+    return digest_value(_contents(files), view_key, served, *readings * any(readings))
 
 
 def suite_key(record: SuiteRecord) -> str:
@@ -164,7 +165,7 @@ def recorded_evaluation_key(suite_key: str, model_key: str, evaluation: Evaluati
 def images_key(files: Iterable[SampleFile], transformed_views: Iterable[View]) -> str:
     """The pixels that a checkpoint saw. Models rank together only if they share this key."""
     transforms = sorted(filter(None, map(_transform_key, transformed_views)))
-    return digest_value([file.sha256 for file in files], transforms)
+    return digest_value([file.content_key for file in files], transforms)
 
 
 def rows_key(task: TaskFamily, views: Iterable[tuple[View, Iterable[int]]]) -> str:

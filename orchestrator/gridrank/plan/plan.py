@@ -52,6 +52,14 @@ class _SuiteBase(_Linked, kw_only=True):
     rows_key: str | None = None
     axis_columns: dict[str, str] = {}
     """The digest of each column of the ground truth that serves as an axis."""
+    copies: dict[str, dict[int, SampleFile]] = {}
+    """The files of each view that has its own, as a folder of ImageNet-C does."""
+
+    def files_of(self, view: str) -> dict[int, SampleFile]:
+        return self.copies.get(view, self.files)
+
+    def all_files(self) -> list[SampleFile]:
+        return [file for files in (self.files, *self.copies.values()) for file in files.values()]
 
 
 class ScoredSuite(_SuiteBase):
@@ -100,6 +108,7 @@ class PredictionFile(msgspec.Struct, frozen=True):
     path: str
     digest: str
     condition: str | None = None
+    reading_key: str | None = None
 
 
 class _CellBase(_Linked):

@@ -250,7 +250,8 @@ class Planner:
                 suite = self._suite(grid, name, None, models.file_conditions[name], options[name])
             assert isinstance(suite, ScoredSuite)
             with naming(f"suites.{name}"):
-                yield from cells.file_cells(suite, sources, grid.folder, layout, digests)
+                task = self.tasks[suite]
+                yield from cells.file_cells(suite, task, sources, grid.folder, layout, digests)
 
     def _suite(
         self,

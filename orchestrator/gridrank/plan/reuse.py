@@ -11,6 +11,8 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 
+import numpy as np
+
 from gridrank.config.compose import has_hidden_values
 from gridrank.errors import InputError, log
 from gridrank.models.declarations import without
@@ -203,12 +205,12 @@ class Reuse:
         task = self._tasks.get(suite)
         if task is None or task.fields is None:
             return []
-        rows = task.fields.take(list(suite.files)).to_pylist()
+        rows = task.fields.take(np.fromiter(suite.files, np.int64)).to_pylist()
         return named.by_samples(setup, suite, zip(suite.files.values(), rows, strict=True))
 
 
 def _folders_and_digests(suite: SuitePlan) -> tuple[set[str], set[str | None]]:
-    files = suite.files.values()
+    files = suite.all_files()
     return {os.path.dirname(file.path or "") for file in files}, {file.sha256 for file in files}
 
 

@@ -61,6 +61,12 @@ class SuitePlanner:
         options = {key: value for key, value in inherited.items() if key in known}
         path = self._grid.path(config.ground_truth)
         options |= with_classes_read(name, config.options, self._grid.folder)
+        if config.format is not None:
+            if "format" not in known:
+                raise InputError(
+                    f"The task {name} tells its format from the path. Remove `format`."
+                )
+            options["format"] = config.format
         stamp = stamp_if_file(str(path))
         task = open_task(name, path, {**options, **self._output_options})
         digest = self._digests.content(path) if stamp else None

@@ -24,6 +24,11 @@ class SampleFile(msgspec.Struct, frozen=True, array_like=True):
     def __str__(self) -> str:
         return f"{self.path} (sample {self.id!r})"
 
+    @property
+    def content_key(self) -> str | None:
+        """Stands for what a predictor is given of this sample."""
+        return self.sha256
+
     def read(self) -> bytes:
         """The file's bytes, if they are still the planned ones."""
         try:

@@ -12,6 +12,7 @@ from gridrank.digests import Stamp, digest_file, digest_value, stamp_of
 from gridrank.errors import InputError, check_utf8
 from gridrank.readers.folders import files_under
 from gridrank.store import sealed
+from gridrank.store.facts import Facts
 from gridrank.store.layout import Layout
 
 _Known = dict[str, tuple[Stamp, str]]
@@ -23,6 +24,7 @@ class DigestCache:
         self._path = layout.digest_cache
         self._known = self._load()
         self._learnt: _Known = {}
+        self.facts = Facts(layout)
 
     def files(self, paths: Sequence[Path]) -> list[str]:
         try:
@@ -60,6 +62,7 @@ class DigestCache:
         return digest_value(dict(zip(files, self.files(list(files.values())), strict=True)))
 
     def save(self) -> None:
+        self.facts.save()
         if self._learnt:
             atomic.make_folder(self._path.parent)
             atomic.write(self._path, sealed.seal(self._load() | self._learnt))

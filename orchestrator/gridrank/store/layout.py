@@ -115,6 +115,9 @@ class Layout:
     def dependency_list(self, digest: str) -> Path:
         return self.dependency_lists / f"{digest}.json"
 
+    def facts(self, kind: str) -> Path:
+        return self.root / "cache" / f"{kind}.json"
+
     def notes(self, prediction_key: str) -> Path:
         return self.root / "dependencies" / "notes" / prediction_key
 

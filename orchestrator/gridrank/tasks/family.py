@@ -1,10 +1,10 @@
 """What a task family must provide to take part in a grid."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import msgspec
 import pyarrow as pa
@@ -21,6 +21,8 @@ _TYPE_NAMES |= {pa.int32(): "int32", pa.int64(): "int64", pa.binary(): "binary"}
 
 Batch = tuple[Indices, pa.Table]
 """Some rows of a bundle without `scene_id`, and each row's position in `TaskFamily.ids`."""
+Remember = Callable[[str, Callable[[], str]], str]
+"""Given a kind of fact about a file and a way to find it out, finds it once for those bytes."""
 
 
 class TaskOptions(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
@@ -59,6 +61,8 @@ class TaskFamily(ABC):
     """Each sample's input file, relative to the suite's `images`, if the ground truth says."""
     images: Path | None = None
     """Where the input files are, if the ground truth itself holds them."""
+    orientation: Literal["exif", "stored"] | None = None
+    """Whether the labels are for photos as their EXIF tag turns them, if the format settles it."""
     fields: pa.Table | None = None
     """Further columns, one row per sample: axes for conditions, and input for predictors."""
     classes: Mapping[str, str] = {}
@@ -99,6 +103,17 @@ class TaskFamily(ABC):
     def from_file(self, path: Path, samples: Indices) -> Iterator[pa.Table]:
         """Rows for `samples`, in that order, from predictions in the field's own format."""
         raise InputError(f"{path}: {self.name} predictions are a Parquet bundle. Write one.")
+
+    def reading_key(self, path: Path, remember: Remember) -> str | None:
+        """A digest of what decides how `from_file` reads this file, beside its bytes and `layout`.
+
+        It is None for most files. A bundle that was made under another key is made again.
+        """
+        return None
+
+    def declared_size(self, sample: int) -> tuple[int, int] | None:
+        """The height and width of the image that the sample's labels were made for, if known."""
+        return None
 
     def check_start(self, path: Path, samples: Indices) -> None:
         """Raise what `from_file` would for a file of the wrong shape. It should be quick."""
