@@ -80,14 +80,15 @@ def read_axes(grid: Grid, config: SuiteConfig, task: TaskFamily) -> tuple[Axes, 
         if not (axes := manifest.assign(task.ids, task.file_names)):
             raise InputError(f"{manifest.path}: no row names a sample of the ground truth.")
     from_manifest = list(axes)
-    columns = task.fields.column_names if task.fields is not None else []
-    for name in JOIN.join(filter(None, [config.condition_axis, config.group_axis])).split(JOIN):
-        if name and not axes and not columns:
+    named = JOIN.join(filter(None, [config.condition_axis, config.group_axis]))
+    table = task.axis_columns() if named else None
+    columns = table.column_names if table is not None else []
+    for name in filter(None, named.split(JOIN)):
+        if not axes and not columns:
             raise InputError(f"The axis {name!r} needs a `manifest` that has it.")
-        if name and (axis := find_axis([*axes, *columns], name)) not in axes:
-            assert task.fields is not None
-            values = task.fields[axis].to_pylist()
-            axes[axis] = [_category(value) for value in values]
+        if (axis := find_axis([*axes, *columns], name)) not in axes:
+            assert table is not None
+            axes[axis] = [_category(value) for value in table[axis].to_pylist()]
     return axes, from_manifest
 
 

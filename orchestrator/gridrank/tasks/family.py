@@ -115,6 +115,14 @@ class TaskFamily(ABC):
         """The height and width of the image that the sample's labels were made for, if known."""
         return None
 
+    def frame_name(self, name: str) -> str:
+        """A file's relative name without what tells an image from its labels, as `_leftImg8bit`."""
+        return name
+
+    def axis_columns(self) -> pa.Table | None:
+        """The columns of the ground truth that can be axes, with one row per sample."""
+        return self.fields
+
     def check_start(self, path: Path, samples: Indices) -> None:
         """Raise what `from_file` would for a file of the wrong shape. It should be quick."""
         next(self.from_file(path, samples), None)
