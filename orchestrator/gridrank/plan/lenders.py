@@ -123,23 +123,26 @@ class Lenders:
         return _Shared(*map(_overlap, (rows, in_place, in_conditions)))
 
     def _views_of(self, suite: ScoredSuite) -> dict[str, ViewInputs]:
-        task, names = self._tasks[suite], dict[ViewRows, str]()
+        task, names = self._tasks[suite], dict[tuple[ViewRows, str | None], str]()
         layout, sample_layouts = task.layout_by_sample()
         columns, found = digest_value(layout, task.rows_per_group), {}
         for name, planned in suite.views.items():
-            if (rows := view_rows(suite, name)) not in names:
-                listed = self._listed(suite, rows, sample_layouts)
-                names[rows] = digest_value(listed)
-                self._samples[names[rows]] = listed
+            # A view with files of its own shares only its rows' ids with the others.
+            inputs = view_rows(suite, name), name if name in suite.copies else None
+            if inputs not in names:
+                listed = self._listed(suite, name, sample_layouts)
+                names[inputs] = digest_value(listed)
+                self._samples[names[inputs]] = listed
             kind = keys.view_kind_key(planned.view, columns)
-            found[name] = ViewInputs(planned.key, kind, names[rows])
+            found[name] = ViewInputs(planned.key, kind, names[inputs])
         return found
 
     def _listed(
-        self, suite: ScoredSuite, rows: ViewRows, layouts: Sequence[object] | None
+        self, suite: ScoredSuite, view: str, layouts: Sequence[object] | None
     ) -> SampleInputs:
+        rows = view_rows(suite, view)
         samples, fields = rows.samples.tolist(), fields_of(self._tasks[suite], rows.samples)
-        files = [suite.files[sample] for sample in samples]
+        files = [suite.files_of(view)[sample] for sample in samples]
         digests = [
             keys.sample_input_key(file, columns, layouts[sample] if layouts else None)
             for sample, file, columns in zip(samples, files, fields, strict=True)
