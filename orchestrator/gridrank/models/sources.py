@@ -7,7 +7,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from gridrank.errors import InputError, check_utf8, some
-from gridrank.models import hub, templates
+from gridrank.models import hub
+from gridrank.readers import templates
 from gridrank.readers.folders import matching
 from gridrank.readers.text import stem
 

@@ -12,9 +12,9 @@ from gridrank.config.study import SelectRule, select_rule, tag_names
 from gridrank.config.sweeps import beside, swept_tags
 from gridrank.errors import InputError, log, some, suggest
 from gridrank.models.splitting import warn_of_splitting_tags
-from gridrank.models.templates import NAME, without_formats
 from gridrank.plan import protocol
 from gridrank.plan.models import GridModels
+from gridrank.readers.templates import NAME, without_formats
 from gridrank.store.journal import History, Journal
 from gridrank.store.patterns import followed_by
 from gridrank.store.schema import LABEL, RECIPE, Model, Select, Study
