@@ -23,14 +23,19 @@ from gridrank.usercode.session import Session, is_by_value
 
 BUILT_IN = "gridrank.predictors."
 COMMAND = f"{BUILT_IN}Command"
+ONNX = f"{BUILT_IN}Onnx"
+ULTRALYTICS = f"{BUILT_IN}Ultralytics"
 
 # These stand in for the code of our own predictors, so that an upgrade keeps users' GPU work.
 # Raise one only when its predictions change.
 BUILT_IN_VERSIONS = {
     COMMAND: 1,
+    ONNX: 1,
     f"{BUILT_IN}TorchModule": 1,
     f"{BUILT_IN}TransformersClassifier": 1,
     f"{BUILT_IN}TransformersDetector": 1,
+    f"{BUILT_IN}TransformersSegmenter": 1,
+    ULTRALYTICS: 1,
 }
 _PLACEHOLDER = re.compile(r"\{\w+\}")
 

@@ -1,15 +1,19 @@
 """Before any prediction starts: check the user's code, and fetch checkpoints from the Hub."""
 
 import functools
+from pathlib import Path
 
 from msgspec.structs import replace
 
-from gridrank.errors import require_extra
+from gridrank.digests import digest_file
+from gridrank.errors import InputError, require_extra
 from gridrank.models import hub
 from gridrank.models.checkpoints import HubCheckpoint
-from gridrank.models.predictor import PredictorSpec
+from gridrank.models.onnx_file import read_onnx
+from gridrank.models.predictor import ONNX, PredictorSpec
 from gridrank.plan.plan import CheckpointCell, EvaluatorCell, Plan, ScoreStep
 from gridrank.samples.corruptions import CORRUPT, LIBRARY
+from gridrank.store.layout import Layout
 from gridrank.usercode.check import Call, Shortcut, check_calls
 from gridrank.usercode.finder import TARGET
 from gridrank.usercode.libraries import first_libraries
@@ -28,6 +32,25 @@ def check_code(plan: Plan, *, same_environment: bool, shortcut: Shortcut | None 
                 require_extra("corruptions", LIBRARY)
     if calls:
         check_calls(calls, same_environment=same_environment, shortcut=shortcut)
+    _check_onnx_twins(plan)
+
+
+def _check_onnx_twins(plan: Plan) -> None:
+    """Files with the same bytes are one row, but equal graphs may have other weights beside them."""
+    layout = Layout(Path(plan.store))
+    twins = {
+        tuple(cell.model.origins)
+        for cell in [*plan.cells, *plan.waiting]
+        if isinstance(cell, CheckpointCell) and cell.setup.predictor.target == ONNX
+    }
+    for origins in sorted(twins):
+        paths = [path for path in map(layout.absolute, origins) if path.is_file()]
+        data = (read_onnx(path).data_files for path in paths if len(paths) > 1)
+        if len({tuple(digest_file(f) for f in files if f.is_file()) for files in data}) > 1:
+            raise InputError(
+                f"{' and '.join(map(str, paths[:2]))} are the same graph, and their weights are in "
+                "other files. Name their folders in `checkpoints`, so that each model is a row."
+            )
 
 
 def shared_libraries(plan: Plan) -> list[str]:
@@ -38,7 +61,7 @@ def shared_libraries(plan: Plan) -> list[str]:
 
 
 def _first_libraries(predictor: PredictorSpec) -> list[str]:
-    if predictor.is_command:
+    if predictor.is_command or predictor.target == ONNX:
         return []
     if not predictor.built_in:
         return first_libraries(predictor.code, [predictor.target])

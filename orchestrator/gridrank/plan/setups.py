@@ -13,12 +13,14 @@ from gridrank.config.schema import Grid
 from gridrank.devices import machine_gpus
 from gridrank.errors import InputError, suggest
 from gridrank.models.declarations import OUR_KEYS, without
-from gridrank.models.predictor import predictor_spec
+from gridrank.models.predictor import BUILT_IN, predictor_spec
 from gridrank.plan.conditions import transform_targets
+from gridrank.plan.conversions import undone_conversions
 from gridrank.plan.models import Recipe
 from gridrank.plan.plan import Setup
 from gridrank.suites.format import read_suite
 from gridrank.tasks.registry import family_class, family_name
+from gridrank.usercode.finder import TARGET
 
 _GPU_BATCH_SIZE = 32
 """If that is too many for a device, its worker halves it."""
@@ -44,7 +46,12 @@ def output_options(grid: Grid, recipe: Recipe) -> dict[str, dict[str, Any]]:
             f"models.{recipe.name}.options: {key!r} does not say how a model's outputs are read. "
             f"{suggest(key, choices)} An option that decides a score goes in the suite's `options`."
         )
-    return {suite: {k: v for k, v in options.items() if k in known[suite]} for suite in known}
+    given = {suite: {k: v for k, v in options.items() if k in known[suite]} for suite in known}
+    if str((recipe.predictor or {}).get(TARGET)).startswith(BUILT_IN):
+        with naming(recipe.name and f"models.{recipe.name}"):
+            for suite, own in given.items():
+                own |= undone_conversions(recipe, suite, _suite_options(grid, suite) | own)
+    return given
 
 
 @contextmanager
@@ -98,6 +105,12 @@ def _task_name(grid: Grid, suite: str) -> str:
         return family_name(config.task or "")
     protocol = read_suite(grid.path(config.file)).protocol
     return family_name(protocol.gridrank.task or protocol.task)
+
+
+def _suite_options(grid: Grid, suite: str) -> dict[str, Any]:
+    config = grid.config.suites[suite]
+    pinned = config.file and read_suite(grid.path(config.file)).protocol.gridrank.options
+    return {**(pinned or {}), **config.options}
 
 
 def _as_json(value: Any) -> Any:

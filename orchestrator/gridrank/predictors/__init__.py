@@ -1,7 +1,21 @@
 """The built-in predictors. Each imports its framework only when it is built."""
 
 from gridrank.predictors.command import Command
-from gridrank.predictors.pretrained import TransformersClassifier, TransformersDetector
+from gridrank.predictors.onnx.predictor import Onnx
+from gridrank.predictors.pretrained import (
+    TransformersClassifier,
+    TransformersDetector,
+    TransformersSegmenter,
+)
 from gridrank.predictors.torch_module import TorchModule
+from gridrank.predictors.ultralytics import Ultralytics
 
-__all__ = ["Command", "TorchModule", "TransformersClassifier", "TransformersDetector"]
+__all__ = [
+    "Command",
+    "Onnx",
+    "TorchModule",
+    "TransformersClassifier",
+    "TransformersDetector",
+    "TransformersSegmenter",
+    "Ultralytics",
+]

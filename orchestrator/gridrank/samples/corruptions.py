@@ -8,6 +8,7 @@ import numpy as np
 
 from gridrank.digests import digest_file, digest_value
 from gridrank.errors import InputError, import_extra
+from gridrank.samples.opencv import import_opencv
 from gridrank.samples.sample import Image
 
 CORRUPT = "gridrank.predict.transforms.corrupt"
@@ -26,6 +27,7 @@ _LEAST_SIDE = 32
 
 def corrupt(image: Image, rng: np.random.Generator, name: str, severity: int) -> Image:
     """One of the common corruptions. Most draw from NumPy's global generator."""
+    import_opencv("corruptions")
     package = import_extra(LIBRARY, "corruptions")
     if min(image.shape[:2]) < _LEAST_SIDE:
         raise InputError(

@@ -1,0 +1,1 @@
+"""Models in the ONNX format. Nothing here needs torch."""
