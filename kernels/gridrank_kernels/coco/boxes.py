@@ -3,7 +3,7 @@
 import numpy as np
 
 from gridrank_kernels import Floats, Indices
-from gridrank_kernels.coco.columns import Flags, Pairs
+from gridrank_kernels.coco.columns import Flags, Pairs, spans, starts_of
 from gridrank_kernels.jit import in_place
 
 
@@ -12,6 +12,18 @@ def box_iou(boxes_xywh: Floats, objects_xywh: Floats, crowd: Flags, pairs: Pairs
     ious = np.zeros((pairs.stop - pairs.first).sum())
     _fill(boxes_xywh, objects_xywh, crowd, *pairs, ious)
     return ious
+
+
+def with_difficult(ious: Floats, difficult: Flags, pairs: Pairs) -> Floats:
+    """Pascal VOC's rule: a detection is excused if, and only if, its nearest object is difficult.
+
+    So each detection keeps only its overlaps with objects of the same kind as the nearest.
+    """
+    lengths = pairs.stop - pairs.first
+    kinds = difficult[spans(pairs.first, lengths)]
+    owners = np.repeat(np.arange(len(lengths)), lengths)
+    nearest = np.lexsort((-ious, owners))[starts_of(lengths)[owners]]
+    return np.where(kinds == kinds[nearest], ious, 0.0)
 
 
 @in_place

@@ -29,6 +29,7 @@ class Truth(NamedTuple):
     ranges: Bytes
     """The area ranges in which an object has to be found: none for an ignored one."""
     crowd: Flags
+    """Whether any number of detections may match the object."""
     class_count: int
     pooled: bool
 

@@ -17,6 +17,10 @@ USUAL_CAP = 100
 _PAIRED_SIGMAS = (0.25, 0.35, 0.79, 0.72, 0.62, 1.07, 0.87, 0.89)
 PERSON_SIGMAS = tuple(tenfold / 10 for tenfold in (0.26, *np.repeat(_PAIRED_SIGMAS, 2).tolist()))
 """The nose, then left and right of: eye, ear, shoulder, elbow, wrist, hip, knee, ankle."""
+CROWDPOSE_SIGMAS = (*PERSON_SIGMAS[5:], PERSON_SIGMAS[5], PERSON_SIGMAS[5])
+"""The same from the shoulders on, and then the top of the head and the neck."""
+POSE_SHARE_OF_BOX = 0.53
+"""CrowdPose has no masks, and takes this share of a person's box for the area. So does YOLO."""
 
 
 class SummaryRow(NamedTuple):

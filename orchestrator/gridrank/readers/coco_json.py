@@ -30,11 +30,15 @@ class ImageInfo(msgspec.Struct, gc=False):
     height: Side | None = None
     width: Side | None = None
     file_name: str | None = None
+    # Only these show that a file is CrowdPose's or LVIS's.
+    crowd_index: Any = msgspec.field(default=None, name="crowdIndex")
+    neg_category_ids: Any = None
 
 
 class Category(msgspec.Struct, gc=False):
     id: CategoryId
     name: Id | None = None
+    supercategory: Any = None
 
 
 # A task declares only the fields that it uses, so that the others are skipped and never built.

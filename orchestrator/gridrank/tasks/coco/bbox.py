@@ -14,7 +14,10 @@ class Bbox(Coco):
     schema = pa.schema([BOXES, SCORES, LABELS])
 
     def compare(self, samples: Indices, rows: Rows) -> Candidates:
-        from gridrank_kernels.coco.boxes import box_iou
+        from gridrank_kernels.coco.boxes import box_iou, with_difficult
 
-        similarity = partial(box_iou, rows.boxes, self.truth.boxes, self.truth.crowd)
-        return Candidates(rows.box_areas(), similarity)
+        truth = self.truth
+        iou = partial(box_iou, rows.boxes, truth.boxes, truth.crowd)
+        if not truth.difficult.any():
+            return Candidates(rows.box_areas(), iou)
+        return Candidates(rows.box_areas(), lambda p: with_difficult(iou(p), truth.difficult, p))

@@ -12,17 +12,26 @@ import numpy as np
 import pyarrow as pa
 
 from gridrank.digests import FileDigests, digest_array
-from gridrank.errors import InputError, PredictionSchemaError, count, log, some
+from gridrank.errors import InputError, PredictionSchemaError, count, log, some, without_warnings
 from gridrank.metric import Metric
 from gridrank.readers import coco_json
+from gridrank.readers.detection_sets import stamps_of
+from gridrank.readers.ids import id_text
 from gridrank.tasks.coco import arrays
 from gridrank.tasks.coco.conventions import standardize
 from gridrank.tasks.coco.ground_truth import GroundTruth
 from gridrank.tasks.coco.hints import Hints
-from gridrank.tasks.coco.options import CONVERSIONS, BoxFormat, CocoOptions
+from gridrank.tasks.coco.options import (
+    CONVERSIONS,
+    NAME_LISTS,
+    BoxFormat,
+    CocoOptions,
+    with_names_read,
+)
 from gridrank.tasks.coco.outputs import read_outputs
 from gridrank.tasks.coco.results import SCAN_FROM_BYTES, first_result, read_results
 from gridrank.tasks.coco.rows import MASKS, Rows, from_table, to_table
+from gridrank.tasks.coco.truth_formats import image_facts
 from gridrank.tasks.family import Batch, RowError, TaskFamily
 from gridrank.tasks.threads import run_ahead
 from gridrank_kernels import Floats, Indices, Subsets
@@ -54,11 +63,14 @@ class Coco(TaskFamily):
     options: CocoOptions
 
     def __init__(self, name: str, ground_truth: Path, options: Any) -> None:
+        files = {key: getattr(options, key) for key in NAME_LISTS}
+        options = msgspec.structs.replace(options, **with_names_read(files, Path()))
         super().__init__(name, ground_truth, options)
         self.strict = self.options.parity_mode != "corrected"
         self.caps, self.summary = self.choose_summary(sorted(self.options.max_dets or ()))
         self.metric_list = [Metric(row.key, "max", (0.0, 1.0)) for row in self.summary]
-        self.truth = GroundTruth(ground_truth, self.annotation)
+        self.truth = GroundTruth(ground_truth, self.annotation, options)
+        self.images, self.orientation = self.truth.about.folder, self.truth.about.orientation
         self.ids, self.file_names = self.truth.ids, self.truth.file_names
         self.classes = {str(key): name for key, name in self.truth.categories.items()}
         if self.options.box_units == "normalized":
@@ -76,10 +88,31 @@ class Coco(TaskFamily):
         """The detections' areas, and their similarity to objects. This runs on any thread."""
 
     def labels_digest(self, file_digests: FileDigests) -> str:
-        return self.truth.digest()
+        stamps = self.truth.about.stamps
+        if stamps_of(stamps) == stamps:
+            return self.truth.digest()
+        # A worker may have this task from a pickle, made before a label file was edited.
+        with without_warnings():
+            return GroundTruth(self.ground_truth, self.annotation, self.options).digest()
+
+    def declared_size(self, sample: int) -> tuple[int, int] | None:
+        height, width = self.truth.sizes[sample].tolist()
+        return (height, width) if height and width else None
+
+    def axis_columns(self) -> pa.Table | None:
+        about = self.truth.about
+        facts = image_facts(self.ground_truth) if about.format == "coco" else about.facts
+        columns: dict[str, list[str | None]] = {}
+        for sample, image_id in enumerate(self.ids):
+            for name, value in facts.get(image_id, {}).items():
+                if isinstance(value, str | int | float) and value == value:
+                    column = columns.get(name) or columns.setdefault(name, [None] * len(self.ids))
+                    column[sample] = id_text(value) or str(value)
+        return pa.table(columns) if columns else None
 
     def settings(self) -> dict[str, Any]:
-        return {
+        readings = {key: getattr(self.options, key) for key in ("crowds_as_objects", "object_area")}
+        return {key: value for key, value in readings.items() if value} | {
             "iou_type": self.iou_type,
             "parity_mode": "strict" if self.strict else "corrected",
             "max_dets": self.caps,
@@ -224,6 +257,6 @@ class Coco(TaskFamily):
         ignored = truth.crowd
         if not self.strict:
             ignored = np.where(np.isnan(truth.ignore), ignored, truth.ignore != 0)
-        ranges = columns.area_ranges(self.areas) * ~(ignored | truth.unlabelled)
-        pooled = not self.options.use_cats
-        return Truth(truth.starts, truth.classes, ranges, truth.crowd, len(self.classes), pooled)
+        ranges = columns.area_ranges(self.areas) * ~(ignored | truth.unlabelled | truth.difficult)
+        pooled, shared = not self.options.use_cats, truth.crowd | truth.difficult
+        return Truth(truth.starts, truth.classes, ranges, shared, len(self.classes), pooled)

@@ -1,7 +1,8 @@
-"""Read COCO ground truth into checked columns."""
+"""Bring detection ground truth, in any format, into checked columns."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
@@ -12,11 +13,15 @@ from gridrank.digests import digest_array, digest_value
 from gridrank.errors import InputError, count, log, some
 from gridrank.readers import coco_json, limits
 from gridrank.readers.coco_json import Annotation, MaskAnnotation, PoseAnnotation
+from gridrank.readers.detection_sets import DetectionSet
 from gridrank.readers.ids import IdIndex, id_text, is_whole_number
-from gridrank.tasks.coco import arrays, segmentations
+from gridrank.tasks.coco import arrays, segmentations, truth_warnings
+from gridrank.tasks.coco.options import CocoOptions
+from gridrank.tasks.coco.truth_formats import read_labels
 from gridrank.tasks.family import RowError
 from gridrank_kernels import Floats, Indices
-from gridrank_kernels.coco.columns import Encoded, Polygons, starts_of
+from gridrank_kernels.coco.columns import Encoded, Flags, Polygons, starts_of
+from gridrank_kernels.coco.protocol import POSE_SHARE_OF_BOX
 
 
 class GroundTruth:
@@ -30,27 +35,36 @@ class GroundTruth:
     polygons: Polygons | None = None
     points: Floats | None = None
 
-    def __init__(self, path: Path, kind: type[Annotation]) -> None:
+    def __init__(self, path: Path, kind: type[Annotation], options: CocoOptions) -> None:
         self.path = path
-        data = coco_json.read_utf8(path)
-        dataset = _decode(data, path, kind)
-        self._read_images(dataset.images)
-        self._read_categories(dataset.categories)
-        objects = self._place(dataset.annotations)
+        labels = read_labels(path, options, kind)
+        self.about = replace(labels, images=[], categories=[], annotations=[], with_masks=None)
+        """What the format says beside its records."""
+        self._read_images(labels.images)
+        self._read_categories(labels.categories)
+        objects = self._place(labels.annotations)
+        self.class_ids = self.category_ids[int(self._has_root(labels.categories)) :]
+        """The categories that a model counts."""
+        self.is_crowdpose = labels.images[0].crowd_index is not None
         with self.naming_objects():
             self.areas = self._finite(objects, "area")
-            self.crowd = np.nan_to_num(self._finite(objects, "iscrowd")) != 0
+            self.crowd: Flags = np.nan_to_num(self._finite(objects, "iscrowd")) != 0
+            self.crowd &= not options.crowds_as_objects
             self.ignore = self._finite(objects, "ignore")
             self.boxes = self._read_boxes(objects, needed=kind is not MaskAnnotation)
-            self.unlabelled = np.zeros(len(objects), np.bool_)
+            self.unlabelled, self.difficult = np.zeros((2, len(objects)), np.bool_)
+            if labels.format == "voc":
+                self.difficult[:] = arrays.column(objects, "difficult")
             if kind is MaskAnnotation:
                 self._read_masks(objects, np.arange(len(self.ids)))
             elif kind is PoseAnnotation:
                 self._read_points(objects)
-            if np.isnan(self.areas).any():
-                self._settle_areas(_decode(data, path, MaskAnnotation).annotations)
+            self._settle_areas(labels, kind, options.object_area or None)
         if absent := arrays.column(objects, "iscrowd").count(None):
             log.warning(f"{path}: iscrowd is taken as 0 for {count(absent, 'annotation')} without.")
+        truth_warnings.warn_of_crowds(self, labels)
+        truth_warnings.warn_of_zero_areas(self)
+        truth_warnings.warn_of_lvis(self, labels)
 
     def digest(self) -> str:
         """Stored keys rest on this order and these types, with NaN for what is absent."""
@@ -62,12 +76,16 @@ class GroundTruth:
             columns += [(rings.starts, "<i8"), (rings.coordinates, "<f8"), (rings.owners, "<i8")]
         if self.points is not None:
             columns.append((self.points, "<f8"))
+        if self.difficult.any():
+            columns.append((self.difficult, "?"))
         return digest_value(self.ids, [digest_array(*column) for column in columns])
 
     def name(self, objects: Sequence[int] | Indices) -> str:
         """Name these objects for a message, by their place and id in the file."""
         first = int(self._in_file[objects[0]])
         more = f" and {len(objects) - 1} more" if len(objects) > 1 else ""
+        if self.about.format != "coco":
+            return f"at {self._annotation_ids[first]}{more}"
         return f"annotations[{first}] (id {self._annotation_ids[first]!r}){more}"
 
     @contextmanager
@@ -119,6 +137,12 @@ class GroundTruth:
             raise InputError(f"{self.path}: there are no categories. List them under categories.")
         self.categories = dict(sorted(names.items()))
         self.category_ids = np.array(list(self.categories), np.int64)
+
+    def _has_root(self, categories: list[coco_json.Category]) -> bool:
+        """Roboflow's first category is no class: it is only the supercategory of the others."""
+        first, name = next(iter(self.categories.items()))
+        below = {(c.id == first, c.supercategory == name) for c in categories}
+        return below == {(True, False), (False, True)} and not (self.classes == 0).any()
 
     def _place(self, annotations: list[Any]) -> list[Any]:
         """Set each object's image and class, and return the objects in scoring order."""
@@ -210,40 +234,41 @@ class GroundTruth:
         stated = self._finite(objects, "num_keypoints")
         self.unlabelled = np.where(np.isnan(stated), (self.points[..., 2] > 0).sum(1), stated) == 0
 
-    def _settle_areas(self, annotations: list[MaskAnnotation]) -> None:
-        """A missing area is its mask's, which takes a kernel to measure, or else its box's."""
-        missing = np.isnan(self.areas)
-        log.warning(
-            f"{self.path}, {self.name(np.flatnonzero(missing))}: no area. "
-            "That of the mask is used, or else that of the box."
-        )
+    def _settle_areas(self, labels: DetectionSet, kind: type[Annotation], rule: str | None) -> None:
+        """Measure the objects by `rule`, or else those whose area the file leaves open."""
+        boxed = np.nan_to_num(self.boxes[:, 2:].prod(axis=1))
+        poses = kind is PoseAnnotation
+        if rule:
+            self.areas[:] = np.nan
+        elif poses:  # OKS divides by the area, so with 0 only an exact pose would match
+            self.areas[(self.areas == 0) & (boxed > 0) & ~self.unlabelled & ~self.crowd] = np.nan
+        if not (missing := np.isnan(self.areas)).any():
+            return
+        if rule is None and poses and (self.is_crowdpose or labels.format == "yolo"):
+            rule = "crowdpose"
+        elif rule is None and labels.format != "coco":
+            rule = "mask" if kind is MaskAnnotation else "box"
+        elif rule is None:
+            other = " For CrowdPose's 0.53 of the box, set the option object_area to crowdpose."
+            log.warning(
+                f"{self.path}, {self.name(np.flatnonzero(missing))}: no area"
+                f"{', or an area of 0' * poses}. "
+                f"That of the mask is used, or else that of the box.{other * poses}"
+            )
+        if rule in ("box", "crowdpose"):
+            if len(bad := np.flatnonzero(missing & np.isnan(self.boxes[:, 0]))):
+                raise RowError("there is no bbox to take the area from. Measure the mask.", bad)
+            self.areas[missing] = boxed[missing] * (1 if rule == "box" else POSE_SHARE_OF_BOX)
+            return
+        # A mask's area stays NaN here, since it takes a kernel to measure.
+        annotations = labels.with_masks() if labels.with_masks else labels.annotations
         missing_masks = missing & (self.sizes[self.images].prod(axis=1) > 0)
         masks = [
             annotations[index].segmentation if wanted else None
             for index, wanted in zip(self._in_file.tolist(), missing_masks, strict=True)
         ]
         from_box = missing & np.array([not mask for mask in masks])
-        self.areas[from_box] = np.nan_to_num(self.boxes[from_box, 2:].prod(axis=1))
+        self.areas[from_box] = boxed[from_box]
         if self.masks is None and any(masks):
             self.need_sizes(self.images[missing & ~from_box], "areas from masks")
             self._split(masks)
-
-
-def _decode(data: bytes, path: Path, kind: type[Annotation]) -> coco_json.Dataset[Any]:
-    dataset: Any = coco_json.Dataset[kind]  # type: ignore[valid-type]
-    return coco_json.parse(data, path, dataset, _unwrap, InputError)  # type: ignore[no-any-return]
-
-
-def _unwrap(document: Any, path: Path) -> Any:
-    parts = coco_json.Dataset.__struct_fields__
-    if not isinstance(document, dict):
-        raise InputError(
-            f"{path}: ground truth is an object with {some(parts)}, and this is not an object. "
-            "Is it a file of results?"
-        )
-    if missing := [part for part in parts if part not in document]:
-        raise InputError(
-            f"{path}: there is no {some(missing)}, only {some(document, 8) or 'an empty object'}. "
-            "Give ground truth in COCO's format."
-        )
-    return document

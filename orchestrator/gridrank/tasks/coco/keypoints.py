@@ -62,7 +62,7 @@ class Keypoints(Coco):
 
     def _choose_sigmas(self) -> Floats:
         """One row per category. A category that the option leaves out has COCO's for people."""
-        option = self.options.sigmas or list(protocol.PERSON_SIGMAS)
+        option = self.options.sigmas or self._usual_sigmas()
         categories = self.truth.categories
         by_category = option if isinstance(option, dict) else dict.fromkeys(categories, option)
         if unknown := sorted(by_category.keys() - categories.keys()):
@@ -77,6 +77,21 @@ class Keypoints(Coco):
                 f"{wrong[0]} sigmas. Give one for each keypoint in the option sigmas (--sigmas)."
             )
         return np.array(sigmas)
+
+    def _usual_sigmas(self) -> list[float]:
+        truth = self.truth
+        keypoints = 0 if truth.points is None else truth.points.shape[1]
+        if truth.about.sigmas:
+            return truth.about.sigmas
+        if truth.is_crowdpose and keypoints == len(protocol.CROWDPOSE_SIGMAS):
+            return list(protocol.CROWDPOSE_SIGMAS)
+        if truth.about.format == "yolo" and keypoints not in (0, len(protocol.PERSON_SIGMAS)):
+            log.warning(
+                f"{self.ground_truth}: has no `kpt_oks_sigmas`, so each sigma is 1/{keypoints}, as "
+                "in Ultralytics. To choose them, set the option sigmas (--sigmas)."
+            )
+            return [1 / keypoints] * keypoints
+        return list(protocol.PERSON_SIGMAS)
 
 
 def _nothing_matches(pairs: Pairs) -> Floats:

@@ -1,0 +1,135 @@
+"""Choose the reader for a ground truth, and name a file that is something else."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from gridrank.errors import InputError, some
+from gridrank.readers import coco_json, formats
+from gridrank.readers.bdd100k import read_bdd100k
+from gridrank.readers.coco_json import Annotation
+from gridrank.readers.detection_sets import DetectionSet
+from gridrank.readers.ids import id_text
+from gridrank.readers.text import suffix
+from gridrank.readers.voc import read_voc
+from gridrank.readers.yolo import read_yolo
+from gridrank.tasks.coco.options import CocoOptions, numbered
+
+_FORMATS_OF_OPTION = {
+    "split": ("yolo", "voc"),
+    "classes": ("yolo", "voc", "bdd100k"),
+    "first_pixel": ("voc",),
+}
+_KNOWN = "a COCO file, a YOLO data.yaml, a folder of YOLO or Pascal VOC labels, or a BDD100K file"
+_NOT_AXES = ("id", "file_name", "height", "width")
+
+
+class _Images(msgspec.Struct):
+    images: list[dict[str, Any]]
+
+
+def read_labels(path: Path, options: CocoOptions, kind: type[Annotation]) -> DetectionSet:
+    """`kind` has the fields of a COCO annotation that the task needs."""
+    seen = formats.identify(path)
+    name = options.format or _format_of(path, seen)
+    try:
+        # COCO results that list their images and categories can serve as labels.
+        if seen and seen.role != "ground truth" and name != "coco" and not options.format:
+            raise InputError
+        labels = _read(path, name, options, kind)
+    except InputError as error:
+        if seen and (seen.role != "ground truth" or seen.name != name):
+            raise InputError(f"{path}: is {seen.description}. {_advice(seen)}") from error
+        raise
+    for option, names in _FORMATS_OF_OPTION.items():
+        if getattr(options, option) is not msgspec.UNSET and name not in names:
+            raise InputError(
+                f"{path}: the option {option} is for the formats {some(names)}, and this is "
+                f"{name!r}. Remove it. A model's class names go in predicted_classes."
+            )
+    return labels
+
+
+def image_facts(path: Path) -> dict[str, dict[str, Any]]:
+    """By id, the further fields of a COCO file's images. Few suites need them."""
+    data = coco_json.read_utf8(path)
+    facts = {}
+    for image in coco_json.parse(data, path, _Images, _unwrap, InputError).images:
+        nested = image.get("attributes")
+        fields = (nested if isinstance(nested, dict) else {}) | image
+        facts[id_text(image.get("id")) or ""] = {
+            name: value for name, value in fields.items() if name not in _NOT_AXES
+        }
+    return facts
+
+
+def _format_of(path: Path, seen: formats.Format | None) -> str:
+    if seen:
+        return seen.name if seen.name in ("yolo", "voc", "bdd100k", "coco") else ""
+    if path.is_dir():
+        raise InputError(
+            f"{path}: is a folder, and its files do not show a format. Give {_KNOWN}, "
+            "or say which it is with `format` (--format)."
+        )
+    return "yolo" if suffix(path) in (".yaml", ".yml") else "coco"
+
+
+def _advice(seen: formats.Format) -> str:
+    if seen in (formats.VOC_FILE, formats.YOLO_FILE):
+        return "Give the folder that holds all such files."
+    if seen.role == "unread":
+        return "Export the labels from that tool as COCO, YOLO or Pascal VOC."
+    if seen.role == "predictions":
+        return "Is it a file of results in the place of the ground truth? Give the labels here."
+    return f"Remove `format`, or set it to {seen.name}."
+
+
+def _read(path: Path, name: str, options: CocoOptions, kind: type[Annotation]) -> DetectionSet:
+    split = options.split or None
+    if name == "coco":
+        return _read_coco(path, kind)
+    if name == "yolo":
+        described = path / "data.yaml"
+        return read_yolo(
+            described if described.is_file() else path, split, numbered(options.classes)
+        )
+    # These formats have only names. They are numbered from 1, with 0 left for the background.
+    classes = numbered(options.classes, first=1)
+    if classes and isinstance(options.classes, list) and classes[1].strip("_") == "background":
+        classes = numbered(options.classes[1:], first=1)
+    if name == "bdd100k":
+        return read_bdd100k(path, classes)
+    first_pixel = None if options.first_pixel is msgspec.UNSET else options.first_pixel
+    return read_voc(path, split, classes, first_pixel)
+
+
+def _read_coco(path: Path, kind: type[Annotation]) -> DetectionSet:
+    data = coco_json.read_utf8(path)
+    found = _decode(data, path, kind)
+    labels = DetectionSet("coco", found.images, found.categories, found.annotations)
+    labels.with_masks = lambda: _decode(data, path, coco_json.MaskAnnotation).annotations
+    blank_info = re.search(rb'"contributor":\s*""', data[:1000])
+    labels.from_cvat = bool(blank_info) and b'"occluded"' in data[-10_000:]
+    return labels
+
+
+def _decode(data: bytes, path: Path, kind: type[Annotation]) -> coco_json.Dataset[Any]:
+    dataset: Any = coco_json.Dataset[kind]  # type: ignore[valid-type]
+    return coco_json.parse(data, path, dataset, _unwrap, InputError)  # type: ignore[no-any-return]
+
+
+def _unwrap(document: Any, path: Path) -> Any:
+    parts = coco_json.Dataset.__struct_fields__
+    if not isinstance(document, dict):
+        raise InputError(
+            f"{path}: ground truth is an object with {some(parts)}, and this is not an object. "
+            "Is it a file of results?"
+        )
+    if missing := [part for part in parts if part not in document]:
+        raise InputError(
+            f"{path}: there is no {some(missing)}, only {some(document, 8) or 'an empty object'}. "
+            f"Give {_KNOWN}."
+        )
+    return document
