@@ -42,17 +42,21 @@ def most_probable(probabilities: NDArray[np.float32], k: int) -> Indices:
     return largest[:, ::-1] & 0xFFFFFFFF
 
 
+def tally_of_answers(labels: Indices, predicted: Indices, classes: int) -> Tally:
+    """As `tally`, without what needs a probability."""
+    return {
+        "label": labels,
+        "predicted": predicted,
+        "classes": np.full(len(labels), classes, np.int32),
+        "accuracy": predicted == labels,
+    }
+
+
 def tally_of_top(
     labels: Indices, predicted: Indices, confidence: NDArray[np.float32], top: Indices, classes: int
 ) -> Tally:
     """As `tally`, without what needs every probability. `top` is what `most_probable` gives."""
-    found = {
-        "label": labels,
-        "predicted": predicted,
-        "classes": np.full(len(labels), classes, np.int32),
-        "confidence": confidence,
-        "accuracy": predicted == labels,
-    }
+    found = {**tally_of_answers(labels, predicted, classes), "confidence": confidence}
     if top.shape[1] >= 5:
         found["top5_accuracy"] = (top[:, :5] == labels[:, None]).any(axis=1)
     return found

@@ -99,7 +99,8 @@ def test_a_predictor_may_give_its_probabilities_in_several_ways(tmp_path, output
         ({"probabilities": "a"}, "could not convert"),
         ({"logits": [math.nan, 0]}, "diverged"),
         ({"logits": [math.inf, 0]}, "diverged"),
-        ({"label": "a"}, "Return probabilities, logits or p_<class>"),
+        ({"scores": [1, 0]}, "Return probabilities, logits, p_<class> or label"),
+        ({"label": "c"}, "the answer 'c' is not among the classes"),
         ([0.5, 0.5], "is a list"),
     ],
 )

@@ -121,8 +121,9 @@ def conform(task: TaskFamily, samples: Indices, table: pa.Table, source: object)
 
 
 def _expected_fields(task: TaskFamily, names: list[str]) -> list[pa.Field]:
-    present, known = set(names), set(task.schema.names)
-    missing = [n for n in task.schema.names if n not in present and n not in task.optional_columns]
+    schema = task.schema_with(names)
+    present, known = set(names), set(schema.names)
+    missing = [n for n in schema.names if n not in present and n not in task.optional_columns]
     extra = [name for name in names if name not in known]
     if missing or extra:
         problems = [f"missing {some(missing)}"] * bool(missing)
@@ -131,7 +132,7 @@ def _expected_fields(task: TaskFamily, names: list[str]) -> list[pa.Field]:
             f"wrong columns for {task.name}: {'; '.join(problems)}. "
             f"Beside {ID_COLUMN} it takes {some(task.schema.names, 8)}."
         )
-    return [field for field in task.schema if field.name in present]
+    return [field for field in schema if field.name in present]
 
 
 def _kind(data_type: pa.DataType) -> str:

@@ -9,12 +9,17 @@ import pyarrow as pa
 from gridrank.bundles.contract import rows_from_file
 from gridrank.bundles.parquet import is_bundle, read_bundle
 from gridrank.tasks.family import Batch, TaskFamily
+from gridrank.tasks.joined import own_part
 from gridrank_kernels import Indices
 
 
 def read_predictions(path: Path, task: TaskFamily, samples: Indices) -> Iterator[Batch]:
     """Checked rows for `samples`, in their order, from a bundle or the field's own format."""
-    if is_bundle(path):
+    part, start = own_part(task, samples)
+    if part is not task:
+        for rows, table in read_predictions(path, part, samples - start):
+            yield rows + start, table
+    elif is_bundle(path):
         yield in_order(task, list(read_bundle(path, task, samples)), samples)
     else:
         yield from rows_from_file(task, samples, path)

@@ -85,6 +85,9 @@ class SuiteConfig:
     ground_truth: str | None = None
     format: str | None = None
     images: str | None = None
+    clean_images: str | None = None
+    orientation: str | None = None
+    pixel_range: list[float] | None = None
     options: dict[str, Any] = field(default_factory=dict)
     predictions: Any = None
 

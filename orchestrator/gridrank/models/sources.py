@@ -11,8 +11,10 @@ from gridrank.models import hub
 from gridrank.readers import templates
 from gridrank.readers.folders import matching
 from gridrank.readers.text import stem
+from gridrank.readers.trees import CLEAN, SEVERITY
+from gridrank.readers.trees import CONDITION as CONDITION
 
-MODEL, CONDITION = "{model}", "{condition}"
+MODEL = "{model}"
 
 
 @dataclass
@@ -121,35 +123,44 @@ def _names(parent: Path, label: str) -> list[str]:
 
 
 def _from_template(fixed: Path, template: str, known: Mapping[str, str]) -> Iterator[Source]:
-    tagged = set(templates.NAME.findall(template)) - {*templates.NOT_TAGS, *known}
+    # Together these name a view, such as `fog-3`. A severity alone is a tag like any other.
+    of_view = ("condition", "severity") if CONDITION in template else ("condition",)
+    tagged = set(templates.NAME.findall(template)) - {*templates.NOT_TAGS, *of_view, *known}
     if CONDITION in template and MODEL not in template and not tagged:
         template = template.replace("*", MODEL, 1)
     sources: dict[str, Source] = {}
     for pieces in templates.matches(template, fixed, known):
         values = {piece.name: piece.text for piece in pieces if piece.name}
         path = fixed / "".join(piece.text for piece in pieces)
-        location = "".join(CONDITION if p.name == "condition" else p.text for p in pieces)
+        location = "".join(p.template if p.name in of_view else p.text for p in pieces)
         source = Source(str(fixed / location), _names(fixed.parent, fixed.name), alone=True)
-        varying = [p for p in pieces if p.varies and p.name not in ("condition", *known)]
+        varying = [p for p in pieces if p.varies and p.name not in (*of_view, *known)]
         if "model" in values:
             source.names, source.alone = _names(fixed, values["model"]), False
         if tagged or (varying and varying[0].name != "model"):
-            label = _label(_without_shared(pieces, known), path, template)
+            label = _label(_without_shared(pieces, of_view, known), path, template)
             source.short_names = source.names if "model" in values else _single(path).names
             source.names, source.alone = _names(fixed, label), False
         source.tags = {name: text for name, text in values.items() if name in tagged}
         last_slash = max((n for n, p in enumerate(pieces) if "/" in p.text), default=-1)
         unnamed = (p.text for p in pieces[: last_slash + 1] if p.varies and not p.name)
         source.untagged_folders = "/".join(unnamed)
-        sources.setdefault(location, source).paths[values.get("condition")] = path
+        view = "-".join(values[name] for name in of_view if name in values) or None
+        sources.setdefault(location, source).paths[view] = path
+    for source in sources.values() if SEVERITY in template and CONDITION in template else ():
+        clean = re.sub(r"[-_/.]?\{severity\}", "", source.location).replace(CONDITION, CLEAN)
+        if Path(clean).exists():
+            source.paths[CLEAN] = Path(clean)
     yield from sources.values()
 
 
-def _without_shared(pieces: Sequence[templates.Piece], known: Mapping[str, str]) -> str:
+def _without_shared(
+    pieces: Sequence[templates.Piece], of_view: Sequence[str], known: Mapping[str, str]
+) -> str:
     """The path without its condition or suite, which every model has."""
 
     def unshared(piece: templates.Piece) -> str:
-        if piece.name in ("condition", *known):
+        if piece.name in (*of_view, *known):
             return "\0"
         if piece.varies or "suite" not in known:
             return piece.text

@@ -4,11 +4,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from msgspec import UNSET
+
 from gridrank.config.schema import Grid, SuiteConfig
 from gridrank.errors import InputError, count, log, some, suggest
 from gridrank.plan import keys
 from gridrank.readers import limits
 from gridrank.readers.ids import id_text
+from gridrank.readers.lookalikes import warn_of_lookalikes
 from gridrank.readers.manifests import JOIN, Axes, axis_slices, find_axis, read_manifest
 from gridrank.readers.splits import read_split
 from gridrank.readers.tables import column_key
@@ -89,6 +92,8 @@ def read_axes(grid: Grid, config: SuiteConfig, task: TaskFamily) -> tuple[Axes, 
         if (axis := find_axis([*axes, *columns], name)) not in axes:
             assert table is not None
             axes[axis] = [_category(value) for value in table[axis].to_pylist()]
+            if name in (config.condition_axis or "").split(JOIN):
+                warn_of_lookalikes(f"{task.ground_truth}: {axis}", filter(None, axes[axis]))
     return axes, from_manifest
 
 
@@ -159,6 +164,15 @@ def transformed(grid: Grid, suite: str) -> dict[str, TransformedCondition]:
             raise InputError(f"transforms.{name}: a condition has that name already. Rename it.")
         description = grid.shown["suites"][suite]["transforms"][name]
         found[name] = TransformedCondition(_views(grid, name, settings), description)
+    return found
+
+
+def copied(views_by_condition: dict[str, list[View]]) -> dict[str, TransformedCondition]:
+    """Folders of copies are like transforms that somebody has applied already."""
+    found = {}
+    for name, views in views_by_condition.items():
+        severities = [view.severity for view in views if view.severity is not UNSET]
+        found[name] = TransformedCondition(views, {"folder": name, "severities": severities})
     return found
 
 

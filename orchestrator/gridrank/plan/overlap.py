@@ -29,7 +29,7 @@ def warn_of_copied_suites(cells: Sequence[CheckpointCell]) -> None:
 
 
 def _paths(suite: ScoredSuite) -> set[str]:
-    return {file.path for file in suite.files.values() if file.path}
+    return {file.path for file in suite.all_files() if file.path}
 
 
 def warn_of_shared_samples(choosing: _Suite, reporting: _Suite) -> None:

@@ -32,7 +32,7 @@ from gridrank.plan.setups import naming, output_options, setups_of
 from gridrank.plan.steps import missing_steps
 from gridrank.plan.suite import SuitePlanner
 from gridrank.plan.twins import keep_earlier_tags, recipes_left_out, without_twins
-from gridrank.samples.files import SampleFinder
+from gridrank.samples.finder import SampleFinder
 from gridrank.statistics.spread import MIN_RESAMPLES
 from gridrank.store.digest_cache import DigestCache
 from gridrank.store.folder import Store
@@ -265,7 +265,9 @@ class Planner:
         config, given = grid.config, grid.config.suites[name]
         by_evaluator = setup is not None and setup.predictor.returns_scores
         written = [name, replace(given, predictions=None), config.limit, config.resamples]
-        identity = canonical_json(written, setup is None, by_evaluator, conditions, output_options)
+        by_command = setup is not None and setup.predictor.is_command
+        uses = setup is None, by_command, by_evaluator
+        identity = canonical_json(written, uses, conditions, output_options)
         if identity not in self._suites:
             with naming(f"suites.{name}"):
                 files = self.store.layout, self._digests, self._finder
@@ -273,7 +275,11 @@ class Planner:
                 if by_evaluator:
                     suite: SuitePlan = planner.for_evaluator()
                 else:
-                    suite = planner.plan(predicts=setup is not None, file_conditions=conditions)
+                    suite = planner.plan(
+                        predicts=setup is not None,
+                        by_command=by_command,
+                        file_conditions=conditions,
+                    )
                     self.tasks[suite] = planner.task
                 self._configs[suite] = canonical_json(written)
                 self._refuse_rival(suite)

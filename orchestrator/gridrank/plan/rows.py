@@ -72,8 +72,9 @@ def _rows_by_view(suite: ScoredSuite) -> dict[str, ViewRows]:
     for view, conditions in suite.scoring.views().items():
         samples = samples_of(conditions)
         if (known := samples.tobytes()) not in by_samples:
-            order = sorted(samples.tolist(), key=lambda sample: suite.files[sample].id)
-            ids = [suite.files[sample].id for sample in order]
+            files = suite.files_of(view)
+            order = sorted(samples.tolist(), key=lambda sample: files[sample].id)
+            ids = [files[sample].id for sample in order]
             by_samples[known] = ViewRows(np.array(order, dtype=np.int64), ids)
         found[view] = by_samples[known]
     return found

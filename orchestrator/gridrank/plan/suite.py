@@ -2,8 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
-from pathlib import Path
+from functools import cached_property, partial
 from typing import Any, get_args
 
 import msgspec
@@ -12,12 +11,15 @@ from gridrank.config.schema import Grid, Stage
 from gridrank.digests import stamp_if_file
 from gridrank.errors import InputError, log, some, suggest
 from gridrank.plan import conditions, keys, protocol
-from gridrank.plan.conditions import DraftCondition, Drafts, draft_of
+from gridrank.plan.conditions import DraftCondition, Drafts, TransformedCondition, draft_of
+from gridrank.plan.folders import Folders
+from gridrank.plan.inputs import Inputs
 from gridrank.plan.plan import EvaluatorSuite, ScoredSuite, ViewPlan
-from gridrank.readers.manifests import JOIN
-from gridrank.readers.tables import column_key
+from gridrank.readers.lookalikes import warn_of_lookalikes
+from gridrank.readers.manifests import Axes
 from gridrank.samples.corruptions import HELD_OUT_CORRUPTIONS
-from gridrank.samples.files import SampleFile, SampleFinder
+from gridrank.samples.files import SampleFile
+from gridrank.samples.finder import SampleFinder
 from gridrank.samples.views import CLEAN, View
 from gridrank.statistics.spread import SCHEME
 from gridrank.store.digest_cache import DigestCache
@@ -27,6 +29,7 @@ from gridrank.suites.digests import protocol_digest
 from gridrank.suites.format import GridrankSettings, Suite, read_suite
 from gridrank.suites.verdict import Reason, evidence_mismatches
 from gridrank.tasks.family import TaskFamily
+from gridrank.tasks.joined import Joined
 from gridrank.tasks.registry import family_class, open_task, with_classes_read
 
 
@@ -45,12 +48,15 @@ class SuitePlanner:
         self._grid, self._name, self._layout, self._digests = grid, name, layout, digests
         self._config = config = grid.config.suites[name]
         self._pinned = read_suite(grid.path(config.file)) if config.file else None
-        self._images = grid.path(config.images) if config.images else None
-        self._transformed = conditions.transformed(grid, name)
+        self._transforms = conditions.transformed(grid, name)
         self._ground_truth_digest: str | None = None
 
-    @cached_property
+    @property
     def task(self) -> TaskFamily:
+        return self._folders.task
+
+    @cached_property
+    def _folders(self) -> Folders:
         """The ground truth. It is digested last, so that a file past a limit is refused at once."""
         config, pinned = self._config, self._pinned and self._pinned.protocol
         name = config.task or (pinned and (pinned.gridrank.task or pinned.task))
@@ -68,14 +74,28 @@ class SuitePlanner:
                 )
             options["format"] = config.format
         stamp = stamp_if_file(str(path))
-        task = open_task(name, path, {**options, **self._output_options})
+        opener = partial(open_task, name, options={**options, **self._output_options})
+        folders = Folders(self._grid, config, opener, self._digests.files)
         digest = self._digests.content(path) if stamp else None
         # Without a digest, each worker reads the file itself, and so notices an edit.
         self._ground_truth_digest = digest if stamp == stamp_if_file(str(path)) else None
-        return task
+        return folders
+
+    @cached_property
+    def _transformed(self) -> dict[str, TransformedCondition]:
+        """The conditions that are all samples again: transformed by us, or in folders of copies."""
+        copied = conditions.copied(self._folders.views_by_condition())
+        for name in copied.keys() & self._transforms.keys():
+            raise InputError(f"The condition {name!r} is a folder and a transform. Drop one.")
+        return copied | self._transforms
 
     def plan(
-        self, *, predicts: bool, file_conditions: Sequence[str] = (), ignore_pins: bool = False
+        self,
+        *,
+        predicts: bool,
+        by_command: bool = False,
+        file_conditions: Sequence[str] = (),
+        ignore_pins: bool = False,
     ) -> ScoredSuite:
         """`file_conditions` are those for which some model has a separate prediction file.
 
@@ -83,8 +103,9 @@ class SuitePlanner:
         """
         task, config, limit = self.task, self._config, self._grid.config.limit
         axes, manifest_axes = conditions.read_axes(self._grid, config, task)
-        subsets = conditions.subsets(self._grid, config, task, axes, self._pinned is not None)
-        drafts = self._drafts(subsets, file_conditions)
+        drafts = self._drafts(self._subsets(axes), file_conditions)
+        if not config.condition_axis:  # an axis is checked where it is read
+            warn_of_lookalikes(f"The condition of {self._name}", drafts)
         settings = self._settings(drafts)
         if self._pinned and not ignore_pins:
             protocol.check_pinned(self._pinned, config, task, settings)
@@ -99,7 +120,8 @@ class SuitePlanner:
         counted_views = {tuple(c.views) for c in planned if c.name in names}
         if suite.protocol.aggregation == "pooled" and len(counted_views) > 1:
             raise InputError(
-                "`pooled` needs conditions that are subsets of one set of predictions."
+                "`pooled` needs conditions that are subsets of one ground truth and one set of "
+                "predictions. Choose another `aggregation`."
             )
 
         labels_digest = str(settings.labels_sha256)
@@ -116,20 +138,26 @@ class SuitePlanner:
             resamples=self._grid.config.resamples,
             resampling_scheme=SCHEME if self._grid.config.resamples else 0,
             slices=conditions.slices(axes, manifest_axes, config, clean) if clean else {},
-            groups=conditions.groups(axes, config, task),
+            groups=conditions.groups(axes, config, task) or self._folders.groups(),
             class_names=list(task.classes.values()),
         )
         mismatches = list(evidence_mismatches(suite.protocol, evidence))
         self._warn_of(suite, mismatches, drafts)
         standard = not mismatches and suite.protocol.roles.keys() <= drafts.keys()
-        return self._with_inputs(suite, scoring, conditions.views_of(drafts), predicts, standard)
+        views, inputs = conditions.views_of(drafts), self._inputs()
+        if predicts:
+            inputs.find(planned, views.values(), by_command)
+        return self._with_inputs(suite, scoring, views, inputs, standard)
 
     def for_evaluator(self) -> EvaluatorSuite:
         """For a command that brings its own scores, and perhaps its own labels."""
-        if self._transformed or self._grid.config.limit:
-            raise InputError("A command that returns scores cannot take transforms or `limit`.")
+        has_copies = self._config.ground_truth and self._folders.copies
+        if self._transforms or has_copies or self._grid.config.limit:
+            raise InputError(
+                "A command that returns scores cannot take transforms, copies or `limit`."
+            )
         if self._pinned is None:
-            inline = self.plan(predicts=True)
+            inline = self.plan(predicts=True, by_command=True)
             return EvaluatorSuite(
                 **self._common(SuiteRecord(inline.record.suite)),
                 views=inline.views,
@@ -144,36 +172,59 @@ class SuitePlanner:
             task = self.task
             labels_digest = task.labels_digest(self._digests.files)
             axes, _ = conditions.read_axes(self._grid, self._config, task)
-            subsets = conditions.subsets(self._grid, self._config, task, axes, pinned=True)
-            planned = conditions.finished(self._drafts(subsets, ()))
-            files = self._files(self._images, planned, task.ids, task.file_names)
+            planned = conditions.finished(self._drafts(self._subsets(axes), ()))
+            files = self._inputs().clean_files(planned) if self._config.images else {}
+            files = files or {i: SampleFile(task.ids[i]) for i in samples_of(planned).tolist()}
         else:
             lists = conditions.read_splits(self._grid, self._config, pinned=True)
             ids = sorted({name for names in lists.values() for name in names})
             position = {name: index for index, name in enumerate(ids)}
             planned = [Condition(c, [position[n] for n in lists[c]], len(lists[c])) for c in lists]
-            files = self._files(self._images, planned, ids, None)
+            images = self._grid.path(self._config.images) if self._config.images else None
+            files = self._finder.find(images, {i: (name, name) for i, name in enumerate(ids)})
         key = keys.evaluator_view_key(files.values(), planned, labels_digest)
         views = {CLEAN: ViewPlan(View(), key, key, len(files) or 1)}
         common = self._common(SuiteRecord(self._pinned))
         return EvaluatorSuite(**common, views=views, files=files, conditions=planned)
 
+    def _inputs(self) -> Inputs:
+        return Inputs(self._folders, self._config, self._finder, self._digests)
+
+    def _subsets(self, axes: Axes) -> Drafts | None:
+        config, task = self._config, self.task
+        if not self._folders.subsets:
+            return conditions.subsets(self._grid, config, task, axes, self._pinned is not None)
+        if config.splits or config.condition_axis:
+            raise InputError(
+                "The folders give the conditions, so remove `splits` and `condition_axis`, or "
+                "write * for {condition}."
+            )
+        if self._transforms and isinstance(task, Joined):
+            raise InputError("Transforms need one ground truth. Make each condition a suite.")
+        return {name: draft_of(task, found) for name, found in self._folders.subsets.items()}
+
     def _drafts(self, subsets: Drafts | None, file_conditions: Sequence[str]) -> Drafts:
-        everything = draft_of(self.task)
+        everything = draft_of(self.task, self._folders.samples)
+        if not self._folders.clean and (subsets is not None or self._transforms):
+            raise InputError(
+                "Subsets and transforms are of the clean images, and the tree has only copies. "
+                "Name the clean ones as `clean_images`, or drop the other conditions."
+            )
         if subsets is not None:
             drafts = subsets
             overlap = sum(len(d.samples) for d in drafts.values()) > len(_union(drafts.values()))
-            if file_conditions and overlap:  # their files may disagree on a shared sample
+            # Prediction files may disagree on a shared sample, and ground truths on what an id is.
+            if (file_conditions and overlap) or isinstance(self.task, Joined):
                 drafts = {name: replace(d, views=[View(name)]) for name, d in drafts.items()}
         elif self._transformed:
-            drafts = {CLEAN: everything}
+            drafts = {CLEAN: everything} if self._folders.clean else {}
         elif file_conditions:
             names = self._pinned.protocol.roles if self._pinned else file_conditions
             drafts = {name: replace(everything, views=[View(name)]) for name in names}
         else:
             pinned = self._pinned.protocol.conditions if self._pinned else []
             drafts = {pinned[0].name if len(pinned) == 1 else conditions.WHOLE: everything}
-        scored = draft_of(self.task, _union(drafts.values()))
+        scored = draft_of(self.task, _union(drafts.values())) if drafts else everything
         for name, transformed in self._transformed.items():
             if name in drafts:
                 raise InputError(f"The condition {name!r} is a subset and a transform. Rename one.")
@@ -245,55 +296,36 @@ class SuitePlanner:
             log.warning(f"{suite.reference} has no samples for {some(absent)}: no row will rank.")
 
     def _with_inputs(
-        self, suite: Suite, scoring: Scoring, views: dict[str, View], predicts: bool, standard: bool
+        self, suite: Suite, scoring: Scoring, views: dict[str, View], inputs: Inputs, standard: bool
     ) -> ScoredSuite:
-        """Find the samples' files, and work out the keys of what a model is given."""
-        task, images = self.task, self._images or self.task.images
-        files, fields, images_key = {}, list[Any](), None
-        if predicts:
-            if images is None and (task.file_names or self._transformed):
-                raise InputError("A predictor needs `images`: the folder that holds the samples.")
-            files = self._files(images, scoring.conditions, task.ids, task.file_names)
-            fields = task.fields.take(list(files)).to_pylist() if task.fields is not None else []
-            transformed = (view for c in self._transformed.values() for view in c.views)
-            images_key = keys.images_key(files.values(), transformed)
-        inputs_key = keys.inputs_key(files.values() if predicts else None, fields)
-        axis_columns = self._axis_columns(fields)
-        others = [{k: v for k, v in row.items() if k not in axis_columns} for row in fields]
-        core_key = keys.inputs_key(files.values(), others) if axis_columns else inputs_key
+        """Work out the keys of what a model is given."""
+        task = self.task
         rows = [(views[name], samples_of(c).tolist()) for name, c in scoring.views().items()]
         ground_truth = self._layout.relative(task.ground_truth)
-        entry = {"standard": standard, "images_key": images_key, "ground_truth": ground_truth}
+        entry = {
+            "standard": standard,
+            "images_key": inputs.images_key,
+            "ground_truth": ground_truth,
+        }
         return ScoredSuite(
             **self._common(SuiteRecord(suite, scoring), **entry),
             views={
                 view.name: ViewPlan(
                     view,
-                    keys.view_key(task, samples, view, inputs_key),
-                    keys.view_key(task, samples, view, core_key, core=True),
+                    keys.view_key(task, samples, view, inputs.keys_of(view.name)[0]),
+                    keys.view_key(task, samples, view, inputs.keys_of(view.name)[1], core=True),
                     len(samples),
                 )
                 for view, samples in rows
             },
-            files=files,
+            files=inputs.files,
+            copies=inputs.copies,
             classes_key=keys.classes_key(task),
             rows_key=keys.rows_key(task, rows),
-            axis_columns=axis_columns,
+            axis_columns=inputs.axis_columns,
             ground_truth=str(task.ground_truth),
             ground_truth_digest=self._ground_truth_digest,
         )
-
-    def _axis_columns(self, fields: Sequence[dict[str, Any]]) -> dict[str, str]:
-        axes = JOIN.join(filter(None, [self._config.condition_axis, self._config.group_axis]))
-        wanted = set(map(column_key, axes.split(JOIN))) if axes else set()
-        names = [name for name in fields[0] if column_key(name) in wanted] if fields else []
-        return {name: keys.values_key([row[name] for row in fields]) for name in names}
-
-    def _files(
-        self, images: Path | None, planned: list[Condition], ids: list[str], names: list[str] | None
-    ) -> dict[int, SampleFile]:
-        samples = {i: (ids[i], (names or ids)[i]) for i in samples_of(planned).tolist()}
-        return self._finder.find(images, samples)
 
     def _common(self, record: SuiteRecord, **entry: Any) -> dict[str, Any]:
         """The fields that both kinds of suite fill alike. `entry` adds to the journal's entry."""

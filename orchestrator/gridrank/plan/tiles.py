@@ -5,12 +5,12 @@ the models in turn. That saves preparing the block again, and costs one load for
 """
 
 import functools
+import io
 import math
 import statistics
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -22,7 +22,6 @@ from gridrank.plan.paces import Paces
 from gridrank.plan.plan import CheckpointCell, Rows, ScoredSuite, SuitePlan
 from gridrank.plan.rows import common_rows, compact
 from gridrank.samples.block import PREPARED_SHARE
-from gridrank.samples.files import IMAGE_SUFFIXES
 
 _MOST_MODELS = 64
 """In a band. None of its models finishes before its last block, and the board should fill."""
@@ -187,11 +186,12 @@ def _resources(suite: SuitePlan) -> bytes:
 
 def _image_bytes(suite: ScoredSuite) -> float:
     """About what a decoded sample takes, by a few headers. It is 0 if they are not images."""
-    files, sizes = list(suite.files.values()), []
+    files, sizes = suite.all_files(), []
     for file in files[:: math.ceil(len(files) / _PROBES)]:
-        if file.path and Path(file.path).suffix.lower() in IMAGE_SUFFIXES:
+        if file.is_image:
             from PIL import Image
 
-            with suppress(Exception), Image.open(file.path) as image:  # a worker will say why
+            # A worker will say why one cannot be read.
+            with suppress(Exception), Image.open(file.path or io.BytesIO(file.read())) as image:
                 sizes.append(3 * image.width * image.height)
     return statistics.fmean(sizes) if sizes else 0.0

@@ -23,6 +23,7 @@ from gridrank.store.schema import Condition, Evaluation
 from gridrank.suites.reported import read_evaluator_output
 from gridrank.suites.visin import judge_sent
 from gridrank.tasks.family import Batch
+from gridrank.tasks.joined import own_part
 from gridrank.usercode.audit import Seen
 from gridrank_kernels import Indices
 
@@ -30,16 +31,17 @@ from gridrank_kernels import Indices
 def command_rows(
     context: Context, step: PredictStep, samples: Indices, loader: Loader, folder: Path
 ) -> Iterator[Batch]:
-    """The command's predictions for these samples. Transformed images reach it as PNGs."""
+    """The command's predictions for these samples. Images without a file reach it as PNGs."""
     from PIL import Image
 
     cell, view = step.cell, step.view
-    task, files = context.task(cell.suite), {i: cell.suite.files[i] for i in samples.tolist()}
+    task, planned = context.task(cell.suite), cell.suite.files_of(view.name)
+    files, (part, start) = {i: planned[i] for i in samples.tolist()}, own_part(task, samples)
     listed = _sample_list(files, cell.suite.scoring.views()[view.name])
-    for line, fields in zip(listed, fields_of(task, samples), strict=True):
-        line.fields = fields
+    for line, sample, fields in zip(listed, files, fields_of(task, samples), strict=True):
+        line.id, line.fields = part.ids[sample - start], fields
     _empty(folder)
-    if view.transform:
+    if view.transform or any(file.embedded for file in files.values()):
         loaded = loader.load(((file, {}) for file in files.values()), view, ahead=0)
         for number, (line, sample) in enumerate(zip(listed, beating(loaded), strict=True)):
             assert sample.image is not None

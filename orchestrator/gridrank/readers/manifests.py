@@ -11,7 +11,7 @@ from gridrank.errors import InputError, count, log, some, suggest
 from gridrank.readers import limits
 from gridrank.readers.documents import read_json
 from gridrank.readers.ids import IdIndex, id_text, is_whole_number
-from gridrank.readers.lookalikes import lookalikes
+from gridrank.readers.lookalikes import warn_of_lookalikes
 from gridrank.readers.tables import column_key, read_table
 from gridrank.readers.text import suffix
 
@@ -86,7 +86,7 @@ def read_manifest(path: Path, key_kind: KeyKind) -> Manifest:
     if not rows:
         log.warning(f"{path}: there are no rows, and so no axes.")
     for axis, values in zip(axes, zip(*rows.values(), strict=True), strict=True):
-        _warn_of_lookalikes(path, axis, values)
+        warn_of_lookalikes(f"{path}: {axis}", values)
     return Manifest(path, axes, rows)
 
 
@@ -186,14 +186,6 @@ def _checked_values(where: str, cells: dict[str, object], axes: Sequence[str]) -
         if value == UNASSIGNED:
             raise InputError(f"{where}: {UNASSIGNED} is reserved. Remove the row instead.")
     return tuple(str(cells[axis]) for axis in axes)
-
-
-def _warn_of_lookalikes(path: Path, axis: str, values: Iterable[str]) -> None:
-    if alike := lookalikes(values):
-        log.warning(
-            f"{path}: {axis} has the values {some(alike)}, which look alike and are kept apart. "
-            "If they mean the same, spell them the same."
-        )
 
 
 def _repeated_key(where: str, key: str) -> InputError:

@@ -45,7 +45,11 @@ def with_range_index(table: pa.Table, name: str) -> pa.Table:
 
 @contextmanager
 def open_parquet(
-    path: Path, most_rows: int, source: object = None, error: type[InputError] = InputError
+    path: Path,
+    most_rows: int,
+    source: object = None,
+    error: type[InputError] = InputError,
+    is_checked: bool = False,
 ) -> Iterator[pq.ParquetFile]:
     """Failures, also while reading, are raised as `error` and name the file as `source`."""
     source = source or path
@@ -63,7 +67,7 @@ def open_parquet(
                 raise error(f"{source}: {rows:,} rows is over the {most_rows:,} that it may have.")
             # One-hot probabilities and runs of equal values pack far better than text does.
             limit = 8 * limits.unpack_limit(path.stat().st_size)
-            if not _fits(stream, file, limit):
+            if not is_checked and not _fits(stream, file, limit):
                 raise error(
                     f"{source}: unpacks to over {limit:,} bytes, the limit for a file of its size. "
                     "If it is genuine, write it without compression and dictionaries."

@@ -5,7 +5,7 @@ import io
 import itertools
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -131,6 +131,14 @@ def read_table(path: Path, required: Collection[str]) -> Table:
         lines.append(line)
         body += cells[: len(header)]
     return Table(path, _named_columns(header, body, path), lines, separator)
+
+
+def first_in_header(path: Path, names: Sequence[str]) -> str:
+    """The first of these names that the table's header has, or else the first of them."""
+    start = read_text(path)[: limits.MIB // 16]
+    rows = (itertools.islice(_rows(start, s), _HEADER_WITHIN_ROWS) for s in _SEPARATORS)
+    cells = {column_key(cell) for _, row in itertools.chain(*rows) for cell in row}
+    return next((name for name in names if column_key(name) in cells), names[0])
 
 
 def too_many_rows(path: Path, most_rows: int, columns: int = 1) -> InputError:

@@ -21,7 +21,14 @@ from gridrank.readers.documents import parse_json, too_deep
 from gridrank.readers.ids import id_text
 from gridrank.readers.parquet import index_columns, is_parquet, open_parquet, with_range_index
 from gridrank.readers.row_counts import has_more_records
-from gridrank.readers.tables import Table, column_key, find_column, read_table, too_many_rows
+from gridrank.readers.tables import (
+    Table,
+    column_key,
+    find_column,
+    first_in_header,
+    read_table,
+    too_many_rows,
+)
 from gridrank.readers.text import read_text, suffix
 
 _SUMMARIES = {"total", "totals", "grand total", "sum", "average", "mean"}
@@ -142,13 +149,14 @@ class TypedTable:
         return pa.ListArray.from_arrays(array.offsets, composed(array.values))
 
 
-def read_typed_table(path: Path, key: str) -> TypedTable:
-    """Read the table that has a `key` column, and at least one row."""
+def read_typed_table(path: Path, key: str, *other_keys: str) -> TypedTable:
+    """Read the table that has a `key` column or one of the others, and at least one row."""
     if is_parquet(path):
         records = _from_parquet(path, key)
     elif suffix(path) in (".jsonl", ".ndjson", ".json"):
         records = _from_json(path, key)
     elif suffix(path) in (".csv", ".tsv", ".txt"):
+        key = first_in_header(path, [key, *other_keys]) if other_keys else key
         table = read_table(path, [key])
         if table.lines and (last := table.texts(key)[-1]).casefold() in _SUMMARIES:
             raise table.error(-1, f"{last!r} looks like a summary, not a sample. Remove the row.")
@@ -165,19 +173,21 @@ def read_typed_table(path: Path, key: str) -> TypedTable:
     return records
 
 
+def plain_column(column: pa.ChunkedArray) -> pa.Array:
+    """In one piece, without a dictionary, and with any kind of text as `string`."""
+    kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
+    kind = pa.string() if kind in (pa.large_string(), pa.string_view()) else kind
+    return column.cast(kind).combine_chunks()
+
+
 def _from_parquet(path: Path, key: str) -> TypedTable:
     with open_parquet(path, limits.TABLE_ROWS) as file:
         table = with_range_index(file.read(use_threads=False), key)
         table.validate(full=True)
         if len(set(table.column_names)) < table.num_columns:
             raise InputError(f"{path}: a column is repeated among {some(table.column_names, 12)}.")
-        columns, indexes = {}, index_columns(table.schema)
-        for name in table.column_names:
-            kind = table[name].type
-            kind = kind.value_type if pa.types.is_dictionary(kind) else kind
-            kind = pa.string() if kind in (pa.large_string(), pa.string_view()) else kind
-            if name not in indexes:
-                columns[name] = table[name].cast(kind).combine_chunks()
+        indexes = index_columns(table.schema)
+        columns = {n: plain_column(table[n]) for n in table.column_names if n not in indexes}
     return TypedTable(path, columns, range(1, len(table) + 1), "row")
 
 

@@ -61,7 +61,7 @@ class ViewBlock:
     def image(self, file: SampleFile) -> Image | None:
         """A copy, which a predictor may write into. A file that was touched is read again."""
         stamp, image = self.images.get(file.id, (None, None))
-        is_kept = image is not None and stamp == stamp_if_file(str(file.path))
+        is_kept = image is not None and stamp == (file.path and stamp_if_file(file.path))
         return image.copy() if image is not None and is_kept else None
 
     def keep_image(self, file: SampleFile, stamp: Stamp | None, image: Image) -> None:

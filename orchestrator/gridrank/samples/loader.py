@@ -1,7 +1,6 @@
 """Read, decode and transform samples ahead of the predictor."""
 
 import faulthandler
-import io
 import itertools
 import multiprocessing
 import time
@@ -14,14 +13,13 @@ from pathlib import Path
 from threading import Event
 from typing import Any
 
-import numpy as np
-
 from gridrank.digests import stamp_if_file
 from gridrank.errors import InputError
 from gridrank.pulse import STACK_SIGNAL
+from gridrank.readers.pixels import decode_image
 from gridrank.samples.block import Prepared, ViewBlock
-from gridrank.samples.files import IMAGE_SUFFIXES, SampleFile
-from gridrank.samples.sample import Image, Sample, WatchedSample
+from gridrank.samples.files import Decoding, SampleFile
+from gridrank.samples.sample import Image, ImagelessSample, Sample, WatchedSample
 from gridrank.samples.views import View
 from gridrank.tasks.family import TaskFamily
 from gridrank.usercode import audit
@@ -57,8 +55,8 @@ class Loader:
                 image = self._new_image(file, view, block)
             sample = Sample(file.id, Path(file.path) if file.path else None, image, fields)
             if prepare:
-                sample = replace(sample, prepared=self._prepared(sample, prepare, block))
-            return self._watched(sample), is_shared
+                sample = replace(sample, prepared=self._prepared(sample, file, prepare, block))
+            return self._watched(sample, file), is_shared
 
         if view.transform:
             _ = self._processes  # here, or two threads could each start a pool
@@ -82,20 +80,24 @@ class Loader:
             image, seen = self._processes.submit(_transformed, file, view).result()
             self._seen.append(seen)
         else:
-            image = _image(file, decode=Path(file.path or "").suffix.lower() in IMAGE_SUFFIXES)
+            image = _image(file, decode=file.is_image and not _problem(file))
         if block and image is not None:
             block.keep_image(file, stamp, image)
         return image
 
     def _prepared(
-        self, sample: Sample, prepare: Callable[[Sample], Any], block: ViewBlock | None
+        self,
+        sample: Sample,
+        file: SampleFile,
+        prepare: Callable[[Sample], Any],
+        block: ViewBlock | None,
     ) -> Any:
         if block and (kept := block.prepared(sample.id)):
             if kept.used_fields:
                 self._fields_read.set()
             return kept.value
         with audit.users_code():
-            value = prepare(self._watched(sample))
+            value = prepare(self._watched(sample, file))
         if block:
             block.keep_prepared(sample.id, Prepared(value, self._fields_read.is_set()))
         return value
@@ -113,7 +115,9 @@ class Loader:
         self._fields_read.clear()
         return was_read
 
-    def _watched(self, sample: Sample) -> Sample:
+    def _watched(self, sample: Sample, file: SampleFile) -> Sample:
+        if problem := _problem(file):
+            return ImagelessSample.of(sample, self._fields_read).refusing(problem)
         return WatchedSample.of(sample, self._fields_read) if sample.fields else sample
 
     @cached_property
@@ -136,8 +140,17 @@ def fields_of(task: TaskFamily, samples: Indices) -> list[dict[str, Any]]:
 
 def _image(file: SampleFile, decode: bool) -> Image | None:
     """The file is read even if it is no image, to check that it is the planned one."""
-    data = file.read() if file.path else None
-    return _decode(data, str(file)) if decode and data is not None else None
+    data = file.read() if file.path or file.embedded else None
+    if not decode or data is None:
+        return None
+    if problem := _problem(file):
+        raise InputError(problem)
+    decoding = file.decoding or Decoding()
+    return decode_image(data, file, decoding.orientation, decoding.pixel_range)
+
+
+def _problem(file: SampleFile) -> str | None:
+    return f"{file}: {file.decoding.problem}" if file.decoding and file.decoding.problem else None
 
 
 def _transformed(file: SampleFile, view: View) -> tuple[Image | None, Seen]:
@@ -148,19 +161,3 @@ def _transformed(file: SampleFile, view: View) -> tuple[Image | None, Seen]:
     audit.start(code.folders[0])
     with audit.users_code():
         return None if image is None else view.apply(image, file.id), audit.take()
-
-
-def _decode(data: bytes, name: str) -> Image:
-    from PIL import Image as Pillow
-    from PIL import UnidentifiedImageError
-
-    try:
-        with Pillow.open(io.BytesIO(data)) as opened:
-            if opened.mode.startswith("I;16"):  # Pillow would clip these at 255
-                return np.dstack([(np.asarray(opened) >> 8).astype(np.uint8)] * 3)
-            return np.array(opened if opened.mode == "RGB" else opened.convert("RGB"))
-    except (OSError, SyntaxError, ValueError, Pillow.DecompressionBombError) as error:
-        cause = "unknown format" if isinstance(error, UnidentifiedImageError) else error
-        raise InputError(
-            f"{name}: not a readable image ({cause}). Replace it, or take it out of the suite."
-        ) from error

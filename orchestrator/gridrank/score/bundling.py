@@ -19,6 +19,7 @@ from gridrank.store.folder import NewBundle, Store
 from gridrank.store.schema import Basis, Condition, Dependency, StoredBundle, samples_of
 from gridrank.store.shards import Shards
 from gridrank.tasks.family import TaskFamily
+from gridrank.tasks.joined import Joined
 
 Files = Sequence[PredictionFile]
 
@@ -56,12 +57,16 @@ def bundle_of(
 
 def will_be_copied(context: Context, cell: ScoredCell, view: str, files: Files) -> bool:
     """Whether `bundle_of` has only to copy a file, and nothing to warn of."""
-    is_new = _is_one_bundle(files) and not context.store.bundle(cell.listing.prediction_keys[view])
-    return is_new and not _conversions_set(context.task(cell.suite))
+    if not files or context.store.bundle(cell.listing.prediction_keys[view]):
+        return False
+    task = context.task(cell.suite)
+    return _is_one_bundle(task, files) and not _conversions_set(task)
 
 
-def _is_one_bundle(files: Files) -> bool:
-    return bool(files) and files[0].condition is None and is_bundle(Path(files[0].path))
+def _is_one_bundle(task: TaskFamily, files: Files) -> bool:
+    """A bundle for a part of a joined task has that part's ids, and so is written anew."""
+    is_whole = files[0].condition is None and not isinstance(task, Joined)
+    return is_whole and is_bundle(Path(files[0].path))
 
 
 def _conversions_set(task: TaskFamily) -> list[str]:
@@ -91,7 +96,7 @@ def _import(
 ) -> NewBundle:
     """Write the user's files as one bundle."""
     order, first = canonical_order(task, samples_of(parts)), Path(files[0].path)
-    if copied := _is_one_bundle(files):
+    if copied := _is_one_bundle(task, files):
         # Copied unchanged, so that its SHA-256 is that of the user's file.
         shutil.copyfile(first, target)
         for name in _conversions_set(task):

@@ -1,25 +1,24 @@
-"""Classification: one label per sample, and a probability for every class or for the top few."""
+"""Classification: one label per sample, and probabilities of the classes or a plain answer."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from pathlib import Path, PurePosixPath
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import msgspec
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from gridrank.errors import InputError, check_utf8, count, log, some
+from gridrank.errors import InputError, count, log, some
 from gridrank.metric import Metric
 from gridrank.readers import limits
 from gridrank.readers.arrays import is_number
-from gridrank.readers.folders import list_files
-from gridrank.readers.ids import IdIndex
+from gridrank.readers.ids import IdIndex, id_text
 from gridrank.readers.lookalikes import lookalikes
-from gridrank.readers.typed_tables import TypedTable
-from gridrank.tasks import top_classes
+from gridrank.readers.typed_tables import TypedTable, read_typed_table
+from gridrank.tasks import answers, class_labels, top_classes
 from gridrank.tasks.classes import ClassesOption, declared_classes, sort_classes
 from gridrank.tasks.family import ID_COLUMN, RowError, TaskOptions
 from gridrank.tasks.table import TableFamily
@@ -31,13 +30,14 @@ _PREFIX = "p_"
 # Far above what float32 rounding adds up to, and far below any real mistake.
 _SUM_TOLERANCE = 1e-4
 _VALUES_PER_GROUP = 1 << 22
-_NOTES = (".txt", ".md", ".csv", ".json", ".xml", ".yaml", ".yml")
 
 
 class ClassificationOptions(TaskOptions, frozen=True):
     classes: ClassesOption | None = None
     other_classes: Literal["refuse", "drop"] = "refuse"
     top_k: Annotated[int, msgspec.Meta(ge=1)] | msgspec.UnsetType | None = msgspec.UNSET
+    label_column: str | msgspec.UnsetType = msgspec.UNSET
+    image_column: str | msgspec.UnsetType = msgspec.UNSET
 
     def __post_init__(self) -> None:
         if self.top_k is None:  # only an unset option stays out of the keys
@@ -47,7 +47,6 @@ class ClassificationOptions(TaskOptions, frozen=True):
 class Classification(TableFamily):
     Options = ClassificationOptions
     targets = pa.schema({"label": pa.string()})
-    metrics = staticmethod(kernel.metrics)
     metric_list: Sequence[Metric] = (
         Metric("accuracy", "max", (0, 1)),
         Metric("top5_accuracy", "max", (0, 1)),
@@ -68,12 +67,14 @@ class Classification(TableFamily):
                 f"{ground_truth}: {len(found):,} different labels is over the limit of "
                 f"{limits.CLASSES:,}. Is label the right column?"
             )
-        if options.classes is None and (alike := lookalikes(found)):
+        if not (options.classes or self.classes) and (alike := lookalikes(found)):
             log.warning(
                 f"{ground_truth}: the labels {some(alike)} are separate classes. Mend their "
                 "spelling, or list them in the option classes if that is meant."
             )
-        self.classes = declared_classes(options.classes or [*sort_classes(found)])
+        self.classes = declared_classes(
+            options.classes or dict(self.classes) or [*sort_classes(found)]
+        )
         self._by_id = IdIndex(list(self.classes))
         times = Counter(self.classes.values())
         self._by_name = {n: i for i, n in enumerate(self.classes.values()) if times[n] == 1}
@@ -100,6 +101,10 @@ class Classification(TableFamily):
     def from_outputs(self, samples: Indices, outputs: Sequence[Mapping[str, Any]]) -> pa.Table:
         if self._top_k and any(top_classes.INDICES in output for output in outputs):
             return super().from_outputs(samples, outputs)
+        if column := _answer_key(outputs):
+            given = [np.ravel(output.get(column, [])).tolist() for output in outputs]
+            texts = [id_text(v[0]) or str(v[0]) if len(v) == 1 else str(v) for v in given]
+            return pa.table({column: texts})
         rows = np.empty((len(outputs), len(self.classes)), dtype=np.float32, order="F")
         for row, output in enumerate(outputs):
             try:
@@ -108,28 +113,61 @@ class Classification(TableFamily):
                 raise RowError(str(error), [row]) from error
         return self._top_of(rows) if self._top_k else pa.table(list(rows.T), schema=self.schema)
 
+    def from_file(self, path: Path, samples: Indices) -> Iterator[pa.Table]:
+        """Where there are probabilities, the answer and the label beside them are passed over."""
+        for table in super().from_file(path, samples):
+            names = table.column_names
+            is_graded = any(name.startswith(_PREFIX) or self._is_a_class(name) for name in names)
+            yield table.drop_columns(list(filter(answers.is_beside, names))) if is_graded else table
+
     def reshape(self, table: pa.Table) -> pa.Table:
         if top_classes.INDICES in table.column_names and not self._top_k:
             raise RowError("holds only the most probable classes. Set the option top_k.")
+        names = table.column_names
+        if names != self._columns and top_classes.INDICES not in names:
+            # Probabilities may stand under the classes' own names.
+            names = [_PREFIX + name if self._is_a_class(name) else name for name in names]
+            table = table.rename_columns(names)
+            if column := answers.answer_column(names):
+                return answers.from_column(table[column], self._answer_position, list(self.classes))
         table = self._in_class_order(table)
         is_whole = table.column_names == self._columns and all(map(is_number, table.schema.types))
         return (
             self._top_of(_matrix(table).astype(np.float32)) if self._top_k and is_whole else table
         )
 
+    def schema_with(self, columns: Sequence[str]) -> pa.Schema:
+        return answers.SCHEMA if columns == answers.SCHEMA.names else self.schema
+
     def check(self, samples: Indices, table: pa.Table) -> None:
-        if self._top_k:
+        if table.schema == answers.SCHEMA:
+            places = table.column(0).to_numpy()
+            if len(wrong := np.flatnonzero((places < 0) | (places >= len(self.classes)))):
+                raise RowError(
+                    f"{top_classes.BEST} is not from 0 to {len(self.classes) - 1}.", wrong
+                )
+        elif self._top_k:
             top_classes.check(table, len(self.classes), _SUM_TOLERANCE)
         else:
             _check_distributions(_matrix(table))
 
     def measure(self, truth: pa.Table, predictions: pa.Table) -> Tally:
         labels = truth["position"].to_numpy()
+        if predictions.schema == answers.SCHEMA:
+            return kernel.tally_of_answers(
+                labels, predictions.column(0).to_numpy(), len(self.classes)
+            )
         if not self._top_k:
             return kernel.tally(labels, _matrix(predictions).clip(max=1))
         indices, probabilities, best = top_classes.to_arrays(predictions)
         confidence = probabilities[:, 0].clip(max=1)
         return kernel.tally_of_top(labels, best, confidence, indices, len(self.classes))
+
+    def metrics(self, tally: Tally, subsets: Subsets, keys: Sequence[str]) -> dict[str, Floats]:
+        """Plain answers leave the other metrics undefined, and rank beside probabilities."""
+        defined = [key for key in keys if "confidence" in tally or key in answers.METRICS]
+        scores = kernel.metrics(tally, subsets, defined)
+        return {key: scores.get(key, np.full(len(subsets), np.nan)) for key in keys}
 
     def by_class(self, tally: Tally, subsets: Subsets) -> tuple[str, Floats]:
         return "recall", kernel.class_recall(tally, subsets)
@@ -170,24 +208,34 @@ class Classification(TableFamily):
         return pa.table(list(_renormalised(rows[:, kept]).T), names=self._columns)
 
     def _read(self) -> TypedTable:
-        """Read a table, or a folder with a folder for each class, where a file's path is its id."""
-        folder = self.ground_truth
-        if not folder.is_dir():
-            return super()._read()
-        self.images = folder
-        names = [n for n in list_files(folder) if "/" in n and not n.lower().endswith(_NOTES)]
-        if not names:
-            raise InputError(f"{folder}: holds no folder with files. Give each class a folder.")
-        check_utf8(folder / name for name in names if not name.isascii())
-        files = pa.array(names)
-        labels = pa.array([PurePosixPath(name).parts[0] for name in names])
-        columns = {ID_COLUMN: files, "label": labels, "file_name": files}
-        if len(pc.unique(labels)) == 1 and self.options.classes is None:
-            raise InputError(
-                f"{folder}: the only class would be {labels[0].as_py()!r}. Name the folder that "
-                "holds the class folders, or list every class in the option classes."
-            )
-        return TypedTable(folder, columns, range(1, len(names) + 1), "file")
+        options = self.options
+        if data_set := self._read_data_set(options.image_column):
+            records, self.classes = class_labels.from_data_set(data_set, options.label_column)
+            return records
+        if not self.ground_truth.is_dir():
+            return read_typed_table(self.ground_truth, ID_COLUMN)
+        self.images = self.ground_truth
+        return class_labels.from_folders(self.ground_truth, options.classes is not None)
+
+    def _typed(self, records: TypedTable, name: str) -> pa.Array:
+        if name.startswith(_PREFIX) or self._is_a_class(name):
+            return records.read(name, pa.float64())
+        return records.columns[name] if answers.is_beside(name) else super()._typed(records, name)
+
+    def _is_a_class(self, column: str) -> bool:
+        return not answers.is_beside(column) and self._position(column) is not None
+
+    def _answer_position(self, answer: str) -> int | None:
+        """A list of classes is in the model's order, so a number can be a place in it."""
+        position = self._position(answer)
+        if position is None and self._is_named_in_order and answer.isdecimal():
+            return int(answer) if int(answer[:18]) < len(self.classes) else None
+        return position
+
+    @cached_property
+    def _is_named_in_order(self) -> bool:
+        is_listed = isinstance(self.options.classes, list)
+        return is_listed and not any(key.isdecimal() for key in self.classes)
 
     def _position(self, label: str) -> int | None:
         position = self._by_id.find(label)
@@ -240,11 +288,19 @@ class Classification(TableFamily):
         return _renormalised(values[kept])
 
 
+def _answer_key(outputs: Sequence[Mapping[str, Any]]) -> str | None:
+    """The key under which a predictor gives a plain answer, if it gives nothing better."""
+    keys = list(map(str, outputs[0])) if outputs else []
+    is_graded = any(key in ("probabilities", "logits") or key.startswith(_PREFIX) for key in keys)
+    return None if is_graded else answers.answer_column(keys)
+
+
 def _prefixed(output: Mapping[str, Any]) -> dict[str, Any]:
     found = {k.removeprefix(_PREFIX): v for k, v in output.items() if str(k).startswith(_PREFIX)}
     if not found:
         raise RowError(
-            f"the output has the keys {some(output)}. Return probabilities, logits or p_<class>."
+            f"the output has the keys {some(output)}. Return probabilities, logits, p_<class> "
+            "or label."
         )
     return found
 

@@ -13,6 +13,7 @@ from gridrank.digests import FileDigests
 from gridrank.errors import InputError
 from gridrank.metric import Metric
 from gridrank.readers.ids import IdIndex
+from gridrank.readers.shards import Embedded
 from gridrank_kernels import Floats, Indices, Subsets
 
 ID_COLUMN = "scene_id"
@@ -61,6 +62,10 @@ class TaskFamily(ABC):
     """Each sample's input file, relative to the suite's `images`, if the ground truth says."""
     images: Path | None = None
     """Where the input files are, if the ground truth itself holds them."""
+    embedded: list[Embedded] | None = None
+    """Where each sample's image is, if that is within the ground truth's own files."""
+    label_files: list[Path] | None = None
+    """Each sample's labels, if the ground truth is a folder or glob with a file for each."""
     orientation: Literal["exif", "stored"] | None = None
     """Whether the labels are for photos as their EXIF tag turns them, if the format settles it."""
     fields: pa.Table | None = None
@@ -133,6 +138,10 @@ class TaskFamily(ABC):
     def reshape(self, table: pa.Table) -> pa.Table:
         """Bring other accepted column layouts to the columns of `schema`."""
         return table
+
+    def schema_with(self, columns: Sequence[str]) -> pa.Schema:
+        """The schema of reshaped rows with these columns, for a family that has a second one."""
+        return self.schema
 
     def check(self, samples: Indices, table: pa.Table) -> None:  # noqa: B027
         """Raise `RowError` for values that the family forbids.

@@ -11,7 +11,10 @@ import msgspec
 
 from gridrank.errors import InputError, suggest
 from gridrank.readers.label_lists import read_names
+from gridrank.readers.trees import branches, is_tree
+from gridrank.tasks.classes import sort_classes
 from gridrank.tasks.family import TaskFamily
+from gridrank.tasks.joined import Joined
 
 ENTRY_POINT_GROUP = "gridrank.tasks"
 
@@ -81,6 +84,8 @@ def with_classes_read(task: str, options: Mapping[str, Any], folder: Path) -> di
 def open_task(task: str, ground_truth: Path, options: Mapping[str, Any] = {}) -> TaskFamily:
     """Check the options, and read the ground truth."""
     family = family_class(task)
+    if is_tree(ground_truth):
+        return _joined(task, ground_truth, options)
     known = family.Options.__struct_fields__
     for key in options:
         if key not in known:
@@ -91,3 +96,16 @@ def open_task(task: str, ground_truth: Path, options: Mapping[str, Any] = {}) ->
     except msgspec.ValidationError as error:
         raise InputError(f"An option of the task {task} is wrong: {error}.") from error
     return family(family_name(task), ground_truth, checked)
+
+
+def _joined(task: str, tree: Path, options: Mapping[str, Any]) -> TaskFamily:
+    locations = {branch.condition: branch.location for branch in branches(tree)}
+    parts = {name: open_task(task, path, options) for name, path in locations.items()}
+    first, *_ = parts.values()
+    classes = {key: name for part in parts.values() for key, name in part.classes.items()}
+    is_lacking = any(len(part.classes) < len(classes) for part in parts.values())
+    if is_lacking and first.name == "classification" and list(classes) == list(classes.values()):
+        # Its classes are the labels that occur, and a condition may lack some.
+        whole = {**options, "classes": sort_classes(classes)}
+        parts = {name: open_task(task, path, whole) for name, path in locations.items()}
+    return Joined(tree, parts, first.options)

@@ -2,7 +2,8 @@
 
 import hashlib
 from abc import abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -13,10 +14,17 @@ import pyarrow.compute as pc
 from gridrank.digests import FileDigests, digest_value
 from gridrank.errors import InputError, some
 from gridrank.readers.arrays import is_list, is_number, list_lengths
+from gridrank.readers.shards import find_shards
+from gridrank.readers.tables import column_key, find_column
+from gridrank.readers.text import suffix
 from gridrank.readers.typed_tables import TypedTable, read_typed_table
+from gridrank.tasks.data_sets import DataSet, read_data_set
 from gridrank.tasks.family import ID_COLUMN, Batch, RowError, TaskFamily
 from gridrank_kernels import Floats, Indices, Subsets
 from gridrank_kernels.subsets import Tally, gather, means
+
+_TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".jsonl", ".ndjson", ".json")
+_ID_NAMES = ("id", "image_id", "sample_id", "file_name", "filename", "file", "path", "image")
 
 
 class TableFamily(TaskFamily):
@@ -44,6 +52,8 @@ class TableFamily(TaskFamily):
         del further[id_column]
         order = _sorted_rows(records, ids)
         self.ids = ids.take(order).to_pylist()
+        if embedded := self.embedded:  # `datasets` turns photos as their EXIF tags say
+            self.embedded, self.orientation = [embedded[row] for row in order.to_pylist()], "exif"
         truth = {}
         for field in self.targets:
             names = self._names(field.name)
@@ -83,6 +93,21 @@ class TableFamily(TaskFamily):
             columns[field.name] = _output_column(field, values)
         return pa.table(columns)
 
+    def from_file(self, path: Path, samples: Indices) -> Iterator[pa.Table]:
+        """A bundle's columns, in CSV or JSON Lines. A row may name its sample by its file."""
+        if suffix(path) not in _TABLE_SUFFIXES:
+            raise InputError(
+                f"{path}: {self.name} predictions are a table with a row for each sample. "
+                "Save them as .parquet, .csv or .jsonl."
+            )
+        records = read_typed_table(path, ID_COLUMN, *_ID_NAMES)
+        id_column = records.require(ID_COLUMN, *_ID_NAMES)
+        rows = self._rows_of(records, id_column, samples)
+        names = [n for n in records.columns if n != id_column and column_key(n) not in _ID_NAMES]
+        table = pa.table({name: self._typed(records, name) for name in names})
+        for start in range(0, len(rows), self.rows_per_group):
+            yield table.take(rows[start : start + self.rows_per_group])
+
     def reshape(self, table: pa.Table) -> pa.Table:
         names = table.column_names
         absent = [name for name in self.aliases if name in self.schema.names and name not in names]
@@ -103,11 +128,58 @@ class TableFamily(TaskFamily):
             ids = [self.ids[sample] for sample in samples]
             raise InputError(f"{self.ground_truth}, {ID_COLUMN} {some(ids)}: {problem}")
 
+    def _rows_of(self, records: TypedTable, id_column: str, samples: Indices) -> Indices:
+        """The row that each of these samples has."""
+        rows = np.full(len(self.ids), -1)
+        for row, text in enumerate(records.read(id_column, pa.string()).to_pylist()):
+            if (sample := self.index.find_id_or_file(text)) is None:
+                raise records.error(
+                    row,
+                    f"{text!r} names no single sample. The ground truth has ids such as "
+                    f"{some(self.ids[:3])}. Were these predictions made for another split?",
+                )
+            if rows[sample] >= 0:
+                raise records.error(
+                    row,
+                    f"{text!r} is also in {records.unit} {records.places[rows[sample]]}. Keep one "
+                    "row per sample; a distributed sampler may have padded the set.",
+                )
+            rows[sample] = row
+        if missing := [self.ids[sample] for sample in samples[rows[samples] < 0]]:
+            raise InputError(f"{records.path}: no row for {some(missing)}. Give every sample one.")
+        found: Indices = rows[samples]
+        return found
+
+    def _typed(self, records: TypedTable, name: str) -> pa.Array:
+        """Text says nothing of its type. A column that the bundle lacks is left to `reshape`."""
+        for field in self.schema:
+            if name in self._names(field.name) and field.type == pa.string():
+                return pc.fill_null(records.columns[name].cast(pa.string()), "")
+            if name in self._names(field.name):
+                kind = pa.list_(pa.float64()) if is_list(field.type) else pa.float64()
+                return records.read(name, kind)
+        with suppress(InputError):
+            return records.read(name, pa.float64())
+        return records.columns[name]
+
     def _names(self, column: str) -> tuple[str, ...]:
         return (column, *self.aliases.get(column, ()))
 
     def _read(self) -> TypedTable:
+        if data_set := self._read_data_set():
+            return data_set.records
         return read_typed_table(self.ground_truth, ID_COLUMN)
+
+    def _read_data_set(self, image_column: object = None) -> DataSet | None:
+        """One file with its own `scene_id` is a plain table, whatever has written it."""
+        location = self.ground_truth
+        if not (shards := find_shards(location)):
+            return None
+        data_set = read_data_set(location, shards, image_column)
+        if location.is_file() and find_column(data_set.shards.table.column_names, ID_COLUMN):
+            return None
+        self.embedded = data_set.embedded
+        return data_set
 
 
 def _sorted_rows(records: TypedTable, ids: pa.Array) -> pa.Array:

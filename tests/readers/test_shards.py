@@ -1,0 +1,104 @@
+"""Hugging Face data sets, in shards that `datasets` has written."""
+
+import pytest
+
+from gridrank import InputError
+from gridrank.tasks.registry import open_task
+from image_support import colour, entries, plan, run, save
+from support import need
+
+need("datasets")
+SUITE = {"task": "classification", "ground_truth": "hub/data/test-*.parquet"}
+WRONG = {1, 6, 7}
+"""The rows whose image has the other class's colour. Rows from 6 on are at night."""
+
+
+@pytest.fixture(scope="module")
+def data_set(tmp_path_factory):
+    import datasets
+
+    folder = tmp_path_factory.mktemp("images")
+    files = [save(folder / f"{n}.png", colour(n % 2 != (n in WRONG), n)) for n in range(12)]
+    features = {"image": datasets.Image(), "label": datasets.ClassLabel(names=["red", "green"])}
+    features["light"] = datasets.ClassLabel(names=["day", "night"])
+    columns = {
+        "image": [{"bytes": file.read_bytes(), "path": file.name} for file in files],
+        "label": [n % 2 for n in range(12)],
+        "light": [n // 6 for n in range(12)],
+    }
+    return datasets.Dataset.from_dict(columns, datasets.Features(features))
+
+
+def save_shards(folder, data_set, count=2, split="test"):
+    for number in range(count):
+        path = folder / f"hub/data/{split}-{number:05}-of-{count:05}.parquet"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        data_set.shard(count, number).to_parquet(path, batch_size=4)
+
+
+def test_a_model_runs_on_the_shards_and_a_new_division_predicts_nothing(tmp_path, data_set):
+    save_shards(tmp_path, data_set)
+    (tmp_path / "answers.csv").write_text("id,pred\n" + "".join(f"{n},red\n" for n in range(12)))
+    suites = {
+        "s": SUITE | {"condition_axis": "light"},
+        "flipped": SUITE | {"transforms": {"flip": {"_target_": "flips.flip"}}},
+        "answers": SUITE | {"ground_truth": "hub", "predictions": "answers.csv"},
+    }
+    (tmp_path / "flips.py").write_text("def flip(image, rng): return image[..., [1, 0, 2]]\n")
+    run(tmp_path, suites)
+    assert entries(tmp_path, "s")[0]["conditions"] == {"day": 5 / 6, "night": 4 / 6}
+    assert entries(tmp_path, "flipped")[0]["conditions"] == {"clean": 9 / 12, "flip": 3 / 12}
+    assert entries(tmp_path, "answers")[0]["conditions"] == {"all": 0.5}
+    assert not list(tmp_path.rglob("*.png"))
+
+    for shard in (tmp_path / "hub/data").iterdir():
+        shard.unlink()
+    save_shards(tmp_path, data_set, count=3)
+    assert "3 stored, 0 to run" in run(tmp_path, suites).stderr
+
+
+def test_classes_have_their_names_and_a_predictor_never_sees_its_target(tmp_path, data_set):
+    save_shards(tmp_path, data_set.rename_column("label", "fine"))
+    location = tmp_path / "hub"
+    with pytest.raises(InputError, match=r"`options: \{label_column: fine\}`"):
+        open_task("classification", location)
+    task = open_task("classification", location, {"label_column": "fine"})
+    assert task.classes == {"0": "red", "1": "green"}
+    assert task.ids[:2] == ["00", "01"]
+    assert task.fields.to_pylist()[7] == {"light": "night", "file_name": "7.png"}
+
+
+def test_a_set_that_holds_only_paths_needs_its_images(tmp_path, data_set):
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    table = data_set.data.table
+    paths = [{"bytes": None, "path": f"/elsewhere/{n}.png"} for n in range(12)]
+    table = table.set_column(0, "image", pa.array(paths, table["image"].type))
+    pq.write_table(table, tmp_path / "test.parquet")
+    suite = SUITE | {"ground_truth": "test.parquet"}
+    with pytest.raises(InputError, match="needs `images`"):
+        plan(tmp_path, suite)
+    files = [str(save(tmp_path / f"images/{n}.png", colour(True))) for n in range(12)]
+    assert [f.path for f in plan(tmp_path, suite | {"images": "images"}).files.values()] == files
+
+
+def test_what_is_not_one_whole_labelled_split_is_refused(tmp_path, data_set):
+    def refusal(location):
+        with pytest.raises(InputError) as error:
+            open_task("classification", tmp_path / location)
+        return str(error.value)
+
+    save_shards(tmp_path, data_set, count=3)
+    save_shards(tmp_path, data_set.map(lambda row: {"label": -1}), split="hidden")
+    assert "several splits" in refusal("hub")
+    assert refusal("hub").endswith("hub/data/test-*.parquet`.")
+    assert "row 1: label is -1" in refusal("hub/data/hidden-*.parquet")
+    (second := tmp_path / "hub/data/test-00001-of-00003.parquet").write_bytes(b"PAR1")
+    assert f"{second}: cannot be read as Parquet" in refusal("hub/data/test-*.parquet")
+    second.unlink()
+    assert "2 shards are here, and their names say that there are 3" in refusal(
+        SUITE["ground_truth"]
+    )
+    data_set.save_to_disk(tmp_path / "saved")
+    assert "to_parquet" in refusal("saved")
