@@ -54,6 +54,12 @@ def tally_labels(truth: Indices, predicted: Indices, pixels: Indices, classes: i
     return np.array([np.bincount(of[kept], pixels[kept], classes) for of, kept in rows], np.int64)
 
 
+def matching_pairs(truth: Indices, predicted: Indices, pixels: Indices) -> NDArray[np.bool_]:
+    """Which distinct (true, predicted) pairs have an IoU over one half. No two share a side."""
+    union = np.bincount(truth, pixels)[truth] + np.bincount(predicted, pixels)[predicted] - pixels
+    return np.asarray(2 * pixels > union)
+
+
 def tally_probabilities(truth: NDArray[Any], planes: Iterable[NDArray[np.uint8]]) -> Indices:
     """One frame's negative and positive pixels by level, with shape (classes, 2, LEVELS).
 

@@ -10,35 +10,13 @@ from PIL import Image
 from sklearn import metrics as reference
 
 from family_cases import near, png, save_png, save_rows, scores, some_subsets, tally_of
-from gridrank.bundles.contract import conform, rows_from_outputs
+from gridrank.bundles.contract import rows_from_outputs
 from gridrank.bundles.validator import SubmissionValidator
 from gridrank.bundles.writer import PredictionWriter
 from gridrank.digests import digest_file
 from gridrank.errors import InputError, PredictionSchemaError
 from gridrank.tasks.registry import open_task
-
-KEYS = ["mIoU", "mIoU_foreground", "pixel_accuracy", "mean_ap"]
-
-
-def tally_folder(task, folder):
-    samples, size = np.arange(len(task.ids)), task.rows_per_group
-    groups = [samples[start : start + size] for start in range(0, len(samples), size)]
-    pairs = zip(groups, task.from_file(folder, samples), strict=True)
-    return task.tally((group, conform(task, group, table, folder)) for group, table in pairs)
-
-
-def score_folders(folder, **options):
-    task = open_task("semantic", folder / "truth", options)
-    values = task.metrics(
-        tally_folder(task, folder / "model"), some_subsets(len(task.ids), 1), KEYS
-    )
-    return {key: by_subset[0] for key, by_subset in values.items()}
-
-
-def score_frame(folder, truth, predicted, dtype=np.uint8, **options):
-    save_png(folder / "truth" / "a.png", truth, dtype)
-    save_png(folder / "model" / "a.png", predicted, dtype)
-    return score_folders(folder, **options)
+from label_map_cases import KEYS, score_folders, score_frame, tally_folder
 
 
 def write_outputs(folder, truths, outputs, **options):

@@ -1,0 +1,85 @@
+"""Notice predictions that have the labels' shapes under other numbers."""
+
+from collections import Counter
+
+import numpy as np
+
+from gridrank.errors import some
+from gridrank.tasks.semantic.hints import MEANINGS
+from gridrank.tasks.semantic.legend import Legend
+from gridrank.tasks.semantic.options import ReadingName
+from gridrank_kernels import Indices
+from gridrank_kernels.semantic import matching_pairs
+
+
+class Overlaps:
+    """How many pixels of each class got each predicted value."""
+
+    def __init__(self, legend: Legend) -> None:
+        self._legend = legend
+        self._pixels: Counter[tuple[int, int]] = Counter()
+        self.frames = 0
+
+    def add(self, true_classes: Indices, values: Indices, pixels: Indices) -> None:
+        """One frame's pairs, as `label_pairs` gives them."""
+        self.frames += 1
+        for true, value, n in np.c_[true_classes, values, pixels][true_classes >= 0].tolist():
+            self._pixels[true, value] += n
+
+    def labelled(self) -> set[int]:
+        return {true for true, _ in self._pixels}
+
+    def other_reading(self) -> ReadingName | None:
+        """The numbering by which every value has the class that it covers, if ids do not.
+
+        One value proves nothing, as a poor model may call everything by one wrong name.
+        """
+        matches, moved = self._matches()
+        for name, table in self._legend.readings().items():
+            enough = 255 in moved if name == "mask" else len(moved) > 1
+            if enough and all(table[value] == true for value, true in matches.items()):
+                return name
+        return None
+
+    def looks_reordered(self) -> bool:
+        """Whether most values cover another class than their own, or some have changed places."""
+        matches, moved = self._matches()
+        swapped = {*self._legend.predicted[list(moved)].tolist()} == {*moved.values()}
+        return len(moved) > 1 and (swapped or 2 * len(moved) > len(matches))
+
+    def refusal(self, reading: ReadingName) -> str:
+        return (
+            f"The predictions seem to {MEANINGS[reading].replace('are', 'be', 1)}: "
+            f"{self._evidence()}. If so, set the option `prediction_map: {reading}`. "
+            "To score them as they are, set `prediction_map: class-ids`."
+        )
+
+    def warning(self, is_converted: bool) -> str:
+        moved = self._matches()[1]
+        ids = list(self._legend.classes)
+        changes = ", ".join(f"{value}: {ids[true]}" for value, true in list(moved.items())[:20])
+        advice = f"Give each value's class, as in `prediction_map: {{{changes}}}`."
+        return (
+            "The predictions seem to number the classes otherwise than the labels do: "
+            f"{self._evidence()}. If so, the scores are wrong. "
+            f"{'Check the option prediction_map.' if is_converted else advice}"
+        )
+
+    def _matches(self) -> tuple[dict[int, int], dict[int, int]]:
+        """The class that each value mostly coincides with, and those where it is not its own."""
+        if not self._pixels:
+            return {}, {}
+        true, values = np.array(list(self._pixels)).T
+        found = matching_pairs(true, values, np.array(list(self._pixels.values())))
+        matches = dict(sorted(zip(values[found].tolist(), true[found].tolist(), strict=True)))
+        return matches, {
+            v: true for v, true in matches.items() if self._legend.predicted[v] != true
+        }
+
+    def _evidence(self) -> str:
+        classes = [
+            key if key == name else f"{key} ({some([name])})"
+            for key, name in self._legend.classes.items()
+        ]
+        moved = list(self._matches()[1].items())[:3]
+        return ", ".join(f"their {value} covers the class {classes[true]}" for value, true in moved)

@@ -1,0 +1,33 @@
+"""The options of the task `semantic`."""
+
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import UNSET, UnsetType
+
+from gridrank.tasks.classes import ClassesOption
+from gridrank.tasks.family import TaskOptions
+
+VALUES = 1 << 16
+"""How many pixel values there are."""
+
+_Value = Annotated[int, msgspec.Meta(ge=0, lt=VALUES)]
+Target = int | str | None
+"""A class's id or name, or None for no class."""
+Colours = list[str | list[int]] | dict[str, Target | list[int]]
+ReadingName = Literal[
+    "class-ids", "as-labels", "plus-one", "minus-one", "zero-based", "label-ids", "mask", "colors"
+]
+
+
+class SemanticOptions(TaskOptions, frozen=True):
+    classes: ClassesOption | None = None
+    label_map: dict[_Value, Target] | None = None
+    ignore_label: _Value | list[_Value] | None = None
+    background: Target = 0
+    # Keys hold the options, and leave out those that are unset.
+    format: str | UnsetType = UNSET
+    reduce_zero_label: bool | UnsetType = UNSET
+    threshold: Annotated[int, msgspec.Meta(ge=1, lt=VALUES)] | UnsetType = UNSET
+    colors: Colours | Literal["ignore"] | UnsetType = UNSET
+    prediction_map: ReadingName | dict[_Value, Target] | UnsetType = UNSET
