@@ -30,6 +30,15 @@ def save(folder, name, value):
     return path
 
 
+def write(folder, texts):
+    """The folder, with these texts under their relative names."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, text in texts.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_text(text)
+    return folder
+
+
 def score(truth, results, iou_type="bbox", **options):
     """`evaluate` on documents that are in memory. Small as they are, the scanner gets a try."""
     with tempfile.TemporaryDirectory() as folder, SCAN_EVERYTHING:

@@ -7,21 +7,41 @@ words the error. Every step returns where it ended, or `_FAILED`, at which nothi
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gridrank_kernels import Floats, Indices
 from gridrank_kernels.coco.columns import Bytes, Encoded
 from gridrank_kernels.jit import helper, in_place, int64
 
 _FAILED = 1 << 62
-_NAMES = ("image_id", "category_id", "score", "bbox", "keypoints", "segmentation", "size", "counts")
-_IMAGE, _CATEGORY, _SCORE, _BOX, _POINTS, _MASK, _SIZE, _COUNTS, _OTHER = range(9)
-_SPELLINGS = np.array([list(f'{name}"'.ljust(13).encode()) for name in _NAMES], np.uint8)
+_NAMES: tuple[str, ...] = (
+    "image_id",
+    "category_id",
+    "score",
+    "bbox",
+    "keypoints",
+    "segmentation",
+    "size",
+    "counts",
+)
+_NAMES += ("file_name", "category_name")
+_IMAGE, _CATEGORY, _SCORE, _BOX, _POINTS, _MASK, _SIZE, _COUNTS, _FILE, _CLASS, _OTHER = range(11)
+_OPTIONAL = 1 << _BOX | 1 << _FILE | 1 << _CLASS
+_SPELLINGS = np.array([list(f'{name}"'.ljust(14).encode()) for name in _NAMES], np.uint8)
 _LENGTHS = np.array([len(name) + 1 for name in _NAMES])
 _POWERS = np.array([float(10**power) for power in range(23)])  # all that a double holds exactly
 _QUOTE, _ESCAPE, _COMMA, _COLON, _MINUS, _PLUS, _POINT, _ZERO, _E = b'"\\,:-+.0e'
 _OPEN_LIST, _CLOSE_LIST, _OPEN_OBJECT, _CLOSE_OBJECT = b"[]{}"
 _BLANKS = sum(1 << code for code in b" \t\r\n")
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
 _SHORTEST_RECORD = len('{"image_id":1,"category_id":1,"score":1}')
+
+
+class Named(NamedTuple):
+    """The distinct pairs of an id and a name's JSON, and each result's place among them."""
+
+    pairs: list[tuple[int, bytes]]
+    places: Indices
 
 
 class Scanned(NamedTuple):
@@ -34,6 +54,8 @@ class Scanned(NamedTuple):
     points: Floats
     mask_sizes: Floats
     masks: Encoded
+    file_names: Named | None
+    category_names: Named | None
 
 
 def scan(data: bytes, keypoints: int, masks: bool) -> Scanned | None:
@@ -46,7 +68,9 @@ def scan(data: bytes, keypoints: int, masks: bool) -> Scanned | None:
     encoded = Encoded(np.zeros(room + 1, np.int64), np.empty(len(text) * masks, np.uint8))
     needed = 1 << _IMAGE | 1 << _CATEGORY | 1 << _SCORE | masks << _MASK
     needed |= (keypoints > 0) << _POINTS
-    count, boxes = _records(text, needed, ids, numbers.ravel(), numbers.shape[1], later, *encoded)
+    names = np.zeros((2, room, 2), np.int64)
+    columns = ids, numbers.ravel(), numbers.shape[1], later, names
+    count, boxes, keys = _records(text, needed, *columns, *encoded)
     if count < 0 or boxes not in (0, count):
         return None
     for slot, start, stop in later[1 : later[0, 0] + 1].tolist():
@@ -60,7 +84,29 @@ def scan(data: bytes, keypoints: int, masks: bool) -> Scanned | None:
         numbers[:, 5 : 5 + 3 * keypoints],
         numbers[:, 5 : 5 + 2 * masks],
         Encoded(encoded.starts[: count + 1], encoded.text[: encoded.starts[count]]),
+        _named(text, ids[0, :count], names[0]) if keys >> _FILE & 1 else None,
+        _named(text, ids[1, :count], names[1]) if keys >> _CLASS & 1 else None,
     )
+
+
+def _named(text: Bytes, ids: Indices, names: Indices) -> Named:
+    """`names` has the start and stop of each result's name, which is empty if it has none."""
+    hashes = np.empty(len(ids), np.uint64)
+    _hash(text, ids, names, hashes)
+    heads = np.flatnonzero(np.append(True, hashes[1:] != hashes[:-1]))
+    _, firsts, places = np.unique(hashes[heads], return_index=True, return_inverse=True)
+    chosen = zip(ids[heads[firsts]].tolist(), names[heads[firsts]].tolist(), strict=True)
+    pairs = [(key, text[start:stop].tobytes()) for key, (start, stop) in chosen]
+    return Named(pairs, np.repeat(places, np.diff(heads, append=len(ids))))
+
+
+@in_place
+def _hash(text: Bytes, ids: Indices, names: Indices, hashes: NDArray[np.uint64]) -> None:
+    for row in range(len(ids)):
+        value = np.uint64(ids[row]) * _MIXER
+        for cursor in range(np.uint64(names[row, 0]), np.uint64(names[row, 1])):
+            value = (value ^ value >> np.uint64(32) ^ np.uint64(text[cursor])) * _MIXER
+        hashes[row] = value
 
 
 @in_place
@@ -71,18 +117,19 @@ def _records(
     numbers: Floats,
     width: int,
     later: Indices,
+    names: Indices,
     mask_starts: Indices,
     mask_text: Bytes,
-) -> tuple[int, int]:
-    """The number of results, or -1, and how many of them have a box."""
-    count = boxes = 0
+) -> tuple[int, int, int]:
+    """The number of results, or -1, how many of them have a box, and a bit for each key seen."""
+    count = boxes = keys = 0
     cursor = _expect(text, 0, _OPEN_LIST)
     more = _peek(text, cursor) != _CLOSE_LIST
     while more and count < ids.shape[1]:
         cursor, seen, row = _expect(text, cursor, _OPEN_OBJECT), 0, count * width
         while more:
             key, cursor = _key(text, cursor)
-            if key == _OTHER or not (needed | 1 << _BOX) >> key & 1:
+            if key == _OTHER or not (needed | _OPTIONAL) >> key & 1:
                 key, cursor = _OTHER, _skip(text, cursor)
             elif seen >> key & 1:
                 cursor = _FAILED
@@ -90,6 +137,9 @@ def _records(
                 ids[key, count], cursor = _integer(text, cursor)
             elif key == _SCORE:
                 cursor = _number(text, cursor, numbers, row, later)
+            elif key >= _FILE:
+                names[key - _FILE, count, 0] = cursor
+                names[key - _FILE, count, 1] = cursor = _skip(text, cursor)
             elif key == _MASK:
                 starts = mask_starts[count:]
                 cursor = _mask(text, cursor, numbers, row + 5, later, starts, mask_text)
@@ -99,9 +149,10 @@ def _records(
             seen |= 1 << key
             more, cursor = _next(text, cursor)
         cursor = _expect(text, cursor if seen & needed == needed else _FAILED, _CLOSE_OBJECT)
-        count, boxes = count + 1, boxes + (seen >> _BOX & 1)
+        count, boxes, keys = count + 1, boxes + (seen >> _BOX & 1), keys | seen
         more, cursor = _next(text, cursor)
-    return count if not more and _expect(text, cursor, _CLOSE_LIST) == len(text) else -1, boxes
+    whole = not more and _expect(text, cursor, _CLOSE_LIST) == len(text)
+    return count if whole else -1, boxes, keys
 
 
 @helper

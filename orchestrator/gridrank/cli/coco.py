@@ -45,12 +45,31 @@ def _category_map(text: str) -> str | dict[int, int]:
 
 
 @click.command("eval")
-@click.option("--gt", type=PATH, required=True, metavar="FILE", help="COCO ground truth.")
-@click.option("--dt", type=PATH, required=True, metavar="FILE", help="COCO results, or a bundle.")
+@click.option(
+    "--gt",
+    type=PATH,
+    required=True,
+    metavar="PATH",
+    help="Ground truth: COCO, YOLO, Pascal VOC or BDD100K.",
+)
+@click.option(
+    "--dt",
+    type=PATH,
+    required=True,
+    metavar="PATH",
+    help="Predictions: COCO, YOLO, BDD100K, CSV or a bundle.",
+)
 @click.option(
     "--iou-type", type=click.Choice(["bbox", "segm", "boundary", "keypoints"]), required=True
 )
 @click.option("--manifest", type=PATH, metavar="FILE", help="Also score each slice of this table.")
+@click.option(
+    "--axis",
+    "axes",
+    multiple=True,
+    metavar="NAME",
+    help="Also slice by this field of the ground truth's images. May be repeated.",
+)
 @click.option("--cross", multiple=True, metavar="A,B", help="Slice axes jointly. May be repeated.")
 @click.option("--label", help="The run's name in a sliced document, which aggregate joins by.")
 @click.option("--per-class", is_flag=True, help="Add each category's AP.")
@@ -96,9 +115,42 @@ def _category_map(text: str) -> str | dict[int, int]:
     help="From the results' category ids to the ground truth's: pairs such as 0:1,1:2, a file, or "
     "zero-based or one-based for positions among its categories.",
 )
+@click.option(
+    "--predicted-classes",
+    metavar="FILE",
+    help="The model's class names in its own order, to join its labels by name.",
+)
+@click.option(
+    "--score-column",
+    type=click.Choice(["last", "second"]),
+    help="Where YOLO predictions have the score.  [default: last]",
+)
+@click.option(
+    "--format",
+    type=click.Choice(["coco", "yolo", "voc", "bdd100k"]),
+    help="The ground truth's format, if its files do not show it.",
+)
+@click.option(
+    "--split", help="The split of a YOLO or Pascal VOC data set.  [default for YOLO: val]"
+)
+@click.option(
+    "--classes", metavar="FILE", help="The class names of YOLO, Pascal VOC or BDD100K ground truth."
+)
+@click.option(
+    "--first-pixel",
+    type=click.IntRange(0, 1),
+    metavar="0|1",
+    help="The number of the first pixel in Pascal VOC labels.  [default: 1]",
+)
+@click.option("--crowds-as-objects", is_flag=True, help="Score crowd annotations as objects.")
+@click.option(
+    "--object-area",
+    type=click.Choice(["mask", "box", "crowdpose"]),
+    help="Measure objects this way, whatever area they state. crowdpose is 0.53 of the box.",
+)
 @emit_option(_FORMATS)
 def evaluate(gt: Path, dt: Path, cross: Sequence[str], emits: list[Emit], **options: Any) -> None:
-    """Score one file of COCO results."""
+    """Score one model's detections."""
     from gridrank import coco
 
     groups = [[axis.strip() for axis in group.split(",")] for group in cross]

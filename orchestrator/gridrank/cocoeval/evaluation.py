@@ -11,7 +11,7 @@ from gridrank.bundles.contract import rows_from_file
 from gridrank.bundles.parquet import is_bundle, read_bundle
 from gridrank.cocoeval.summary import ClassScore, ImageScores, SliceScores, Summary
 from gridrank.errors import InputError, PredictionSchemaError, log, suggest
-from gridrank.readers.manifests import Slice, all_slices, read_manifest
+from gridrank.readers.manifests import Axes, Slice, all_slices, find_axis, read_manifest
 from gridrank.suites.scores import finite
 from gridrank.tasks.coco.family import Coco
 from gridrank.tasks.registry import open_task
@@ -19,6 +19,7 @@ from gridrank_kernels.coco.columns import CocoTally
 from gridrank_kernels.coco.protocol import USUAL_CAP
 
 IOU_TYPES = ("bbox", "segm", "boundary", "keypoints")
+_Names = Sequence[str] | Mapping[int, str] | str | PathLike[str]
 
 
 def evaluate(
@@ -38,17 +39,33 @@ def evaluate(
     box_format: Literal["xywh", "xyxy", "cxcywh"] | None = None,
     box_units: Literal["pixels", "normalized"] | None = None,
     category_map: Mapping[int, int] | Literal["zero-based", "one-based"] | None = None,
+    predicted_classes: _Names | None = None,
+    score_column: Literal["last", "second"] | None = None,
+    format: Literal["coco", "yolo", "voc", "bdd100k"] | None = None,
+    split: str | None = None,
+    classes: _Names | None = None,
+    first_pixel: Literal[0, 1] | None = None,
+    crowds_as_objects: bool = False,
+    object_area: Literal["mask", "box", "crowdpose"] | None = None,
+    axes: Sequence[str] = (),
 ) -> Summary:
-    """Score COCO results, or a Parquet bundle, on all images and on a manifest's slices.
+    """Score a model's predictions, or a Parquet bundle, on all images and on slices of them.
 
-    `cross` lists groups of axes to slice jointly, as in `[("weather", "time_of_day")]`. The
-    options from `parity_mode` on are those of a COCO suite. Bad input raises `InputError`.
+    The slices are those of a `manifest`, and of the ground truth's own `axes`. `cross` lists
+    groups of axes to slice jointly, as in `[("weather", "time_of_day")]`. The options from
+    `parity_mode` to `object_area` are those of a COCO suite. Bad input raises `InputError`.
     """
     source = Path(predictions)
-    conventions = {"box_format": box_format, "box_units": box_units, "category_map": category_map}
+    conventions: dict[str, Any] = {
+        "box_format": box_format,
+        "box_units": box_units,
+        "category_map": category_map,
+    }
+    conventions |= {"predicted_classes": predicted_classes, "score_column": score_column}
     if iou_type not in IOU_TYPES:
         raise InputError(f"There is no IoU type {iou_type!r}. {suggest(iou_type, IOU_TYPES)}")
-    if cross and manifest is None:
+    sliced = manifest is not None or bool(axes)
+    if cross and not sliced:
         raise InputError("There are axes to cross, but no manifest. Give the one that has them.")
     if per_class and not use_cats:
         raise InputError("There is no AP per class when categories are pooled. Choose one.")
@@ -60,9 +77,11 @@ def evaluate(
     options: dict[str, Any] = {"use_cats": use_cats, **conventions}
     options |= {"parity_mode": parity_mode, "max_dets": max_dets}
     options |= {"sigmas": sigmas, "boundary_ratio": boundary_ratio}
+    options |= {"format": format, "split": split, "classes": classes, "first_pixel": first_pixel}
+    options |= {"crowds_as_objects": crowds_as_objects or None, "object_area": object_area}
     chosen = {name: _plain(value) for name, value in options.items() if value is not None}
     task = cast(Coco, open_task(iou_type, Path(ground_truth), chosen))
-    slices = [] if manifest is None else _slices(task, Path(manifest), cross)
+    slices = _slices(task, manifest, axes, cross) if sliced else []
     overall, *parts = _scores(task, _tally(task, source), slices, per_class)
 
     plan = task.summary.copy()
@@ -81,7 +100,7 @@ def evaluate(
     ]
     return Summary(
         **vars(overall),
-        slices=None if manifest is None else named,
+        slices=named if sliced else None,
         label=label,
         iou_type=iou_type,
         parity_mode=task.settings()["parity_mode"],
@@ -93,6 +112,8 @@ def evaluate(
 
 def _plain(value: Any) -> Any:
     """An option's value with its NumPy arrays and numbers as plain Python ones."""
+    if isinstance(value, PathLike):
+        return str(value)
     if isinstance(value, Mapping):
         return {_plain(key): _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -100,10 +121,23 @@ def _plain(value: Any) -> Any:
     return value.tolist() if isinstance(value, np.ndarray | np.generic) else value
 
 
-def _slices(task: Coco, manifest: Path, cross: Sequence[Sequence[str]]) -> list[Slice]:
+def _slices(
+    task: Coco,
+    manifest: str | PathLike[str] | None,
+    own: Sequence[str],
+    cross: Sequence[Sequence[str]],
+) -> list[Slice]:
     if any(isinstance(names, str) for names in cross):
         raise InputError(f"cross is {cross!r}. Give groups of axes, as in [('weather', 'site')].")
-    return all_slices(read_manifest(manifest, "image_id").assign(task.ids, task.file_names), cross)
+    axes: Axes = {}
+    if manifest is not None:
+        axes = read_manifest(Path(manifest), "image_id").assign(task.ids, task.file_names)
+    table = task.axis_columns() if own else None
+    columns = {} if table is None else table.to_pydict()
+    for name in [own] if isinstance(own, str) else own:
+        axis = find_axis(columns, name)
+        axes.setdefault(axis, columns[axis])
+    return all_slices(axes, cross)
 
 
 def _tally(task: Coco, path: Path) -> CocoTally:

@@ -126,7 +126,8 @@ def _checked(source: Source) -> Source:
         raise InputError(f"predictions: {source.location} is not a file. Download it first.")
     if (whole := source.paths.get(None)) and whole.is_dir():
         kinds = {path.suffix.lower() for path in whole.iterdir()}
-        for kind in {".json", ".parquet"} & kinds if ".png" not in kinds else ():
+        by_sample = kinds & {".png", ".tif", ".tiff", ".txt"}  # a file for each image
+        for kind in sorted({".json", ".parquet"} & kinds) if not by_sample else ():
             raise InputError(
                 f"predictions: {whole} is a folder. Did you mean {whole.name}/*{kind}?"
             )

@@ -14,6 +14,7 @@ from gridrank.readers import limits
 from gridrank.readers.text import check_size, suffix
 from gridrank.store.patterns import placed
 from gridrank.store.schema import RECIPE
+from gridrank.tasks.coco.options import with_names_read
 from gridrank.usercode.finder import TARGET
 
 
@@ -84,7 +85,7 @@ def _file_recipes(grid: Grid, suites: list[str], required: bool) -> Iterator[Rec
         for suite in (suite for suite in _suites_of(grid, name) if suite in suites):
             found = _files(grid, entry.predictions, key, suite, required)
             sources[suite] = _described(grid, found, name, shares_predictor=False)
-        yield Recipe(sources, name, config=entry)
+        yield Recipe(sources, name, config=_with_names_read(grid, name))
 
 
 def _files(grid: Grid, patterns: object, key: str, suite: str, required: bool) -> list[Source]:
@@ -118,9 +119,16 @@ def _checkpoint_recipes(grid: Grid, required: bool) -> Iterator[Recipe]:
             raise InputError(f"models.{name} has `checkpoints`, so it needs a `predictor`.")
         found = _checkpoints(grid, entry.checkpoints, f"models.{name}.checkpoints", required)
         sources = _described(grid, found, name, shares)
-        yield Recipe(
-            dict.fromkeys(_suites_of(grid, name), sources), name, predictor, its_shown, entry
-        )
+        by_suite = dict.fromkeys(_suites_of(grid, name), sources)
+        yield Recipe(by_suite, name, predictor, its_shown, _with_names_read(grid, name))
+
+
+def _with_names_read(grid: Grid, name: str) -> ModelConfig:
+    entry = grid.config.models[name]
+    try:
+        return replace(entry, options=with_names_read(entry.options, grid.folder))
+    except InputError as error:
+        raise InputError(f"models.{name}.{error}") from error
 
 
 def _checkpoints(grid: Grid, patterns: object, key: str, required: bool) -> list[Source]:

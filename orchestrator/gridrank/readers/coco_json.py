@@ -71,10 +71,13 @@ class Dataset(msgspec.Struct, Generic[_Annotation]):
 
 
 class BoxResult(msgspec.Struct, gc=False):
-    image_id: Id
     category_id: CategoryId
     score: float
+    image_id: Id | None = None
     bbox: list[float] | None = None
+    # Some programs add these names, which may show that the ids are not the ground truth's.
+    file_name: Any = None
+    category_name: Any = None
 
 
 class MaskResult(BoxResult, gc=False):

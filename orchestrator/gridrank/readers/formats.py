@@ -102,8 +102,9 @@ def _of_file(path: Path) -> Format | None:
 def _of_json(text: str, is_list: bool) -> Format | None:
     keys = set(re.findall(r'"(\w{1,40})"\s*:', text))
     scored = bool(re.search(r'"score"\s*:\s*"?[-\d]', text))
-    if keys & {"image_id", "category_id"} or (not is_list and keys >= {"images", "categories"}):
-        if scored and (is_list or "iscrowd" not in keys):
+    lists_images = not is_list and "images" in keys and keys & {"categories", "file_name"}
+    if lists_images or keys & {"image_id", "category_id"}:
+        if scored:
             return COCO_RESULTS
         return COCO if not is_list and keys & {"images", "annotations", "categories"} else None
     if "name" in keys and ("box2d" in keys or keys >= {"attributes", "timeofday"}):
@@ -136,7 +137,7 @@ def _of_folder(folder: Path) -> Format | None:
         ):
             return VOC if found is VOC_FILE else found
         documents = [name for name in names if name.lower().endswith(".json")][:_GLANCE_FILES]
-        kinds = {_of_file(place / name) for name in documents}
+        kinds = {_of_file(place / name) for name in documents} - {None}
         if kinds in ({BDD100K}, {_LABELME}):
             return kinds.pop()
     return None

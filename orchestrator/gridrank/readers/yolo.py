@@ -16,6 +16,7 @@ from gridrank.readers.yolo_text import (
     box_of,
     in_pixels,
     is_polygon,
+    may_be_poses,
     read_lines,
 )
 
@@ -47,6 +48,12 @@ def read_yolo(path: Path, split: str | None, classes: Mapping[int, str] | None) 
         if stamps[str(file)]:
             objects.read(file, image)
     objects.report()
+    outlines = [o.segmentation[0] for o in objects.found if isinstance(o.segmentation, list)]
+    if path.is_dir() and may_be_poses(outlines):
+        log.warning(
+            f"{path}: the lines are read as polygons, though all are equally long. If they are "
+            "poses, give a data.yaml that has their `kpt_shape`."
+        )
     last = max((found.category_id for found in objects.found), default=0)
     return DetectionSet(
         "yolo",

@@ -13,6 +13,7 @@ NAMES_FILE = "classes.txt"
 """LabelImg keeps the class names in this file, among the labels."""
 LARGEST_FRACTION = 2.0
 """Coordinates are fractions of the image. One may overshoot, but a larger one is in pixels."""
+_LONGEST_PLAIN_SHAPE = 12
 
 
 class Line(NamedTuple):
@@ -50,6 +51,12 @@ def read_lines(path: Path) -> Iterator[Line]:
 
 def is_polygon(numbers: Sequence[float]) -> bool:
     return len(numbers) >= 6 and len(numbers) % 2 == 0
+
+
+def may_be_poses(outlines: Sequence[Sequence[float]]) -> bool:
+    """A pose's numbers can pass for a polygon's, but real polygons differ in length."""
+    lengths = set(map(len, outlines))
+    return len(outlines) > 2 and len(lengths) == 1 and min(lengths) > _LONGEST_PLAIN_SHAPE
 
 
 def box_of(numbers: Sequence[float]) -> list[float]:

@@ -111,7 +111,9 @@ def test_bad_ground_truth_is_named(truth, iou_type, message):
     ("results", "message"),
     [
         ({"a": [], "b": []}, "an object with 'a', 'b'"),
-        (GOOD, r"results\[0\]: .*missing required field score"),
+        (GOOD, "is COCO ground truth, in the place of predictions"),
+        ([{"image_id": 1, "category_id": 1}], r"results\[0\]: .*missing required field score"),
+        ([{"category_id": 1, "score": 1}], r"results\[0\]: there is no image_id"),
         ([result(BOX), result()], r"results\[1\]: there is no bbox"),
         ([result(BOX[:3])], r"bbox is \[10.0, 20.0, 30.0\]"),
         ([result(BOX, category_id=1.5)], r"category_id.*Found 1.5"),

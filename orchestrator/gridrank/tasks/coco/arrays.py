@@ -25,6 +25,12 @@ def flatten(lists: Sequence[Sequence[float]]) -> Floats:
     return np.fromiter(itertools.chain.from_iterable(lists), np.float64)
 
 
+def distinct(values: Sequence[Any]) -> tuple[list[Any], Indices]:
+    """The different values, and each value's place among them."""
+    places = {value: place for place, value in enumerate(dict.fromkeys(values))}
+    return list(places), np.fromiter(map(places.__getitem__, values), np.int64, len(values))
+
+
 def positions(ids: Sequence[Id], index: IdIndex) -> Indices:
     """Each id's position among the images, or -1."""
     found = {}

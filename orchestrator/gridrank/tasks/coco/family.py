@@ -11,28 +11,30 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from gridrank.digests import FileDigests, digest_array
+from gridrank.digests import FileDigests, digest_array, digest_value
 from gridrank.errors import InputError, PredictionSchemaError, count, log, some, without_warnings
 from gridrank.metric import Metric
 from gridrank.readers import coco_json
 from gridrank.readers.detection_sets import stamps_of
 from gridrank.readers.ids import id_text
-from gridrank.tasks.coco import arrays
+from gridrank.tasks.coco import arrays, class_order, result_formats
 from gridrank.tasks.coco.conventions import standardize
 from gridrank.tasks.coco.ground_truth import GroundTruth
 from gridrank.tasks.coco.hints import Hints
+from gridrank.tasks.coco.names import ClassNames
 from gridrank.tasks.coco.options import (
     CONVERSIONS,
     NAME_LISTS,
     BoxFormat,
     CocoOptions,
+    numbered,
     with_names_read,
 )
 from gridrank.tasks.coco.outputs import read_outputs
-from gridrank.tasks.coco.results import SCAN_FROM_BYTES, first_result, read_results
+from gridrank.tasks.coco.results import SCAN_FROM_BYTES, Wanted
 from gridrank.tasks.coco.rows import MASKS, Rows, from_table, to_table
 from gridrank.tasks.coco.truth_formats import image_facts
-from gridrank.tasks.family import Batch, RowError, TaskFamily
+from gridrank.tasks.family import Batch, Remember, RowError, TaskFamily
 from gridrank.tasks.threads import run_ahead
 from gridrank_kernels import Floats, Indices, Subsets
 from gridrank_kernels.coco import columns, protocol
@@ -42,7 +44,7 @@ if TYPE_CHECKING:
     from gridrank_kernels.coco.masks import Shapes
     from gridrank_kernels.coco.matching import Matches
 
-    _Matched = tuple[Matches, Mapping[str, int]]
+    _Matched = tuple[Matches, Mapping[str, int], class_order.Confusion]
 
 
 class Candidates(NamedTuple):
@@ -75,6 +77,10 @@ class Coco(TaskFamily):
         self.classes = {str(key): name for key, name in self.truth.categories.items()}
         if self.options.box_units == "normalized":
             self.truth.need_sizes(np.arange(len(self.ids)), "box_units: normalized")
+        if options.predicted_classes and options.category_map:
+            raise InputError("predicted_classes and category_map both map the labels. Keep one.")
+        names = numbered(options.predicted_classes) or {}
+        self._by_name = ClassNames(self.truth).table(names, "predicted_classes") if names else {}
 
     def choose_summary(self, caps: list[int]) -> tuple[list[int], list[protocol.SummaryRow]]:
         caps = caps or [1, 10, protocol.USUAL_CAP]
@@ -107,7 +113,7 @@ class Coco(TaskFamily):
             for name, value in facts.get(image_id, {}).items():
                 if isinstance(value, str | int | float) and value == value:
                     column = columns.get(name) or columns.setdefault(name, [None] * len(self.ids))
-                    column[sample] = id_text(value) or str(value)
+                    column[sample] = (id_text(value) or str(value)).strip() or None
         return pa.table(columns) if columns else None
 
     def settings(self) -> dict[str, Any]:
@@ -122,16 +128,20 @@ class Coco(TaskFamily):
     def layout(self) -> Any:
         options = self.options
         sized = options.box_units == "normalized" or MASKS.name in self.schema.names
-        positional = isinstance(options.category_map, str) or len(self.truth.categories) == 1
-        return {
+        layout: dict[str, Any] = {
             "columns": super().layout(),
             "box_format": options.box_format,
             "box_units": options.box_units,
             "category_map": msgspec.to_builtins(options.category_map, str_keys=True),
             # What the rows take from the ground truth.
             "sizes": digest_array(self.truth.sizes, "<i8") if sized else None,
-            "categories": list(self.truth.categories) if positional else None,
+            "categories": list(self.truth.categories) if len(self.truth.categories) == 1 else None,
         }
+        if isinstance(options.category_map, str):
+            layout["categories"] = self.truth.class_ids.tolist()
+        if names := numbered(options.predicted_classes):
+            layout["predicted_classes"] = sorted(names.items()), self._class_names
+        return layout
 
     def layout_by_sample(self) -> tuple[Any, Sequence[Any] | None]:
         layout = self.layout()
@@ -140,24 +150,54 @@ class Coco(TaskFamily):
     def from_outputs(self, samples: Indices, outputs: Sequence[Mapping[str, Any]]) -> pa.Table:
         masks = MASKS.name in self.schema.names
         rows = read_outputs(outputs, samples, self.truth, self.keypoints, masks)
-        return self._table(samples, rows, "xyxy")
+        return self._table(samples, rows, self.options, "xyxy")
 
     def from_file(self, path: Path, samples: Indices) -> Iterator[pa.Table]:
-        masks = MASKS.name in self.schema.names
-        results = read_results(path, self.truth, self.index, self.keypoints, masks)
+        results = result_formats.read_predictions(path, self._wanted())
+        options, ids = (
+            msgspec.structs.replace(self.options, **results.settled),
+            self.truth.class_ids,
+        )
+        if isinstance(options.category_map, str) and len(ids) < len(self.classes):
+            first = int(options.category_map == "one-based")
+            if results.labels.max(initial=0) == first + len(ids):  # so the model counts the root
+                with_root = dict(enumerate(self.truth.categories, first))
+                options = msgspec.structs.replace(options, category_map=with_root)
         for batch_samples, rows in results.rows(samples, self.rows_per_group):
-            yield self._table(batch_samples, rows, "xywh")
+            yield self._table(batch_samples, rows, options, "xywh")
 
     def check_start(self, path: Path, samples: Indices) -> None:
         if not path.is_file() or path.stat().st_size < SCAN_FROM_BYTES:
             super().check_start(path, samples)
-        elif first := first_result(path):
-            read_results(
-                path, self.truth, self.index, self.keypoints, MASKS.name in self.schema.names, first
-            )
+        else:
+            result_formats.check_first_result(path, self._wanted())
 
-    def _table(self, samples: Indices, rows: Rows, usual: BoxFormat) -> pa.Table:
-        rows = standardize(rows, samples, self.truth, self.options, usual)
+    def reading_key(self, path: Path, remember: Remember) -> str | None:
+        def find_out() -> str:
+            return "yes" if result_formats.goes_by_names(path, self._wanted()) else ""
+
+        return self._reading if remember(f"names-{self._reading[:16]}", find_out) else None
+
+    @cached_property
+    def _reading(self) -> str:
+        """All that a file which goes by names takes from the ground truth and the options."""
+        options = [getattr(self.options, name) or None for name in CONVERSIONS]
+        sizes = digest_array(self.truth.sizes, "<i8")
+        shapes = self.iou_type, self.keypoints, self.truth.about.keypoint_shape
+        return digest_value(self.ids, self.file_names, self._class_names, sizes, shapes, options)
+
+    @property
+    def _class_names(self) -> list[tuple[int, str]]:
+        return [(key, self.truth.categories[key]) for key in self.truth.class_ids.tolist()]
+
+    def _wanted(self) -> Wanted:
+        masks = MASKS.name in self.schema.names
+        return Wanted(self.truth, self.index, self.options, self.keypoints, masks)
+
+    def _table(
+        self, samples: Indices, rows: Rows, options: CocoOptions, usual: BoxFormat
+    ) -> pa.Table:
+        rows = standardize(rows, samples, self.truth, options, usual, self._by_name)
         return to_table(rows, self.schema, self.truth.sizes[samples])
 
     def check(self, samples: Indices, table: pa.Table) -> None:
@@ -174,12 +214,12 @@ class Coco(TaskFamily):
     def tally(self, batches: Iterable[Batch]) -> CocoTally:
         from gridrank_kernels.coco.tally import tally
 
-        truth, hints = self._objects, Hints(self.truth)
+        truth, hints = self._objects, Hints(self.truth, self.options)
         matched = list(run_ahead(self._job(*batch, hints) for batch in batches))
         if not matched:
             matched = [self._job(np.empty(0, np.int64), self.schema.empty_table(), hints)()]
-        matches, quirks = zip(*matched, strict=True)
-        hints.report(truth.pooled)
+        matches, quirks, confusions = zip(*matched, strict=True)
+        hints.report(sum(confusions, Counter()))
         for quirk, times in sorted(sum(map(Counter, quirks), Counter[str]()).items()):
             log.warning(f"{count(times, 'detection')} {quirk}")
         self.warn_of_quirks()
@@ -200,7 +240,11 @@ class Coco(TaskFamily):
             ids = some([self.ids[samples[row]] for row in error.rows])
             raise PredictionSchemaError(f"in the predictions for image {ids}, {error}") from error
         found = Detections(samples, rows.starts, classes, rows.scores, columns.area_ranges(areas))
-        return match(self._objects, found, similarity, self.caps[-1]), quirks
+        seen: class_order.Confusion = Counter()
+        if len(self.classes) > 1 and self.options.use_cats:
+            pairs = class_order.leading_pairs(samples, rows, self.truth)
+            seen = class_order.confusion(pairs, similarity, rows, self.truth)
+        return match(self._objects, found, similarity, self.caps[-1]), quirks, seen
 
     def warn_of_quirks(self) -> None:
         """Say where `strict` follows pycocotools into a number that `corrected` would change."""

@@ -1,17 +1,23 @@
 """Notice predictions that are valid but probably not what was meant. Nothing is ever guessed."""
 
 from collections import Counter
+from functools import partial
 
 import numpy as np
 
 from gridrank.errors import PredictionSchemaError, count, log, some
+from gridrank.tasks.coco import class_order
+from gridrank.tasks.coco.conventions import to_xywh
 from gridrank.tasks.coco.ground_truth import GroundTruth
+from gridrank.tasks.coco.options import BoxFormat, CocoOptions
 from gridrank.tasks.coco.rows import Rows
 from gridrank_kernels import Floats, Indices
 from gridrank_kernels.coco.columns import Ints
 
 _ENOUGH_BOXES = 10
-_MAP = "declare category_map (zero-based, one-based, or pairs of ids)"
+_MOST_PAIRS = 12
+_NAME_THEM = "give the model's class names, in its own order, as predicted_classes"
+_ANY_MAP = f"declare category_map (zero-based, one-based, or pairs of ids), or {_NAME_THEM}"
 _LOOKS = {
     "normalized": (
         "every predicted coordinate lies between 0 and 1. "
@@ -31,9 +37,11 @@ _LOOKS = {
 class Hints:
     """Looks for likely mistakes in a bundle's batches, whose order does not matter."""
 
-    def __init__(self, truth: GroundTruth) -> None:
-        self._truth = truth
-        self._looks = set(_LOOKS)
+    def __init__(self, truth: GroundTruth, options: CocoOptions) -> None:
+        self._truth, self._options = truth, options
+        self._looks = set(_LOOKS) - {options.box_format, options.box_units}
+        self._gains: Counter[str] = Counter()
+        """For each box format, how many more detections it would put on an object."""
         self._shapes = self._outside = 0
         self._scores: set[float] = set()
         self._known = np.zeros(len(truth.category_ids), np.int64)
@@ -59,10 +67,27 @@ class Hints:
             limits = rows.each(self._truth.sizes[samples, ::-1]) + 1
             beyond = (rows.boxes[:, :2] + rows.boxes[:, 2:] > limits) & (limits > 1)
             self._outside += int(beyond.any(axis=1).sum())
+            self._try_formats(samples, rows)
 
-    def report(self, pooled: bool) -> None:
+    def _try_formats(self, samples: Indices, rows: Rows) -> None:
+        from gridrank_kernels.coco.boxes import box_iou
+
+        truth = self._truth
+        pairs = class_order.leading_pairs(samples, rows, truth)
+
+        def hits(box_format: BoxFormat) -> int:
+            boxes = to_xywh(rows.boxes, box_format)
+            boxes.flags.writeable = False  # as a bundle's are, so that one compiled loop serves
+            iou = partial(box_iou, boxes, truth.boxes, truth.crowd)
+            return class_order.confusion(pairs, iou, rows, truth).total()
+
+        with np.errstate(all="ignore"):
+            self._gains.update(xyxy=hits("xyxy"), cxcywh=hits("cxcywh"))
+            self._gains.subtract(dict.fromkeys(("xyxy", "cxcywh"), hits("xywh")))
+
+    def report(self, seen: class_order.Confusion) -> None:
         """Warn, or refuse category ids that are plainly numbered another way."""
-        self._report_categories(pooled)
+        self._report_categories(seen)
         detections = self._known.sum() + self._unknown.total()
         if detections > 1 and len(self._scores) == 1:
             log.warning(
@@ -70,6 +95,8 @@ class Hints:
                 "the order of images and detections. Give each detection its confidence."
             )
         looks = self._looks if self._shapes else set()
+        # Boxes near the origin look like corners in any format, even once they were converted.
+        looks = {look for look in looks if look == "normalized" or self._gains[look] > 0}
         if looks and len(self._truth.boxes):
             looks = looks - _box_looks(self._truth.boxes)
         if self._shapes < _ENOUGH_BOXES and not self._outside:
@@ -79,18 +106,14 @@ class Hints:
         if look := next((look for look in _LOOKS if look in looks), None):
             log.warning(_LOOKS[look])
 
-    def _report_categories(self, pooled: bool) -> None:
+    def _report_categories(self, seen: class_order.Confusion) -> None:
         ids = self._truth.category_ids
         known = set(ids.tolist())
         predicted = set(ids[self._known > 0].tolist()) | self._unknown.keys()
         both = f"Predicted ids: {_ranges(predicted)}. The ground truth's: {_ranges(known)}."
+        order = class_order.other_order(seen)
         if not self._unknown:
-            annotated = set(ids[np.flatnonzero(np.bincount(self._truth.classes))].tolist())
-            if not pooled and not predicted <= annotated and _shifted(predicted, annotated):
-                log.warning(
-                    f"the predicted category ids ({_ranges(predicted)}) look shifted by one from "
-                    f"those that have annotations ({_ranges(annotated)}). If so, {_MAP}."
-                )
+            self._report_known(predicted, seen, order)
             return
         unknown = self._unknown.total()
         # A model with its own gaps in the ids strays rarely; one that counts positions, often.
@@ -98,14 +121,60 @@ class Hints:
             predicted <= set(range(first, first + len(ids))) for first in (0, 1)
         )
         if positional or _shifted(predicted, known):
+            advice = self._advice(order) if order else _ANY_MAP
             raise PredictionSchemaError(
                 f"the predicted category ids look shifted: {some(sorted(self._unknown))} is not in "
-                f"{self._truth.path}. {both} Predict the ground truth's ids, or {_MAP}."
+                f"{self._truth.path}. {both} Predict the ground truth's ids, or {advice}."
             )
         log.warning(
             f"left out {count(unknown, 'detection')} of the unknown category "
             f"{some(sorted(self._unknown))}. {both}"
         )
+        self._report_known(set(), seen, order)
+
+    def _report_known(
+        self, predicted: set[int], seen: class_order.Confusion, order: dict[int, int]
+    ) -> None:
+        """Every id exists in the ground truth, but may stand for another class there."""
+        truth = self._truth
+        annotated = set(truth.category_ids[np.unique(truth.classes[~truth.crowd])].tolist())
+        agreeing = sum(times for (label, true), times in seen.items() if label == true)
+        if self._options.use_cats and not predicted <= annotated and 2 * agreeing <= seen.total():
+            for shift in (1, -1):
+                shifted = {label: label + shift for label in sorted(predicted)}
+                if {*shifted.values()} <= annotated and order.items() <= shifted.items():
+                    log.warning(
+                        f"the predicted category ids ({_ranges(predicted)}) look shifted by one "
+                        f"from those that have annotations ({_ranges(annotated)}). "
+                        f"If so, {self._advice(shifted)}."
+                    )
+                    return
+        if moved := [(label, true) for label, true in order.items() if label != true]:
+            names = truth.categories
+            examples = [f"{names.get(label, label)!r} on {names[true]!r}" for label, true in moved]
+            log.warning(
+                f"the best detections lie on objects of other classes, one for one, such as "
+                f"{' and '.join(examples[:2])}. If the model numbers its classes otherwise, "
+                f"{self._advice(order, pairs=False)}."
+            )
+
+    def _advice(self, meant: dict[int, int], pairs: bool = True) -> str:
+        """How to have these ids read as the ids that seem to be `meant`."""
+        ids, in_force = self._truth.class_ids.tolist(), self._options.category_map
+        if self._options.predicted_classes:
+            return "mend the order of predicted_classes"
+        maps = {"zero-based": dict(enumerate(ids)), "one-based": dict(enumerate(ids, 1))}
+        applied = maps[in_force] if isinstance(in_force, str) else in_force or {}
+        written = {new: old for old, new in applied.items()}
+        meant = {written.get(label, label): true for label, true in sorted(meant.items())}
+        if all(label == true for label, true in meant.items()):
+            return "remove category_map"
+        for word, table in maps.items():
+            if meant.items() <= table.items():
+                return f"declare category_map: {word}"
+        if pairs and len(meant) <= _MOST_PAIRS:
+            return f"declare category_map: {meant}, or {_NAME_THEM}"
+        return _NAME_THEM + " in place of category_map" * bool(in_force)
 
 
 def _box_looks(boxes: Floats) -> set[str]:

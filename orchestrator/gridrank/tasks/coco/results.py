@@ -1,20 +1,23 @@
 """Read a COCO results file into rows."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 
 from gridrank.errors import PredictionSchemaError, count, log, some
 from gridrank.readers import coco_json, limits
 from gridrank.readers.coco_json import BoxResult, MaskResult, PoseResult
-from gridrank.readers.ids import IdIndex
+from gridrank.readers.ids import IdIndex, id_text
 from gridrank.tasks.coco import arrays, segmentations
 from gridrank.tasks.coco.ground_truth import GroundTruth
+from gridrank.tasks.coco.names import ClassNames, join_images
+from gridrank.tasks.coco.options import CocoOptions
 from gridrank.tasks.coco.rows import NO_BOXES, Rows, take_masks
 from gridrank.tasks.family import RowError
 from gridrank_kernels import Floats, Indices
@@ -25,6 +28,24 @@ SCAN_FROM_BYTES = 2 * limits.MIB
 
 _WRAPPERS = ("annotations", "results", "predictions", "detections")
 
+AS_IDS: dict[str, Any] = {"category_map": None, "predicted_classes": msgspec.UNSET}
+"""The options for labels that are the ground truth's category ids already."""
+
+_Named = tuple[list[tuple[Any, str | None]], Indices]
+"""The distinct pairs of an id and a name, and each result's place among them."""
+_Listed = dict[str | None, dict[str, Any]]
+"""By id, the `images` or `categories` that a file lists beside its results."""
+
+
+class Wanted(NamedTuple):
+    """Results for this ground truth, with so many `keypoints`, or `masks`, or else boxes."""
+
+    truth: GroundTruth
+    index: IdIndex
+    options: CocoOptions
+    keypoints: int
+    masks: bool
+
 
 @dataclass(frozen=True)
 class Results:
@@ -33,9 +54,13 @@ class Results:
     images: Indices
     labels: Indices
     scores: Floats
-    boxes: Floats | None
-    points: Floats | None
-    masks: Encoded | None
+    boxes: Floats | None = None
+    points: Floats | None = None
+    masks: Encoded | None = None
+    settled: Mapping[str, Any] = field(default_factory=dict)
+    """The options that the file itself settles, which replace the suite's."""
+    by_name: bool = False
+    """Whether the names in a COCO file changed what its ids alone would give."""
 
     def rows(self, samples: Indices, at_once: int) -> Iterator[tuple[Indices, Rows]]:
         counts = np.bincount(self.images, minlength=samples.max(initial=0) + 1)
@@ -55,15 +80,10 @@ class Results:
             yield batch, rows
 
 
-def read_results(
-    path: Path, truth: GroundTruth, index: IdIndex, keypoints: int, masks: bool, data: bytes = b""
-) -> Results:
-    """Results with so many `keypoints`, or with `masks`, or else with boxes.
-
-    `data` is read in place of the file, if it is given.
-    """
+def read_results(path: Path, wanted: Wanted, data: bytes = b"") -> Results:
+    """`data` is read in place of the file, if it is given."""
     try:
-        results = _read(data or coco_json.read_utf8(path), path, truth, index, keypoints, masks)
+        results = _read(data or coco_json.read_utf8(path), path, wanted)
         fields = {"score": results.scores, "bbox": results.boxes, "keypoints": results.points}
         for name, values in fields.items():
             if values is not None and not np.isfinite(values).all():
@@ -86,47 +106,137 @@ def first_result(path: Path) -> bytes | None:
     return None
 
 
-def _scanned(
-    data: bytes, truth: GroundTruth, index: IdIndex, keypoints: int, masks: bool
-) -> Results | None:
+def join_labels(
+    labels: Indices, named: _Named, wanted: Wanted, source: object
+) -> tuple[Indices, bool]:
+    """The labels, or category ids and True if their names contradict them."""
+    options, (pairs, places) = wanted.options, named
+    if options.predicted_classes or isinstance(options.category_map, dict):
+        return labels, False  # the user has said what each label is
+    if options.category_map:
+        first = int(options.category_map == "one-based")
+        ids = dict(enumerate(wanted.truth.class_ids.tolist(), first))
+        pairs = [(ids.get(label), name) for label, name in pairs]
+    found = ClassNames(wanted.truth).check_ids(pairs, source)
+    return (labels, False) if found is None else (np.array(found, np.int64)[places], True)
+
+
+def _scanned(data: bytes, path: Path, wanted: Wanted) -> Results | None:
     """Read the results with the compiled scanner. None if the file is unusual or wrong."""
     from gridrank_kernels.coco.scanning import scan
 
+    truth, index, _, keypoints, masks = wanted
     found = scan(data, keypoints, masks)
     if found is None or (found.boxes is None and not keypoints and not masks):
         return None
-    heads = np.flatnonzero(np.diff(found.image_ids, prepend=-1))
-    images = arrays.positions(found.image_ids[heads].tolist(), index)
-    images = np.repeat(images, np.diff(heads, append=len(found.image_ids)))
+    try:
+        files, classes = map(_decoded, (found.file_names, found.category_names))
+    except (ValueError, RecursionError):
+        return None
+    if files:
+        images, by_file = _joined_images(files, truth, path)
+    else:
+        heads = np.flatnonzero(np.diff(found.image_ids, prepend=-1))
+        images, by_file = arrays.positions(found.image_ids[heads].tolist(), index), False
+        images = np.repeat(images, np.diff(heads, append=len(found.image_ids)))
     if (images < 0).any() or (masks and (found.mask_sizes != truth.sizes[images]).any()):
         return None
+    labels, by_class = found.category_ids, False
+    if classes:
+        labels, by_class = join_labels(labels, classes, wanted, path)
     return Results(
         images,
-        found.category_ids,
+        labels,
         np.ascontiguousarray(found.scores),
         None if found.boxes is None else np.ascontiguousarray(found.boxes),
         np.ascontiguousarray(found.points) if keypoints else None,
         found.masks if masks else None,
+        AS_IDS if by_class else {},
+        by_file or by_class,
     )
 
 
-def _read(
-    data: bytes, path: Path, truth: GroundTruth, index: IdIndex, keypoints: int, masks: bool
-) -> Results:
-    if len(data) >= SCAN_FROM_BYTES and (found := _scanned(data, truth, index, keypoints, masks)):
+def _decoded(named: tuple[list[tuple[int, bytes]], Indices] | None) -> _Named | None:
+    if named is None:
+        return None
+    return [(key, _as_name(json.loads(name or b"null"))) for key, name in named[0]], named[1]
+
+
+def _read(data: bytes, path: Path, wanted: Wanted) -> Results:
+    if len(data) >= SCAN_FROM_BYTES and (found := _scanned(data, path, wanted)):
         return found
+    truth, index, _, keypoints, masks = wanted
+    wrapper: dict[str, Any] = {}
+
+    def unwrap(document: Any, path: Path) -> Any:
+        wrapper.update(document if isinstance(document, dict) else {})
+        return _unwrap(document, path)
+
     kind: Any = MaskResult if masks else PoseResult if keypoints else BoxResult
-    results = coco_json.parse(data, path, list[kind], _unwrap, PredictionSchemaError)
-    images = _images(results, truth, index)
+    results = coco_json.parse(data, path, list[kind], unwrap, PredictionSchemaError)
+    ids, keys = arrays.column(results, "image_id"), arrays.column(results, "category_id")
+    listed_images, listed_classes = _listed(wrapper, "images"), _listed(wrapper, "categories")
+    files = _names(ids, arrays.column(results, "file_name"), listed_images, "file_name")
+    images, by_file = arrays.positions(ids, index), False
+    if files or (images < 0).any():
+        files = files or arrays.distinct([(image_id, None) for image_id in ids])
+        images, by_file = _joined_images(files, truth, path)
+    _check_images(images, ids, truth)
+    _warn_of_sizes(
+        dict(zip(ids, images.tolist(), strict=True)) if listed_images else {},
+        listed_images,
+        wanted,
+        path,
+    )
+    labels, by_class = np.array(keys, np.int64), False
+    if classes := _names(keys, arrays.column(results, "category_name"), listed_classes, "name"):
+        labels, by_class = join_labels(labels, classes, wanted, path)
     boxes = _boxes(results, needed=not (keypoints or masks))
     return Results(
         images,
-        np.array(arrays.column(results, "category_id"), np.int64),
+        labels,
         np.array(arrays.column(results, "score"), np.float64),
         boxes,
         _points(results, keypoints) if keypoints else None,
         _masks(results, truth.sizes[images], boxes is not None, path) if masks else None,
+        AS_IDS if by_class else {},
+        by_file or by_class,
     )
+
+
+def _listed(wrapper: Mapping[str, Any], part: str) -> _Listed:
+    listed = wrapper.get(part)
+    records = [r for r in listed if isinstance(r, dict)] if isinstance(listed, list) else []
+    return {id_text(record.get("id")): record for record in records}
+
+
+def _names(ids: list[Any], own: list[Any], listed: _Listed, key: str) -> _Named | None:
+    """Each result's id with its `own` name, or else with the `key` of that id's listed record."""
+    if not listed and not any(own):
+        return None
+    pairs, places = arrays.distinct(list(zip(ids, map(_as_name, own), strict=True)))
+    return [(i, name or _as_name(listed.get(id_text(i), {}).get(key))) for i, name in pairs], places
+
+
+def _as_name(value: object) -> str | None:
+    return value if isinstance(value, str) else None
+
+
+def _joined_images(files: _Named, truth: GroundTruth, path: Path) -> tuple[Indices, bool]:
+    found, by_name = join_images(files[0], truth, path)
+    return np.array(found, np.int64)[files[1]], by_name
+
+
+def _warn_of_sizes(images: dict[Any, int], listed: _Listed, wanted: Wanted, path: Path) -> None:
+    for image_id, image in images.items() if wanted.options.box_units == "pixels" else ():
+        record, true = listed.get(id_text(image_id), {}), wanted.truth.sizes[image].tolist()
+        stated = [record.get("height"), record.get("width")]
+        if stated != true and all(isinstance(side, int) and side for side in (*stated, *true)):
+            log.warning(
+                f"{path}: image {image_id!r} is {stated[0]} x {stated[1]} here, and {true[0]} x "
+                f"{true[1]} in {wanted.truth.path}. Give results in the ground truth's pixels."
+            )
+            return
 
 
 def _name(results: list[int]) -> str:
@@ -150,17 +260,16 @@ def _unwrap(document: Any, path: Path) -> Any:
     )
 
 
-def _images(results: list[Any], truth: GroundTruth, index: IdIndex) -> Indices:
-    ids = arrays.column(results, "image_id")
-    images = arrays.positions(ids, index)
+def _check_images(images: Indices, ids: list[Any], truth: GroundTruth) -> None:
     if len(bad := np.flatnonzero(images < 0)):
+        if ids[bad[0]] is None:
+            raise RowError("there is no image_id, and no known file_name. Give one.", bad)
         unknown = dict.fromkeys(ids[i] for i in bad)
         raise RowError(
             f"unknown image_id {some(unknown)}. {truth.path} has {count(len(truth.ids), 'image')}, "
             f"with ids such as {some(truth.ids[:3])}. Were these results made for another split?",
             bad,
         )
-    return images
 
 
 def _boxes(results: list[Any], needed: bool) -> Floats | None:

@@ -52,6 +52,18 @@ class Rows:
         mixed[self.each(self.boxed)] = areas
         return mixed
 
+    def only(self, kept: Flags) -> "Rows":
+        chosen = np.flatnonzero(kept)
+        return Rows(
+            starts=np.searchsorted(chosen, self.starts),
+            labels=self.labels[chosen],
+            scores=self.scores[chosen],
+            boxed=self.boxed,
+            boxes=self.boxes[kept[self.each(self.boxed)]],
+            points=None if self.points is None else self.points[chosen],
+            masks=None if self.masks is None else take_masks(self.masks, chosen),
+        )
+
     def error(self, problem: str, detections: Indices) -> RowError:
         return RowError(problem, np.unique(np.searchsorted(self.starts, detections, "right") - 1))
 

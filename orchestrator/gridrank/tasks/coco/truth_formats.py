@@ -34,14 +34,15 @@ def read_labels(path: Path, options: CocoOptions, kind: type[Annotation]) -> Det
     """`kind` has the fields of a COCO annotation that the task needs."""
     seen = formats.identify(path)
     name = options.format or _format_of(path, seen)
+    # COCO results that list their images and categories can serve as labels.
+    fits = seen is None or (seen.name == name and (seen.role == "ground truth" or name == "coco"))
+    if seen and not fits and not options.format:
+        raise _misplaced(path, seen)
     try:
-        # COCO results that list their images and categories can serve as labels.
-        if seen and seen.role != "ground truth" and name != "coco" and not options.format:
-            raise InputError
         labels = _read(path, name, options, kind)
     except InputError as error:
-        if seen and (seen.role != "ground truth" or seen.name != name):
-            raise InputError(f"{path}: is {seen.description}. {_advice(seen)}") from error
+        if seen and not fits:
+            raise _misplaced(path, seen) from error
         raise
     for option, names in _FORMATS_OF_OPTION.items():
         if getattr(options, option) is not msgspec.UNSET and name not in names:
@@ -67,7 +68,7 @@ def image_facts(path: Path) -> dict[str, dict[str, Any]]:
 
 def _format_of(path: Path, seen: formats.Format | None) -> str:
     if seen:
-        return seen.name if seen.name in ("yolo", "voc", "bdd100k", "coco") else ""
+        return seen.name
     if path.is_dir():
         raise InputError(
             f"{path}: is a folder, and its files do not show a format. Give {_KNOWN}, "
@@ -76,14 +77,18 @@ def _format_of(path: Path, seen: formats.Format | None) -> str:
     return "yolo" if suffix(path) in (".yaml", ".yml") else "coco"
 
 
-def _advice(seen: formats.Format) -> str:
+def _misplaced(path: Path, seen: formats.Format) -> InputError:
     if seen in (formats.VOC_FILE, formats.YOLO_FILE):
-        return "Give the folder that holds all such files."
-    if seen.role == "unread":
-        return "Export the labels from that tool as COCO, YOLO or Pascal VOC."
-    if seen.role == "predictions":
-        return "Is it a file of results in the place of the ground truth? Give the labels here."
-    return f"Remove `format`, or set it to {seen.name}."
+        advice = "Give the folder that holds all such files."
+    elif seen.role == "unread":
+        advice = "Export the labels from that tool as COCO, YOLO or Pascal VOC."
+    elif seen.role == "predictions":
+        advice = "Give the labels as the ground truth."
+        if seen.name != "csv":
+            advice += f" If these are the labels, declare format: {seen.name} (--format)."
+    else:
+        advice = f"Remove `format`, or set it to {seen.name}."
+    return InputError(f"{path}: is {seen.description}. {advice}")
 
 
 def _read(path: Path, name: str, options: CocoOptions, kind: type[Annotation]) -> DetectionSet:
