@@ -16,6 +16,7 @@ from gridrank.process import collect_rarely
 
 _COMMANDS = {
     "demo": "run:demo",
+    "init": "init:init",
     "run": "run:run",
     "status": "status:status",
     "logs": "status:logs",

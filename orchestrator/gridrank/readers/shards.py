@@ -119,6 +119,13 @@ def read_shards(location: Path, shards: list[Path]) -> Shards:
     return Shards(pa.concat_tables(tables), images, _features(first_schema))
 
 
+def split_patterns(shards: list[Path]) -> list[Path]:
+    """A glob for each split among these shards. A file that is named otherwise stands alone."""
+    named = ((shard, _SHARD_NAME.fullmatch(shard.name)) for shard in shards)
+    patterns = (s.with_name(f"{match['split']}-*.parquet") if match else s for s, match in named)
+    return list(dict.fromkeys(patterns))
+
+
 def row_count(shard: str) -> int:
     return _group_starts(shard, stamp_of(shard))[-1]
 

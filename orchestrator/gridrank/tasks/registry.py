@@ -69,6 +69,10 @@ def is_built_in(task: str) -> bool:
 
 def with_classes_read(task: str, options: Mapping[str, Any], folder: Path) -> dict[str, Any]:
     """Options in which a file of `classes` has become its names, so that keys hold no path."""
+    if _BUILT_IN.get(family_name(task), "").startswith("gridrank.tasks.coco."):
+        from gridrank.tasks.coco.options import with_names_read
+
+        return with_names_read(options, folder)
     file = options.get("classes")
     if not isinstance(file, str | os.PathLike) or family_name(task) not in (
         "classification",

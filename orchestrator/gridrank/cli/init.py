@@ -1,0 +1,31 @@
+"""`gridrank init`."""
+
+import shlex
+from pathlib import Path
+
+import click
+
+from gridrank.cli.options import PATH
+from gridrank.errors import InputError, log, printable
+
+
+@click.command()
+@click.argument("folder", type=PATH, default=".", metavar="[DIR]")
+@click.option("--name", default="grid.yaml", show_default=True, help="The file to write in DIR.")
+def init(folder: Path, name: str) -> None:
+    """Look at a project's data, checkpoints and results, and write a first grid."""
+    from gridrank.api.init import write_first_grid
+
+    if Path(name).name != name or not name.endswith((".yaml", ".yml")):
+        raise InputError(f"--name is {name!r}. Give a file's name without a folder, as my.yaml.")
+    draft = write_first_grid(grid := folder / name)
+    findings = list(draft.findings())
+    width = min(48, max(len(path) for _, path, _ in findings))
+    for kind, path, description in findings:
+        click.echo(printable(f"{kind:<8} {path:<{width}}  {description}"))
+    for problem in draft.problems:
+        log.warning(f"Left out: {problem}")
+    steps = [f"fill in {', '.join(draft.to_fill)}"] if draft.to_fill else []
+    steps += ["look at the lines marked CHECK"] * ("# CHECK:" in draft.text)
+    steps.append(f"run `gridrank run {shlex.quote(str(grid))}`")
+    click.echo(printable(f"\nWrote {grid}. Next, {', and then '.join(steps)}."))

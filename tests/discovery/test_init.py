@@ -1,0 +1,215 @@
+"""`gridrank init`, and then `gridrank run`, on projects in each format."""
+
+import json
+import zipfile
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import yaml
+
+from gridrank import InputError, leaderboard
+from gridrank.api.init import write_first_grid
+from gridrank.config.compose import load_grid
+from gridrank.plan.models import find_models
+from image_support import BOX, MODELS, colour, save, save_coco, scene
+from support import gridrank
+
+FRAMES = ["a", "b", "c"]
+VOC = """<annotation><filename>{0}.jpg</filename><size><width>16</width><height>24</height></size>
+<object><name>patch</name><bndbox><xmin>3</xmin><ymin>5</ymin><xmax>8</xmax><ymax>12</ymax></bndbox>
+</object></annotation>"""
+YOLO_BOX = f"0 {5 / 16} {8 / 24} {6 / 16} {8 / 24}"
+
+
+def write(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+
+
+def save_scenes(folder, ending=".png"):
+    for shade, frame in enumerate(FRAMES):
+        save(folder / f"{frame}{ending}", scene(shade=shade), format="PNG")
+
+
+def save_classes(folder, shade=0):
+    for n in range(4):
+        save(folder / "ab"[n % 2] / f"{n}.png", colour(n % 2, shade + n))
+
+
+def coco(root):
+    for split in ("train", "val"):
+        save_coco(root / f"annotations/instances_{split}.json", [f"{f}.png" for f in FRAMES])
+    save_scenes(root / "val")
+
+
+def yolo(root):
+    write(root / "data.yaml", "train: images/train\nval: images/val\nnames: {1: patch, 0: other}\n")
+    save_scenes(root / "images/val")
+    for frame in FRAMES:
+        write(root / f"labels/val/{frame}.txt", f"1{YOLO_BOX[1:]}\n")
+
+
+def voc(root):
+    save_scenes(root / "VOC2012/JPEGImages", ".jpg")
+    for frame in FRAMES:
+        write(root / f"VOC2012/Annotations/{frame}.xml", VOC.format(frame))
+
+
+def bdd100k(root):
+    label = {"id": "1", "category": "pedestrian", "box2d": {"x1": 2, "y1": 4, "x2": 7, "y2": 11}}
+    frames = [
+        {"name": f"{frame}.png", "attributes": {"weather": weather}, "labels": [label]}
+        for frame, weather in zip(FRAMES, ["clear", "clear", "rainy"], strict=True)
+    ]
+    write(root / "labels/det_val.json", json.dumps(frames))
+    save_scenes(root / "images/100k/val")
+
+
+def masks(root):
+    save_scenes(root / "images")
+    for frame in FRAMES:
+        save(root / f"masks/{frame}.png", scene()[..., 0] // 255)
+
+
+def acdc(root):
+    """Road is train id 0, and sidewalk 1."""
+    for shade, condition in enumerate(["fog", "night"]):
+        stem = f"{condition}/val/GOPR0{shade}/GOPR0{shade}_frame_000001"
+        save(root / f"gt/{stem}_gt_labelIds.png", 7 + scene()[..., 0] // 255)
+        save(root / f"gt/{stem}_gt_labelColor.png", scene())
+        save(root / f"rgb_anon/{stem}_rgb_anon.png", scene(shade=shade))
+
+
+def cityscapes_c(root):
+    stem = "bonn/bonn_000000_000019"
+    save(root / f"gtFine/val/{stem}_gtFine_labelIds.png", 7 + scene()[..., 0] // 255)
+    save(root / f"leftImg8bit/val/{stem}_leftImg8bit.png", scene())
+    for shade, copy in enumerate(["fog/1", "fog/2", "snow/1", "snow/2"], 1):
+        save(root / f"corrupted/{copy}/{stem}_leftImg8bit.png", scene(shade=shade))
+
+
+def class_folders(root):
+    save_classes(root / "data/train")
+    save_classes(root / "data/val", shade=9)
+
+
+def imagenet_c(root):
+    for shade, copy in enumerate(["clean", "fog/1", "fog/2", "snow/1", "snow/2"]):
+        save_classes(root / "imagenet-c" / copy, 10 * shade)
+
+
+def shards(root):
+    files = [save(root / f".made/{n}.png", colour(n % 2, n)) for n in range(4)]
+    images = [{"bytes": file.read_bytes(), "path": None} for file in files]
+    (root / "data").mkdir()
+    for split in ("train", "test"):
+        table = pa.table({"image": images, "label": [0, 1, 0, 1]})
+        pq.write_table(table, root / f"data/{split}-00000-of-00001.parquet")
+
+
+PROJECTS = {
+    coco: ("Detector", ["all"]),
+    yolo: ("Detector", ["all"]),
+    voc: ("Detector", ["all"]),
+    bdd100k: ("Detector", ["clear", "rainy"]),
+    masks: ("Segmenter", ["all"]),
+    acdc: ("Segmenter", ["fog", "night"]),
+    cityscapes_c: ("Segmenter", ["clean", "fog", "snow"]),
+    class_folders: ("Classifier", ["all"]),
+    imagenet_c: ("Classifier", ["clean", "fog", "snow"]),
+    shards: ("Classifier", ["all"]),
+}
+
+
+def drafted(root):
+    return yaml.safe_load(write_first_grid(root / "grid.yaml").text)
+
+
+@pytest.mark.parametrize("make", PROJECTS, ids=lambda make: make.__name__)
+def test_each_format_reaches_a_board_with_only_the_predictor_filled_in(tmp_path, make):
+    model, conditions = PROJECTS[make]
+    make(tmp_path)
+    write(tmp_path / "runs/best.pt", "weights")
+    write(tmp_path / "seers.py", MODELS)
+    draft = write_first_grid(grid := tmp_path / "grid.yaml")
+    assert (draft.to_fill, draft.problems) == (["models.checkpoints.predictor"], [])
+    grid.write_text(draft.text.replace('"???"', f"seers.{model}"))
+    gridrank("run", grid, "resamples=0", "executor.workers=1")
+    (entry,) = leaderboard(tmp_path / "results").to_dict()["entries"]
+    assert entry["conditions"] == pytest.approx(dict.fromkeys(conditions, 1))
+
+
+def test_results_are_paired_with_their_suites_and_need_nothing_filled_in(tmp_path):
+    yolo(tmp_path / "det")
+    masks(tmp_path / "seg")
+    class_folders(tmp_path / "pets")
+    for run, found in (("one", FRAMES), ("two", FRAMES[:1])):
+        for n, frame in enumerate(found):
+            write(tmp_path / f"runs/{run}/labels/{frame}.txt", f"1{YOLO_BOX[1:]} 0.{n + 5}\n")
+        rows = [f"{n}.png,{'ab'[n % 2 * (run == 'one')]}\n" for n in range(4)]
+        write(tmp_path / f"results/{run}.csv", "".join(["file_name,pred\n", *rows]))
+    for frame in FRAMES:
+        save(tmp_path / f"seg/predictions/{frame}.png", np.zeros((24, 16), np.uint8))
+    write(tmp_path / "runs/one/results.csv", "epoch,loss\n1,0.5\n")
+    done = gridrank("init", cwd=tmp_path)
+    assert "runs/*/labels" in done.stdout
+    assert "fill in" not in done.stdout
+    gridrank("run", "grid.yaml", "resamples=0", cwd=tmp_path)
+    boards = leaderboard(tmp_path / "gridrank-results").to_dict()["boards"]
+    scores = {b["suite"]["slug"]: [e["conditions"]["all"] for e in b["entries"]] for b in boards}
+    assert scores == {
+        "det": pytest.approx([1, 34 / 101]),
+        "seg-masks": [336 / 384 / 2],
+        "pets-val": [1, 0.5],
+    }
+
+
+def test_a_grid_that_is_not_filled_in_says_what_it_lacks(tmp_path):
+    coco(tmp_path)
+    assert (
+        "fill in models.mine.checkpoints, models.mine.predictor"
+        in gridrank("init", tmp_path).stdout
+    )
+    said = gridrank("run", tmp_path / "grid.yaml", code=2).stderr
+    assert "models.mine.predictor" in said
+    assert "exists" in gridrank("init", tmp_path, code=2).stderr
+
+
+def test_checkpoints_get_their_predictor_and_their_tags(tmp_path):
+    coco(tmp_path)
+    for name in (f"runs/seed_{s}/epoch={e}-step={e}0.ckpt" for s in (0, 1) for e in (1, 2)):
+        write(tmp_path / name, name)
+    write(tmp_path / "runs/seed_0/last.ckpt", "last")
+    write(tmp_path / "detr/config.json", '{"architectures": ["DetrForObjectDetection"]}')
+    write(tmp_path / "detr/model.safetensors", "")
+    with zipfile.ZipFile(tmp_path / "best.pt", "w") as archive:
+        archive.writestr("best/data.pkl", b"\x80\x02cultralytics.nn.tasks\nDetectionModel\nq")
+    models = drafted(tmp_path)["models"]
+    assert {name: (m["checkpoints"], m["predictor"]["_target_"]) for name, m in models.items()} == {
+        "yolo": ("best.pt", "gridrank.predictors.Ultralytics"),
+        "transformers": ("detr", "gridrank.predictors.TransformersDetector"),
+        "checkpoints": (
+            ["runs/seed_{seed}/epoch={step}-step=*.ckpt", "runs/seed_0/last.ckpt"],
+            "???",
+        ),
+    }
+
+
+@pytest.mark.parametrize("name", ["${oc.env:HOME}", "a: b #c", "yes", "[1] {x}", 'é"\\'])
+def test_odd_names_stay_text(tmp_path, name):
+    coco(tmp_path / "data")
+    found = [{"image_id": 1, "category_id": 1, "bbox": BOX, "score": 1}]
+    write(results := tmp_path / name / f"{name}.json", json.dumps(found))
+    write_first_grid(tmp_path / "grid.yaml")
+    (recipe,) = find_models(load_grid(tmp_path / "grid.yaml", [])).recipes
+    assert [source.paths[None] for source in recipe.all_sources] == [results]
+
+
+def test_what_cannot_be_read_is_named_and_nothing_is_written(tmp_path):
+    write(tmp_path / "export.xml", "<annotations><meta></meta></annotations>")
+    write(tmp_path / "cut.json", '{"images": [{"id": 1}], "categories": [')
+    with pytest.raises(InputError, match=r"(?s)no ground truth.*cut\.json.*export\.xml is CVAT's"):
+        drafted(tmp_path)
+    assert not (tmp_path / "grid.yaml").exists()
