@@ -20,6 +20,7 @@ from omegaconf import DictConfig, OmegaConf
 from gridrank import atomic
 from gridrank.config import compose
 from gridrank.config.hydra_internals import is_basic, separate_hydra
+from gridrank.config.overrides import with_equals_escaped
 from gridrank.config.schema import Grid
 from gridrank.config.sweeps import swept_values
 from gridrank.errors import CellsFailedError, log
@@ -66,6 +67,7 @@ def launch(path: Path, arguments: Sequence[str], run_each: bool) -> Launched:
     if _is_plain(path, arguments, folder):
         launched.grids.append(compose.load_grid(path, arguments))
         return launched
+    arguments = with_equals_escaped(arguments)
     if not run_each:
         arguments = [a for a in arguments if not a.startswith(("hydra/launcher", "hydra.launcher"))]
     sweeps = functools.partial(_sweeps, folder)

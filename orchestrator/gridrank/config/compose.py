@@ -10,7 +10,7 @@ from typing import Any, cast
 
 import hydra
 from hydra.core.config_store import ConfigStore
-from hydra.errors import HydraException, MissingConfigException
+from hydra.errors import HydraException, MissingConfigException, OverrideParseException
 from omegaconf import DictConfig, OmegaConf, read_write
 from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
@@ -18,6 +18,7 @@ from yaml import YAMLError
 from gridrank.config import schema
 from gridrank.config.hydra_internals import config_of, separate_hydra
 from gridrank.config.mappings import plain_grid
+from gridrank.config.overrides import advice_to_quote, with_equals_escaped
 from gridrank.config.schema import Grid, GridConfig
 from gridrank.config.served import placeholder
 from gridrank.errors import InputError, check_utf8, some, suggest
@@ -33,7 +34,6 @@ _SCHEMA = "gridrank_schema"
 _SECRET_KEY = re.compile(r"(^|_)(token|secret|password|passwd|api_?key|credentials?)$", re.I)
 _ADDITION = re.compile(r"\+\+?(models|suites)\.([\w-]+)[.=]")
 _HIDDEN, _FROM_ENVIRONMENT = "(hidden)", "{env "
-_QUOTE_BRACES = "A path with braces needs two pairs of quotes, as in \"checkpoints='e{step}.pt'\"."
 _LEAST = {"resamples": 0, "limit": 1, "batch_size": 1, "shard_size": 1, "retries": 0, "gpus": 0}
 _LEAST |= {"stall_seconds": 0}
 _LEAST |= dict.fromkeys(["workers", "cpus", "array_parallelism", "samples_per_task"], 1)
@@ -46,7 +46,7 @@ def load_grid(source: str | Path | Mapping[str, Any], overrides: Sequence[str] =
     else:
         source = Path(source)
         folder, name = source.absolute().parent.resolve(), str(source)
-    session = Session(folder)
+    session, overrides = Session(folder), with_equals_escaped(overrides)
     _register_resolver()
     with explained(name), separate_hydra():
         grid = read_grid_file(source) if isinstance(source, Path) else plain_grid(source, session)
@@ -139,12 +139,16 @@ def _explain(error: BaseException) -> str:
     if isinstance(error, MissingConfigException) and error.options is not None:
         wanted = (error.missing_cfg_file or "").rpartition("/")[2]
         return f"there is no {error.missing_cfg_file!r}. {suggest(wanted, error.options)}"
+    # Quotes do not mend a wrong call of one of Hydra's functions, which Hydra explains itself.
+    if isinstance(error, OverrideParseException) and "while evaluating" not in str(error):
+        said = " ".join(str(error).rpartition("\nSee ")[0].rstrip("^").split())
+        advice = advice_to_quote(error.override) if "=" in error.override else "Write KEY=VALUE."
+        return f"Hydra cannot read the override {some([error.override])} ({said}). {advice}"
     cause: BaseException | None = error
     while cause is not None and not isinstance(cause, OmegaConfBaseException):
         cause = cause.__cause__ or cause.__context__
     if cause is None:
-        said = " ".join(str(error).split())
-        return f"{said} {_QUOTE_BRACES}" if "input '{'" in said else said
+        return " ".join(str(error).split())
     problem = str(cause).splitlines()[0]
     if cause.full_key == "race" and "Invalid type" in problem:
         return "`race` has keys of its own. Write it as {keep: 3}, or race.keep=3."
