@@ -5,13 +5,14 @@ import socket
 import sqlite3
 import sys
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
 from gridrank.report.trackers.rows import ExportRow
 from gridrank.report.trackers.send import without_credentials
 from report_support import boards_of, record, suite_document
-from support import ROOT, need
+from support import GRIDRANK, ROOT, need
 
 LABELS = ["epoch_7 size=1", "epoch_7 size=2"]
 
@@ -129,6 +130,27 @@ def test_wandb_gets_each_row_once(workplace, sweep):
     assert [path for run in folders for path in run.glob("files/*")] == []
     other = workplace.export("wandb", sweep, "--project", "team/other", WANDB_MODE="offline")
     assert "2 written" in other.stdout
+
+
+def test_a_deleted_wandb_run_is_sent_again_once(workplace, sweep):
+    need("wandb")
+    state = workplace.folder / "state.json"
+
+    def export(status, **runs):
+        state.write_text(json.dumps(runs))
+        server = [sys.executable, Path(__file__).with_name("wandb_server.py"), state, status]
+        command = [*GRIDRANK, "export", "wandb", "--store", sweep, "--url", "http://{address}"]
+        done = workplace.run(*server, *command, WANDB_API_KEY="a" * 40, WANDB_INIT_TIMEOUT="3")
+        return done.stdout, json.loads(state.read_text())["live"]
+
+    _, (deleted, kept) = export(410, live=[], deleted=[])
+    # The client tries a 409 again until its time is up, and gives up on a 410 at once.
+    said, live = export(409, live=[kept], deleted=[deleted])
+    assert "1 sent" in said
+    assert "1 already there" in said
+    assert (len(live), kept in live) == (2, True)
+    said, later = export(410, live=live, deleted=[deleted])
+    assert ("2 already there" in said, later) == (True, live)
 
 
 def test_wandb_without_a_key_fails_plainly(workplace, sweep):
