@@ -3,14 +3,20 @@ VENV ?= .venv
 LOOPBACK_ONLY ?= tests/tools/loopback-only
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+MODELS := transformers,ultralytics,onnx
 
-.PHONY: demo test test-cluster test-cluster-slow lint everything
+.PHONY: demo test test-frameworks test-cluster test-cluster-slow lint everything
 
 demo: $(VENV)/.has-core
 	$(BIN)/gridrank demo demo
 
 test: $(VENV)/.has-test
-	$(BIN)/pytest --numprocesses auto --dist loadfile --ignore tests/executors/cluster
+	$(BIN)/pytest --numprocesses auto --dist loadfile --ignore tests/executors/cluster \
+		--ignore tests/frameworks
+
+# Ultralytics and ONNX Runtime report to their makers, so these run where there is only loopback.
+test-frameworks: $(VENV)/.has-test,$(MODELS)
+	$(LOOPBACK_ONLY) $(BIN)/pytest tests/frameworks
 
 # Ray calls cloud metadata addresses, so these run where there is only loopback.
 test-cluster: $(VENV)/.has-test,ray,launcher
@@ -26,13 +32,16 @@ lint: $(VENV)/.has-lint
 	$(BIN)/lint-imports
 
 # Every extra, so that no test has to skip.
-everything: $(VENV)/.has-test,lint,browser,ray,launcher,transformers,corruptions,mlflow,wandb,visin
-	cd $(VENV) && touch .has-core .has-test .has-test,ray,launcher .has-lint
+everything: $(VENV)/.has-test,test-formats,lint,browser,ray,launcher,$(MODELS),corruptions,mlflow,wandb,visin
+	cd $(VENV) && touch .has-core .has-test .has-test,ray,launcher .has-test,$(MODELS) .has-lint
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
-# Each marker file stands for the extras in its name.
+# Each marker file stands for the extras in its name. Some bring an OpenCV that needs libGL, and
+# where that cannot load, the build without a GUI is written over it.
 $(VENV)/.has-%: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) --editable '.$(if $(filter core,$*),,[$*])'
+	if $(BIN)/python -c 'import cv2' 2>&1 | grep --quiet '^ImportError'; then \
+		$(INSTALL) --force-reinstall --no-deps opencv-python-headless; fi
 	touch $@

@@ -1,7 +1,9 @@
 """Transformed conditions: the common corruptions, and users' own."""
 
 import hashlib
+import importlib.metadata
 import shutil
+import sys
 from statistics import mean
 
 import numpy as np
@@ -9,7 +11,7 @@ import pytest
 from PIL import Image
 
 import gridrank
-from gridrank.samples.corruptions import CORRUPT
+from gridrank.samples.corruptions import CORRUPT, corrupt
 from gridrank.samples.views import Transform, View
 from gridrank.usercode.modules import find_code
 from predict_support import board, seen, spy_grid, take_calls
@@ -145,3 +147,16 @@ def test_two_views_never_share_a_name_and_so_their_predictions(tmp_path):
     gridrank.run(grid)
     (entry,) = board(tmp_path / "results")["entries"]
     assert entry["conditions"] == {"clean": 1, "dusk": 1, "negative": 0}
+
+
+def test_an_opencv_that_cannot_load_names_the_build_that_can(tmp_path, monkeypatch):
+    need("imagecorruptions")
+    problem = "libGL.so.1: cannot open shared object file"
+    (tmp_path / "cv2.py").write_text(f"raise ImportError({problem!r})")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "cv2", raising=False)
+    with pytest.raises(gridrank.InputError) as raised:
+        corrupt(np.zeros((32, 32, 3), np.uint8), np.random.default_rng(0), "fog", 1)
+    assert problem in str(raised.value)
+    version = importlib.metadata.version("opencv-python")
+    assert str(raised.value).endswith(f"--no-deps opencv-python-headless=={version}")

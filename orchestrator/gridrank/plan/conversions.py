@@ -13,35 +13,41 @@ _NO_MAP = {"category_map": None}
 _NO_CONVERSION = _NO_MAP | {"box_format": None, "box_units": "pixels"}
 
 
-def undone_conversions(recipe: Recipe, suite: str, options: Mapping[str, Any]) -> dict[str, Any]:
-    """The defaults that replace those `options` whose work the recipe's predictor has done.
+def undone_conversions(
+    recipe: Recipe, options_by_suite: Mapping[str, Mapping[str, Any]]
+) -> dict[str, dict[str, Any]]:
+    """By suite, the defaults that replace the options whose work the predictor has done.
 
     A suite may have them for its other models, and an entry from when it had another predictor.
     """
+    undone = {suite: _undone(recipe, suite, given) for suite, given in options_by_suite.items()}
+    for key in recipe.config.options:
+        if any(key in defaults for defaults in undone.values()):
+            log.warning(
+                f"models.{recipe.name}.options: {key} is not needed, and is not applied. Its "
+                "predictor gives the suite's category ids, matched by name, and boxes in pixels."
+            )
+    return undone
+
+
+def _undone(recipe: Recipe, suite: str, options: Mapping[str, Any]) -> dict[str, Any]:
     declared = {k: v for k, v in _NO_CONVERSION.items() if options.get(k, v) != v}
     if not declared or not (config := recipe.predictor):
         return {}
     target, has_labels = config[TARGET], config.get("labels") is not None
-    name = target.removeprefix(BUILT_IN)
     if target == ULTRALYTICS or (target == ONNX and _are_exports(recipe, suite)):
-        undone = declared
-    elif target == ONNX:
-        undone = _NO_MAP if has_labels and "category_map" in declared else {}
-    else:
-        # Their stored keys hold the map, which changes nothing where the ids count from 0.
-        by_name = has_labels or name.startswith("Transformers")
-        if target != COMMAND and by_name and isinstance(options.get("category_map"), str):
-            log.warning(
-                f"On {suite}, {name} gives category ids, and category_map maps them again. Put "
-                "`options: {category_map: null}` in its entry of `models`."
-            )
-        return {}
-    for key in undone.keys() & recipe.config.options.keys():
+        return declared
+    if target == ONNX:
+        return _NO_MAP if has_labels and "category_map" in declared else {}
+    # The others' stored keys hold the map, which is harmless where the ids count from 0.
+    name = target.removeprefix(BUILT_IN)
+    by_name = target != COMMAND and (has_labels or name.startswith("Transformers"))
+    if by_name and isinstance(options.get("category_map"), str):
         log.warning(
-            f"models.{recipe.name}.options: {key} is not needed, and is not applied. {name} gives "
-            "the suite's own category ids, matched by name, and boxes in pixels."
+            f"On {suite}, {name} gives category ids, and category_map maps them again. Put "
+            "`options: {category_map: null}` in its entry of `models`."
         )
-    return undone
+    return {}
 
 
 def _are_exports(recipe: Recipe, suite: str) -> bool:

@@ -36,7 +36,7 @@ def check_code(plan: Plan, *, same_environment: bool, shortcut: Shortcut | None 
 
 
 def _check_onnx_twins(plan: Plan) -> None:
-    """Files with the same bytes are one row, but equal graphs may have other weights beside them."""
+    """Files with the same bytes are one row, but equal graphs may have different weights."""
     layout = Layout(Path(plan.store))
     twins = {
         tuple(cell.model.origins)

@@ -35,7 +35,7 @@ def setups_of(grid: Grid, recipe: Recipe) -> dict[str, Setup]:
 
 
 def output_options(grid: Grid, recipe: Recipe) -> dict[str, dict[str, Any]]:
-    """By suite, those of the entry's `options` that its task has."""
+    """By suite, the options that say how the recipe's outputs are read, in place of the suite's."""
     options, known = recipe.config.options, dict[str, tuple[str, ...]]()
     for suite in recipe.sources:
         task = options and _task_name(grid, suite)
@@ -47,11 +47,12 @@ def output_options(grid: Grid, recipe: Recipe) -> dict[str, dict[str, Any]]:
             f"{suggest(key, choices)} An option that decides a score goes in the suite's `options`."
         )
     given = {suite: {k: v for k, v in options.items() if k in known[suite]} for suite in known}
-    if str((recipe.predictor or {}).get(TARGET)).startswith(BUILT_IN):
-        with naming(recipe.name and f"models.{recipe.name}"):
-            for suite, own in given.items():
-                own |= undone_conversions(recipe, suite, _suite_options(grid, suite) | own)
-    return given
+    if not str((recipe.predictor or {}).get(TARGET)).startswith(BUILT_IN):
+        return given
+    in_force = {suite: _suite_options(grid, suite) | own for suite, own in given.items()}
+    with naming(recipe.name and f"models.{recipe.name}"):
+        undone = undone_conversions(recipe, in_force)
+    return {suite: own | undone[suite] for suite, own in given.items()}
 
 
 @contextmanager

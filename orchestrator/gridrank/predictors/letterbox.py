@@ -42,10 +42,10 @@ def check_task(model_task: str, suite_task: str) -> None:
 
 @dataclass(frozen=True)
 class Letterbox:
-    """An `image` is resized to `scaled`, and centred on a grey `canvas`."""
+    """An `image` is resized to each of `resizes` in turn, and centred on a grey `canvas`."""
 
     image: Size
-    scaled: Size
+    resizes: list[Size]
     canvas: Size
 
     @classmethod
@@ -56,17 +56,23 @@ class Letterbox:
         """
         shape = np.array(image) / max(image)
         height, width = (np.ceil(shape * side / stride + 0.5).astype(int) * stride).tolist()
-        return cls(image, _with_longer_side(image, side), (height, width))
+        return cls(image, [_with_longer_side(image, side)], (height, width))
 
     @classmethod
     def within(cls, image: Size, canvas: Size) -> Self:
-        height, width = _with_longer_side(image, max(canvas))
-        shrink = min(canvas[0] / height, canvas[1] / width, 1)
-        return cls(image, (max(round(height * shrink), 1), max(round(width * shrink), 1)), canvas)
+        height, width = first = _with_longer_side(image, max(canvas))
+        if (shrink := min(canvas[0] / height, canvas[1] / width)) >= 1:
+            return cls(image, [first], canvas)
+        second = max(round(height * shrink), 1), max(round(width * shrink), 1)
+        return cls(image, [first, second], canvas)
 
     @classmethod
     def stretched(cls, image: Size, canvas: Size) -> Self:
-        return cls(image, canvas, canvas)
+        return cls(image, [canvas], canvas)
+
+    @property
+    def scaled(self) -> Size:
+        return self.resizes[-1]
 
     @property
     def window(self) -> tuple[slice, slice]:

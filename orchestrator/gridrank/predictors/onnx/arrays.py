@@ -8,16 +8,33 @@ from gridrank.predictors.outputs import Size
 
 
 def resized(planes: Array, size: Size) -> Array:
-    """Bilinear along the last two axes. Like torch and OpenCV, and unlike Pillow, it never blurs."""
+    """Bilinear along the last two axes. As torch does, it shrinks without blurring."""
     planes = planes.astype(np.float32, copy=False)
     for axis, new in zip((-2, -1), size, strict=True):
-        if (old := planes.shape[axis]) != new:
-            centres = ((np.arange(new) + 0.5) * old / new - 0.5).clip(0, old - 1)
-            before = centres.astype(int)
-            low, high = (planes.take(before + step, axis, mode="clip") for step in (0, 1))
-            weights = (centres - before).astype(np.float32)
-            planes = low + (high - low) * (weights[:, None] if axis == -2 else weights)
+        if planes.shape[axis] != new:
+            low, high, weights = _neighbours(planes, axis, new)
+            planes = low + (high - low) * weights
     return planes
+
+
+def resized_bytes(planes: Array, size: Size) -> Array:
+    """The same, but rounded as OpenCV rounds, with weights of 11 bits."""
+    left, right, weights = _neighbours(planes, -1, size[1])
+    whole = np.rint(weights * 2048).astype(np.int32)
+    upper, lower, weights = _neighbours((left * (2048 - whole) + right * whole) >> 4, -2, size[0])
+    whole = np.rint(weights * 2048).astype(np.int32)
+    quarters: Array = (upper * (2048 - whole) >> 16) + (lower * whole >> 16)
+    return ((quarters + 2) >> 2).astype(np.uint8)
+
+
+def _neighbours(planes: Array, axis: int, new: int) -> tuple[Array, Array, Array]:
+    """The old values on either side of each new place on an axis, and the second one's weight."""
+    old = planes.shape[axis]
+    centres = ((np.arange(new) + 0.5) * old / new - 0.5).clip(0, old - 1)
+    before = centres.astype(int)
+    low, high = (planes.take(before + step, axis, mode="clip") for step in (0, 1))
+    weights = (centres.astype(np.float32) - before).astype(np.float32)
+    return low, high, weights[:, None] if axis == -2 else weights
 
 
 def corners(boxes_cxcywh: Array) -> Array:

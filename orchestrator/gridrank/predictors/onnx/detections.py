@@ -15,7 +15,7 @@ _LOGITS = ("logits", "pred_logits")
 def read_detections(
     outputs: Outputs, seen: Size, size: Size, task: str, activation: str | None, max_det: int
 ) -> dict[str, Any]:
-    """For one image of `size`, which the model has `seen` resized. Outputs may have a batch axis."""
+    """For one image of `size`, which the model has `seen` resized. A batch axis is optional."""
     if "pred_boxes" in outputs and (name := next((n for n in _LOGITS if n in outputs), None)):
         boxes, logits = (_without_batch(outputs[key], 2) for key in ("pred_boxes", name))
         found = _from_queries(boxes, logits, activation, max_det)

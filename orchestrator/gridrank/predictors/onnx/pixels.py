@@ -22,6 +22,11 @@ class Preparation:
         """Without a setting, an image is stretched to the size that the export has fixed."""
         from PIL import Image
 
+        if not session.takes_images:
+            raise InputError(
+                f"The model takes samples of the shape {tuple(session.axes)}, which is no image's. "
+                "Make its input in a `predictor.preprocess`."
+            )
         image, size = Image.fromarray(pixels), self.size
         if isinstance(size, int):
             size = [side * size // min(image.size) for side in image.size[::-1]]

@@ -12,10 +12,12 @@ import numpy as np
 from gridrank.errors import InputError, log, require_extra, some
 from gridrank.models.onnx_file import OnnxFile, read_onnx
 from gridrank.models.predictor import SuiteInfo
+from gridrank.predictors.activation import Returns
 from gridrank.predictors.base import Pixels, image_of, size_of
-from gridrank.predictors.labels import Labels, listed, match_labels
+from gridrank.predictors.class_scores import ClassOrder
+from gridrank.predictors.labels import Labels, are_numbers, are_wordnet_ids, listed, match_labels
 from gridrank.predictors.letterbox import CONF, IOU, MAX_DET, Share, check_task
-from gridrank.predictors.onnx.classes import ClassScores
+from gridrank.predictors.onnx.classes import RETURNED_BY, ClassScores
 from gridrank.predictors.onnx.detections import read_detections
 from gridrank.predictors.onnx.pixels import Preparation
 from gridrank.predictors.onnx.session import Array, Outputs, Session
@@ -44,6 +46,8 @@ class Onnx:
         preprocess: dict[str, Any] | None = None,
         labels: Labels = None,
         probabilities: bool = False,
+        returns: Returns | None = None,
+        class_order: ClassOrder | None = None,
         activation: Literal["softmax", "sigmoid"] | None = None,
         conf: Share | None = None,
         iou: Share | None = None,
@@ -64,7 +68,10 @@ class Onnx:
         self._preparation, self._yolo, names = Preparation(size, crop, normalize), None, None
         if file.is_from_ultralytics:
             unused = {"crop": crop, "normalize": normalize, "preprocess": preprocess}
-            _refuse(unused | {"activation": activation}, "an Ultralytics export needs none")
+            _refuse(
+                unused | {"activation": activation, "class_order": class_order},
+                "an Ultralytics export needs none",
+            )
             export = read_export(file)
             limits = Thresholds(
                 CONF if conf is None else conf, IOU if iou is None else iou, max_det
@@ -76,17 +83,20 @@ class Onnx:
             _warn_of_processor(file, bool(normalize or preprocess))
 
         labels = listed(labels)
-        matched = _matched(names, suite, labels)
+        matched = _matched(names, suite, labels, class_order)
         self._relabelling = matched and Relabelling(matched, suite.classes)
         operators = file.last_operators
         self._main = next(name for name in ("out", "logits", *operators) if name in operators)
-        self._classes = ClassScores(suite.classes, matched, labels, operators[self._main])
+        returns = returns or RETURNED_BY.get(operators[self._main])
+        self._classes = ClassScores(suite, matched, labels, returns, class_order)
 
     @staticmethod
     def check_settings(preprocess: dict[str, Any] | None = None, **rest: Any) -> None:
         require_extra("onnx", "onnx", "onnxruntime")
         if isinstance(scale := rest.get("normalize"), dict) and len(scale) != 2:
             raise InputError(f"normalize has only {some(scale) or '{}'}. Give `mean` and `std`.")
+        if rest.get("labels") is not None:
+            _refuse({"class_order": rest.get("class_order")}, "`labels` takes its place")
         if preprocess is not None:
             rivals = {key: rest.get(key) for key in ("size", "crop", "normalize")}
             _refuse(rivals, "`preprocess` takes its place")
@@ -167,12 +177,12 @@ def _warn_of_processor(file: OnnxFile, is_normalised: bool) -> None:
 
 
 def _matched(
-    names: Mapping[int, str] | None, suite: SuiteInfo, labels: Labels
+    names: Mapping[int, str] | None, suite: SuiteInfo, labels: Labels, order: ClassOrder | None
 ) -> dict[int, str] | None:
     """None if the model's numbers are the suite's."""
     if names is None and labels is None:
         ids = list(suite.classes)
-        if ids == sorted(ids) and not all(map(str.isdecimal, ids)):
+        if not order and ids == sorted(ids) and not are_numbers(ids) and not are_wordnet_ids(ids):
             log.warning(
                 f"The model's outputs are taken as {some(ids)}, in alphabetical order. If it was "
                 "trained in another, list its classes in `predictor.labels`."

@@ -40,6 +40,7 @@ class Session:
         self._is_batched = not (wants_images and len(shape) == 3)  # torchvision takes a list
         self._batch = shape[0] if self._is_batched and shape else 1
         self.axes = shape[self._is_batched :]
+        self.takes_images = len(self.axes) == 3
         self.channels_last = self.axes[-1:] in ([1], [3]) and self.axes[0] not in (1, 3)
 
     @property
@@ -55,8 +56,7 @@ class Session:
     def run(self, inputs: Sequence[Array], one_by_one: bool = False) -> list[Outputs]:
         """Only inputs of one shape share a batch. `one_by_one` leaves the outputs' axes as is."""
         if one_by_one or not self._is_batched:
-            found = [self._run([given]) for given in inputs]
-            return found if one_by_one else [_row(outputs, None) for outputs in found]
+            return [self._run([given]) for given in inputs]
         groups, rows = defaultdict(list), {}
         for i, given in enumerate(inputs):
             groups[given.shape].append(i)
@@ -69,7 +69,8 @@ class Session:
                         f"{self._path}: for a batch of {step}, the output {odd[0]!r} has the shape "
                         f"{outputs[odd[0]].shape}. Export it with one row for each sample."
                     )
-                rows |= {i: _row(outputs, row) for row, i in enumerate(part)}
+                for row, i in enumerate(part):
+                    rows[i] = {name: value[row] for name, value in outputs.items()}
         return [rows[i] for i in range(len(inputs))]
 
     def _run(self, inputs: list[Array]) -> Outputs:
@@ -90,10 +91,6 @@ class Session:
             feed[_MASK] = np.ones([fixed or side for fixed, side in sides], _dtype(self._mask))
         names = [output.name for output in self._session.get_outputs()]
         return dict(zip(names, map(_widened, self._session.run(names, feed)), strict=True))
-
-
-def _row(outputs: Outputs, row: int | None) -> Outputs:
-    return outputs if row is None else {name: value[row] for name, value in outputs.items()}
 
 
 def _widened(value: Any) -> Array:

@@ -73,9 +73,12 @@ class Yolo:
 
     def prepare(self, sample: Sample) -> Array:
         letterbox, pixels = self._letterbox(sample), image_of(sample)
-        planes = (pixels @ _LUMA).round()[None] if self._is_grey else pixels.transpose(2, 0, 1)
-        scaled = (arrays.resized(planes, letterbox.scaled) + 0.5).astype(np.uint8)
-        return letterbox.filled(scaled.transpose(1, 2, 0)) / np.float32(255)
+        planes = pixels.transpose(2, 0, 1)
+        if self._is_grey:
+            planes = (pixels @ _LUMA).round().astype(np.uint8)[None]
+        for size in letterbox.resizes:
+            planes = arrays.resized_bytes(planes, size)
+        return letterbox.filled(planes.transpose(1, 2, 0)) / np.float32(255)
 
     def read(self, outputs: Outputs, sample: Sample) -> dict[str, Any]:
         letterbox, (raw, *prototypes) = self._letterbox(sample), outputs.values()
