@@ -2,6 +2,9 @@
 
 import argparse
 import os
+import sys
+from collections import deque
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -41,6 +44,9 @@ def loaded(tmp_path, saved, entry=None):
         {"state_dict": state(2, "model."), "epoch": 3},
         {"model": state(2, "module."), "optimizer": {"state": {0: {"step": torch.ones(1)}}}},
         {"model_state_dict": state(2), "args": argparse.Namespace(lr=1), "best": np.float64(0.5)},
+        {"model": state(2), "args": argparse.Namespace(out=Path("runs")), "log": deque([1])},
+        {"model": network(2)},
+        network(2),
         {"ema": state(2, "module.") | {"n_averaged": torch.tensor(9)}},
         {key: value.half() for key, value in state(2).items() if "tracked" not in key},
     ],
@@ -98,7 +104,6 @@ def test_tied_weights_that_were_saved_once_are_not_missing(tmp_path):
         ({k: v for k, v in state(1).items() if k != "0.bias"}, "no weights for '0.bias'"),
         ({"epoch": 1}, "It holds no tensor"),
         (state(1) | {"0.bias": torch.ones(7)}, "size mismatch for 0.bias"),
-        (network(), "Python object torch.nn"),
     ],
 )
 def test_weights_that_do_not_fit_are_refused(tmp_path, saved, said):
@@ -111,14 +116,83 @@ def test_unused_weights_are_warned_of(tmp_path, caplog):
     assert "no use for 1 tensor: 'aux.weight'" in caplog.text
 
 
-def test_a_checkpoint_never_runs_code(tmp_path):
-    class Payload:
-        def __reduce__(self):
-            return os.mkdir, (str(tmp_path / "ran"),)
+@pytest.mark.parametrize(
+    "how", [{}, {"_use_new_zipfile_serialization": False}, {"pickle_protocol": 5}]
+)
+def test_a_checkpoint_gives_its_tensors_and_never_runs_code(tmp_path, monkeypatch, how):
+    class Marker:
+        def __init__(self, *call):
+            self.call = call
 
-    with pytest.raises(InputError, match="could run code"):
-        loaded(tmp_path, {"model": state(1), "extra": Payload()})
-    assert not (tmp_path / "ran").exists()
+        def __reduce__(self):
+            return self.call
+
+    ran = str(tmp_path / "ran")
+    (tmp_path / "trainer.py").write_text(f"open({ran!r}, 'w').close()\nclass Run: ...")
+    monkeypatch.syspath_prepend(tmp_path)
+    run = __import__("trainer").Run()
+    markers = [Marker(os.mkdir, (ran,)), Marker(exec, (f"open({ran!r}, 'w')",)), run]
+    torch.save({"extra": markers, "model": network(2)}, tmp_path / "best.pt", **how)
+    os.remove(ran)
+    del sys.modules["trainer"]
+
+    load_weights(module := network(), tmp_path / "best.pt", None)
+    assert module[0].weight.mean() == 2
+    assert not os.path.exists(ran)
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_torchscript_is_code_and_is_refused(tmp_path):
+    torch.jit.trace(nn.Linear(2, 3), torch.ones(1, 2)).save(tmp_path / "script.pt")
+    with pytest.raises(InputError, match="not a state dict"):
+        load_weights(nn.Linear(2, 3), tmp_path / "script.pt", None)
+
+
+def test_an_object_is_never_passed_off_as_a_modules_extra_state(tmp_path):
+    with pytest.raises(InputError, match=r"_extra_state holds the Python object collections\.deq"):
+        loaded(tmp_path, state(2) | {"_extra_state": {"seen": deque()}})
+
+
+def test_the_versions_of_submodules_stay_with_their_weights(tmp_path):
+    class Halving(nn.Linear):
+        _version = 2
+
+        def _load_from_state_dict(self, saved, prefix, metadata, *rest):
+            if metadata.get("version") != 2:
+                saved[f"{prefix}weight"] = saved[f"{prefix}weight"] / 2
+            super()._load_from_state_dict(saved, prefix, metadata, *rest)
+
+    trained = nn.Sequential(Halving(1, 1))
+    wrapped = nn.ModuleDict({"net": nn.ModuleDict({"module": trained})})
+    torch.save({"state_dict": wrapped.state_dict()}, tmp_path / "best.pt")
+    load_weights(module := nn.Sequential(Halving(1, 1)), tmp_path / "best.pt", None)
+    assert module[0].weight == trained[0].weight
+
+
+def test_mnasnet_loads_with_its_version_or_without(tmp_path):
+    need("torchvision")
+    from torchvision.models import mnasnet0_5
+
+    trained, module = mnasnet0_5(num_classes=2), mnasnet0_5(num_classes=2)
+    torch.save({"model": nn.DataParallel(trained).state_dict()}, tmp_path / "a.pt")
+    save_model(trained, tmp_path / "a.safetensors")
+    for name in ("a.pt", "a.safetensors"):
+        nn.init.zeros_(module.classifier[1].weight)
+        load_weights(module, tmp_path / name, None)
+        assert torch.equal(module.classifier[1].weight, trained.classifier[1].weight)
+
+
+def test_random_damage_gives_weights_or_a_message(tmp_path):
+    saved = {"args": argparse.Namespace(out=Path("runs")), "model": state(2)}
+    torch.save(saved, tmp_path / "a.pt", _use_new_zipfile_serialization=False)
+    whole, rng, refused = (tmp_path / "a.pt").read_bytes(), np.random.default_rng(0), 0
+    for place in rng.integers(len(whole), size=150):
+        (tmp_path / "a.pt").write_bytes(whole[:place] + rng.bytes(1) + whole[place + 1 :])
+        try:
+            load_weights(network(), tmp_path / "a.pt", None)
+        except InputError:
+            refused += 1
+    assert refused > 50
 
 
 @pytest.mark.parametrize("name", ["cut.pt", "cut.safetensors"])
