@@ -7,13 +7,14 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from gridrank.errors import InputError, count, log, some, suggest
+from gridrank.errors import InputError, count, log, some, suggest, without_warnings
 from gridrank.readers.label_lists import read_labels
 
 _Table = dict[Any, str | int | None]
 Labels = list[str] | str | _Table | None
 """The model's names in its own order, a file of them, or a table from label to class."""
 
+IMAGENET_SIZE = 1000
 _ADVICE = "Map them in `predictor.labels`, as {model's label: suite's class}."
 # COCO models are published under Pascal VOC's names too.
 _SPELLINGS = {
@@ -42,7 +43,7 @@ def match_labels(
     if not classes:  # the suite pools its categories, and so has no names to go by
         found = {number: table.get(number, str(number)) for number in names}
     else:
-        found = _by_name(_comparable(names, classes), classes, table)
+        found = _by_name(_comparable(names, classes, bool(table)), classes, table)
     matched = {number: key for number, key in sorted(found.items()) if key is not None}
     if not matched:
         raise InputError(
@@ -56,6 +57,21 @@ def match_labels(
             f"and never predicts {some(lacking)}. {_ADVICE}"
         )
     return matched
+
+
+def match_one_logit(name: str, classes: Mapping[str, str], labels: Labels) -> dict[int, str]:
+    """The suite's two classes as 0 and 1, where 1 is the class that the model's one output scores.
+
+    That is the class which it names, or else the second.
+    """
+    if isinstance(labels, list) and len(labels) == 2:
+        return match_labels({}, classes, labels)
+    first, second = classes
+    if labels or _plain(name) == _plain(classes[first]):
+        with without_warnings():  # of the class that has no output
+            if match_labels({0: name}, classes, labels).get(0) == first:
+                return {0: second, 1: first}
+    return {0: first, 1: second}
 
 
 def _plain(name: str) -> str:
@@ -105,17 +121,41 @@ def _index(
     return index
 
 
-def _comparable(names: Mapping[int, str], classes: Mapping[str, str]) -> Mapping[int, str]:
+def _comparable(
+    names: Mapping[int, str], classes: Mapping[str, str], is_mapped: bool
+) -> Mapping[int, str]:
     """Name the labels as the suite names its classes, if that is by number or by WordNet id."""
-    if all(map(str.isdecimal, classes.values())) and not all(map(str.isdecimal, names.values())):
-        return {number: str(number) for number in names}
-    wordnet = all(re.fullmatch(r"n\d{8}", name) for name in classes.values())
-    if wordnet and len(names) == 1000 and importlib.util.find_spec("timm"):
-        from timm.data import ImageNetInfo
-
-        if names.get(0, "").startswith("tench"):
-            return dict(enumerate(ImageNetInfo("imagenet-1k").label_names()))
+    if are_numbers(classes.values()) and not are_numbers(names.values()):
+        spelt = {int(name): name for name in classes.values()}
+        is_imagenet = any(names.get(number, "").startswith("tench") for number in (0, 1))
+        if is_imagenet and not is_mapped and len(spelt) < len(names) and max(spelt) <= len(spelt):
+            log.warning(
+                f"The classes {some(classes.values())} are taken as the numbers of the model's "
+                f"ImageNet labels, {some([names[n] for n in spelt if n in names], 2)}. If they "
+                f"are another data set's, the scores mean nothing. {_ADVICE}"
+            )
+        return {number: spelt.get(number, str(number)) for number in names}
+    is_imagenet = len(names) == IMAGENET_SIZE and names.get(0, "").startswith("tench")
+    if is_imagenet and are_wordnet_ids(classes.values()):
+        return dict(enumerate(imagenet_ids())) or names
     return names
+
+
+def are_numbers(names: Iterable[str]) -> bool:
+    return all(map(str.isdecimal, names))
+
+
+def are_wordnet_ids(names: Iterable[str]) -> bool:
+    return all(re.fullmatch(r"n\d{8}", name) for name in names)
+
+
+def imagenet_ids() -> list[str]:
+    """The WordNet id of each of ImageNet's classes, in order. There are none without timm."""
+    if not importlib.util.find_spec("timm"):
+        return []
+    from timm.data import ImageNetInfo
+
+    return list(ImageNetInfo("imagenet-1k").label_names())
 
 
 def _read_table(

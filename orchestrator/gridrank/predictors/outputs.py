@@ -8,10 +8,13 @@ import numpy as np
 
 from gridrank.errors import InputError, log
 from gridrank.predictors.labels import Labels
+from gridrank.samples.sample import Sample
 from gridrank.transfers import Tensor, stacked_on
 
 Size = tuple[int, int]
 """Height and width."""
+LOWEST = "lowest value"
+"""Goes with values that were rounded on the device, which would hide a NaN or a logit."""
 
 
 class Relabelling:
@@ -75,21 +78,21 @@ class Relabelling:
         ]
 
 
-def as_logits(scores: Tensor, tolerance: float) -> Tensor:
-    """Logits by class on the first axis, also from a softmax or from one logit for two classes.
+def as_logits(shares: Tensor) -> Tensor:
+    """Logits whose softmax is in proportion to these probabilities."""
+    return shares.clamp(min=1e-30).log()
 
-    Scores are a softmax if none is negative and their sums are within `tolerance` of one.
-    """
+
+def with_its_rival(logits: Tensor) -> Tensor:
+    """One logit scores a class against another, whose logit is zero and comes first."""
     import torch
 
-    scores = scores.float()
-    if len(scores) == 1:
-        return torch.cat([torch.zeros_like(scores), scores])
-    is_softmax = scores.min() >= 0
-    if scores.is_cpu and not is_softmax:  # to ask a GPU would be to wait for it
-        return scores
-    is_softmax &= (scores.sum(0) - 1).abs().max() < tolerance
-    return torch.where(is_softmax, scores.clamp(min=1e-30).log(), scores)
+    return torch.cat([torch.zeros_like(logits), logits]) if len(logits) == 1 else logits
+
+
+def check_lowest(found: dict[str, Any], what: str, sample: Sample, advice: str) -> None:
+    if not (lowest := float(found.pop(LOWEST, 0))) >= 0:
+        raise InputError(f"{what} for the sample {sample.id!r} holds {lowest:g}. {advice}")
 
 
 def scaled_back(found: Mapping[str, Tensor], seen: Size, size: Size) -> dict[str, Any]:

@@ -1,30 +1,34 @@
-"""Detectors and classifiers in the transformers format."""
+"""Detectors, classifiers and segmenters in the transformers format."""
 
+import functools
 import inspect
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
-from gridrank.errors import InputError, import_extra, require_extra, some
+from gridrank.errors import InputError, log, require_extra
 from gridrank.models.predictor import SuiteInfo
 from gridrank.predictors.base import Inputs, Pixels, TorchPredictor, image_of, size_of
-from gridrank.predictors.labels import Labels, listed, match_labels
-from gridrank.predictors.outputs import Relabelling
+from gridrank.predictors.labels import Labels, are_numbers, listed, match_labels, match_one_logit
+from gridrank.predictors.outputs import Relabelling, Size, as_logits, resized, with_its_rival
 from gridrank.predictors.precision import PrecisionName
-from gridrank.readers import limits
-from gridrank.readers.documents import read_json
+from gridrank.predictors.processors import placement, with_size, without_crop
+from gridrank.predictors.saved_pretrained import EXTRA, load
+from gridrank.predictors.segmentation import LabelMaps
 from gridrank.samples.sample import Sample
+from gridrank.transfers import Tensor
 
-_EXTRA = "transformers"
-_MASK = "pixel_mask"
+_PIXELS, _MASK = "pixel_values", "pixel_mask"
 _INNER_OUTPUTS = ("enc", "decoder", "intermediate")
-_AS_DATA = {"local_files_only": True, "trust_remote_code": False}
+_MASK2FORMER_SIZE = (384, 384)
+"""To which its own post-processing resizes the masks, whatever the image."""
+_UNLABELLED = ("background", "bg", "unlabeled", "unlabelled", "void", "other", "ignore")
 
 
 class _Pretrained(TorchPredictor):
     task: ClassVar[str]
-    _auto_model: ClassVar[str]
+    _auto_models: ClassVar[tuple[str, ...]]
 
     def __init__(
         self,
@@ -40,29 +44,46 @@ class _Pretrained(TorchPredictor):
                 f"{type(self).__name__} serves the task {self.task}, and this suite's is "
                 f"{suite.task}. Give the suite a grid with another predictor."
             )
-        super().__init__(device, _EXTRA, precision)
-        model, self._processor = _load(checkpoint, self._auto_model)
+        super().__init__(device, EXTRA, precision)
+        model, self._processor = load(checkpoint, self._auto_models)
+        self._config = model.config
+        if self.task == "semantic":
+            self._processor = without_crop(self._processor)
         self._model = self._precision.applied_to(model.to(self._device).eval(), self.task)
         labels = listed(labels)
-        matched = match_labels(model.config.id2label, suite.classes, labels)
-        self._relabelling = Relabelling(matched, suite.classes, labels)
+        matched = self._matched(suite.classes, labels)
+        is_binary = len(matched) > len(self._config.id2label)
+        self._relabelling = Relabelling(matched, suite.classes, None if is_binary else labels)
         self._arguments = {}
         if size is not None:
-            self._processor = _with_size(self._processor, size)
+            self._processor = with_size(self._processor, size)
             if "interpolate_pos_encoding" in inspect.signature(model.forward).parameters:
                 self._arguments["interpolate_pos_encoding"] = True
+        self._placement = functools.lru_cache(4096)(functools.partial(placement, self._processor))
 
     @staticmethod
     def check_settings(**_: Any) -> None:
-        require_extra(_EXTRA, "torch", "torchvision", "timm", "transformers")
+        require_extra(EXTRA, "torch", "torchvision", "timm", "transformers")
 
     def prepare_sample(self, sample: Sample) -> Inputs:
+        # The mask comes with eight bytes a pixel.
+        inputs = self._processed(sample).items()
+        return {name: t[0].bool() if name == _MASK else t[0] for name, t in inputs}
+
+    def _processed(self, sample: Sample) -> Any:
         from PIL import Image
 
         # As an array, an image three pixels high would be taken for channels first.
-        inputs = self._processor(Image.fromarray(image_of(sample)), return_tensors="pt")
-        # The mask comes with eight bytes a pixel.
-        return {name: t[0].bool() if name == _MASK else t[0] for name, t in inputs.items()}
+        return self._processor(Image.fromarray(image_of(sample)), return_tensors="pt")
+
+    def _matched(self, classes: Mapping[str, str], labels: Labels) -> dict[int, str]:
+        names = self._config.id2label
+        if len(names) == 1 and len(classes) == 2 and self.task != "bbox":
+            return match_one_logit(names[0], classes, labels)
+        return match_labels(names, classes, labels)
+
+    def _shares(self, logits: Tensor) -> Tensor:
+        return self._relabelling.probabilities(with_its_rival(logits))
 
     def _preparation(self) -> Hashable:
         processor: type = type(self._processor)
@@ -77,7 +98,30 @@ class TransformersDetector(_Pretrained):
     """Any model that `AutoModelForObjectDetection` loads. It keeps boxes of every score."""
 
     task = "bbox"
-    _auto_model = "AutoModelForObjectDetection"
+    _auto_models = ("AutoModelForObjectDetection",)
+
+    def __init__(
+        self,
+        checkpoint: Path,
+        device: str,
+        suite: SuiteInfo,
+        size: Pixels | None = None,
+        labels: Labels = None,
+        precision: PrecisionName = "float32",
+        box_frame: Literal["padded", "image"] | None = None,
+    ) -> None:
+        super().__init__(checkpoint, device, suite, size, labels, precision)
+        processor = self._processor
+        pads = getattr(processor, "do_pad", False) and getattr(processor, "pad_size", None)
+        # In training, the processor gives the model its boxes as shares of the padded input.
+        converts = getattr(processor, "do_convert_annotations", True)
+        self._is_padded = bool(pads) and (box_frame == "padded" if box_frame else converts)
+        if pads and not converts and not box_frame:
+            log.warning(
+                "The image processor pads to `pad_size`, and left the training's boxes to other "
+                "code. The model's boxes are taken as shares of the image without its padding. "
+                "Set `predictor.box_frame` to image or to padded."
+            )
 
     def _launch(self, inputs: Inputs, samples: list[Sample]) -> dict[str, Any]:
         outputs = self._outputs(inputs).items()
@@ -86,94 +130,125 @@ class TransformersDetector(_Pretrained):
     def _finish(self, launched: Any, samples: list[Sample]) -> Iterable[Mapping[str, Any]]:
         # On the host, since this would wait for the device three times an image.
         found = self._processor.post_process_object_detection(
-            SimpleNamespace(**launched), threshold=0.0, target_sizes=list(map(size_of, samples))
+            SimpleNamespace(**launched), threshold=0.0, target_sizes=list(map(self._frame, samples))
         )
         return map(self._relabelling.detections, found)
+
+    def _frame(self, sample: Sample) -> tuple[float, float]:
+        """The height and width, in the image's pixels, of what the model's boxes are shares of."""
+        size = size_of(sample)
+        if not self._is_padded:
+            return size
+        placed = self._placement(size)
+        height, width = (size[i] * placed.input_size[i] / placed.size[i] for i in (0, 1))
+        return height, width
 
 
 class TransformersClassifier(_Pretrained):
     """Any model that `AutoModelForImageClassification` loads, which includes timm's."""
 
     task = "classification"
-    _auto_model = "AutoModelForImageClassification"
+    _auto_models = ("AutoModelForImageClassification",)
 
     def _launch(self, inputs: Inputs, samples: list[Sample]) -> Any:
         return self._outputs(inputs).logits
 
     def _finish(self, launched: Any, samples: list[Sample]) -> Iterator[Mapping[str, Any]]:
         for logits in launched:
-            yield {"probabilities": self._relabelling.probabilities(logits)}
+            yield {"probabilities": self._shares(logits)}
 
 
-def _load(folder: Path, auto_model: str) -> tuple[Any, Any]:
-    """The model and its image processor, from the folder alone."""
-    if not (folder / "config.json").is_file():
-        raise InputError(
-            f"{folder}: has no config.json. Name a folder that `save_pretrained` wrote, or use "
-            "gridrank.predictors.TorchModule for a bare state dict."
+class TransformersSegmenter(_Pretrained):
+    """Models that score pixels, such as SegFormer, and those that score masks, as Mask2Former."""
+
+    task = "semantic"
+    _auto_models = ("AutoModelForSemanticSegmentation", "AutoModelForUniversalSegmentation")
+
+    def __init__(
+        self,
+        checkpoint: Path,
+        device: str,
+        suite: SuiteInfo,
+        size: Pixels | None = None,
+        labels: Labels = None,
+        probabilities: bool = False,
+        precision: PrecisionName = "float32",
+    ) -> None:
+        super().__init__(checkpoint, device, suite, size, labels, precision)
+        self._label_maps = LabelMaps(suite, probabilities)
+        self._splits = getattr(self._processor, "do_split_image", False)
+        self._pads = any(getattr(self._processor, name, None) for name in ("do_pad", "pad_size"))
+
+    def prepare_sample(self, sample: Sample) -> Inputs:
+        if self._splits:  # all of its patches
+            return {_PIXELS: self._processed(sample)[_PIXELS]}
+        return super().prepare_sample(sample)
+
+    def _matched(self, classes: Mapping[str, str], labels: Labels) -> dict[int, str]:
+        names = self._config.id2label
+        reduces = getattr(self._processor, "do_reduce_labels", False) and len(names) > 1
+        if reduces and not isinstance(labels, list):
+            labels = _after_reducing(names, classes, labels if isinstance(labels, dict) else {})
+        return super()._matched(classes, labels)
+
+    def _launch(self, inputs: Inputs, samples: list[Sample]) -> list[dict[str, Tensor]]:
+        pixels = inputs[_PIXELS]
+        found = self._outputs({_PIXELS: pixels.flatten(0, 1)} if self._splits else inputs)
+        masks = found.get("masks_queries_logits", found.get("pred_masks"))
+        by_class = found.get("class_queries_logits", found.get("logits"))
+        each, maps = len(by_class) // len(samples), []
+        for number, size in enumerate(map(size_of, samples)):
+            rows = slice(number * each, (number + 1) * each)
+            if masks is None:
+                logits = self._fitted(by_class[rows].float(), size)
+            else:
+                scores = self._of_masks(by_class[rows], masks[rows], tuple(pixels.shape[-2:]))
+                logits = as_logits(self._fitted(scores, size))
+            maps.append(self._label_maps.reduced(self._shares(logits)))
+        return maps
+
+    def _finish(self, launched: Any, samples: list[Sample]) -> Iterable[Mapping[str, Any]]:
+        return map(self._label_maps.finished, launched, samples)
+
+    def _of_masks(self, by_class: Tensor, masks: Tensor, input_size: Size) -> Tensor:
+        """A pixel's score for a class is the sum, over the masks, of both probabilities."""
+        kind, masks = self._config.model_type, masks.float()
+        if kind == "mask2former" or kind.startswith("eomt"):
+            size = _MASK2FORMER_SIZE if kind == "mask2former" else input_size
+            masks = self._torch.stack([resized(planes, size) for planes in masks])
+        shares = by_class.float().softmax(-1)[..., :-1]  # the last class is "no object"
+        scores = self._torch.einsum("bqc,bqhw->bchw", shares, masks.sigmoid())
+        if scores.shape[1] == 1:
+            return self._torch.cat([(1 - scores).clamp(min=0), scores], 1)
+        return scores
+
+    def _fitted(self, scores: Tensor, size: Size) -> Tensor:
+        """One image's scores, of shape (patches, classes, height, width), at the image's size."""
+        if self._splits:
+            offsets, processor = self._placement(size).patch_offsets, self._processor
+            return processor.merge_image_patches(scores, offsets, [size], processor.size)[0]
+        planes = scores[0]
+        if self._pads and (placed := self._placement(size)).size != placed.input_size:
+            planes = resized(planes, placed.input_size)[:, placed.rows, placed.columns]
+        return resized(planes, size)
+
+
+def _after_reducing(
+    names: Mapping[int, str], classes: Mapping[str, str], table: dict[Any, str | int | None]
+) -> dict[Any, str | int | None]:
+    """The table of labels, given that in training label n stood for the masks' value n + 1."""
+    doubt = ""
+    if not are_numbers(classes.values()):
+        if names[0].strip().casefold() in _UNLABELLED:
+            doubt = f"yet its first label is {names[0]!r}. Its names may all be one too late"
+    elif "0" not in classes.values() or str(len(names)) in classes.values():
+        ids = {name: key for key, name in classes.items()}
+        return {number: ids.get(str(number + 1)) for number in names} | table
+    else:
+        doubt = "and its label 0 is taken as the suite's class 0. The suite must be reduced too"
+    if doubt and not table:
+        log.warning(
+            f"The model's image processor has `do_reduce_labels`, which drops the value 0, {doubt}."
+            " To settle it, map labels to classes in `predictor.labels`, as in {0: road}."
         )
-    transformers = import_extra("transformers", _EXTRA)
-    transformers.logging.disable_progress_bar()
-    try:
-        model, loaded = getattr(transformers, auto_model).from_pretrained(
-            folder,
-            config=_config(transformers, folder),
-            dtype="float32",
-            output_loading_info=True,
-            **_AS_DATA,
-        )
-        # Pillow's resizing is what the published scores were measured with.
-        processor = transformers.AutoImageProcessor.from_pretrained(
-            folder, backend="pil", **_AS_DATA
-        )
-    except MemoryError:
-        raise
-    except Exception as error:  # each weight format has errors of its own
-        if "trust_remote_code" in str(error):
-            raise InputError(
-                f"{folder}: needs code of its own, which gridrank never runs from a checkpoint. "
-                "If you trust it, load it in a predictor of your own."
-            ) from error
-        cause = str(error).strip().partition("\n")[0][:300]
-        raise InputError(
-            f"{folder}: {auto_model} cannot load it ({cause}). Check that it is a model of that "
-            "kind, saved with its weights and its image processor."
-        ) from error
-    if missing := sorted(loaded["missing_keys"]):
-        raise InputError(
-            f"{folder}: has no weights for {some(missing)}, which would stay random. "
-            "Give a checkpoint that was trained for this task."
-        )
-    return model, processor
-
-
-def _config(transformers: Any, folder: Path) -> Any:
-    """The model's config, with any timm backbone spelt out so that it is not sought on the Hub."""
-    saved = read_json(folder / "config.json", limits.CONFIG_BYTES)
-    named = saved.get("use_timm_backbone") and saved.get("backbone_kwargs")
-    if not named or saved.get("backbone_config"):
-        return transformers.AutoConfig.from_pretrained(folder, **_AS_DATA)
-    name, settings = saved.pop("backbone"), saved.pop("backbone_kwargs")
-    backbone = transformers.TimmBackboneConfig(backbone=name, **settings)
-    return transformers.AutoConfig.for_model(**saved | {"backbone_config": backbone})
-
-
-def _with_size(processor: Any, size: int) -> Any:
-    """Scale the processor's sizes alike, so that the input's shorter side is `size`."""
-    if timm := getattr(processor, "data_config", None):
-        channels, *sides = timm["input_size"]
-        scaled = [round(side * size / min(sides)) for side in sides]
-        return type(processor)(timm | {"input_size": (channels, *scaled)})
-    settings = processor.to_dict()
-    sizes = {
-        name: {key: side for key, side in dict(settings[name]).items() if side}
-        for name in ("size", "crop_size", "pad_size")
-        if settings.get(name)
-    }
-    final = sizes.get("crop_size" if settings.get("do_center_crop") else "size")
-    if not final:
-        raise InputError(f"{type(processor).__name__} has no size to set. Drop `predictor.size`.")
-    scale = size / min(final.values())
-    for name, sides in sizes.items():
-        settings[name] = {key: round(side * scale) for key, side in sides.items()}
-    return type(processor).from_dict(settings)
+    return table

@@ -13,10 +13,15 @@ import numpy as np
 from gridrank.errors import InputError, count, log, require_extra, some
 from gridrank.models.predictor import SuiteInfo
 from gridrank.predictors import outputs
+from gridrank.predictors.activation import Returns
 from gridrank.predictors.base import Inputs, Pixels, TorchPredictor, image_of, size_of
-from gridrank.predictors.labels import Labels, listed, match_labels
+from gridrank.predictors.class_scores import ClassOrder, Scale, classifier_relabelling
+from gridrank.predictors.hyperparameters import filled_in
+from gridrank.predictors.labels import Labels, are_numbers, are_wordnet_ids, listed, match_labels
 from gridrank.predictors.outputs import Relabelling, Size
 from gridrank.predictors.precision import PrecisionName
+from gridrank.predictors.segmentation import LabelMaps
+from gridrank.predictors.unpickling import read_checkpoint
 from gridrank.predictors.weights import load_weights
 from gridrank.samples.sample import Sample
 from gridrank.transfers import Tensor
@@ -25,8 +30,6 @@ from gridrank.usercode.finder import TARGET
 
 _EXTRA = "torch"
 _DETECTION = ("bbox", "segm", "boundary", "keypoints")
-_LOWEST = "lowest value"
-"""Goes with values that were rounded on the device, which would hide a NaN or a logit."""
 _IMAGENET = {"mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225]}
 _Channels = Annotated[list[float], msgspec.Meta(min_length=3, max_length=3)]
 _HeightAndWidth = Annotated[list[Pixels], msgspec.Meta(min_length=2, max_length=2)]
@@ -49,6 +52,8 @@ class TorchModule(TorchPredictor):
         labels: Labels = None,
         probabilities: bool = False,
         precision: PrecisionName = "float32",
+        returns: Returns | None = None,
+        class_order: ClassOrder | None = None,
     ) -> None:
         super().__init__(device, _EXTRA, precision)
         if crop and suite.task in (*_DETECTION, "semantic"):
@@ -64,19 +69,21 @@ class TorchModule(TorchPredictor):
             for name in ("mean", "std")
         ]
         self._preprocess = preprocess and _bound(preprocess)
-        self._probabilities = probabilities
+        self._label_maps, self._class_order = LabelMaps(suite, probabilities), class_order
+        self._scale = Scale(returns, self._precision.softmax_tolerance)
         self._relabelling = None
         if (labels := listed(labels)) is not None:
             numbered = {int(key): str(key) for key in labels if isinstance(labels, dict)}
             matched = match_labels(numbered, suite.classes, labels)
             self._relabelling = Relabelling(matched, suite.classes, labels)
-        elif (ids := list(suite.classes)) == sorted(ids) and not all(map(str.isdecimal, ids)):
+        elif not class_order and _is_alphabetical(ids := list(suite.classes)):
             log.warning(
                 f"The module's outputs are taken as {some(ids)}, in alphabetical order. If it was "
                 "trained in another, list its classes in `predictor.labels`."
             )
-        built = self._build(module)
-        load_weights(built, checkpoint, weights)
+        saved = read_checkpoint(checkpoint)
+        built = self._build(filled_in(module, saved, checkpoint))
+        load_weights(built, checkpoint, weights, saved)
         self._module = self._precision.applied_to(built.to(self._device).eval(), suite.task)
 
     @staticmethod
@@ -105,6 +112,8 @@ class TorchModule(TorchPredictor):
         if isinstance(scale := rest.get("normalize"), dict) and len(scale) != 2:
             raise InputError(f"normalize has only {some(scale) or '{}'}. Give `mean` and `std`.")
         labels = rest.get("labels")
+        if labels is not None and rest.get("class_order"):
+            raise InputError("labels takes the place of class_order. Give one or other.")
         if isinstance(labels, dict) and (named := [k for k in labels if not str(k).isdecimal()]):
             raise InputError(
                 f"labels has the key {some(named)}, and a module's labels have only numbers. "
@@ -159,30 +168,33 @@ class TorchModule(TorchPredictor):
         if task in _DETECTION:
             pairs = zip(self._detect(batch), map(size_of, samples), strict=True)
             return [self._with_masks_fitted(found, seen, size) for found, size in pairs], seen
+        if task in ("classification", "semantic"):
+            self._scale.watch(lambda: _scores_in(self._module(batch[:2].clone())))
         rows = _rows(self._module(batch), len(batch))
         if task == "classification":
             rows = [_main(row, 1) for row in rows]
         elif task == "semantic":
             pairs = zip(rows, map(size_of, samples), strict=True)
-            rows = [self._segmented(_main(row, 3), size) for row, size in pairs]
+            logits = (self._scale.logits(_main(row, 3), size) for row, size in pairs)
+            rows = [self._label_maps.reduced(self._shares(planes)) for planes in logits]
         return rows, seen
 
     def _finish(self, launched: Any, samples: list[Sample]) -> Iterator[Mapping[str, Any]]:
         (rows, seen), task = launched, self._suite.task
         for row, sample in zip(rows, samples, strict=True):
             if task in _DETECTION:
-                _check_lowest(
+                outputs.check_lowest(
                     row, "A mask", sample, "Return probabilities or booleans, not logits."
                 )
                 found = outputs.scaled_back(row, seen, size_of(sample))
                 yield self._relabelling.detections(found) if self._relabelling else found
             elif task == "classification":
-                yield {"probabilities": self._shares(self._logits(row))}
+                yield {"probabilities": self._shares(self._scale.logits(row))}
             elif task == "semantic":
-                _check_lowest(row, "A map of probabilities", sample, "Has the model diverged?")
-                yield self._label_map(row)
+                yield self._label_maps.finished(row, sample)
             else:
                 yield row if isinstance(row, Mapping) else _columns(task, row.flatten())
+        self._scale.warn_if_unsettled()
 
     def _detect(self, batch: Tensor) -> list[Mapping[str, Tensor]]:
         found = self._module(list(batch))
@@ -205,34 +217,14 @@ class TorchModule(TorchPredictor):
         if seen != size:
             masks = outputs.resized(masks.flatten(0, -3).float(), size)
         if suite.for_bundle and self._torch.is_tensor(masks) and masks.is_floating_point():
-            return found | {"masks": masks > 0.5, _LOWEST: masks.amin()}
+            return found | {"masks": masks > 0.5, outputs.LOWEST: masks.amin()}
         return found | {"masks": masks}
 
-    def _segmented(self, scores: Tensor, size: Size) -> dict[str, Tensor]:
-        """For a bundle, a pixel leaves the device as a byte, and one more for each probability."""
-        torch = self._torch
-        shares = self._shares(outputs.resized(self._logits(scores), size))
-        if self._probabilities and not self._suite.for_bundle:
-            return {"probabilities": shares}
-        best = shares.max(0).indices.to(torch.uint8 if len(shares) <= 256 else torch.int32)
-        if not self._probabilities:
-            return {"best": best}
-        rounded = (shares * 255).round_().to(torch.uint8)
-        return {"best": best, "probabilities": rounded, _LOWEST: shares.amin()}
-
-    def _label_map(self, found: dict[str, Tensor]) -> dict[str, Any]:
-        if "best" not in found:
-            return found
-        ids = np.array(list(map(int, self._suite.classes)))
-        found["labels"] = ids[found.pop("best").numpy()]
-        if "probabilities" in found and found["probabilities"].max() == 1:
-            found["probabilities"] = found["probabilities"] / 255  # or it is taken for one-hot
-        return found
-
-    def _logits(self, scores: Tensor) -> Tensor:
-        return outputs.as_logits(scores, self._precision.softmax_tolerance)
-
     def _shares(self, logits: Tensor) -> Tensor:
+        if not self._relabelling and self._suite.task == "classification":
+            self._relabelling = classifier_relabelling(
+                len(logits), self._suite.classes, self._class_order
+            )
         if self._relabelling:
             return self._relabelling.probabilities(logits)
         if len(logits) != len(self._suite.classes):
@@ -257,9 +249,9 @@ class TorchModule(TorchPredictor):
         return module
 
 
-def _check_lowest(found: dict[str, Any], what: str, sample: Sample, advice: str) -> None:
-    if not (lowest := float(found.pop(_LOWEST, 0))) >= 0:
-        raise InputError(f"{what} for the sample {sample.id!r} holds {lowest:g}. {advice}")
+def _is_alphabetical(ids: list[str]) -> bool:
+    """WordNet ids have no other order."""
+    return ids == sorted(ids) and not are_numbers(ids) and not are_wordnet_ids(ids)
 
 
 def _bound(config: Mapping[str, Any]) -> Any:
@@ -290,6 +282,13 @@ def _described(value: Any) -> str:
     if hasattr(value, "shape"):
         return f"the shape {tuple(value.shape)}"
     return f"the keys {some(value)}" if isinstance(value, Mapping) else f"a {type(value).__name__}"
+
+
+def _scores_in(output: Any) -> Any:
+    """A batch's class scores, or the first sample's if they are in a list."""
+    if isinstance(output, Mapping):
+        return _scores_in(output.get("out", output.get("logits")))
+    return _scores_in(output[0]) if isinstance(output, tuple | list) and output else output
 
 
 def _main(row: Any, axes: int) -> Tensor:
