@@ -17,6 +17,9 @@ from gridrank.samples.views import View
 from gridrank.store.schema import Condition, Evaluation, Listing, Scoring, SuiteRecord
 from gridrank.tasks.family import TaskFamily
 
+CORRECTED = "corrected-1"
+"""Among a basis's keys, it says that no fault in `plan/corrections.py` can have struck."""
+
 # Which model it is.
 
 
@@ -98,8 +101,8 @@ def revision_key(predictor: PredictorSpec) -> str:
     return digest_value(BUILT_IN_VERSIONS.get(predictor.target), predictor.revision)[:16]
 
 
-def prediction_keys(model_key: str, setup: Setup, suite: SuitePlan, view: str) -> tuple[str, str]:
-    """The key of a checkpoint's bundle for one view, and its core key.
+def prediction_keys(model_key: str, setup: Setup, suite: SuitePlan, view: str) -> tuple[str, ...]:
+    """The key of a checkpoint's bundle for one view, its core key, and a built-in's `CORRECTED`.
 
     The core key leaves out other transforms' functions and the suite's axis columns. Nothing is
     stored under it, but a bundle with the same one can serve if it read none of those columns.
@@ -109,6 +112,7 @@ def prediction_keys(model_key: str, setup: Setup, suite: SuitePlan, view: str) -
     return (
         prediction_key(model_key, setup, suite, planned.key),
         digest_value(model_key, core_code, planned.core_key, classes, *further, "core"),
+        *[CORRECTED] * setup.predictor.built_in,
     )
 
 

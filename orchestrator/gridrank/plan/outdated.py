@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
+from msgspec.structs import replace
+
 from gridrank.causes import names_text
 from gridrank.plan import keys
 from gridrank.plan.changes import Change, Changes
@@ -118,7 +120,8 @@ class StoredRow:
         elif files := self._changed_code(setup, bases):
             return f"the predictor's code ({files}) has changed"
         columns = suite.axis_columns if suite and self.is_on(suite) else {}
-        return said(self._changed_files(setup, columns, bases))
+        reason = said(self._changed_files(setup, columns, bases))
+        return reason or (said(self._faults(setup, suite)) if suite and self.is_on(suite) else "")
 
     def why_labels_differ(self, setup: Setup) -> str:
         """Nothing unless the row and `setup` name one file of labels, whose names have changed."""
@@ -164,15 +167,29 @@ class StoredRow:
     def _fits(self, view: str, setup: Setup, suite: SuitePlan) -> bool:
         basis, model = self._bases[view], self._listing.model
         made_for = basis.keys if basis else [self._listing.predicted_under[view]]
-        wanted = keys.prediction_keys(model.key, setup, suite, view)
-        return any(key in made_for for key in wanted)
+        key, core_key, *_ = keys.prediction_keys(model.key, setup, suite, view)
+        return key in made_for or core_key in made_for
+
+    def _checkpoint(self) -> str | None:
+        paths = [self._layout.absolute(origin) for origin in self._origins]
+        return next((str(path) for path in paths if path.exists()), None)
+
+    def _faults(self, setup: Setup, suite: SuitePlan) -> Iterator[Change]:
+        model, place = self._listing.model, Place(self._folder(setup), self._checkpoint())
+        if not self.has_code_of(setup):
+            return
+        # A row keeps only the name of a file of labels.
+        own = {k: v for k, v in model.settings.items() if k != "labels" or not isinstance(v, str)}
+        listed = {"labels": setup.predictor.settings.get("labels")} if own != model.settings else {}
+        predictor = replace(setup.predictor, settings=own | listed)
+        for view, key in self._listing.predicted_under.items():
+            basis = self._bases[view] or Basis([key])
+            yield from self._reuse.faults(key, basis, model.key, predictor, suite, place)
 
     def _changed_files(
         self, setup: Setup, columns: Mapping[str, str], bases: Sequence[Basis]
     ) -> Iterator[Change]:
-        paths = [self._layout.absolute(origin) for origin in self._origins]
-        checkpoint = next((str(path) for path in paths if path.exists()), None)
-        changes = self._reuse.changes(setup)
+        checkpoint, changes = self._checkpoint(), self._reuse.changes(setup)
         for basis in bases:
             for change in changes.of(basis, Place(self._folder(setup), checkpoint), columns):
                 # It may have been pruned with its checkpoint, be on another machine, or have moved.

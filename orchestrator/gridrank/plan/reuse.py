@@ -2,7 +2,8 @@
 
 A prediction key holds only what is known before predicting. If the predictions under it have
 read a file that has changed since, a further key is made from that key and the change, and so on.
-Going back to the earlier file finds the earlier predictions again.
+Going back to the earlier file finds the earlier predictions again. A fault that an earlier release
+had in a built-in predictor counts as such a change, where it can have struck.
 """
 
 import functools
@@ -16,9 +17,12 @@ import numpy as np
 from gridrank.config.compose import has_hidden_values
 from gridrank.errors import InputError, log
 from gridrank.models.declarations import without
+from gridrank.models.predictor import PredictorSpec
 from gridrank.plan import keys, named
 from gridrank.plan.changes import Change, Changes
+from gridrank.plan.class_order import warn_of_class_order
 from gridrank.plan.contents import digest_now
+from gridrank.plan.corrections import Corrections, pinned_reference
 from gridrank.plan.places import Place
 from gridrank.plan.plan import CheckpointCell, Setup, SuitePlan
 from gridrank.store.digest_cache import DigestCache
@@ -55,6 +59,8 @@ class Reuse:
         self._is_a_move = functools.cache(self._check_is_a_move)
         self._modules = functools.cache(named.by_source)
         self._named = functools.cache(named.by_settings)
+        self._corrections = Corrections(store, digests)
+        self._checked: set[tuple[Setup, SuitePlan]] = set()
 
     def model_key(self, checkpoint_key: str, setup: Setup) -> str:
         """A row keeps its key when one of its settings is declared to have no effect."""
@@ -77,6 +83,9 @@ class Reuse:
             arguments = model_key, setup, suite
             return {view: self._choose(*arguments, view, place, bundle_of) for view in suite.views}
 
+        if (setup, suite) not in self._checked and suite in self._tasks:
+            self._checked.add((setup, suite))
+            warn_of_class_order(setup.predictor, self._tasks[suite], suite.entry.slug)
         if self._any_dropped:  # scores that have outlived their bundles need no predictions
             by_view = {view: key for view, (key, _) in choose(self._held_or_dropped).items()}
             whole = all(map(self._held_or_dropped, by_view.values()))
@@ -98,10 +107,12 @@ class Reuse:
     def current(self, key: str, cell: CheckpointCell, view: str) -> tuple[str, Basis | None]:
         """Where the cell's model has, or will have, its predictions for another suite's view."""
 
-        def changes(basis: Basis) -> list[Change]:
-            found = self.since(basis, cell.setup, cell.suite, view, cell.place)
+        def changes(key: str, basis: Basis) -> list[Change]:
+            setup, suite, place = cell.setup, cell.suite, cell.place
+            found = self.since(basis, setup, suite, view, place)
             # Its columns are not this suite's, and are compared sample by sample.
-            return [change for change in found if change.dependency.kind != "column"]
+            found = [change for change in found if change.dependency.kind != "column"]
+            return found or self.faults(key, basis, cell.model.key, setup.predictor, suite, place)
 
         return _after_changes(key, self._store.basis, changes)
 
@@ -114,6 +125,22 @@ class Reuse:
         new = [change for paths in files for change in changes.new_files(basis, place, paths)]
         found = changes.of(basis, place, suite.axis_columns)
         return [c for c in found if not self._is_a_move(c, suite, place.folder)] + new
+
+    def faults(
+        self,
+        key: str,
+        basis: Basis,
+        model_key: str,
+        predictor: PredictorSpec,
+        suite: SuitePlan,
+        place: Place,
+    ) -> list[Change]:
+        """What an earlier release may have got wrong in the predictions under this key."""
+        if suite not in self._tasks:
+            return []
+        listed = self.earlier.get(model_key)
+        checkpoint = place.checkpoint or (pinned_reference(listed[-1].model) if listed else None)
+        return self._corrections.of(key, basis, checkpoint, predictor, self._tasks[suite])
 
     def save(self) -> None:
         """Keep what was assumed of predictions without a basis, so that a later change shows."""
@@ -155,11 +182,14 @@ class Reuse:
         bundle_of: _Lookup,
     ) -> tuple[str, bool]:
         """The key, and whether anything is stored under it."""
-        key, core_key = keys.prediction_keys(model_key, setup, suite, view)
+
+        def changes(key: str, basis: Basis) -> list[Change]:
+            found = self.since(basis, setup, suite, view, place)
+            return found or self.faults(key, basis, model_key, setup.predictor, suite, place)
+
+        key, core_key, *_ = keys.prediction_keys(model_key, setup, suite, view)
         key, basis = _after_changes(
-            key,
-            lambda key: self._basis(key, setup, suite, view, place),
-            lambda basis: self.since(basis, setup, suite, view, place),
+            key, lambda key: self._basis(key, setup, suite, view, place), changes
         )
         earlier = (listing.prediction_keys.get(view) for listing in self.earlier.get(model_key, ()))
         others = [other for other in dict.fromkeys(earlier) if other and other != key]
@@ -167,7 +197,7 @@ class Reuse:
             bundle = bundle_of(other)
             if bundle is None or bundle.basis is None or core_key not in bundle.basis.keys:
                 continue
-            if not self.since(bundle.basis, setup, suite, view, place):
+            if not changes(other, bundle.basis):
                 return other, True
         return key, basis is not None
 
@@ -215,13 +245,15 @@ def _folders_and_digests(suite: SuitePlan) -> tuple[set[str], set[str | None]]:
 
 
 def _after_changes(
-    key: str, basis_of: Callable[[str], Basis | None], changes_to: Callable[[Basis], list[Change]]
+    key: str,
+    basis_of: Callable[[str], Basis | None],
+    changes_to: Callable[[str, Basis], list[Change]],
 ) -> tuple[str, Basis | None]:
     """The first key from this one on whose predictions still hold, or that has none."""
     # A file that only the workers can see is gone for us every time, and counts once.
     gone: set[str] = set()
     while basis := basis_of(key):
-        changes = changes_to(basis)
+        changes = changes_to(key, basis)
         if all(c.digest == ABSENT and c.subject in gone for c in changes):
             break
         gone |= {change.subject for change in changes if change.digest == ABSENT}
