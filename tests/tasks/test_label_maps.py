@@ -234,6 +234,15 @@ def test_a_list_of_colours_is_in_the_order_of_the_classes_and_must_be_whole(tmp_
         miou(tmp_path, classes=3, colors=COLOURS[:3].tolist())
 
 
+def test_a_jpeg_in_colour_is_refused_as_a_prediction(tmp_path):
+    truths, predictions = scenes(4)
+    save_maps(tmp_path / "truth", truths)
+    save_maps(tmp_path / "model", COLOURS[predictions], "{}.jpg")
+    reading_key(tmp_path, classes=4, colors=TABLE)
+    with pytest.raises(PredictionSchemaError, match=r"0\.jpg is a JPEG"):
+        miou(tmp_path, classes=4, colors=TABLE)
+
+
 def test_labels_whose_palettes_mean_nothing_can_say_so(tmp_path):
     truths, predictions = scenes(4)
     save(

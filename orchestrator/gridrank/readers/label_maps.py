@@ -22,7 +22,16 @@ Palette = tuple[int, ...]
 
 _PNG = b"\x89PNG"
 _OTHER_FORMATS = ("TIFF", "BMP", "GIF", "JPEG")
-_DAMAGE = (OSError, SyntaxError, ValueError, EOFError, TypeError, OverflowError, struct.error)
+_DAMAGE = (
+    OSError,
+    SyntaxError,
+    ValueError,
+    EOFError,
+    TypeError,
+    LookupError,
+    OverflowError,
+    struct.error,
+)
 _STRETCH = {"L;2": 85, "L;4": 17}
 """Pillow stretches grey values of 2 and 4 bits to 0..255, by these factors."""
 _PNG_COLOUR_TYPE, _PNG_WITH_PALETTE = 25, b"\x03"
@@ -218,7 +227,7 @@ def _one_channel(channels: NDArray[Any]) -> NDArray[Any]:
 
 def _packed(rgb: NDArray[Any]) -> NDArray[np.uint32]:
     red, green, blue = (rgb[..., channel].astype(np.uint32) for channel in range(3))
-    return red << 16 | green << 8 | blue
+    return np.asarray(red << 16 | green << 8 | blue, np.uint32)
 
 
 def _sixteen_bits(values: NDArray[Any]) -> NDArray[np.uint16]:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gridrank.errors import InputError
+from gridrank.errors import InputError, count
 from gridrank.readers.label_maps import GREY, LabelMap, LabelMapError, Palette, distinct
 from gridrank.tasks.semantic.files import readable
 from gridrank.tasks.semantic.options import Colours, Target
@@ -29,7 +29,7 @@ def declared_colours(colours: Colours, class_ids: list[str]) -> Iterator[tuple[i
         pairs = zip(colours, class_ids, strict=True)
     else:
         raise InputError(
-            f"The option colors lists {len(colours)} colours for {len(class_ids)} classes. "
+            f"The option colors lists {count(len(colours), 'colour')} for {len(class_ids)} classes. "
             'Give one for each class, or a mapping such as {"255,0,0": car, "0,0,0": null}.'
         )
     seen = set()

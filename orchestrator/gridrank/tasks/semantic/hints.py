@@ -2,11 +2,11 @@
 
 from collections.abc import Collection
 
-from gridrank.tasks.semantic.legend import UNKNOWN, Legend, unknown_among
+from gridrank.tasks.semantic.legend import Legend, unknown_among
 from gridrank.tasks.semantic.options import ReadingName
 
 MEANINGS: dict[ReadingName, str] = {
-    "mask": "are black and white masks",
+    "mask": "hold black and white masks",
     "label-ids": "hold the label ids of the published files",
     "minus-one": "hold ids that are one too high",
     "plus-one": "hold ids that are one too low",
@@ -20,11 +20,9 @@ def for_labels(legend: Legend, seen: set[int]) -> str:
     """`seen` are the values of a few label files, not all of which are known."""
     ids, unknown = legend.values.tolist(), unknown_among(seen, legend.true)
     values = sorted(seen - set(legend.ignored))
-    void = (
-        "mark pixels that nobody labelled" if unknown[1:] else "marks pixels that nobody labelled"
-    )
-    listed = unknown if unknown[1:] else unknown[0]
-    ignore = f"Only if {listed} {void}, declare it as ignore_label."
+    ignore = f"Only if {unknown[0]} marks pixels that nobody labelled, declare it as ignore_label."
+    if len(unknown) > 1:
+        ignore = "Only a value that marks pixels that nobody labelled belongs in ignore_label."
     if len(ids) == 1 and seen <= {0, 255}:
         return (
             "A black and white mask has two classes, as the background is one. Set the options "
@@ -34,7 +32,7 @@ def for_labels(legend: Legend, seen: set[int]) -> str:
         instead = " in place of label_map" * (legend.options.label_map is not None)
         return (
             "If these are black and white masks with grey edges, as JPEG or resizing leaves them, "
-            f"set the option `threshold: 128`{instead}."
+            f"set the option `threshold: {128 if max(seen) < 256 else 32768}`{instead}."
         )
     if legend.options.label_map is not None:
         return "Add it to label_map, or declare it as ignore_label."
@@ -52,15 +50,15 @@ def for_labels(legend: Legend, seen: set[int]) -> str:
             f"If the values {', '.join(map(str, values))} are the classes, in that order, set the "
             f"option `label_map: {{{', '.join(pairs)}}}`. {ignore}"
         )
-    return f"Add it to classes, or give its class in label_map. {ignore}"
+    return f"Add it to classes, or give its class in label_map. {_or_stretched(unknown) or ignore}"
 
 
 def for_absent(legend: Legend, labelled: Collection[int]) -> str:
     if legend.is_binary and 255 in legend.ignored and {*labelled} <= {0}:
-        fix = "remove it" if legend.options.threshold else "put `label_map: {255: 1}` in its place"
+        fix = f"put `label_map: {{255: {legend.values[1]}}}` in its place"
         return (
             "If these are masks of 0 and 255, `ignore_label: 255` leaves out the very objects, "
-            f"and the scores are wrong: {fix.replace(': 1', f': {legend.values[1]}')}."
+            f"and the scores are wrong: {'remove it' if legend.options.threshold else fix}."
         )
     return (
         "Such a class counts with an IoU of 0 for a model that predicts it anywhere. Check that "
@@ -72,18 +70,20 @@ def for_predictions(legend: Legend, values: Collection[int]) -> str:
     """`values` are those of one prediction, not all of which are class ids."""
     advice, offered = [], set()
     for name, table in legend.readings().items():
-        fits = not unknown_among(values, table) and (name != "mask" or max(values) > 127)
+        fits = not unknown_among(values, table) and (name != "mask" or 127 < max(values) < 256)
         meant = tuple(table[list(values)].tolist())
         if fits and name in MEANINGS and meant not in offered:
             offered.add(meant)
             advice.append(f"If the predictions {MEANINGS[name]}, set `prediction_map: {name}`.")
-    value = next(value for value in values if legend.predicted[value] == UNKNOWN)
+    unknown = unknown_among(values, legend.predicted)
     mapped = ": label_map is for the ground truth alone" * (legend.options.label_map is not None)
-    last = "Otherwise predict" if advice else "Predict"
-    return " ".join(
-        [
-            *advice,
-            f"{last} class ids{mapped}. If {value} means no class, set the option "
-            f"`prediction_map: {{{value}: null}}`.",
-        ]
-    )
+    advice.append(f"{'Otherwise predict' if advice else 'Predict'} class ids{mapped}.")
+    if len(unknown) == 1:
+        option = f"`prediction_map: {{{unknown[0]}: null}}`"
+        advice.append(f"If {unknown[0]} means no class, set the option {option}.")
+    return " ".join([*advice, _or_stretched(unknown) * (not offered)]).strip()
+
+
+def _or_stretched(unknown: list[int]) -> str:
+    said = "If the values were stretched for display, as by matplotlib, save the ids themselves."
+    return said if len(unknown) > _MANY_GREYS and unknown[-1] >= 255 else ""

@@ -1,6 +1,6 @@
 """A ground truth of label maps: which files they are, and how their pixels become classes."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,14 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from gridrank.errors import InputError, count, log, some
-from gridrank.readers.label_maps import LabelMap, LabelMapError, decode, distinct, palette_of
+from gridrank.readers.label_maps import (
+    LabelMap,
+    LabelMapError,
+    Palette,
+    decode,
+    distinct,
+    palette_of,
+)
 from gridrank.readers.text import read_bytes
 from gridrank.tasks.semantic import cityscapes, colours, hints
 from gridrank.tasks.semantic.files import (
@@ -55,13 +62,8 @@ class Labels:
             options = _filled_in(options, adopted, has_label_ids)
         self.legend = Legend(options, preset, has_label_ids)
 
-        self.by_colour = self._is_read_by_colour()
-        if self.by_colour and (options.label_map or options.threshold or options.reduce_zero_label):
-            raise InputError(
-                "The option colors gives every colour of the labels its class. Remove label_map, "
-                "threshold and reduce_zero_label."
-            )
-        palettes = {} if self.by_colour else {file: palette_of(file) for file in self.files}
+        self._by_colour = self._is_read_by_colour()
+        palettes = {} if self._by_colour else {file: palette_of(file) for file in self.files}
         levels = {p for p in {*palettes.values()} if self.legend.holds_levels(p, self.legend.true)}
         indexed = {file: p for file, p in palettes.items() if p and p not in levels}
         self.palette = max(indexed.values(), key=len, default=())
@@ -70,11 +72,7 @@ class Labels:
         """What decides the labels' meaning, beside their bytes and the options."""
         self.reading += ["grey palettes"] * bool(levels)
 
-        if options.colors != "ignore" and (conflict := colours.palette_conflict(indexed)):
-            raise InputError(
-                f"{location}: {conflict} {colours.advice_to_declare(self._sampled_colours())} "
-                "If they are ids, set `colors: ignore`."
-            )
+        self._check_colours(indexed)
         self._warn_of_other_files(other_kinds, bool(adopted))
         self._has_warned = False
         self._look_for_classes()
@@ -119,7 +117,7 @@ class Labels:
                 "is a JPEG, which changes values. For black and white masks, set the option "
                 "`threshold: 128`. Other label maps must be PNG or TIFF."
             )
-        if self.by_colour:
+        if self._by_colour:
             return colours.look_up(label_map, legend.colours)
         if label_map.is_colour and legend.preset is VOC and legend.colours:
             codes, ids = colours.look_up(label_map, legend.colours)
@@ -168,6 +166,21 @@ class Labels:
             return True
         found = colours.colours_of(maps)
         return bool(found) and found <= self.legend.colours.keys()
+
+    def _check_colours(self, palettes: Mapping[Path, Palette]) -> None:
+        options = self.legend.options
+        if self._by_colour and (
+            options.label_map or options.threshold or options.reduce_zero_label
+        ):
+            raise InputError(
+                "The option colors gives every colour of the labels its class. Remove label_map, "
+                "threshold and reduce_zero_label."
+            )
+        if options.colors != "ignore" and (conflict := colours.palette_conflict(palettes)):
+            raise InputError(
+                f"{self.location}: {conflict} {colours.advice_to_declare(self._sampled_colours())} "
+                "If the indices are ids, set `colors: ignore`."
+            )
 
     def _advice_on_format(self) -> str:
         if not self.has_cityscapes_names or self.legend.options.format or self.legend.preset:

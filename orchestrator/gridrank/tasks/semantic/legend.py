@@ -68,7 +68,7 @@ class Legend:
         """The table for predictions that are numbered as `prediction_map` says."""
         if not isinstance(name, str):
             return self._with_changes("prediction_map", self.predicted, name)
-        if name == "colors":
+        if name in ("class-ids", "colors"):
             return self.predicted
         if (table := self.readings().get(name)) is None:
             needs = "two classes" if name == "mask" else "the `format` cityscapes or ade20k"
@@ -82,15 +82,18 @@ class Legend:
             tables["mask"] = self._mask(self.options.threshold or _HALF_BRIGHT)
         if self.preset and self.preset.label_ids:
             tables["label-ids"] = self._table(_with_no_class(self.preset.label_ids))
-        tables |= {"minus-one": self._shifted(-1), "plus-one": self._shifted(1)}
-        tables["zero-based"] = self._table(dict(enumerate(range(len(self.values)))))
+        counted = self._table(dict(enumerate(range(len(self.values)))))
+        if np.ptp(self.values) >= len(self.values):  # ids with gaps are seldom just shifted
+            tables["zero-based"] = counted
+        tables["minus-one"], tables["plus-one"] = self._shifted(-1), self._shifted(1)
+        tables["zero-based"] = counted
         for table in list(tables.values())[1:]:
             table[(table == UNKNOWN) & self._void()] = NO_CLASS
         return tables | {"as-labels": self.true}
 
     def class_ids(self, positions: NDArray[Any]) -> NDArray[np.uint16]:
         """The values that a bundle holds for these positions. `NO_CLASS` takes the last."""
-        return np.append(self.values, MISS).astype(np.uint16)[positions]
+        return np.array([*self.values, MISS], np.uint16).take(positions)
 
     def values_in(self, label_map: LabelMap, table: Table) -> NDArray[Any]:
         has_levels = label_map.is_jpeg or self.holds_levels(label_map.palette, table)
@@ -147,7 +150,7 @@ class Legend:
     def _mask(self, threshold: int, as_labels: bool = True) -> Table:
         """Dark and bright are the first and second class, unless the labels have it otherwise."""
         inverted = as_labels and self.true[0] == 1 and self.true[255] == 0
-        return ((np.arange(VALUES) >= threshold) != inverted).astype(self.predicted.dtype)
+        return np.asarray((np.arange(VALUES) >= threshold) != inverted, self.predicted.dtype)
 
     def _shifted(self, by: int) -> Table:
         """Each value means the class whose id is `by` higher. An unused 0 is no class."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from gridrank.errors import some
 from gridrank.tasks.semantic.hints import MEANINGS
-from gridrank.tasks.semantic.legend import Legend
+from gridrank.tasks.semantic.legend import MISS, Legend
 from gridrank.tasks.semantic.options import ReadingName
 from gridrank_kernels import Indices
 from gridrank_kernels.semantic import matching_pairs
@@ -36,7 +36,7 @@ class Overlaps:
         """
         matches, moved = self._matches()
         for name, table in self._legend.readings().items():
-            enough = 255 in moved if name == "mask" else len(moved) > 1
+            enough = bool({255, MISS} & {*moved}) if name == "mask" else len(moved) > 1
             if enough and all(table[value] == true for value, true in matches.items()):
                 return name
         return None
@@ -49,7 +49,7 @@ class Overlaps:
 
     def refusal(self, reading: ReadingName) -> str:
         return (
-            f"The predictions seem to {MEANINGS[reading].replace('are', 'be', 1)}: "
+            f"The predictions seem to {MEANINGS[reading]}: "
             f"{self._evidence()}. If so, set the option `prediction_map: {reading}`. "
             "To score them as they are, set `prediction_map: class-ids`."
         )

@@ -14,7 +14,8 @@ VALUES = 1 << 16
 _Value = Annotated[int, msgspec.Meta(ge=0, lt=VALUES)]
 Target = int | str | None
 """A class's id or name, or None for no class."""
-Colours = list[str | list[int]] | dict[str, Target | list[int]]
+_SOME = msgspec.Meta(min_length=1)
+Colours = Annotated[list[str | list[int]], _SOME] | Annotated[dict[str, Target | list[int]], _SOME]
 ReadingName = Literal[
     "class-ids", "as-labels", "plus-one", "minus-one", "zero-based", "label-ids", "mask", "colors"
 ]

@@ -101,7 +101,7 @@ class PredictionFolder:
             return
         truth = self._labels.classes(sample, *self._labels.read(sample))
         as_train_ids, as_label_ids = (
-            np.count_nonzero((found == truth) & (truth >= 0))
+            int(np.sum((found == truth) & (truth >= 0)))
             for found in (self._legend.predicted.take(values), classes)
         )
         if as_train_ids > max(2 * as_label_ids, truth.size / 4):

@@ -67,7 +67,8 @@ class Survey:
     def is_doubtful(self) -> bool:
         """Whether scoring would refuse these class ids, or warn of their numbering."""
         overlaps = Overlaps(self._legend)
-        for _, label_map, truth in self._with_truth(self._sampled.items()):
+        maps = ((file, each) for file, each in self._sampled.items() if not each.is_colour)
+        for _, label_map, truth in self._with_truth(maps):
             true, values, pixels = label_pairs((truth + 1).astype(np.uint16), label_map.pixels)
             overlaps.add(true - 1, values, pixels)
         return not self._sampled or bool(overlaps.other_reading()) or overlaps.looks_reordered()
@@ -155,8 +156,8 @@ class Survey:
             codes, table = colours.look_up(label_map, self.colours)
             by_colour, by_index = table[codes], self._legend.predicted.take(label_map.pixels)
             differing = (by_colour != by_index) & (truth >= 0)
-            right_by_colour += np.count_nonzero(differing & (by_colour == truth))
-            right_by_index += np.count_nonzero(differing & (by_index == truth))
+            right_by_colour += int(np.sum(differing & (by_colour == truth)))
+            right_by_index += int(np.sum(differing & (by_index == truth)))
             if (frames := frames + differing.any()) == _FRAMES_SAMPLED:
                 break
         fewer, more = sorted([right_by_colour, right_by_index])
