@@ -110,6 +110,15 @@ def test_one_output_is_the_second_of_two_classes(torch, export, ending):
     assert found[:, 1] == pytest.approx(expected.sigmoid().numpy().ravel(), abs=1e-5)
 
 
+def test_classes_that_are_numbers_may_be_in_the_order_of_their_text(torch, export, caplog):
+    path, digits = export(classifier(torch), torch.zeros(1, 3, 24, 24)), ["1", "2", "10"]
+    classes = dict(zip(digits, digits, strict=True))
+    by_number = probabilities(path, "classification", classes)
+    assert "`predictor.class_order`" in caplog.text
+    by_text = probabilities(path, "classification", classes, class_order="text")
+    assert by_text == pytest.approx(by_number[:, [0, 2, 1]])
+
+
 def test_bytes_with_the_channels_last_and_probabilities_that_the_graph_hides(torch, export, caplog):
     from torchvision.transforms import Resize
 

@@ -240,6 +240,9 @@ def test_a_checkpoint_and_its_export_score_what_pycocotools_gives(project, tmp_p
     found = {entry["label"]: entry["summary"]["headline"]["value"] for entry in entries}
     assert found == pytest.approx(dict.fromkeys(["yolo", "export"], evaluation.stats[0]), abs=0.005)
     assert "models.yolo.options: category_map is not needed" in caplog.text
+    overrides.append("+suites.shapes.options.predicted_classes=[disc,square,triangle]")
+    with pytest.raises(gridrank.InputError, match="predicted_classes would map again"):
+        gridrank.run(ROOT / "configs/ultralytics/grid.yaml", overrides)
 
 
 QUIETLY = """

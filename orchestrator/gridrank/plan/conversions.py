@@ -9,6 +9,7 @@ from gridrank.models.predictor import BUILT_IN, COMMAND, ONNX, ULTRALYTICS
 from gridrank.plan.models import Recipe
 from gridrank.usercode.finder import TARGET
 
+_NAMES = "predicted_classes"
 _NO_MAP = {"category_map": None}
 _NO_CONVERSION = _NO_MAP | {"box_format": None, "box_units": "pixels"}
 
@@ -32,16 +33,23 @@ def undone_conversions(
 
 def _undone(recipe: Recipe, suite: str, options: Mapping[str, Any]) -> dict[str, Any]:
     declared = {k: v for k, v in _NO_CONVERSION.items() if options.get(k, v) != v}
-    if not declared or not (config := recipe.predictor):
+    config = recipe.predictor or {}
+    target, name = config[TARGET], config[TARGET].removeprefix(BUILT_IN)
+    if target == COMMAND or not (declared or options.get(_NAMES)):
         return {}
-    target, has_labels = config[TARGET], config.get("labels") is not None
-    if target == ULTRALYTICS or (target == ONNX and _are_exports(recipe, suite)):
+    is_yolo = target == ULTRALYTICS or (target == ONNX and _are_exports(recipe, suite))
+    by_name = is_yolo or config.get("labels") is not None or name.startswith("Transformers")
+    if by_name and options.get(_NAMES):
+        raise InputError(
+            f"On {suite}, {name} gives category ids, which {_NAMES} would map again. Keep that "
+            "option only in the entries of `models` that need it. To rename this model's classes, "
+            "use `predictor.labels`."
+        )
+    if is_yolo:
         return declared
     if target == ONNX:
-        return _NO_MAP if has_labels and "category_map" in declared else {}
+        return _NO_MAP if by_name and "category_map" in declared else {}
     # The others' stored keys hold the map, which is harmless where the ids count from 0.
-    name = target.removeprefix(BUILT_IN)
-    by_name = target != COMMAND and (has_labels or name.startswith("Transformers"))
     if by_name and isinstance(options.get("category_map"), str):
         log.warning(
             f"On {suite}, {name} gives category ids, and category_map maps them again. Put "
@@ -56,8 +64,8 @@ def _are_exports(recipe: Recipe, suite: str) -> bool:
     kinds = {path and read_onnx(path).is_from_ultralytics for path in paths}
     if len(kinds) > 1 or (None in kinds and (recipe.predictor or {}).get("labels") is None):
         raise InputError(
-            "category_map, box_format and box_units apply to plain ONNX models, and not to "
-            "Ultralytics' exports. Give each kind its own entry of `models`, with local files, or "
-            "drop those options."
+            "Options such as category_map apply to plain ONNX models, and not to Ultralytics' "
+            "exports. Give each kind its own entry of `models`, with local files, or drop those "
+            "options."
         )
     return True in kinds

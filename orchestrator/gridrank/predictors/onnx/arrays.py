@@ -23,8 +23,8 @@ def resized_bytes(planes: Array, size: Size) -> Array:
     whole = np.rint(weights * 2048).astype(np.int32)
     upper, lower, weights = _neighbours((left * (2048 - whole) + right * whole) >> 4, -2, size[0])
     whole = np.rint(weights * 2048).astype(np.int32)
-    quarters: Array = (upper * (2048 - whole) >> 16) + (lower * whole >> 16)
-    return ((quarters + 2) >> 2).astype(np.uint8)
+    quarters = (upper * (2048 - whole) >> 16) + (lower * whole >> 16)
+    return np.asarray((quarters + 2) >> 2, np.uint8)
 
 
 def _neighbours(planes: Array, axis: int, new: int) -> tuple[Array, Array, Array]:

@@ -132,7 +132,7 @@ class ClassScores:
             ((np.arange(new) + 0.5) * old / new).astype(int)
             for old, new in zip(numbers.shape, size, strict=True)
         )
-        return ids[places.reshape(numbers.shape)[np.ix_(rows, columns)]]
+        return np.asarray(ids[places.reshape(numbers.shape)[np.ix_(rows, columns)]])
 
 
 def _is_softmax(scores: Array) -> bool:
@@ -141,7 +141,7 @@ def _is_softmax(scores: Array) -> bool:
 
 
 def _log(shares: Array) -> Array:
-    return np.log(shares.clip(1e-30))
+    return np.asarray(np.log(shares.clip(1e-30)))
 
 
 def _odd(scores: Array, wanted: str) -> InputError:

@@ -65,7 +65,8 @@ class Onnx:
         self._task, self._probabilities = suite.task, probabilities
         self._activation, self._max_det = activation, max_det
         self._preprocess = preprocess and _bound(preprocess)
-        self._preparation, self._yolo, names = Preparation(size, crop, normalize), None, None
+        self._preparation, names = Preparation(size, crop, normalize), None
+        self._yolo: Yolo | None = None
         if file.is_from_ultralytics:
             unused = {"crop": crop, "normalize": normalize, "preprocess": preprocess}
             _refuse(
@@ -186,6 +187,12 @@ def _matched(
             log.warning(
                 f"The model's outputs are taken as {some(ids)}, in alphabetical order. If it was "
                 "trained in another, list its classes in `predictor.labels`."
+            )
+        if not order and suite.task == "classification" and are_numbers(ids) and ids != sorted(ids):
+            log.warning(
+                "The model's outputs are taken in the order 0, 1, 2, 10. If it was trained "
+                "with torchvision's ImageFolder, which has 0, 1, 10, 2, set "
+                "`predictor.class_order` to text, and otherwise to number."
             )
         return None
     if names is None and isinstance(labels, dict):
