@@ -1,5 +1,7 @@
 """Hugging Face data sets, in shards that `datasets` has written."""
 
+import random
+
 import pytest
 
 from gridrank import InputError
@@ -102,3 +104,19 @@ def test_what_is_not_one_whole_labelled_split_is_refused(tmp_path, data_set):
     )
     data_set.save_to_disk(tmp_path / "saved")
     assert "to_parquet" in refusal("saved")
+
+
+def test_a_damaged_shard_is_read_or_refused_by_name(tmp_path, data_set):
+    data_set.to_parquet(shard := tmp_path / "test.parquet")
+    rng, original, outcomes = random.Random(0), shard.read_bytes(), set()
+    for number in range(300):
+        data = bytearray(original)
+        data[rng.randrange(len(data))] = rng.randrange(256)
+        (damaged := tmp_path / f"{number}.parquet").write_bytes(data)
+        try:
+            for image in open_task("classification", damaged).embedded or ():
+                image.read()
+            outcomes.add("read")
+        except InputError as error:
+            outcomes.add(str(error).startswith(str(damaged)))
+    assert outcomes == {"read", True}

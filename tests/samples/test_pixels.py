@@ -2,6 +2,7 @@
 
 import io
 import struct
+import warnings
 import zlib
 
 import numpy as np
@@ -163,3 +164,30 @@ def test_12_bits_among_16_are_named(tmp_path, caplog):
     plan(tmp_path, CLASSES)
     assert "nearly black" in caplog.text
     assert "b/1.png" in caplog.text
+
+
+def test_damaged_images_are_decoded_or_refused_by_name(tmp_path):
+    rng, originals = np.random.default_rng(0), []
+    for name, (content, _) in DEEP.items():
+        is_array = not isinstance(content, bytes)
+        originals.append(save(tmp_path / name, content).read_bytes() if is_array else content)
+    originals.append(save(tmp_path / "photo.jpg", scene(), exif=tagged(6)).read_bytes())
+    outcomes = set()
+    for original in originals * 100:
+        data = bytearray(
+            original[: rng.integers(len(original))] if rng.random() < 0.2 else original
+        )
+        for place in rng.integers(min(len(data), 200) or 1, size=2 * bool(data)):
+            data[place] = rng.choice([0, 255, 48 + rng.integers(10), rng.integers(256)])
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                facts = inspect_image(io.BytesIO(data), "it")
+                if max(facts.size) < 1000:
+                    image = decode_image(
+                        bytes(data), "it", facts.orientation, facts.depth and (0, 9)
+                    )
+                    assert (image.shape, image.dtype) == ((*facts.turned_size, 3), np.uint8)
+            outcomes.add("read")
+        except InputError as error:
+            outcomes.add(str(error).partition(" (")[0])
+    assert outcomes == {"read", "it: not a readable image"}

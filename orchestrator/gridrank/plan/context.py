@@ -26,7 +26,8 @@ from gridrank.tasks.registry import open_task
 
 SUITES_KEPT = 8
 _Stamps = dict[str, Stamp | None]
-_LIBRARIES = ("numpy", "pyarrow", "numba", "torch", "torchvision", "timm", "transformers")
+_LIBRARIES = ["numpy", "pyarrow", "numba", "torch", "torchvision", "timm", "transformers"]
+_LIBRARIES += ["ultralytics", "onnxruntime"]
 
 
 class Context:
