@@ -29,8 +29,8 @@ def declared_colours(colours: Colours, class_ids: list[str]) -> Iterator[tuple[i
         pairs = zip(colours, class_ids, strict=True)
     else:
         raise InputError(
-            f"The option colors lists {count(len(colours), 'colour')} for {len(class_ids)} classes. "
-            'Give one for each class, or a mapping such as {"255,0,0": car, "0,0,0": null}.'
+            f"The option colors lists {count(len(colours), 'colour')} for {len(class_ids)} "
+            'classes. Give one for each, or a mapping such as {"255,0,0": car, "0,0,0": null}.'
         )
     seen = set()
     for written, target in pairs:
