@@ -15,6 +15,7 @@ from gridrank.readers.detection_sets import DetectionSet, LabelledObject, catego
 from gridrank.readers.documents import parse_json, too_deep
 from gridrank.readers.folders import list_files
 from gridrank.readers.image_sizes import is_photo
+from gridrank.readers.lookalikes import warn_of_lookalikes
 from gridrank.readers.validation import failure
 
 _CLASSES = (
@@ -110,7 +111,9 @@ def read_bdd100k(path: Path, classes: Mapping[int, str] | None) -> DetectionSet:
     if not found:
         raise InputError(f"{path}: no label has a `box2d`. Give the labels for detection.")
     official = all(_FRAME_NAME.match(frame.name) for _, frame in frames)
-    classes = classes or dict(enumerate(_leaves(config.categories) or _names(found, official), 1))
+    classes = classes or dict(
+        enumerate(_leaves(config.categories) or _names(found, official, path), 1)
+    )
     ids = {name: number for number, name in classes.items()}
     renamed = {a: b for a, b in (_OTHER_NAMES | _IGNORED).items() if a not in ids and b in ids}
     if others := [name for name in found if name not in ids and name not in renamed]:
@@ -171,10 +174,18 @@ def _leaves(categories: list[_Category]) -> list[str]:
     return [leaf for c in categories for leaf in _leaves(c.subcategories or []) or [c.name]]
 
 
-def _names(found: list[str], official: bool) -> list[str]:
+def _names(found: list[str], official: bool, path: Path) -> list[str]:
     """BDD100K's ten classes in its order, with any others after them. Other sets have their own."""
     others = [name for name in found if name not in {*_CLASSES, *_OTHER_NAMES, *_IGNORED}]
-    return [*_CLASSES, *others] if official or not others else found
+    if others and not official:
+        warn_of_lookalikes(f"{path}: category", found)
+        return found
+    if others:
+        log.warning(
+            f"{path}: {some(others)} is not among BDD100K's classes, and is scored as a further "
+            "one. Mend its spelling, or list the classes to score in the option classes."
+        )
+    return [*_CLASSES, *others]
 
 
 def _file_names(frames: list[tuple[str, Frame]]) -> list[str]:

@@ -13,7 +13,14 @@ from gridrank_kernels import Floats
 _SCORE = ("score", "confidence", "conf", "probability", "prob")
 _IMAGE_ID = ("imageid", "imgid", "sceneid")
 _FILE = ("filename", "imagename", "imagepath", "imagefile", "filepath", "image", "file", "path")
-_CLASS = ("categoryid", "classid", "labelid", "categoryname", "classname", "labelname")
+_CLASS: tuple[str, ...] = (
+    "categoryid",
+    "classid",
+    "labelid",
+    "categoryname",
+    "classname",
+    "labelname",
+)
 _CLASS += ("category", "class", "cls", "label", "name")
 # Corners come first: beside them, `width` and `height` are the image's.
 _BOXES: dict[Literal["xyxy", "cxcywh", "xywh"] | None, tuple[str, ...]] = {

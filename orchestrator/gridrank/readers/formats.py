@@ -132,9 +132,8 @@ def _of_folder(folder: Path) -> Format | None:
             scores = (re.search(r"(?m)\.\d*[1-9]\d*\s*$", text) for text in texts)
             scored = all(width % 2 == 0 for width in widths) and any(scores)
             return YOLO_RESULTS if scored else YOLO_LABELS
-        if (xml := [n for n in names if n.lower().endswith(".xml")]) and (
-            found := _of_file(place / xml[0])
-        ):
+        xml = [place / name for name in names if name.lower().endswith(".xml")][:_GLANCE_FILES]
+        if found := next(filter(None, map(_of_file, xml)), None):
             return VOC if found is VOC_FILE else found
         documents = [name for name in names if name.lower().endswith(".json")][:_GLANCE_FILES]
         kinds = {_of_file(place / name) for name in documents} - {None}

@@ -13,7 +13,7 @@ from gridrank.readers.coco_json import ImageInfo
 from gridrank.readers.detection_sets import DetectionSet, LabelledObject, categories_of, stamps_of
 from gridrank.readers.folders import list_files
 from gridrank.readers.image_sizes import is_photo, upright_size
-from gridrank.readers.lookalikes import lookalikes
+from gridrank.readers.lookalikes import warn_of_lookalikes
 from gridrank.readers.text import read_text
 
 _CLASSES = (
@@ -162,8 +162,7 @@ def _classified(
     found = sorted({name for name, _ in named})
     if classes is None:
         classes = dict(enumerate(_CLASSES if official and {*found} <= {*_CLASSES} else found, 1))
-        if alike := lookalikes(found):
-            log.warning(f"{folder}: {some(alike)} are separate classes. Mend their spelling.")
+        warn_of_lookalikes(f"{folder}: <name>", found)
     if not classes:
         raise InputError(f"{folder}: no file has an <object>. Give a split that has labels.")
     ids = {name: number for number, name in classes.items()}

@@ -50,6 +50,18 @@ def test_the_scanner_on_long_numbers_and_near_ties():
     assert scanned_scores(numbers).tolist() == list(map(float, numbers))
 
 
+@settings(max_examples=50)
+@given(
+    st.lists(st.tuples(st.integers(0, 3), st.none() | st.text('ab"\\,}é', max_size=3)), min_size=1)
+)
+def test_the_scanner_keeps_each_results_file_name(pairs):
+    records = [
+        {"image_id": i, "file_name": name, "category_id": 1, "score": 1} for i, name in pairs
+    ]
+    distinct, places = scan(json.dumps(records).encode(), 0, False).file_names
+    assert [(distinct[n][0], json.loads(distinct[n][1])) for n in places] == pairs
+
+
 @settings(max_examples=40)
 @given(seed=SEEDS, iou_type=st.sampled_from(["bbox", "segm", "keypoints"]))
 def test_what_the_scanner_accepts_is_what_json_says(seed, iou_type):

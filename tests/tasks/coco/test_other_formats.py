@@ -164,6 +164,11 @@ def test_bdd100k_has_its_classes_ignored_objects_and_axes(tmp_path, form):
     assert slices[:2] == [("clear", 1, ONE), ("rainy", 2, 0)]
 
 
+def test_a_class_that_bdd100k_lacks_is_named(tmp_path, caplog):
+    open_task("bbox", save(tmp_path, "gt.json", [FRAMES[1] | {"labels": [label("Car", 0)]}]))
+    assert "'Car' is not among BDD100K's classes" in caplog.text
+
+
 def test_real_bdd100k_files_give_the_toolkits_figures(shared):
     data = shared / "data/bdd100k-202"
     summary = evaluate(data / "labels.json", data / "predictions.json", iou_type="bbox")

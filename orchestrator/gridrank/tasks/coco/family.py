@@ -253,7 +253,7 @@ class Coco(TaskFamily):
         ignore = self.truth.ignore
         if len(differ := np.flatnonzero(~np.isnan(ignore) & ((ignore != 0) != self.truth.crowd))):
             log.warning(
-                f"{self.ground_truth}, {self.truth.name(differ)}: the ignore field is discarded, "
+                f"{self.truth.name(differ)}: the ignore field is discarded, "
                 "as in pycocotools. The parity mode corrected honours it."
             )
         if self.summary[0].cap != self.caps[-1]:

@@ -81,19 +81,19 @@ class GroundTruth:
         return digest_value(self.ids, [digest_array(*column) for column in columns])
 
     def name(self, objects: Sequence[int] | Indices) -> str:
-        """Name these objects for a message, by their place and id in the file."""
+        """Name these objects for a message, by their file and their place in it."""
         first = int(self._in_file[objects[0]])
-        more = f" and {len(objects) - 1} more" if len(objects) > 1 else ""
-        if self.about.format != "coco":
-            return f"at {self._annotation_ids[first]}{more}"
-        return f"annotations[{first}] (id {self._annotation_ids[first]!r}){more}"
+        place = self._annotation_ids[first]
+        if self.about.format == "coco":
+            place = f"{self.path}, annotations[{first}] (id {place!r})"
+        return f"{place}" + f" and {len(objects) - 1} more" * (len(objects) > 1)
 
     @contextmanager
     def naming_objects(self) -> Iterator[None]:
         try:
             yield
         except RowError as error:
-            raise InputError(f"{self.path}, {self.name(error.rows)}: {error}") from error
+            raise InputError(f"{self.name(error.rows)}: {error}") from error
 
     def need_sizes(self, images: Indices, purpose: str) -> None:
         if len(unfit := images[segmentations.too_large(self.sizes[images])]):
@@ -192,7 +192,7 @@ class GroundTruth:
             raise RowError(f"bbox is {stated[bad[0]]}. Give finite numbers.", bad)
         if needed and len(bad := np.flatnonzero((boxes[:, 2:] < 0).any(axis=1))):
             log.warning(
-                f"{self.path}, {self.name(bad)}: bbox is {stated[bad[0]]}, of negative size, which "
+                f"{self.name(bad)}: bbox is {stated[bad[0]]}, of negative size, which "
                 "no detection can match. A box is [x, y, width, height]."
             )
         return boxes
@@ -204,13 +204,13 @@ class GroundTruth:
         self.need_sizes(images, "masks")
         self._split(masks)
         if bare := [index for index, mask in enumerate(masks) if not mask]:
-            log.warning(f"{self.path}, {self.name(bare)}: no segmentation, so none can match it.")
+            log.warning(f"{self.name(bare)}: no segmentation, so none can match it.")
 
     def _split(self, masks: list[coco_json.Segmentation]) -> None:
         counts, self.polygons, short = segmentations.split(masks, self.sizes[self.images])
         self.masks = segmentations.join(counts)
         if short:
-            log.warning(f"{self.path}, {self.name(short)}: left out a polygon of under 3 points.")
+            log.warning(f"{self.name(short)}: left out a polygon of under 3 points.")
 
     def _read_points(self, objects: list[Any]) -> None:
         listed = arrays.column(objects, "keypoints")
@@ -218,7 +218,10 @@ class GroundTruth:
         if not objects:
             return
         if not lengths.any():
-            raise InputError(f"{self.path}: no annotation has keypoints. Score it as bbox or segm.")
+            yolo = " Poses need `kpt_shape` in a data.yaml." * (self.about.format == "yolo")
+            raise InputError(
+                f"{self.path}: no annotation has keypoints. Score it as bbox or segm.{yolo}"
+            )
         width = int(np.bincount(lengths[lengths > 0]).argmax())
         if len(bad := np.flatnonzero((lengths > 0) & ((lengths != width) | (lengths % 3 > 0)))):
             raise RowError(
@@ -251,7 +254,7 @@ class GroundTruth:
         elif rule is None:
             other = " For CrowdPose's 0.53 of the box, set the option object_area to crowdpose."
             log.warning(
-                f"{self.path}, {self.name(np.flatnonzero(missing))}: no area"
+                f"{self.name(np.flatnonzero(missing))}: no area"
                 f"{', or an area of 0' * poses}. "
                 f"That of the mask is used, or else that of the box.{other * poses}"
             )

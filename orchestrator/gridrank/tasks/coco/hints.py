@@ -1,7 +1,6 @@
 """Notice predictions that are valid but probably not what was meant. Nothing is ever guessed."""
 
 from collections import Counter
-from functools import partial
 
 import numpy as np
 
@@ -41,7 +40,7 @@ class Hints:
         self._truth, self._options = truth, options
         self._looks = set(_LOOKS) - {options.box_format, options.box_units}
         self._gains: Counter[str] = Counter()
-        """For each box format, how many more detections it would put on an object."""
+        """For each box format, how much more the detections would overlap objects, in thousandths."""
         self._shapes = self._outside = 0
         self._scores: set[float] = set()
         self._known = np.zeros(len(truth.category_ids), np.int64)
@@ -75,15 +74,15 @@ class Hints:
         truth = self._truth
         pairs = class_order.leading_pairs(samples, rows, truth)
 
-        def hits(box_format: BoxFormat) -> int:
+        def overlap(box_format: BoxFormat) -> int:
             boxes = to_xywh(rows.boxes, box_format)
             boxes.flags.writeable = False  # as a bundle's are, so that one compiled loop serves
-            iou = partial(box_iou, boxes, truth.boxes, truth.crowd)
-            return class_order.confusion(pairs, iou, rows, truth).total()
+            ious = box_iou(boxes, truth.boxes, truth.crowd, pairs)
+            return int(1000 * np.nan_to_num(ious).clip(0, 1).sum())
 
         with np.errstate(all="ignore"):
-            self._gains.update(xyxy=hits("xyxy"), cxcywh=hits("cxcywh"))
-            self._gains.subtract(dict.fromkeys(("xyxy", "cxcywh"), hits("xywh")))
+            self._gains.update(xyxy=overlap("xyxy"), cxcywh=overlap("cxcywh"))
+            self._gains.subtract(dict.fromkeys(("xyxy", "cxcywh"), overlap("xywh")))
 
     def report(self, seen: class_order.Confusion) -> None:
         """Warn, or refuse category ids that are plainly numbered another way."""
@@ -96,7 +95,7 @@ class Hints:
             )
         looks = self._looks if self._shapes else set()
         # Boxes near the origin look like corners in any format, even once they were converted.
-        looks = {look for look in looks if look == "normalized" or self._gains[look] > 0}
+        looks = {look for look in looks if self._gains[look] >= 0}
         if looks and len(self._truth.boxes):
             looks = looks - _box_looks(self._truth.boxes)
         if self._shapes < _ENOUGH_BOXES and not self._outside:

@@ -18,7 +18,8 @@ NO_CLASS = -(2**62)
 
 _VOC_SPELLINGS = {"aeroplane": "airplane", "motorbike": "motorcycle", "sofa": "couch"}
 _VOC_SPELLINGS |= {"tvmonitor": "tv"}
-_NO_NAME = re.compile(r"(label|class)?\d+|n/?a|background|")
+_PLACEHOLDER = re.compile(r"(label|class)?\d+")
+_UNUSED = ("n/a", "background")
 
 
 class Joined(NamedTuple):
@@ -36,7 +37,10 @@ def join_images(
     by_id = [None if text is None else index.find(text) for text in texts]
     found, moved, strange = [], [], []
     for (image_id, name), text, position in zip(pairs, texts, by_id, strict=True):
-        if not name and position is None and text and not is_whole_number(text):
+        if position is not None and (not name or files.is_plainly(name, position)):
+            found.append(position)
+            continue
+        if not name and text and not is_whole_number(text):
             name = text  # a file's name in the place of the id
         by_name = files.find(name) if name and (truth.file_names or position is None) else None
         if by_name is not None and position not in (None, by_name):
@@ -64,6 +68,11 @@ class _Files:
     def __init__(self, truth: GroundTruth) -> None:
         self.names, self._stated = truth.file_names or truth.ids, bool(truth.file_names)
         self._index = IdIndex(self.names)
+
+    def is_plainly(self, name: str, position: int) -> bool:
+        """The usual case, which is many times as quick to see as a name is to find."""
+        theirs = self.names[position]
+        return theirs == name or (theirs.endswith(f"/{name}") and self._index.find(name) is None)
 
     def find(self, name: str) -> int | None:
         if not self._stated:  # COCO's files are named after their ids
@@ -134,7 +143,11 @@ class ClassNames:
             return found
         for key, name in lost:
             theirs = truth.categories.get(key) if key is not None else None
-            if name and theirs and not any(_NO_NAME.fullmatch(_plain(n)) for n in (name, theirs)):
+            if (
+                name
+                and theirs
+                and not any(_PLACEHOLDER.fullmatch(_plain(n)) for n in (name, theirs))
+            ):
                 log.warning(
                     f"{source}: the category {key} is {some([name])} here, and {some([theirs])} in "
                     f"{truth.path}. The id decides. If these are different classes, declare "
@@ -150,7 +163,7 @@ class ClassNames:
                 f"{source}: none of the classes {some(lost)} is among those of "
                 f"{self._truth.path}: {theirs}. Give them the ground truth's names."
             )
-        if lost := [name for name in lost if not _NO_NAME.fullmatch(_plain(name))]:
+        if lost := [name for name in lost if _plain(name) not in _UNUSED]:
             log.warning(
                 f"{source}: detections of {some(lost)} are left out, as {self._truth.path} has "
                 f"no such class. It has {theirs}."
@@ -158,5 +171,5 @@ class ClassNames:
 
 
 def _plain(name: str) -> str:
-    letters = re.sub(r"[\s_-]", "", unicodedata.normalize("NFC", name).casefold())
+    letters = re.sub(r"[\s_-]", "", unicodedata.normalize("NFKC", name).casefold())
     return _VOC_SPELLINGS.get(letters, letters)

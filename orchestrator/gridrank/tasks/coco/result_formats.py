@@ -80,7 +80,7 @@ def _may_have_names(path: Path, wanted: Wanted) -> bool:
         text = formats.first_text(path).lstrip() + formats.last_text(path)
     if _NAMING_KEY.search(text) or not (text.startswith("[") or _JSON_LINES.match(text)):
         return True
-    return bool((arrays.positions(_TEXT_ID.findall(text), wanted.index) < 0).any())
+    return bool((arrays.positions(_TEXT_ID.findall(text), wanted.image_index) < 0).any())
 
 
 def _reader(path: Path, seen: formats.Format | None) -> Callable[[Path, Wanted], Results]:

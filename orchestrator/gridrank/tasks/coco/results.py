@@ -41,7 +41,7 @@ class Wanted(NamedTuple):
     """Results for this ground truth, with so many `keypoints`, or `masks`, or else boxes."""
 
     truth: GroundTruth
-    index: IdIndex
+    image_index: IdIndex
     options: CocoOptions
     keypoints: int
     masks: bool

@@ -36,7 +36,7 @@ def warn_of_zero_areas(truth: "GroundTruth") -> None:
     zero = np.flatnonzero((truth.areas == 0) & (truth.boxes[:, 2:].prod(axis=1) > 1))
     if 20 * len(zero) > len(truth.areas):
         log.warning(
-            f"{truth.path}, {truth.name(zero)}: area is 0, so the scores by size take them for "
+            f"{truth.name(zero)}: area is 0, so the scores by size take them for "
             "small. To measure them, set the option object_area to mask or box (--object-area)."
         )
 
