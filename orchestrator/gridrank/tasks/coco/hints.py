@@ -40,7 +40,7 @@ class Hints:
         self._truth, self._options = truth, options
         self._looks = set(_LOOKS) - {options.box_format, options.box_units}
         self._gains: Counter[str] = Counter()
-        """For each box format, how much more the detections would overlap objects, in thousandths."""
+        """By box format, what it would add to the summed IoU of matches, in thousandths."""
         self._shapes = self._outside = 0
         self._scores: set[float] = set()
         self._known = np.zeros(len(truth.category_ids), np.int64)
@@ -78,7 +78,7 @@ class Hints:
             boxes = to_xywh(rows.boxes, box_format)
             boxes.flags.writeable = False  # as a bundle's are, so that one compiled loop serves
             ious = box_iou(boxes, truth.boxes, truth.crowd, pairs)
-            return int(1000 * np.nan_to_num(ious).clip(0, 1).sum())
+            return int(1000 * ious[ious >= 0.5].clip(max=1).sum())
 
         with np.errstate(all="ignore"):
             self._gains.update(xyxy=overlap("xyxy"), cxcywh=overlap("cxcywh"))
