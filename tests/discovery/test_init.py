@@ -1,7 +1,9 @@
 """`gridrank init`, and then `gridrank run`, on projects in each format."""
 
 import json
+import shutil
 import zipfile
+from unittest.mock import ANY
 
 import numpy as np
 import pyarrow as pa
@@ -109,7 +111,19 @@ def shards(root):
         pq.write_table(table, root / f"data/{split}-00000-of-00001.parquet")
 
 
+def shards_of_scenes(root, **columns):
+    files = [save(root / f".made/{n}.png", scene(shade=n)) for n in range(2)]
+    images = [{"bytes": file.read_bytes(), "path": None} for file in files]
+    pq.write_table(pa.table({"image": images, **columns}), root / "validation.parquet")
+
+
+def shards_of_maps(root):
+    labels = save(root / ".made/map.png", scene()[..., 0] // 255).read_bytes()
+    shards_of_scenes(root, annotation=[{"bytes": labels, "path": None}] * 2)
+
+
 PROJECTS = {
+    shards_of_maps: ("Segmenter", ["all"]),
     coco: ("Detector", ["all"]),
     yolo: ("Detector", ["all"]),
     voc: ("Detector", ["all"]),
@@ -164,6 +178,42 @@ def test_results_are_paired_with_their_suites_and_need_nothing_filled_in(tmp_pat
         "seg-masks": [336 / 384 / 2],
         "pets-val": [1, 0.5],
     }
+
+
+def test_results_of_ultralytics_and_of_each_copy_are_read_as_they_were_meant(tmp_path):
+    yolo(tmp_path)
+    found = [{"image_id": frame, "category_id": 2, "bbox": BOX, "score": 1} for frame in FRAMES]
+    write(tmp_path / "runs/val/predictions.json", json.dumps(found))
+    imagenet_c(tmp_path)
+    for copy in ["clean", "fog/1", "fog/2", "snow/1", "snow/2"]:
+        write(tmp_path / f"preds/net/{copy}.csv", "file,pred\n0,a\n1,a\n2,a\n3,a\n")
+    assert (
+        list(drafted(tmp_path)["models"].values())
+        == [
+            {
+                "predictions": "preds/net/{condition}/{severity}.csv",
+                "suites": ["imagenet-c"],
+            },
+            {
+                "predictions": "runs/val/predictions.json",
+                "options": {"category_map": "one-based"},
+                "suites": [ANY],
+            },
+        ][::-1]
+    )
+
+
+def test_30_real_classifiers_rank_from_their_plain_answers(tmp_path, shared):
+    shutil.copyfile(shared / "data/cifar10-30-models/answers.parquet", tmp_path / "answers.parquet")
+    assert "30 models" in gridrank("init", tmp_path).stdout
+    gridrank("run", tmp_path / "grid.yaml", "resamples=0")
+    entries = leaderboard(tmp_path / "results").to_dict()["entries"]
+    table = pq.read_table(tmp_path / "answers.parquet").to_pandas()
+    hits = table.drop(columns=["scene_id", "set", "label"]).eq(table["label"], axis=0)
+    expected = hits.groupby(table["set"]).mean().to_dict()
+    assert {e["label"].removeprefix("results/"): e["conditions"] for e in entries} == expected
+    assert entries[0]["label"].endswith("shake_shake_26_2x64d_SSI_cutout16")
+    assert entries[0]["conditions"] == pytest.approx({"original": 0.9711, "new": 0.930}, abs=5e-4)
 
 
 def test_a_grid_that_is_not_filled_in_says_what_it_lacks(tmp_path):

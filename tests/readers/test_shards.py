@@ -6,7 +6,7 @@ import pytest
 
 from gridrank import InputError
 from gridrank.tasks.registry import open_task
-from image_support import colour, entries, plan, run, save
+from image_support import colour, entries, plan, run, save, scene
 from support import need
 
 need("datasets")
@@ -120,3 +120,54 @@ def test_a_damaged_shard_is_read_or_refused_by_name(tmp_path, data_set):
         except InputError as error:
             outcomes.add(str(error).startswith(str(damaged)))
     assert outcomes == {"read", True}
+
+
+def scenes(folder, boxes):
+    """Two scenes with one patch each, as in cppe-5, and with their label maps."""
+    import datasets
+
+    files = [save(folder / f".made/{n}.png", scene(shade=n)) for n in range(2)]
+    labels = save(folder / ".made/map.png", scene()[..., 0] // 255)
+    names = datasets.ClassLabel(names=["other", "patch"])
+    objects = {
+        "bbox": datasets.List(datasets.List(datasets.Value("float32"))),
+        "category": datasets.List(names),
+    }
+    features = {"image": datasets.Image(), "annotation": datasets.Image(), "objects": objects}
+    columns = {
+        "image": [{"bytes": file.read_bytes(), "path": None} for file in files],
+        "annotation": [{"bytes": labels.read_bytes(), "path": None}] * 2,
+        "objects": [{"bbox": boxes, "category": [1] * len(boxes)}] * 2,
+    }
+    made = datasets.Dataset.from_dict(columns, datasets.Features(features))
+    made.to_parquet(folder / "scenes.parquet")
+    return folder / "scenes.parquet"
+
+
+@pytest.mark.parametrize(
+    "boxes",
+    [
+        [[2, 4, 6, 8], [10, 18, 6, 6]],
+        [[2, 4, 8, 12], [10, 18, 16, 24]],
+        [[5, 8, 6, 8], [13, 21, 6, 6]],
+        [[2 / 16, 4 / 24, 6 / 16, 8 / 24], [10 / 16, 18 / 24, 6 / 16, 6 / 24]],
+    ],
+    ids=["xywh", "xyxy", "cxcywh", "fractions"],
+)
+def test_the_images_settle_how_boxes_are_written(tmp_path, boxes):
+    task = open_task("bbox", scenes(tmp_path, boxes), {"image_column": "image"})
+    assert task.classes == {"0": "other", "1": "patch"}
+    assert task.truth.boxes[:2].round(4).tolist() == [[2, 4, 6, 8], [10, 18, 6, 6]]
+
+
+def test_models_run_on_boxes_and_label_maps_in_shards(tmp_path):
+    with pytest.raises(InputError, match=r"as xywh and as xyxy. Say how .* label_box_format"):
+        open_task("bbox", scenes(tmp_path, [[2, 4, 6, 8]]), {"image_column": "image"})
+    for n in range(2):
+        save(tmp_path / f"maps/{n}.png", scene(has_object=n == 0)[..., 0] // 255)
+    maps = {"task": "semantic", "ground_truth": "scenes.parquet", "options": {"classes": 2}}
+    boxes = {"image_column": "image", "label_box_format": "xywh"}
+    suites = {"boxes": maps | {"task": "bbox", "options": boxes}, "maps": maps}
+    run(tmp_path, suites | {"files": maps | {"predictions": "maps"}})
+    scores = [entries(tmp_path, suite)[0]["conditions"]["all"] for suite in (*suites, "files")]
+    assert scores == pytest.approx([1, 1, (1 / 2 + 672 / 720) / 2])

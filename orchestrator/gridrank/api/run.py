@@ -1,7 +1,8 @@
 """Plan, run and rank."""
 
+import logging
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from gridrank.api.driver import Mode as Mode
 from gridrank.api.entrants import form_races
 from gridrank.api.fan_in import fan_in, mark_what_changed
 from gridrank.api.input_bound import say_if_bound_by_input
+from gridrank.causes import Repeats
 from gridrank.config.compose import load_grid
 from gridrank.config.schema import Grid
 from gridrank.digests import canonical_json
@@ -129,7 +131,18 @@ def _run(planner: Planner, executor: Executor, mode: Mode) -> RunResult:
         for suite in plan.boards:
             result.boards += [boards[suite]] if suite in boards else rank_store(store, suite)
         _warn_of_no_reference(result.boards)
+        _repeat_warnings(result.boards, {c.key for c in plan.cells} - {c.key for c in driver.todo})
     return result
+
+
+def _repeat_warnings(boards: Sequence[Board], stored_keys: Collection[str]) -> None:
+    """A score that was in doubt when it was computed still is when it comes from the store."""
+    warnings = Repeats(logging.WARNING)
+    for board in boards:
+        for entry in (e for e in board.entries if e.listing.evaluation_key in stored_keys):
+            for warning in entry.evaluation.warnings:
+                warnings.add(f"{entry.label} on {board.suite.slug}", warning)
+    warnings.finish()
 
 
 def _warn_of_no_reference(boards: Sequence[Board]) -> None:

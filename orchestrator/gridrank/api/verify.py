@@ -127,8 +127,12 @@ class Audit:
                 yield "its verdict does not follow from its scores."
         elif scorer is not None:
             missing = {c.name for c in record.scoring.conditions} - stored.scores.conditions.keys()
-            with without_warnings():
-                fresh = scorer.score({view: (p, str(p)) for view, p in paths.items()}, missing)
+            try:
+                with without_warnings():
+                    fresh = scorer.score({view: (p, str(p)) for view, p in paths.items()}, missing)
+            except InputError as error:
+                yield f"its predictions would now be refused. {error}"
+                return
             self.rescored += 1
             before, after = (
                 {**e.scores.conditions, "overall": e.verdict.overall, "slices": e.slices}

@@ -1,12 +1,14 @@
 """`gridrank init`."""
 
+import logging
 import shlex
 from pathlib import Path
 
 import click
 
+from gridrank.causes import Repeats
 from gridrank.cli.options import PATH
-from gridrank.errors import InputError, log, printable
+from gridrank.errors import InputError, printable
 
 
 @click.command()
@@ -23,8 +25,9 @@ def init(folder: Path, name: str) -> None:
     width = min(48, max(len(path) for _, path, _ in findings))
     for kind, path, description in findings:
         click.echo(printable(f"{kind:<8} {path:<{width}}  {description}"))
+    warnings = Repeats(logging.WARNING)
     for problem in draft.problems:
-        log.warning(f"Left out: {problem}")
+        warnings.add("Left out", problem)
     steps = [f"fill in {', '.join(draft.to_fill)}"] if draft.to_fill else []
     steps += ["look at the lines marked CHECK"] * ("# CHECK:" in draft.text)
     steps.append(f"run `gridrank run {shlex.quote(str(grid))}`")

@@ -3,16 +3,19 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-
+from gridrank.discovery import maps
+from gridrank.discovery.candidate import Candidate
 from gridrank.discovery.project import Folder, Project
+from gridrank.errors import InputError
 from gridrank.readers import formats
-from gridrank.readers.shards import find_shards, split_patterns
+from gridrank.readers.embedded import EmbeddedFile
+from gridrank.readers.shards import find_shards, read_shards, split_patterns
 
+TABLES = "a table of predictions"
+CLASS_FOLDERS = "a folder for each class"
 _OUTPUT_WORD = re.compile(r"pred.*|results?|outputs?|out|runs?|submissions?|infer.*|answers?")
 _LABEL_WORD = re.compile(r"gt.*|labels?|masks?|annot.*|ann|truth|groundtruth|seg.*")
 _IMAGE_WORD = re.compile(r".*images?|.*imgs?|rgb|photos?|vis.*")
@@ -20,26 +23,8 @@ _NOT_FOR_SCORING = {"segmentationobject", "instance", "instances", "panoptic", "
 _DOCUMENTS = (".json", ".json.gz", ".jsonl", ".yaml", ".yml", ".csv", ".tsv", ".xml")
 _DOCUMENTS_PER_FOLDER = 500
 """A folder with more has a file for each image."""
-_CITYSCAPES = re.compile(r"_(gtFine|gtCoarse|gt)_label(Train)?Ids\.png$")
 _DETECTION_TASKS = ("keypoints", "bbox", "segm")
 _TABLE_TASKS = ("classification", "angular", "beam", "vector", "qa", "caption")
-_MAP_SUFFIXES = (".png", ".tif", ".tiff")
-_FRAMES_SEEN = 20
-
-
-@dataclass
-class Candidate:
-    """Perhaps a ground truth. The first of its `tasks` that can read it is taken."""
-
-    path: Path
-    description: str
-    tasks: tuple[str, ...]
-    settings: dict[str, Any] = field(default_factory=dict)
-    checks: list[str] = field(default_factory=list)
-    is_certain: bool = True
-    """If not, it is passed over in silence when it cannot be read."""
-    class_count: int = 0
-    """If it is a guess. Of a tree's folders, the one that shows most classes speaks for all."""
 
 
 class LabelFiles:
@@ -73,9 +58,8 @@ class LabelFiles:
         if found.role == "predictions":
             self.predictions[found.description].append(path)
         elif found.role == "ground truth":
-            self.ground_truths.append(
-                candidate := Candidate(path, found.description, _DETECTION_TASKS)
-            )
+            candidate = Candidate(path, found.description, _DETECTION_TASKS)
+            self.ground_truths.append(candidate)
             lists = [p for p in self._project.files(".names") if p.parent in (path, path.parent)]
             if found is formats.YOLO_LABELS and len(lists) > 1:
                 usual = min(lists, key=lambda file: file.name != "obj.names")  # Darknet's
@@ -90,9 +74,9 @@ class LabelFiles:
         """For formats with a file for each image. A data set's own folder stands for those."""
         labels = [name for name in folder.files if name.lower().endswith((".txt", ".xml"))]
         if len(labels) * 2 > len(folder.files) - len(folder.images) or self._is_crowded(folder):
-            holds_a_set = "data.yaml" in folder.files or {"labels", "Annotations"} & {
-                *folder.folders
-            }
+            holds_a_set = {"data.yaml", "labels", "Annotations"}.intersection(
+                folder.files + folder.folders
+            )
             if not holds_a_set and (found := formats.identify(folder.path)):
                 self._take(folder.path, found)
 
@@ -102,36 +86,32 @@ class LabelFiles:
         shards = [folder.path / name for name in folder.files if name.endswith(".parquet")]
         tables = [shard for shard in shards if self.is_output(shard) or not find_shards(shard)]
         for pattern in split_patterns([shard for shard in shards if shard not in tables]):
-            self.ground_truths.append(Candidate(pattern, "Hugging Face shards", _TABLE_TASKS))
+            self.ground_truths.append(_in_shards(pattern))
         for path in (folder.path / n for n in folder.files if n.lower().endswith(_DOCUMENTS)):
             if found := formats.identify(path):
                 self._take(path, found)
             elif path.suffix.lower() in (".csv", ".tsv", ".jsonl"):
                 tables.append(path)
         for path in tables:
-            if not self.is_output(path):
-                self.ground_truths.append(
-                    Candidate(path, "a table", _TABLE_TASKS, is_certain=False)
-                )
-            self.predictions["a table of predictions"].append(path)
+            table = Candidate(path, "a table", _TABLE_TASKS, is_certain=False)
+            table.is_last_resort = self.is_output(path)
+            self.ground_truths.append(table)
+            self.predictions[TABLES].append(path)
 
     def _look_at_maps(self, folder: Folder) -> None:
-        names = [name for name in folder.images if name.lower().endswith(_MAP_SUFFIXES)]
+        names = [name for name in folder.images if name.lower().endswith(maps.SUFFIXES)]
         if not names or len(names) < len(folder.images):
             return
-        words, role = self._project.words(folder.path), self._role(folder.path)
-        is_published = any(map(_CITYSCAPES.search, names))
-        values = _map_values([folder.path / name for name in names]) if role else None
-        if not is_published and values is None:
+        role, published = self._role(folder.path), maps.published(folder.path, names)
+        values = maps.values_in([folder.path / name for name in names]) if role else None
+        if values is None and not any(map(maps.CITYSCAPES_NAME.search, names)):
             return
         self.maps.add(folder.path)
         if role == "predictions":
             self.predictions["a folder of label maps"].append(folder.path)
-        elif not _NOT_FOR_SCORING.intersection(words):
-            found = _published_maps(folder.path, names[0], is_published)
-            found = found or _plain_maps(folder.path, values or [])
-            if found not in self.ground_truths:
-                self.ground_truths.append(found)
+        elif not _NOT_FOR_SCORING.intersection(self._project.words(folder.path)):
+            found = published or maps.guessed(folder.path, values or [])
+            self.ground_truths += [found] * (found not in self.ground_truths)
 
     def _class_folders(self) -> Iterator[Candidate]:
         folders = self._project.folders
@@ -143,55 +123,21 @@ class LabelFiles:
                 f.images and not f.folders and f.path not in self.maps for f in visited
             )
             if len(visited) > 1 and are_classes and not self.is_output(folder.path):
-                yield Candidate(folder.path, "a folder for each class", ("classification",))
+                yield Candidate(folder.path, CLASS_FOLDERS, ("classification",))
 
     @staticmethod
     def _is_crowded(folder: Folder) -> bool:
         return sum(name.endswith(".json") for name in folder.files) > _DOCUMENTS_PER_FOLDER
 
 
-def _map_values(files: list[Path]) -> list[int] | None:
-    """The values in some frames, or None if they look like photos, whose neighbours differ."""
-    from PIL import Image
-
-    values: set[int] = set()
-    for file in files[:: len(files) // _FRAMES_SEEN + 1]:
-        try:
-            with Image.open(file) as image:
-                pixels = np.asarray(image)
-        except Exception:  # whatever is wrong with it, a run will name
-            continue
-        if (pixels[:, 1:] == pixels[:, :-1]).mean() < 0.6:
-            return None
-        values.update(np.unique(pixels).tolist() if pixels.ndim == 2 else ())
-    return sorted(map(int, values))
-
-
-def _published_maps(folder: Path, name: str, is_cityscapes: bool) -> Candidate | None:
-    if is_cityscapes:  # a split has a folder for each city or drive
-        is_split = re.fullmatch("train|val|test", folder.name)
-        path = folder if is_split else folder.parent
-        return Candidate(path, "Cityscapes label maps", ("semantic",), {"format": "cityscapes"})
-    if name.startswith("ADE_"):
-        return Candidate(folder, "ADE20K label maps", ("semantic",), {"format": "ade20k"})
-    if folder.name.startswith("SegmentationClass"):
-        return Candidate(folder, "Pascal VOC label maps", ("semantic",), {"format": "voc"})
-    return None
-
-
-def _plain_maps(folder: Path, values: list[int]) -> Candidate:
-    options: dict[str, Any] = {"classes": max([1, *(v for v in values if v != 255)]) + 1}
-    if 255 in values and len(values) > 2:
-        options["ignore_label"] = 255
-    check = (
-        "`classes` and `ignore_label` are read off a few frames. If a value marks unlabelled "
-        "pixels, make it the `ignore_label`."
-    )
-    return Candidate(
-        folder,
-        "label maps",
-        ("semantic",),
-        {"options": options},
-        [check],
-        class_count=options["classes"],
-    )
+def _in_shards(pattern: Path) -> Candidate:
+    """Their columns show the task."""
+    tasks: tuple[str, ...] = _TABLE_TASKS
+    with suppress(InputError):  # the task says what is wrong
+        shards = read_shards(pattern, find_shards(pattern))
+        columns = list(shards.images.values())
+        for images in columns[::-1] if len(columns) > 1 else ():
+            if values := maps.values_in(list(map(EmbeddedFile.of, images))):
+                return maps.guessed(pattern, values)
+        tasks = ("bbox",) if "objects" in shards.table.column_names else tasks
+    return Candidate(pattern, "Hugging Face shards", tasks)

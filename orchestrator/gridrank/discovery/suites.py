@@ -6,15 +6,17 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from gridrank.discovery.label_files import Candidate, LabelFiles
+from gridrank.discovery.candidate import Candidate
+from gridrank.discovery.label_files import CLASS_FOLDERS, LabelFiles
 from gridrank.discovery.patterns import as_trees
 from gridrank.discovery.project import Project
 from gridrank.errors import InputError, count, some
 from gridrank.readers import formats
-from gridrank.readers.trees import CONDITION, SEVERITY
+from gridrank.readers.trees import CONDITION, SEVERITY, Branch, branches, is_tree
 from gridrank.tasks.coco.family import Coco
 from gridrank.tasks.family import TaskFamily
 from gridrank.tasks.registry import open_task, with_classes_read
@@ -44,6 +46,14 @@ class FoundSuite:
         is_a_table = task.fields is not None and task.file_names is None
         return bool("images" in self.settings or task.images or task.embedded or is_a_table)
 
+    @cached_property
+    def branches(self) -> list[Branch]:
+        """Those of its folders that each need their own file of predictions."""
+        images = self.settings.get("images", "")
+        has_copies = SEVERITY in images or "clean_images" in self.settings
+        tree = self.root / (images if has_copies else self.settings["ground_truth"])
+        return branches(tree) if is_tree(tree) else []
+
     def opened(self, task: str, **options: Any) -> TaskFamily:
         return _open(task, self.task.ground_truth, self.settings, self.root, **options)
 
@@ -55,15 +65,20 @@ class SuiteFinder:
         self.problems: list[str] = []
         self._image_folders: set[Path] = set()
         wanted = [c for c in files.ground_truths if not _is_for_training(project, c.path)]
+        self._add_all([c for c in wanted if not c.is_last_resort])
+        if not self.suites:
+            self._add_all([c for c in files.ground_truths if c.is_last_resort or c not in wanted])
+        self._name_apart()
+
+    def _add_all(self, found: list[Candidate]) -> None:
         by_kind: dict[str, dict[Path, Candidate]] = defaultdict(dict)
-        for candidate in wanted or files.ground_truths:
+        for candidate in found:
             by_kind[candidate.description][candidate.path] = candidate
         # Class folders come last, as they may be another ground truth's images.
         for description, candidates in sorted(by_kind.items(), key=lambda kind: _turn(kind[0])):
             paths = [path for path in candidates if not self._is_taken(path, description)]
             for tree, members in as_trees(paths).items():
                 self._add(tree, [candidates[member] for member in members])
-        self._name_apart()
 
     def _is_taken(self, path: Path, description: str) -> bool:
         if description == formats.YOLO_LABELS.description:
@@ -73,7 +88,7 @@ class SuiteFinder:
             ]
             photos = Path(*("images" if part == "labels" else part for part in path.parts))
             return any(path.is_relative_to(root) or photos.is_relative_to(root) for root in roots)
-        return _turn(description) == 2 and any(
+        return description == CLASS_FOLDERS and any(
             folder.is_relative_to(path) or path.is_relative_to(folder)
             for folder in self._image_folders
         )
@@ -89,10 +104,8 @@ class SuiteFinder:
             return
         task = tasks[0]
         assert task is not None
-        settings = {
-            "task": task.name,
-            "ground_truth": self._project.relative(tree),
-        } | first.settings
+        settings = {"task": task.name, "ground_truth": self._project.relative(tree)}
+        settings |= first.settings
         classes = f" of {len(task.classes):,} class{'es' * (len(task.classes) != 1)}"
         size = count(len(task.ids), "sample") + classes * bool(task.classes)
         place = f", in the first of {len(members)} folders" * (len(members) > 1)
@@ -184,7 +197,7 @@ def _open(
 
 
 def _turn(description: str) -> int:
-    later = {formats.YOLO_LABELS.description: 1, "a folder for each class": 2}
+    later = {formats.YOLO_LABELS.description: 1, CLASS_FOLDERS: 2}
     return later.get(description, 0)
 
 

@@ -1,5 +1,6 @@
 """Find checkpoints and prediction files from a glob, a list, or a mapping of label to path."""
 
+import fnmatch
 import os
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -10,9 +11,12 @@ from gridrank.errors import InputError, check_utf8, some
 from gridrank.models import hub
 from gridrank.readers import templates
 from gridrank.readers.folders import matching
+from gridrank.readers.tables import column_key
 from gridrank.readers.text import stem
 from gridrank.readers.trees import CLEAN, SEVERITY
 from gridrank.readers.trees import CONDITION as CONDITION
+from gridrank.readers.typed_tables import ID_NAMES, read_typed_table
+from gridrank.tasks.answers import TRUTH_COLUMNS
 
 MODEL = "{model}"
 
@@ -32,6 +36,8 @@ class Source:
     """What found it: the pattern as it is written, and the key that it is under."""
     alone: bool = False
     """Whether that pattern has no label and can find no other model."""
+    column: str | None = None
+    """If its file is a table with a column for each model."""
     untagged_folders: str = ""
     """What the pattern's wildcards without a name matched above the file."""
 
@@ -43,12 +49,14 @@ def find_sources(
     required: bool,
     other_files: Collection[Path] = (),
     suite: str | None = None,
+    axes: Collection[str] = (),
 ) -> list[Source]:
-    """`other_files` belong to the suite, and are passed over if a glob catches them."""
+    """`other_files` and the columns `axes` belong to the suite, and a wildcard passes over them."""
     sources, known = {}, {"suite": suite} if suite else {}
     for label, pattern in _patterns(value, key):
-        found = list(_matches(pattern, folder, label is not None, known))
-        found = [s for s in found if s.paths.get(None) not in other_files]
+        found = list(_columns(pattern, folder, axes)) if key.endswith("predictions") else []
+        matched = () if found else _matches(pattern, folder, label is not None, known)
+        found += [s for s in matched if s.paths.get(None) not in other_files]
         if required and not found:
             filled = pattern.replace("{suite}", suite or "{suite}")
             raise InputError(f"{key}: nothing matches {filled!r} in {folder}. Check the path.")
@@ -96,6 +104,20 @@ def _matches(
             yield from (_globbed(fixed, name, rest) for name in found)
     elif templates.NAME.search(rest := templates.without_formats(rest)):
         yield from _from_template(fixed, rest, known)
+
+
+def _columns(pattern: str, folder: Path, axes: Collection[str]) -> Iterator[Source]:
+    """The models of `answers.csv#resnet*`, which are a table's columns."""
+    file, _, wanted = os.path.expanduser(pattern).rpartition("#")
+    path = Path(os.path.normpath(folder / file))
+    if not path.is_file() or (folder / pattern).exists():
+        return
+    columns = list(read_typed_table(path, *ID_NAMES).columns)
+    of_the_suite = {*ID_NAMES, *TRUTH_COLUMNS, *map(column_key, axes)}
+    models = [name for name in columns if column_key(name) not in of_the_suite]
+    for name in [wanted] if wanted in columns else fnmatch.filter(models, wanted):
+        names = _names(path.with_suffix(""), name)
+        yield Source(f"{path}#{name}", names, {None: path}, alone=name == wanted, column=name)
 
 
 def _single(path: Path) -> Source:

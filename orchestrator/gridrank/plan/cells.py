@@ -32,6 +32,7 @@ from gridrank.store.digest_cache import DigestCache
 from gridrank.store.layout import Layout
 from gridrank.store.schema import ListedPredictor, Listing, Model, samples_of
 from gridrank.tasks.family import TaskFamily
+from gridrank.tasks.joined import Joined
 
 
 def checkpoint_cells(
@@ -109,7 +110,7 @@ def file_cells(
             where = source.location.replace(CONDITION, name)
             warnings.add(where, f"absent, so {condition!r} is not scored.")
         whole = source.paths.get(None)
-        key = digests.content(whole) if whole else keys.files_model_key(files)
+        key = digests.content(whole) if whole and not source.column else keys.files_model_key(files)
         model = Model(key, source.names, [source.origin or layout.relative(Path(source.location))])
         model = _described(model, source, folder)
         present = [c for c in suite.scoring.conditions if c.name not in missing]
@@ -151,11 +152,12 @@ def _files_by_view(
         path = source.paths[name]
         digest = digests.content(path)
         remember = functools.partial(digests.facts.about, digest)
-        reading_key = None if is_bundle(path) else task.reading_key(path, remember)
-        return PredictionFile(str(path), digest, condition, reading_key)
+        reader = task.parts[name][0] if isinstance(task, Joined) and name else task
+        reading_key = None if is_bundle(path) else reader.reading_key(path, remember)
+        return PredictionFile(str(path), digest, condition, reading_key, source.column)
 
     if None in source.paths:
-        if len(suite.views) > 1:
+        if len(suite.views) > 1 or isinstance(task, Joined):
             raise InputError(
                 f"{source.location}: this suite needs one file for each of {some(suite.views)}. "
                 f"Put {CONDITION} in `predictions`."

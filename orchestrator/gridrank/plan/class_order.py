@@ -1,9 +1,12 @@
 """Warn where nothing says in which order a module scores class folders that are numbers."""
 
+import numpy as np
+
 from gridrank.errors import log, some
 from gridrank.models.predictor import PredictorSpec
 from gridrank.plan.corrections import TORCH_MODULE
 from gridrank.tasks.family import TaskFamily
+from gridrank.tasks.joined import own_part
 
 
 def warn_of_class_order(predictor: PredictorSpec, task: TaskFamily, suite: str) -> None:
@@ -12,7 +15,8 @@ def warn_of_class_order(predictor: PredictorSpec, task: TaskFamily, suite: str) 
     if predictor.target != TORCH_MODULE or task.name != "classification" or is_stated:
         return
     ids, is_declared = list(task.classes), getattr(task.options, "classes", None)
-    if ids != sorted(ids) and task.ground_truth.is_dir() and not is_declared:
+    first, _ = own_part(task, np.zeros(1, np.int64))
+    if ids != sorted(ids) and first.images == first.ground_truth and not is_declared:
         log.warning(
             f"The class folders of {suite} are numbers. If the module has one output for each, "
             f"they are taken in their order by value ({some(ids)}), while torchvision's "

@@ -6,11 +6,13 @@ from pathlib import Path
 
 from gridrank.bundles.contract import naming_rows
 from gridrank.bundles.parquet import canonical_order, is_bundle, read_bundle
+from gridrank.bundles.predictions import read_predictions
 from gridrank.causes import Repeats, cause_of, grouped, names_text
 from gridrank.errors import InputError, without_warnings
 from gridrank.plan.plan import FileCell, Plan, ScoredSuite, SuitePlan
 from gridrank.store.schema import samples_of
 from gridrank.tasks.family import TaskFamily
+from gridrank.tasks.joined import own_part
 
 _MOST_CAUSES = 5
 
@@ -58,11 +60,14 @@ def _read_the_start(cell: FileCell, task: TaskFamily) -> None:
     for view, (file, *_) in list(cell.files.items())[:1]:
         served = [c for c in cell.suite.scoring.views()[view] if file.condition in (None, c.name)]
         path, samples = Path(file.path), canonical_order(task, samples_of(served))
-        if is_bundle(path):
-            next(read_bundle(path, task, samples), None)
+        part, start = own_part(task, samples)
+        if file.column:
+            next(read_predictions(path, task, samples, file.column))
+        elif is_bundle(path):
+            next(read_bundle(path, part, samples - start), None)
         else:
             with naming_rows(task, samples, path):
-                task.check_start(path, samples)
+                part.check_start(path, samples - start)
 
 
 def _said(faults: Sequence[tuple[str, str]]) -> str:

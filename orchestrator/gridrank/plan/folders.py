@@ -11,7 +11,8 @@ from gridrank.config.schema import Grid, SuiteConfig
 from gridrank.digests import FileDigests, digest_value
 from gridrank.errors import InputError, count, log, some, without_warnings
 from gridrank.readers import templates, trees
-from gridrank.readers.shards import Embedded
+from gridrank.readers.embedded import Embedded
+from gridrank.readers.shards import find_shards
 from gridrank.readers.trees import CONDITION, SEVERITY, Branch
 from gridrank.samples.finder import locate
 from gridrank.samples.views import CLEAN, View
@@ -152,7 +153,8 @@ class Folders:
                 f"{first.location} do not: {how}. Complete the folders, or make each a suite."
             )
         else:  # label maps are files of their own, which a glob gathers into one task
-            self.task = self._open_task(trees.as_glob(tree) if odd.label_files else tree)
+            is_gathered = odd.label_files and not find_shards(odd.ground_truth)
+            self.task = self._open_task(trees.as_glob(tree) if is_gathered else tree)
             self._take_subsets(branches)
 
     def _take_copies(self, supplies: dict[Branch, Supply]) -> None:

@@ -13,8 +13,8 @@ from gridrank.errors import InputError, log
 from gridrank.plan import decodings, keys
 from gridrank.plan.decodings import Files
 from gridrank.plan.folders import Folders, Supply
+from gridrank.readers.embedded import Embedded, row_count
 from gridrank.readers.manifests import JOIN
-from gridrank.readers.shards import Embedded, row_count
 from gridrank.readers.tables import column_key
 from gridrank.samples.files import SampleFile
 from gridrank.samples.finder import SampleFinder

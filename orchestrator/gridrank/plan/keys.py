@@ -248,5 +248,5 @@ def _walk(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
             yield from _walk(item, f"{path}/{key}")
 
 
-def _contents(files: Iterable[PredictionFile]) -> list[tuple[str | None, str]]:
-    return [(file.condition, file.digest) for file in files]
+def _contents(files: Iterable[PredictionFile]) -> list[tuple[str | None, ...]]:
+    return [(file.condition, file.digest, *filter(None, [file.column])) for file in files]

@@ -134,6 +134,8 @@ class Lenders:
                 names[inputs] = digest_value(listed)
                 self._samples[names[inputs]] = listed
             kind = keys.view_kind_key(planned.view, columns)
+            if name in suite.copies:  # or else each of ImageNet-C's folders is compared with all
+                kind = digest_value(kind, name)
             found[name] = ViewInputs(planned.key, kind, names[inputs])
         return found
 

@@ -11,6 +11,7 @@ from gridrank.config.sweeps import beside, swept_tags
 from gridrank.errors import InputError, some, suggest
 from gridrank.models.sources import Source, find_sources
 from gridrank.readers import limits
+from gridrank.readers.manifests import JOIN
 from gridrank.readers.text import check_size, suffix
 from gridrank.store.patterns import placed
 from gridrank.store.schema import RECIPE
@@ -91,7 +92,8 @@ def _file_recipes(grid: Grid, suites: list[str], required: bool) -> Iterator[Rec
 def _files(grid: Grid, patterns: object, key: str, suite: str, required: bool) -> list[Source]:
     config = grid.config.suites[suite]
     other = [grid.path(p) for p in (config.ground_truth, config.manifest, config.file) if p]
-    sources = find_sources(patterns, grid.folder, key, required, other, suite)
+    axes = JOIN.join(filter(None, [config.condition_axis, config.group_axis])).split(JOIN)
+    sources = find_sources(patterns, grid.folder, key, required, other, suite, axes)
     # Planning would digest the whole file before anything tried to read it.
     for path in (path for source in sources if required for path in source.paths.values()):
         if suffix(path) in (".json", ".jsonl", ".ndjson") and path.is_file():

@@ -109,6 +109,8 @@ class PredictionFile(msgspec.Struct, frozen=True):
     digest: str
     condition: str | None = None
     reading_key: str | None = None
+    column: str | None = None
+    """If the file is a table with a column for each model."""
 
 
 class _CellBase(_Linked):

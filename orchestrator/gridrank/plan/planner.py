@@ -12,6 +12,7 @@ from gridrank.config.study import RaceRule, race_rule
 from gridrank.digests import canonical_json
 from gridrank.errors import InputError, log
 from gridrank.plan import cells, study
+from gridrank.plan.class_order import warn_of_class_order
 from gridrank.plan.lenders import Lenders
 from gridrank.plan.missing import missing_rows
 from gridrank.plan.models import GridModels, Recipe, file_conditions
@@ -75,6 +76,8 @@ class Planner:
             plan.boards[reference] = self._board(reference)
         predicted = [cell for cell in plan.cells if isinstance(cell, CheckpointCell)]
         warn_of_copied_suites(predicted)
+        for setup, suite in dict.fromkeys((cell.setup, cell.suite) for cell in predicted):
+            warn_of_class_order(setup.predictor, self.tasks[suite], suite.entry.slug)
         self._lenders = Lenders(predicted, self.tasks, self.store, self.reuse)
         self._lenders.attach()
         self._hold_back()

@@ -154,7 +154,8 @@ class OtherRows:
         if record is None or record.scoring is None or record.scoring.task != task.name:
             return None
         theirs = {k: v for k, v in record.scoring.options.items() if k in task.conversions}
-        options = self._suite.scoring.options | theirs
+        ours = self._suite.scoring.options.items()
+        options = {k: v for k, v in ours if k not in task.conversions} | theirs
         task.options = msgspec.convert(options, task.Options, str_keys=True)
         views = self._suite.scoring.views().items()
         rows = [(self._suite.views[name].view, samples_of(c).tolist()) for name, c in views]

@@ -20,7 +20,6 @@ from gridrank.models.declarations import without
 from gridrank.models.predictor import PredictorSpec
 from gridrank.plan import keys, named
 from gridrank.plan.changes import Change, Changes
-from gridrank.plan.class_order import warn_of_class_order
 from gridrank.plan.contents import digest_now
 from gridrank.plan.corrections import Corrections, pinned_reference
 from gridrank.plan.places import Place
@@ -60,7 +59,6 @@ class Reuse:
         self._modules = functools.cache(named.by_source)
         self._named = functools.cache(named.by_settings)
         self._corrections = Corrections(store, digests)
-        self._checked: set[tuple[Setup, SuitePlan]] = set()
 
     def model_key(self, checkpoint_key: str, setup: Setup) -> str:
         """A row keeps its key when one of its settings is declared to have no effect."""
@@ -83,9 +81,6 @@ class Reuse:
             arguments = model_key, setup, suite
             return {view: self._choose(*arguments, view, place, bundle_of) for view in suite.views}
 
-        if (setup, suite) not in self._checked and suite in self._tasks:
-            self._checked.add((setup, suite))
-            warn_of_class_order(setup.predictor, self._tasks[suite], suite.entry.slug)
         if self._any_dropped:  # scores that have outlived their bundles need no predictions
             by_view = {view: key for view, (key, _) in choose(self._held_or_dropped).items()}
             whole = all(map(self._held_or_dropped, by_view.values()))

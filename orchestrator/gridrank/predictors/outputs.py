@@ -24,7 +24,7 @@ class Relabelling:
         self, matched: Mapping[int, str], classes: Mapping[str, str], labels: Labels = None
     ) -> None:
         self._listed = len(labels) if isinstance(labels, list) else None
-        self._matched = matched
+        self.matched = matched
         position = {key: index for index, key in enumerate(classes)}
         self._positions = [position.get(key, 0) for key in matched.values()]
         self._classes = len(classes)
@@ -33,16 +33,16 @@ class Relabelling:
     def detections(self, found: Mapping[str, Tensor]) -> dict[str, Any]:
         """The detections with the suite's class ids, without those of labels that it lacks."""
         numbers = found["labels"].tolist()
-        kept = [i for i, number in enumerate(numbers) if number in self._matched]
-        ids = np.array([int(self._matched[numbers[i]]) for i in kept], dtype=np.int64)
+        kept = [i for i, number in enumerate(numbers) if number in self.matched]
+        ids = np.array([int(self.matched[numbers[i]]) for i in kept], dtype=np.int64)
         return {key: value[kept] for key, value in found.items()} | {"labels": ids}
 
     def probabilities(self, logits: Tensor) -> Tensor:
         """Softmax along the first axis over the labels that the suite has, summed by class."""
-        if len(logits) <= max(self._matched):
+        if len(logits) <= max(self.matched):
             raise InputError(
                 f"The model has {len(logits)} outputs, and `predictor.labels` needs "
-                f"{max(self._matched) + 1}. List one name for each output."
+                f"{max(self.matched) + 1}. List one name for each output."
             )
         if self._listed not in (None, len(logits)):
             log.warning(
@@ -73,7 +73,7 @@ class Relabelling:
         for row, position in enumerate(self._positions):
             rounds[times[position]].append(row)
             times[position] += 1
-        return sent(list(self._matched)), [
+        return sent(list(self.matched)), [
             (sent(rows), sent([self._positions[row] for row in rows])) for rows in rounds.values()
         ]
 

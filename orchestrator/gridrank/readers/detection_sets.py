@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from gridrank.digests import Stamp, stamp_of
 from gridrank.readers import coco_json
+from gridrank.readers.embedded import Embedded
 
 Stamps = dict[str, Stamp | None]
 
@@ -29,6 +30,8 @@ class DetectionSet:
     folder: Path | None = None
     """Where the images are, if the format says."""
     orientation: Literal["exif"] | None = None
+    embedded: dict[str, Embedded] | None = None
+    """By image id, if the images are within the labels' own files."""
     facts: dict[str, dict[str, Any]] = field(default_factory=dict)
     """By image id, the values that can serve as axes."""
     stamps: Stamps = field(default_factory=dict)

@@ -18,6 +18,7 @@ IMAGE_SUFFIXES = {".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif
 SIXTEEN_BITS = 65_535
 
 _ORIENTATION_TAG = 0x0112
+_PNG_TAIL_BYTES = 1 << 16
 # For each EXIF orientation: whether to swap the axes, and then the step down and across.
 _TURNS = {
     2: (False, 1, -1),
@@ -57,11 +58,11 @@ class ImageFacts(NamedTuple):
         return self.size[::-1] if self.orientation >= 5 else self.size
 
 
-def inspect_image(stream: BinaryIO, name: object) -> ImageFacts:
-    """Only an image with more than 8 bits is read beyond its header."""
+def inspect_image(stream: BinaryIO, name: object, with_depth: bool = True) -> ImageFacts:
+    """Only for the depth of an image with more than 8 bits is more read than its header."""
     with _opened(stream, name) as image:
-        size, orientation, depth = (image.height, image.width), _orientation(image), None
-        if _is_deep(image):
+        size, depth = (image.height, image.width), None
+        if with_depth and _is_deep(image):
             white, values = _stated_white(image), _deep_values(image, stream)
             finite = values[np.isfinite(values)] if values.dtype.kind == "f" else values
             least, most = (finite.min(), finite.max()) if finite.size else (0, 0)
@@ -70,7 +71,7 @@ def inspect_image(stream: BinaryIO, name: object) -> ImageFacts:
             if white and image.mode == "RGB":
                 plain_white = white
             depth = Depth(kind, float(least), float(most), white, (0, plain_white))
-    return ImageFacts(size, orientation, depth)
+        return ImageFacts(size, _orientation(image, stream), depth)
 
 
 def decode_image(
@@ -92,6 +93,22 @@ def decode_image(
     return pixels
 
 
+def _orientation(image: "ImageFile", stream: BinaryIO) -> int:
+    """How the image is still to be turned. Pillow turns a TIFF itself."""
+    from PIL import Image
+
+    # A PNG's own `getexif` decodes the pixels, in case the tag follows them.
+    is_quick = image.format == "PNG"
+    if is_quick:
+        stream.seek(max(0, stream.seek(0, io.SEEK_END) - _PNG_TAIL_BYTES))
+        is_quick = b"eXIf" not in stream.read()
+    try:
+        tag = (Image.Image.getexif(image) if is_quick else image.getexif()).get(_ORIENTATION_TAG)
+    except Exception:  # damaged metadata does not stop anybody from seeing the photo
+        return 1
+    return int(tag) if tag in _TURNS and image.format != "TIFF" else 1
+
+
 @contextmanager
 def _opened(stream: BinaryIO, name: object) -> Iterator["ImageFile"]:
     from PIL import Image, UnidentifiedImageError
@@ -104,18 +121,6 @@ def _opened(stream: BinaryIO, name: object) -> Iterator["ImageFile"]:
         raise InputError(
             f"{name}: not a readable image ({cause}). Replace it, or take it out of the suite."
         ) from error
-
-
-def _orientation(image: "ImageFile") -> int:
-    from PIL import Image
-
-    if image.format == "TIFF":  # Pillow turns these itself
-        return 1
-    try:
-        tag = Image.Image.getexif(image).get(_ORIENTATION_TAG)  # a PNG's own would decode it
-    except Exception:  # damaged metadata does not stop anybody from seeing the photo
-        return 1
-    return int(tag) if tag in _TURNS else 1
 
 
 def _stored_as(image: "ImageFile") -> str:

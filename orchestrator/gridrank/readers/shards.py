@@ -1,62 +1,25 @@
 """Read a Hugging Face data set from its Parquet shards, and leave its images in them."""
 
-import bisect
 import functools
 import json
 import re
-import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from gridrank.digests import Stamp, stamp_of
 from gridrank.errors import InputError, some, suggest
 from gridrank.readers import limits
+from gridrank.readers.embedded import Embedded
 from gridrank.readers.folders import files_under
 from gridrank.readers.parquet import is_parquet, open_parquet
+from gridrank.readers.typed_tables import plain_column
 
 _SHARD_NAME = re.compile(r"(?P<split>.+)-(?P<number>\d{5})-of-(?P<total>\d{5})(-\w+)?\.parquet")
-_GROUPS_KEPT = 2
-_reading = threading.Lock()
-
-
-class Embedded(NamedTuple):
-    """Where an image is within a shard."""
-
-    shard: str
-    column: str
-    row: int
-
-    def __str__(self) -> str:
-        return f"{self.shard}, row {self.row + 1}"
-
-    def is_there(self) -> bool:
-        return bool(self._bytes())
-
-    def read(self) -> bytes:
-        if not (data := self._bytes()):
-            raise InputError(f"{self}: {self.column} holds no image. Take the row out of the set.")
-        return data
-
-    def _bytes(self) -> bytes | None:
-        try:
-            stamp = stamp_of(self.shard)
-        except OSError as error:
-            raise InputError(f"{self.shard}: {error.strerror}. Check the path.") from error
-        with _reading:  # so that the loader's threads do not each unpack the same row group
-            starts = _group_starts(self.shard, stamp)
-            if self.row >= starts[-1]:
-                return None
-            group = bisect.bisect_right(starts, self.row) - 1
-            images = _images_of_group(self.shard, stamp, self.column, group)
-        data: bytes | None = images[self.row - starts[group]].as_py()
-        return data
 
 
 @dataclass(frozen=True)
@@ -72,9 +35,32 @@ class Shards:
     def class_names(self, column: str) -> list[str] | None:
         return class_names(self.features.get(column))
 
+    def row_ids(self) -> pa.Array:
+        """The row numbers, with zeros in front so that they sort as the rows do."""
+        numbers = pa.array(range(len(self.table))).cast(pa.string())
+        return pc.utf8_lpad(numbers, len(str(len(numbers) - 1)), "0")
+
+    def file_names(self, column: str) -> pa.Array | None:
+        """The names that a column's images had as files, if those tell them apart."""
+        paths = plain_column(pc.struct_field(self.table[column], "path"))
+        return paths if not paths.null_count and len(pc.unique(paths)) == len(paths) else None
+
+    def with_names(self, row: dict[str, Any]) -> dict[str, Any]:
+        """The row with the name of each `ClassLabel` in the place of its number."""
+        names = self._names_by_column
+        return {
+            k: names[k].get(v) if k in names and isinstance(v, int) else v for k, v in row.items()
+        }
+
+    @functools.cached_property
+    def _names_by_column(self) -> dict[str, dict[int, str]]:
+        named = {column: self.class_names(column) for column in self.features}
+        return {column: dict(enumerate(names)) for column, names in named.items() if names}
+
 
 def class_names(feature: Any) -> list[str] | None:
     """The names of a `ClassLabel`, or of a list of them."""
+    feature = feature[0] if isinstance(feature, list) and feature else feature
     while isinstance(feature, dict) and "feature" in feature:
         feature = feature["feature"]
     names = feature.get("names") if isinstance(feature, dict) else None
@@ -116,6 +102,8 @@ def read_shards(location: Path, shards: list[Path]) -> Shards:
             wanted = [f"{name}.path" if name in images else name for name in schema.names]
             tables.append(file.read(wanted, use_threads=False))
             tables[-1].validate(full=True)
+    if not sum(map(len, tables)):
+        raise InputError(f"{location}: there are no rows. Give each sample one.")
     return Shards(pa.concat_tables(tables), images, _features(first_schema))
 
 
@@ -124,10 +112,6 @@ def split_patterns(shards: list[Path]) -> list[Path]:
     named = ((shard, _SHARD_NAME.fullmatch(shard.name)) for shard in shards)
     patterns = (s.with_name(f"{match['split']}-*.parquet") if match else s for s, match in named)
     return list(dict.fromkeys(patterns))
-
-
-def row_count(shard: str) -> int:
-    return _group_starts(shard, stamp_of(shard))[-1]
 
 
 def choose_column(location: Path, option: str, chosen: object, candidates: list[str]) -> str:
@@ -202,20 +186,3 @@ def _check_whole(location: Path, shards: list[Path]) -> None:
                 f"{location}: {len(found)} shards are here, and their names say that there are "
                 f"{total}. Finish the download, and remove any shards of an earlier version."
             )
-
-
-@functools.lru_cache(256)
-def _group_starts(shard: str, stamp: Stamp) -> list[int]:
-    """The first row of each row group, and then the number of rows."""
-    with open_parquet(Path(shard), limits.TABLE_ROWS) as file:
-        footer = file.metadata
-        sizes = [footer.row_group(number).num_rows for number in range(footer.num_row_groups)]
-    return [0, *np.cumsum(sizes).tolist()]
-
-
-@functools.lru_cache(_GROUPS_KEPT)
-def _images_of_group(shard: str, stamp: Stamp, column: str, group: int) -> pa.ChunkedArray:
-    # `_group_starts` has checked the whole file against the limits, which is slow.
-    with open_parquet(Path(shard), limits.TABLE_ROWS, is_checked=True) as file:
-        table = file.read_row_group(group, [f"{column}.bytes"], use_threads=False)
-    return pc.struct_field(table[column], "bytes")

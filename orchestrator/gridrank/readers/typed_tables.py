@@ -31,6 +31,18 @@ from gridrank.readers.tables import (
 )
 from gridrank.readers.text import read_text, suffix
 
+ID_NAMES = (
+    "scene_id",
+    "id",
+    "image_id",
+    "sample_id",
+    "file_name",
+    "filename",
+    "file",
+    "path",
+    "image",
+)
+"""What a table of predictions may call its samples' column, in the order in which they count."""
 _SUMMARIES = {"total", "totals", "grand total", "sum", "average", "mean"}
 _WHOLE = r"^(-?\d+)(?:\.0+|,00?)?$"
 

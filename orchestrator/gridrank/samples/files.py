@@ -6,8 +6,8 @@ import msgspec
 
 from gridrank.digests import digest_bytes, digest_value
 from gridrank.errors import InputError, changed_since_planned
+from gridrank.readers.embedded import Embedded
 from gridrank.readers.pixels import IMAGE_SUFFIXES, PixelRange
-from gridrank.readers.shards import Embedded
 
 
 class Decoding(msgspec.Struct, frozen=True):

@@ -65,7 +65,9 @@ def will_be_copied(context: Context, cell: ScoredCell, view: str, files: Files) 
 
 def _is_one_bundle(task: TaskFamily, files: Files) -> bool:
     """A bundle for a part of a joined task has that part's ids, and so is written anew."""
-    is_whole = files[0].condition is None and not isinstance(task, Joined)
+    is_whole = (
+        files[0].condition is None and files[0].column is None and not isinstance(task, Joined)
+    )
     return is_whole and is_bundle(Path(files[0].path))
 
 
@@ -102,7 +104,7 @@ def _import(
         for name in _conversions_set(task):
             log.warning(f"The option {name} does not apply to a bundle, and was not used.")
     elif files[0].condition is None:
-        write_bundle(target, task, beating(read_predictions(first, task, order)))
+        write_bundle(target, task, beating(read_predictions(first, task, order, files[0].column)))
     else:
         samples_by_condition = {c.name: canonical_order(task, c.samples) for c in parts}
         served = [(Path(file.path), samples_by_condition[str(file.condition)]) for file in files]

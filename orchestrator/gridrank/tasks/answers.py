@@ -21,11 +21,8 @@ _ANSWERS = (
 )
 _LABELS = ("label", "class", "target", "category")
 """Alone, these are answers. Beside an answer, they are a copy of the ground truth."""
-_BESIDE = (
-    *_LABELS,
-    *("true_label", "true_class", "y_true", "truth", "ground_truth", "gt", "correct"),
-    *("confidence", "score", "probability", "prob", "file_name"),
-)
+TRUTH_COLUMNS = (*_LABELS, "true_label", "true_class", "y_true", "truth", "ground_truth", "gt")
+_BESIDE = (*TRUTH_COLUMNS, "correct", "confidence", "score", "probability", "prob", "file_name")
 
 
 def is_beside(column: str) -> bool:

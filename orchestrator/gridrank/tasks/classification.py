@@ -222,6 +222,9 @@ class Classification(TableFamily):
             return records.read(name, pa.float64())
         return records.columns[name] if answers.is_beside(name) else super()._typed(records, name)
 
+    def _lone_column(self) -> str:
+        return "prediction"
+
     def _is_a_class(self, column: str) -> bool:
         return not answers.is_beside(column) and self._position(column) is not None
 

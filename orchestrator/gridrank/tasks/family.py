@@ -12,8 +12,8 @@ import pyarrow as pa
 from gridrank.digests import FileDigests
 from gridrank.errors import InputError
 from gridrank.metric import Metric
+from gridrank.readers.embedded import Embedded
 from gridrank.readers.ids import IdIndex
-from gridrank.readers.shards import Embedded
 from gridrank_kernels import Floats, Indices, Subsets
 
 ID_COLUMN = "scene_id"

@@ -4,6 +4,7 @@ import hashlib
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -17,14 +18,13 @@ from gridrank.readers.arrays import is_list, is_number, list_lengths
 from gridrank.readers.shards import find_shards
 from gridrank.readers.tables import column_key, find_column
 from gridrank.readers.text import suffix
-from gridrank.readers.typed_tables import TypedTable, read_typed_table
+from gridrank.readers.typed_tables import ID_NAMES, TypedTable, read_typed_table
 from gridrank.tasks.data_sets import DataSet, read_data_set
 from gridrank.tasks.family import ID_COLUMN, Batch, RowError, TaskFamily
 from gridrank_kernels import Floats, Indices, Subsets
 from gridrank_kernels.subsets import Tally, gather, means
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".jsonl", ".ndjson", ".json")
-_ID_NAMES = ("id", "image_id", "sample_id", "file_name", "filename", "file", "path", "image")
 
 
 class TableFamily(TaskFamily):
@@ -100,13 +100,21 @@ class TableFamily(TaskFamily):
                 f"{path}: {self.name} predictions are a table with a row for each sample. "
                 "Save them as .parquet, .csv or .jsonl."
             )
-        records = read_typed_table(path, ID_COLUMN, *_ID_NAMES)
-        id_column = records.require(ID_COLUMN, *_ID_NAMES)
+        records = read_typed_table(path, *ID_NAMES)
+        id_column = records.require(*ID_NAMES)
         rows = self._rows_of(records, id_column, samples)
-        names = [n for n in records.columns if n != id_column and column_key(n) not in _ID_NAMES]
+        names = [n for n in records.columns if column_key(n) not in ID_NAMES]
         table = pa.table({name: self._typed(records, name) for name in names})
         for start in range(0, len(rows), self.rows_per_group):
             yield table.take(rows[start : start + self.rows_per_group])
+
+    def from_column(self, path: Path, column: str, samples: Indices) -> pa.Table:
+        """Rows for `samples`, from a table in which each column is a model."""
+        records = read_typed_table(path, *ID_NAMES)
+        rows = self._rows_of(records, records.require(*ID_NAMES), samples)
+        name = self._lone_column()
+        alone = replace(records, columns={name: records.columns[records.require(column)]})
+        return pa.table({name: self._typed(alone, name).take(rows)})
 
     def reshape(self, table: pa.Table) -> pa.Table:
         names = table.column_names
@@ -161,6 +169,10 @@ class TableFamily(TaskFamily):
         with suppress(InputError):
             return records.read(name, pa.float64())
         return records.columns[name]
+
+    def _lone_column(self) -> str:
+        """What a model's predictions are, if they are one column."""
+        return str(self.schema.names[0])
 
     def _names(self, column: str) -> tuple[str, ...]:
         return (column, *self.aliases.get(column, ()))

@@ -19,9 +19,19 @@ PROJECT = {"name": "gridrank", "entity": {"name": "team"}, "internalId": "1"}
 
 def run(name):
     return {
-        "id": name, "name": name, "displayName": name, "project": PROJECT, "state": "finished",
-        "config": "{}", "summaryMetrics": "{}", "historyTail": "[]", "eventsTail": "[]",
-        "historyLineCount": 0, "eventsLineCount": 0, "logLineCount": 0, "tags": [],
+        "id": name,
+        "name": name,
+        "displayName": name,
+        "project": PROJECT,
+        "state": "finished",
+        "config": "{}",
+        "summaryMetrics": "{}",
+        "historyTail": "[]",
+        "eventsTail": "[]",
+        "historyLineCount": 0,
+        "eventsLineCount": 0,
+        "logLineCount": 0,
+        "tags": [],
         "wandbConfig": '{"t": {}}',
     }
 

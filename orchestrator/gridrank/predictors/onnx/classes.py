@@ -101,7 +101,7 @@ class ClassScores:
         classes = self._suite.classes
         if self._matched is None and self._suite.task == "classification":
             found = classifier_relabelling(outputs, classes, self._order)
-            self._matched = found._matched if found else dict(enumerate(classes))
+            self._matched = found.matched if found else dict(enumerate(classes))
         if self._matched is None and outputs != len(classes):
             raise InputError(
                 f"The model scores {outputs} classes, and the suite has {len(classes)}. "

@@ -74,6 +74,8 @@ class Coco(TaskFamily):
         self.truth = GroundTruth(ground_truth, self.annotation, options)
         self.images, self.orientation = self.truth.about.folder, self.truth.about.orientation
         self.ids, self.file_names = self.truth.ids, self.truth.file_names
+        if embedded := self.truth.about.embedded:
+            self.embedded = [embedded[image_id] for image_id in self.ids]
         self.classes = {str(key): name for key, name in self.truth.categories.items()}
         if self.options.box_units == "normalized":
             self.truth.need_sizes(np.arange(len(self.ids)), "box_units: normalized")

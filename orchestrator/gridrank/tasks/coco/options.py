@@ -34,6 +34,8 @@ class CocoOptions(TaskOptions, frozen=True, kw_only=True):
     split: str | UnsetType = UNSET
     classes: Names | str | UnsetType = UNSET
     first_pixel: Literal[0, 1] | UnsetType = UNSET
+    label_box_format: BoxFormat | UnsetType = UNSET
+    image_column: str | UnsetType = UNSET
     crowds_as_objects: bool | UnsetType = UNSET
     object_area: Literal["mask", "box", "crowdpose"] | UnsetType = UNSET
     # The rest say how predictions are written, and apply on their way into a bundle.

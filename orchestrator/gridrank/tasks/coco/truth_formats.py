@@ -11,15 +11,20 @@ from gridrank.readers import coco_json, formats
 from gridrank.readers.bdd100k import read_bdd100k
 from gridrank.readers.coco_json import Annotation
 from gridrank.readers.detection_sets import DetectionSet
+from gridrank.readers.detection_shards import read_detection_shards
 from gridrank.readers.ids import id_text
+from gridrank.readers.shards import find_shards
 from gridrank.readers.text import suffix
 from gridrank.readers.voc import read_voc
 from gridrank.readers.yolo import read_yolo
 from gridrank.tasks.coco.options import CocoOptions, numbered
 
+_SHARDS = "huggingface"
 _FORMATS_OF_OPTION = {
     "split": ("yolo", "voc"),
-    "classes": ("yolo", "voc", "bdd100k"),
+    "classes": ("yolo", "voc", "bdd100k", _SHARDS),
+    "label_box_format": (_SHARDS,),
+    "image_column": (_SHARDS,),
     "first_pixel": ("voc",),
 }
 _KNOWN = "a COCO file, a YOLO data.yaml, a folder of YOLO or Pascal VOC labels, or a BDD100K file"
@@ -33,7 +38,7 @@ class _Images(msgspec.Struct):
 def read_labels(path: Path, options: CocoOptions, kind: type[Annotation]) -> DetectionSet:
     """`kind` has the fields of a COCO annotation that the task needs."""
     seen = formats.identify(path)
-    name = options.format or _format_of(path, seen)
+    name = options.format or (_SHARDS if not seen and find_shards(path) else _format_of(path, seen))
     # COCO results that list their images and categories can serve as labels.
     fits = seen is None or (seen.name == name and (seen.role == "ground truth" or name == "coco"))
     if seen and not fits and not options.format:
@@ -95,6 +100,9 @@ def _read(path: Path, name: str, options: CocoOptions, kind: type[Annotation]) -
     split = options.split or None
     if name == "coco":
         return _read_coco(path, kind)
+    if name == _SHARDS:
+        settings = numbered(options.classes), options.label_box_format or None, options.image_column
+        return read_detection_shards(path, find_shards(path), *settings)
     if name == "yolo":
         described = path / "data.yaml"
         return read_yolo(

@@ -56,6 +56,8 @@ class Semantic(TaskFamily):
         self.classes, self.ids = self._legend.classes, self._labels.ids
         self.label_files: list[Path] = self._labels.files
         """One for each id."""
+        if shards := self._labels.in_shards:
+            self.embedded, self.orientation = shards.images, "exif"
         self._labels_digest: str | None = None
         self._reading()  # a wrong prediction_map is refused now
 
@@ -73,7 +75,8 @@ class Semantic(TaskFamily):
         return height, width
 
     def labels_digest(self, file_digests: FileDigests) -> str:
-        files = file_digests(self.label_files)
+        shards = self._labels.in_shards
+        files = file_digests(shards.shards if shards else self.label_files)
         self._labels_digest = digest_value(self.ids, files, *self._labels.reading)
         return self._labels_digest
 

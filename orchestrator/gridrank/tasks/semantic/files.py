@@ -1,6 +1,5 @@
 """List a folder's label maps, and look into a few of them."""
 
-import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -39,7 +38,7 @@ def fullest_first(files: Iterable[Path]) -> list[Path]:
 
 def _bytes(file: Path) -> int:
     try:
-        return os.stat(file).st_size
+        return file.stat().st_size
     except OSError:
         return 0
 

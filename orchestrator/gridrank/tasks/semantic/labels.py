@@ -31,6 +31,7 @@ from gridrank.tasks.semantic.files import (
 from gridrank.tasks.semantic.legend import UNKNOWN, Legend, Table, classes_of
 from gridrank.tasks.semantic.options import SemanticOptions
 from gridrank.tasks.semantic.presets import CITYSCAPES, VOC, VOID, Preset, preset_named
+from gridrank.tasks.semantic.shards import maps_in_shards
 
 _FRAMES_SAMPLED = 8
 _PIXELS_SCANNED = 1 << 24
@@ -40,7 +41,8 @@ _SPLITS = {"train", "val", "test", "training", "validation"}
 class Labels:
     def __init__(self, location: Path, options: SemanticOptions) -> None:
         self.location = location
-        found, *other_kinds = maps_by_kind(location)
+        self.in_shards = maps_in_shards(location, options)
+        found, *other_kinds = [self.in_shards.maps] if self.in_shards else maps_by_kind(location)
         preset = preset_named(options.format) if options.format else None
         self.has_cityscapes_names = any(map(cityscapes.is_label_file, found.values()))
         self.has_cityscapes_names |= preset is CITYSCAPES

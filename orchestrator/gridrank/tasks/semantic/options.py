@@ -31,4 +31,6 @@ class SemanticOptions(TaskOptions, frozen=True):
     reduce_zero_label: bool | UnsetType = UNSET
     threshold: Annotated[int, msgspec.Meta(ge=1, lt=VALUES)] | UnsetType = UNSET
     colors: Colours | Literal["ignore"] | UnsetType = UNSET
+    label_column: str | UnsetType = UNSET
+    image_column: str | UnsetType = UNSET
     prediction_map: ReadingName | dict[_Value, Target] | UnsetType = UNSET
