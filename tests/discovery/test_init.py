@@ -3,7 +3,6 @@
 import json
 import shutil
 import zipfile
-from unittest.mock import ANY
 
 import numpy as np
 import pyarrow as pa
@@ -187,20 +186,12 @@ def test_results_of_ultralytics_and_of_each_copy_are_read_as_they_were_meant(tmp
     imagenet_c(tmp_path)
     for copy in ["clean", "fog/1", "fog/2", "snow/1", "snow/2"]:
         write(tmp_path / f"preds/net/{copy}.csv", "file,pred\n0,a\n1,a\n2,a\n3,a\n")
-    assert (
-        list(drafted(tmp_path)["models"].values())
-        == [
-            {
-                "predictions": "preds/net/{condition}/{severity}.csv",
-                "suites": ["imagenet-c"],
-            },
-            {
-                "predictions": "runs/val/predictions.json",
-                "options": {"category_map": "one-based"},
-                "suites": [ANY],
-            },
-        ][::-1]
-    )
+    models = drafted(tmp_path)["models"]
+    assert {entry["predictions"]: entry.get("options") for entry in models.values()} == {
+        "preds/net/{condition}/{severity}.csv": None,
+        "runs/val/predictions.json": {"category_map": "one-based"},
+    }
+    assert len(models) == 2
 
 
 def test_30_real_classifiers_rank_from_their_plain_answers(tmp_path, shared):

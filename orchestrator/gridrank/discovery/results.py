@@ -81,7 +81,8 @@ class ResultFinder:
     def _named_by(self, path: Path) -> list[FoundSuite]:
         """Ids such as 1, 2, 3 fit any suite, so a path that names some is for those."""
         words = set(self._project.words(path)) - {"json", "csv", "parquet", "labels", "jsonl"}
-        shared = [len(words.intersection(self._project.words(s.sources[0]))) for s in self._suites]
+        labels = (self._project.root / suite.settings["ground_truth"] for suite in self._suites)
+        shared = [len(words.intersection(self._project.words(path))) for path in labels]
         return [s for s, number in zip(self._suites, shared, strict=True) if number == max(shared)]
 
     def _pair(self, description: str, paths: list[Path], is_certain: bool) -> None:
