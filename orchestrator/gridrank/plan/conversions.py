@@ -10,6 +10,7 @@ from gridrank.plan.models import Recipe
 from gridrank.usercode.finder import TARGET
 
 _NAMES = "predicted_classes"
+_NUMBERING = "prediction_map"
 _NO_MAP = {"category_map": None}
 _NO_CONVERSION = _NO_MAP | {"box_format": None, "box_units": "pixels"}
 
@@ -28,7 +29,18 @@ def undone_conversions(
                 f"models.{recipe.name}.options: {key} is not needed, and is not applied. Its "
                 "predictor gives the suite's category ids, matched by name, and boxes in pixels."
             )
-    return undone
+    return {
+        suite: defaults | _undone_numbering(recipe, options_by_suite[suite])
+        for suite, defaults in undone.items()
+    }
+
+
+def _undone_numbering(recipe: Recipe, options: Mapping[str, Any]) -> dict[str, Any]:
+    """A segmenter gives the suite's class ids. Only its own entry may say that they are off."""
+    is_command = (recipe.predictor or {})[TARGET] == COMMAND
+    converts = options.get(_NUMBERING) not in (None, "class-ids")
+    is_own = _NUMBERING in recipe.config.options
+    return {_NUMBERING: None} if converts and not (is_command or is_own) else {}
 
 
 def _undone(recipe: Recipe, suite: str, options: Mapping[str, Any]) -> dict[str, Any]:

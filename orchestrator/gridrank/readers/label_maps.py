@@ -47,6 +47,8 @@ class LabelMap:
     """The stored values as uint8 or uint16, HxW. For a colour image, its colours as uint32."""
     palette: Palette = ()
     is_jpeg: bool = False
+    is_one_bit: bool = False
+    """A grey PNG of one bit, whose 1 is white."""
 
     @property
     def is_colour(self) -> bool:
@@ -211,7 +213,8 @@ def _decode(image: ImageFile.ImageFile) -> LabelMap:
         values = ~values  # Pillow inverts a file in which 0 is white, but ids are not shades
     values = values // _STRETCH[stored_as[:3]] if stored_as[:3] in _STRETCH else values
     values = _sixteen_bits(values) if values.itemsize > 1 else values.astype(np.uint8, copy=False)
-    return LabelMap(values, palette, image.format == "JPEG")
+    is_one_bit = image.format == "PNG" and image.mode == "1"
+    return LabelMap(values, palette, image.format == "JPEG", is_one_bit)
 
 
 def _one_channel(channels: NDArray[Any]) -> NDArray[Any]:

@@ -93,10 +93,18 @@ def look_up(label_map: LabelMap, classes: Mapping[int, int]) -> tuple[NDArray[An
     return positions.astype(np.min_scalar_type(len(known))), table
 
 
+def is_grey(palette: Palette) -> bool:
+    return all(colour % GREY == 0 for colour in palette)
+
+
 def grey_levels(palette: Palette) -> list[int]:
     """The levels of a palette of greys, unless each is just its own index."""
-    levels = [colour // GREY for colour in palette if colour % GREY == 0]
-    return levels if len(levels) == len(palette) and levels != list(range(len(levels))) else []
+    levels = [colour // GREY for colour in palette]
+    return levels if levels != list(range(len(levels))) else []
+
+
+def is_black_and_white(palettes: Iterable[Palette]) -> bool:
+    return all({*palette} <= {BLACK, WHITE} for palette in palettes)
 
 
 def palette_conflict(palettes: Mapping[Path, Palette]) -> str | None:

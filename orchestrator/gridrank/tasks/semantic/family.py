@@ -86,6 +86,7 @@ class Semantic(TaskFamily):
     def layout(self) -> Any:
         reading = self._reading()
         converted = [] if reading is self._legend.predicted else [digest_array(reading, "<i4")]
+        converted += ["ids or masks"] * (self.options.prediction_map == "mask")
         return [super().layout(), list(self.classes), *converted]
 
     def reading_key(self, path: Path, remember: Remember) -> str | None:
@@ -97,7 +98,8 @@ class Semantic(TaskFamily):
                 return "refused"
 
         labels = self._labels_digest or self.labels_digest(lambda fs: list(map(digest_file, fs)))
-        return remember(f"label-maps-{digest_value(labels, self.options)[:16]}", find_out) or None
+        kind = f"label-maps-2-{digest_value(labels, self.options)[:16]}"
+        return remember(kind, find_out) or None
 
     def from_outputs(self, samples: Indices, outputs: Sequence[Mapping[str, Any]]) -> pa.Table:
         rows, reading = [], self._reading()
@@ -178,7 +180,9 @@ class Semantic(TaskFamily):
         declared = self.options.prediction_map
         if declared is UNSET and (reading := overlaps.other_reading()):
             raise PredictionSchemaError(overlaps.refusal(reading))
-        if declared != "class-ids" and overlaps.looks_reordered():
+        if declared is UNSET and (reading := overlaps.suspected_reading()):
+            log.warning(overlaps.suspicion(reading))
+        elif declared != "class-ids" and overlaps.looks_reordered():
             log.warning(overlaps.warning(is_converted=declared is not UNSET))
 
     def _tally_frame(

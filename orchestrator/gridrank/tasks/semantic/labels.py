@@ -20,7 +20,7 @@ from gridrank.readers.label_maps import (
     palette_of,
 )
 from gridrank.readers.text import read_bytes
-from gridrank.tasks.semantic import cityscapes, colours, hints
+from gridrank.tasks.semantic import cityscapes, colours, hints, shades
 from gridrank.tasks.semantic.files import (
     by_frame,
     fullest_first,
@@ -28,7 +28,7 @@ from gridrank.tasks.semantic.files import (
     naming_file,
     readable,
 )
-from gridrank.tasks.semantic.legend import UNKNOWN, Legend, Table, classes_of
+from gridrank.tasks.semantic.legend import UNKNOWN, Legend, Table, classes_of, values_in
 from gridrank.tasks.semantic.options import SemanticOptions
 from gridrank.tasks.semantic.presets import CITYSCAPES, VOC, VOID, Preset, preset_named
 from gridrank.tasks.semantic.shards import maps_in_shards
@@ -66,14 +66,23 @@ class Labels:
 
         self._by_colour = self._is_read_by_colour()
         palettes = {} if self._by_colour else {file: palette_of(file) for file in self.files}
-        levels = {p for p in {*palettes.values()} if self.legend.holds_levels(p, self.legend.true)}
-        indexed = {file: p for file, p in palettes.items() if p and p not in levels}
+        palettes = {file: palette for file, palette in palettes.items() if palette}
+        kinds = {*palettes.values()}
+        self._has_levels = self.legend.holds_levels(kinds, self.legend.true)
+        by_shade = not self._has_levels and shades.are_classes(location, palettes, self.legend)
+        self._by_shade = by_shade
+        indexed = {} if self._has_levels or by_shade else palettes
+        self.unordered_palettes = set() if indexed else kinds
+        """Those of the labels' palettes whose indices mean nothing."""
         self.palette = max(indexed.values(), key=len, default=())
         """The colours with which the labels show their values."""
         self.reading = [adopted.name, has_label_ids] if adopted else []
         """What decides the labels' meaning, beside their bytes and the options."""
-        self.reading += ["grey palettes"] * bool(levels)
+        self.reading += ["grey levels"] * self._has_levels + ["shades"] * by_shade
+        self.reading += ["ids or masks"] * bool(options.threshold)
 
+        if indexed and len(indexed) < len(self.files):
+            shades.warn_if_white_may_be_ignored(location, indexed, self.legend)
         self._check_colours(indexed)
         self._warn_of_other_files(other_kinds, bool(adopted))
         self._has_warned = False
@@ -88,7 +97,7 @@ class Labels:
         positions: NDArray[Any] = table.take(values)
         if positions.min() == UNKNOWN:
             maps = [each for each in self._sample() if not each.is_colour]
-            seen = {v for each in maps for v in distinct(self.legend.values_in(each, table))}
+            seen = {v for each in maps for v in distinct(values_in(each, table, self._has_levels))}
             advice = hints.for_labels(self.legend, seen | {*distinct(values)})
             if any(each.palette for each in maps):
                 advice += " Or are the palette's indices not ids? "
@@ -128,7 +137,12 @@ class Labels:
             found = self._sampled_colours() | colours.colours_of([label_map])
             advice = self._advice_on_format().strip() or colours.advice_to_declare(found)
             raise LabelMapError(f"is a colour image. {advice}")
-        return legend.values_in(label_map, legend.true), legend.true
+        if self._by_shade and label_map.palette:
+            return legend.class_ids(label_map.levels() // 255), legend.true
+        values = values_in(label_map, legend.true, self._has_levels)
+        if legend.options.threshold and not label_map.is_jpeg:
+            return values, legend.ids_or_mask(values, legend.true)
+        return values, legend.true
 
     def _sample(self) -> Iterable[LabelMap]:
         return (label_map for _, label_map in readable(self._fullest[:_FRAMES_SAMPLED]))

@@ -1,7 +1,7 @@
 """What the pixel values of label maps mean, as a suite's options and its format declare it."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,9 +9,14 @@ from msgspec import UNSET
 from numpy.typing import NDArray
 
 from gridrank.errors import InputError, some
-from gridrank.readers.label_maps import LabelMap, Palette
+from gridrank.readers.label_maps import LabelMap, Palette, distinct
 from gridrank.tasks.classes import ClassesOption, declared_classes
-from gridrank.tasks.semantic.colours import declared_colours, grey_levels
+from gridrank.tasks.semantic.colours import (
+    declared_colours,
+    grey_levels,
+    is_black_and_white,
+    is_grey,
+)
 from gridrank.tasks.semantic.options import VALUES, ReadingName, SemanticOptions, Target
 from gridrank.tasks.semantic.presets import VOID, Preset
 from gridrank_kernels.semantic import NO_CLASS
@@ -95,17 +100,21 @@ class Legend:
         """The values that a bundle holds for these positions. `NO_CLASS` takes the last."""
         return np.array([*self.values, MISS], np.uint16).take(positions)
 
-    def values_in(self, label_map: LabelMap, table: Table) -> NDArray[Any]:
-        has_levels = label_map.is_jpeg or self.holds_levels(label_map.palette, table)
-        return label_map.levels() if has_levels else label_map.values()
-
-    def holds_levels(self, palette: Palette, table: Table) -> bool:
-        """Whether this is a grey map that a PNG optimiser has given a palette of its values."""
-        levels = [] if self.options.colors == "ignore" else grey_levels(palette)
-        if self.is_binary and {*levels} <= {0, 255} and table[255] < 0:
-            return False  # black and white are how the ids 0 and 1 are shown
+    def holds_levels(self, palettes: Collection[Palette], table: Table) -> bool:
+        """Whether a folder's palettes list its grey values, as a PNG optimiser leaves them."""
+        if self.options.colors == "ignore" or not all(map(is_grey, palettes)):
+            return False
+        if self.is_binary and is_black_and_white(palettes) and table[255] < 0:
+            return False  # they show the two classes
         # Black also fills up a palette.
-        return any(levels) and all(table[level] != UNKNOWN for level in levels if level)
+        levels = {level for palette in palettes for level in grey_levels(palette)} - {0}
+        return bool(levels) and not unknown_among(levels, table)
+
+    def ids_or_mask(self, values: NDArray[Any], mask: Table) -> Table:
+        """The table for one map among masks. The threshold would erase a map of 0 and 1."""
+        found = {*distinct(values)} - {*self.ignored}
+        is_dark = 0 < max(found, default=0) < (self.options.threshold or _HALF_BRIGHT)
+        return self.predicted if is_dark and found <= {0, 1, *self.values.tolist()} else mask
 
     def span(self) -> str:
         """The class ids, for a message."""
@@ -183,6 +192,14 @@ class Legend:
             f"The option {option} names the class {target!r}, and the classes are "
             f"{some(self.classes.items())}. Give a class's id or name."
         )
+
+
+def values_in(label_map: LabelMap, table: Table, has_levels: bool) -> NDArray[Any]:
+    """`has_levels` is what `Legend.holds_levels` says of the map's folder."""
+    if has_levels and label_map.is_one_bit and table[255] != UNKNOWN:
+        return np.asarray(label_map.pixels * np.uint8(255))  # as an optimiser keeps 0 and 255
+    by_level = label_map.is_jpeg or (has_levels and label_map.palette)
+    return label_map.levels() if by_level else label_map.values()
 
 
 def unknown_among(values: Iterable[int], table: Table) -> list[int]:

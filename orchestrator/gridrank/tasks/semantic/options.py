@@ -33,4 +33,8 @@ class SemanticOptions(TaskOptions, frozen=True):
     colors: Colours | Literal["ignore"] | UnsetType = UNSET
     label_column: str | UnsetType = UNSET
     image_column: str | UnsetType = UNSET
-    prediction_map: ReadingName | dict[_Value, Target] | UnsetType = UNSET
+    prediction_map: ReadingName | dict[_Value, Target] | UnsetType | None = UNSET
+
+    def __post_init__(self) -> None:
+        if self.prediction_map is None:  # how an entry of `models` takes back the suite's
+            msgspec.structs.force_setattr(self, "prediction_map", UNSET)

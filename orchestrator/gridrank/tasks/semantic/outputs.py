@@ -25,6 +25,8 @@ def encode(output: Mapping[str, Any], legend: Legend, reading: Table) -> dict[st
     if labels is None:
         return row | {"labels": encode_png(legend.values[planes.argmax(axis=0)])}
     values = _checked_labels(labels)
+    if legend.options.prediction_map == "mask":
+        reading = legend.ids_or_mask(values, reading)
     classes = predicted_classes(values, legend, reading)
     ids = values if reading is legend.predicted else legend.class_ids(classes)
     return row | {"labels": encode_png(ids)}

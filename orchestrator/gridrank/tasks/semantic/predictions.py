@@ -16,7 +16,7 @@ from gridrank.readers.text import read_bytes
 from gridrank.tasks.semantic import colours, hints
 from gridrank.tasks.semantic.files import by_frame, maps_by_kind, naming_file
 from gridrank.tasks.semantic.labels import Labels
-from gridrank.tasks.semantic.legend import UNKNOWN, Legend, Table, unknown_among
+from gridrank.tasks.semantic.legend import UNKNOWN, Legend, Table, unknown_among, values_in
 from gridrank.tasks.semantic.presets import CITYSCAPES
 from gridrank.tasks.semantic.survey import Survey
 
@@ -52,12 +52,16 @@ class PredictionFolder:
         self.survey = Survey(path, self.files, labels)
         self.reading = self.survey.reading()
         self._table = self._legend.reading(self.reading)
+        self._has_levels = self.survey.holds_levels(self._table)
+        self._is_converted = self.reading != "class-ids" or self._has_levels
+        # Among soft masks, a map of 0 and 1 is only a faint one.
+        self._may_mix_ids = self.reading == "mask" and not self.survey.has_soft_masks()
 
     def png(self, sample: int) -> bytes:
         """The frame as a bundle holds it. A PNG of class ids is taken as it is."""
         data = read_bytes(file := self.files[sample])
         with naming_file(file, PredictionSchemaError):
-            if label_maps.is_png(data) and not self._is_converted(file):
+            if label_maps.is_png(data) and not self._is_converted:
                 check_size(label_maps.size_of(file), self._labels.files[sample])
                 return data
             label_map = label_maps.decode(data)
@@ -67,15 +71,12 @@ class PredictionFolder:
 
     def key(self) -> str:
         """What decides the rows, beside the files. It is empty for sound files of class ids."""
-        if any(map(self._is_converted, self.files.values())):
+        if self._is_converted:
             by_colour = self.survey.colours if self.reading == "colors" else None
-            return digest_value(digest_array(self._table, "<i4"), by_colour)
+            how = ["grey levels"] * self._has_levels + ["ids or masks"] * self._may_mix_ids
+            return digest_value(digest_array(self._table, "<i4"), by_colour, *how)
         is_declared = self._legend.options.prediction_map is not UNSET
         return "" if is_declared or not self.survey.is_doubtful() else "doubtful"
-
-    def _is_converted(self, file: Path) -> bool:
-        palette = self.survey.palettes[file]
-        return self.reading != "class-ids" or self._legend.holds_levels(palette, self._table)
 
     def _classes(self, sample: int, label_map: LabelMap) -> NDArray[Any]:
         legend = self._legend
@@ -89,8 +90,9 @@ class PredictionFolder:
                 raise LabelMapError(f"is a colour image. {self.survey.advice_to_declare()}")
             codes, table = colours.look_up(label_map, self.survey.colours)
             return np.asarray(table[codes])
-        values = legend.values_in(label_map, self._table)
-        classes = predicted_classes(values, legend, self._table)
+        values = values_in(label_map, self._table, self._has_levels)
+        table = legend.ids_or_mask(values, self._table) if self._may_mix_ids else self._table
+        classes = predicted_classes(values, legend, table)
         if self.reading == "label-ids" and legend.preset is CITYSCAPES:
             self._refuse_train_ids(sample, values, classes)
         return classes

@@ -15,7 +15,7 @@ from gridrank.readers.label_maps import LabelMap, Palette, distinct, palette_of
 from gridrank.tasks.semantic import colours
 from gridrank.tasks.semantic.files import fullest_first, readable
 from gridrank.tasks.semantic.labels import Labels
-from gridrank.tasks.semantic.legend import UNKNOWN, Table, unknown_among
+from gridrank.tasks.semantic.legend import UNKNOWN, Table, unknown_among, values_in
 from gridrank.tasks.semantic.numbering import Overlaps
 from gridrank.tasks.semantic.options import ReadingName, Target
 from gridrank.tasks.semantic.presets import CITYSCAPES
@@ -33,12 +33,12 @@ class Survey:
         self._samples = {file: sample for sample, file in files.items()}
         self._fullest = fullest_first(self._samples)
         self._sampled = dict(readable(self._fullest[:_FRAMES_SAMPLED]))
-        self.palettes = {file: palette_of(file) for file in self._fullest}
+        self._palettes = {file: p for file in self._fullest if (p := palette_of(file))}
 
     def reading(self) -> ReadingName | Mapping[int, Target]:
         """How the files are numbered, as `prediction_map` would say it."""
         legend, declared = self._legend, self._legend.options.prediction_map
-        if declared is not UNSET and declared != "mask":
+        if declared is not UNSET and declared is not None and declared != "mask":
             return declared
         is_jpeg = any(each.is_jpeg for each in self._sampled.values())
         # One suite may have models that save masks and models that save ids.
@@ -71,7 +71,16 @@ class Survey:
         for _, label_map, truth in self._with_truth(maps):
             true, values, pixels = label_pairs((truth + 1).astype(np.uint16), label_map.pixels)
             overlaps.add(true - 1, values, pixels)
-        return not self._sampled or bool(overlaps.other_reading()) or overlaps.looks_reordered()
+        reading = overlaps.other_reading() or overlaps.suspected_reading()
+        return not self._sampled or bool(reading) or overlaps.looks_reordered()
+
+    def holds_levels(self, table: Table) -> bool:
+        return self._legend.holds_levels({*self._palettes.values()}, table)
+
+    def has_soft_masks(self) -> bool:
+        legend = self._legend
+        greys = self._values(legend.reading("mask")) - {0, 1, 255, *legend.values.tolist()}
+        return bool(greys) or any(each.is_jpeg for each in self._sampled.values())
 
     @cached_property
     def colours(self) -> dict[int, int]:
@@ -82,6 +91,10 @@ class Survey:
             if legend.true[index] != UNKNOWN and (colour != colours.BLACK or colour not in shown):
                 shown.setdefault(colour, set()).add(int(legend.true[index]))
         known = {colour: min(found) for colour, found in shown.items() if len(found) == 1}
+        is_indexed = self._palettes and not any(each.is_colour for each in self._sampled.values())
+        if legend.is_binary and is_indexed and not (known or legend.colours):
+            dark, bright = legend.reading("mask")[[0, 255]].tolist()
+            return {colours.BLACK: dark, colours.WHITE: bright}
         return known | legend.colours
 
     def advice_to_declare(self) -> str:
@@ -90,7 +103,8 @@ class Survey:
 
     def _values(self, table: Table) -> set[int]:
         maps = (each for each in self._sampled.values() if not each.is_colour)
-        return {value for each in maps for value in distinct(self._legend.values_in(each, table))}
+        has_levels = self.holds_levels(table)
+        return {value for each in maps for value in distinct(values_in(each, table, has_levels))}
 
     def _has_colours(self) -> bool:
         """Grey may be a declared colour too."""
@@ -121,21 +135,21 @@ class Survey:
         """Whether the palettes' colours tell the classes, and their indices do not."""
         legend = self._legend
         table = legend.reading("label-ids" if legend.preset is CITYSCAPES else "class-ids")
-        kinds = {p for p in {*self.palettes.values()} if p and not legend.holds_levels(p, table)}
-        indexed = {file: palette for file, palette in self.palettes.items() if palette in kinds}
-        if not indexed or legend.options.colors == "ignore":
+        indexed, kinds = self._palettes, {*self._palettes.values()}
+        if not indexed or legend.options.colors == "ignore" or self.holds_levels(table):
             return False
-        if legend.is_binary and not self.colours:
-            dark, bright = legend.reading("mask")[[0, 255]].tolist()
-            self.colours |= {colours.BLACK: dark, colours.WHITE: bright}
+        if all(colours.is_grey(p) and not colours.grey_levels(p) for p in kinds):
+            return False  # each index is its own level
         if conflict := colours.palette_conflict(indexed):
             if colours.colours_of(self._sampled.values()) <= self.colours.keys():
                 return True
             advice = self.advice_to_declare()
             raise PredictionSchemaError(f"{self._path}: {conflict} {advice} {_AS_IDS}")
         at_odds = set(filter(self._is_at_odds, kinds))
+        if at_odds and kinds <= self._labels.unordered_palettes:
+            return True  # they were saved as the labels were
         suspects = [file for file, palette in indexed.items() if palette in at_odds]
-        return self._colours_fit_better(readable(suspects) if suspects else self._sampled.items())
+        return self._colours_fit(readable(suspects) if suspects else self._sampled.items())
 
     def _is_at_odds(self, palette: Palette) -> bool:
         """Whether it shows one class in the colour that the labels have for another."""
@@ -145,9 +159,12 @@ class Survey:
             0 <= position != self.colours.get(colour, position) for position, colour in pairs
         )
 
-    def _colours_fit_better(self, maps: Iterable[tuple[Path, LabelMap]]) -> bool:
-        """One palette may be the labels' in another order, or one of its own. Labels tell which."""
-        right_by_colour = right_by_index = frames = 0
+    def _colours_fit(self, maps: Iterable[tuple[Path, LabelMap]]) -> bool:
+        """One palette may be the labels' in another order, or one of its own. Labels tell which.
+
+        To fit better is not enough, or a weak model would get the higher of two scores.
+        """
+        frames = []
         for _, label_map, truth in self._with_truth(maps):
             if not {*label_map.used_palette().values()} <= self.colours.keys():
                 return False
@@ -155,18 +172,26 @@ class Survey:
                 continue
             codes, table = colours.look_up(label_map, self.colours)
             by_colour, by_index = table[codes], self._legend.predicted.take(label_map.pixels)
-            differing = (by_colour != by_index) & (truth >= 0)
-            right_by_colour += int(np.sum(differing & (by_colour == truth)))
-            right_by_index += int(np.sum(differing & (by_index == truth)))
-            if (frames := frames + differing.any()) == _FRAMES_SAMPLED:
+            if by_index.min() == UNKNOWN:
+                return True
+            if ((by_colour != by_index) & (truth >= 0)).any():
+                frames.append(np.stack([truth, by_colour, by_index])[:, truth >= 0])
+            if len(frames) == _FRAMES_SAMPLED:
                 break
-        fewer, more = sorted([right_by_colour, right_by_index])
-        if frames and more <= 2 * fewer:
-            raise PredictionSchemaError(
-                f"{self._path}: its palette has the labels' colours at other indices. If the "
-                f"colours tell the classes, set the option `prediction_map: colors`. {_AS_IDS}"
+        if not frames:
+            return False
+        truth, by_colour, by_index = np.concatenate(frames, axis=1)
+        disputed = by_colour != by_index
+        found = f"{self._path}: its palette has the labels' colours at other indices."
+        if _fits_well(truth, by_colour, disputed):
+            log.warning(f"{found} The colours fit the labels, so they are read. {_AS_IDS}")
+            return True
+        if not _fits_well(truth, by_index, disputed):
+            log.warning(
+                f"{found} Neither fits the labels well, so the indices are read. If the colours "
+                f"tell the classes, set the option `prediction_map: colors`. {_AS_IDS}"
             )
-        return right_by_colour > right_by_index
+        return False
 
     def _with_truth(
         self, maps: Iterable[tuple[Path, LabelMap]]
@@ -178,3 +203,11 @@ class Survey:
                 truth = self._labels.classes(sample, *self._labels.read(sample))
                 if truth.shape == label_map.pixels.shape:
                     yield file, label_map, truth.astype(np.int32)
+
+
+def _fits_well(truth: NDArray[Any], found: NDArray[Any], disputed: NDArray[np.bool_]) -> bool:
+    """Right on most disputed pixels, and nearer to perfect than to chance (kappa over 0.5)."""
+    is_right = found == truth
+    shares = np.bincount(truth, minlength=max(found.max(), 0) + 1) / len(truth)
+    chance = shares[found[found >= 0]].sum() / len(truth)
+    return bool(is_right[disputed].mean() > 0.5 and is_right.mean() > (1 + chance) / 2)
