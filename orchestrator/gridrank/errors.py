@@ -67,6 +67,23 @@ def without_warnings() -> Iterator[None]:
         log.setLevel(level)
 
 
+@contextmanager
+def each_message_once() -> Iterator[None]:
+    """For reading the same files in several ways."""
+    said: set[str] = set()
+
+    def is_new(record: logging.LogRecord) -> bool:
+        count_before = len(said)
+        said.add(record.getMessage())
+        return len(said) > count_before
+
+    log.addFilter(is_new)
+    try:
+        yield
+    finally:
+        log.removeFilter(is_new)
+
+
 def some(items: Collection[object], most: int = 5) -> str:
     """The first few items for a message: `'a', 'b' and 7 more`."""
     shown = ", ".join(repr(item)[:120] for item in itertools.islice(items, most))

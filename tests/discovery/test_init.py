@@ -70,6 +70,8 @@ def bdd100k(root):
 
 def masks(root):
     save_scenes(root / "images")
+    for frame in FRAMES:  # these have the images' names, and are no condition
+        save(root / f"depth/{frame}.png", scene(has_object=False))
     for frame in FRAMES:
         save(root / f"masks/{frame}.png", scene()[..., 0] // 255)
 
@@ -192,6 +194,44 @@ def test_results_of_ultralytics_and_of_each_copy_are_read_as_they_were_meant(tmp
         "runs/val/predictions.json": {"category_map": "one-based"},
     }
     assert len(models) == 2
+
+
+def test_results_go_to_the_split_whose_labels_they_fit(tmp_path):
+    for split, box in {"valid": BOX, "test": [9, 14, 6, 8]}.items():
+        save_coco(truth := tmp_path / split / "_annotations.coco.json", ["a.png", "b.png"])
+        write(truth, truth.read_text().replace(str(BOX), str(box)))
+        found = [{"image_id": n, "category_id": 1, "bbox": box, "score": n / 3} for n in (1, 2)]
+        write(tmp_path / f"output/{'net' if split == 'test' else 'other'}.json", json.dumps(found))
+    models = drafted(tmp_path)["models"]
+    assert {name: m["suites"] for name, m in models.items()} == {
+        "net": ["test-coco"],
+        "other": ["valid-coco"],
+    }
+
+
+def test_soft_masks_and_predictions_in_a_folder_for_each_drive(tmp_path):
+    acdc(tmp_path / "acdc")
+    for n, condition in enumerate(["fog", "night"]):
+        name = f"results/net/{condition}/val/GOPR0{n}/GOPR0{n}_frame_000001_rgb_anon.png"
+        save(tmp_path / name, scene()[..., 0] // 255)
+    save_scenes(tmp_path / "kvasir/images")
+    for frame in FRAMES:
+        save(tmp_path / f"kvasir/masks/{frame}.jpg", scene())
+        save(tmp_path / f"results/unet/{frame}.png", scene()[..., 0])
+    grid = drafted(tmp_path)
+    assert grid["suites"]["kvasir-masks"]["options"] == {"classes": 2, "threshold": 128}
+    assert {m["predictions"]: m["suites"] for m in grid["models"].values()} == {
+        "results/net": ["acdc-val"],
+        "results/unet": ["kvasir-masks"],
+    }
+
+
+def test_answers_called_label_are_not_taken_for_the_labels(tmp_path):
+    write(tmp_path / "data/val.csv", "id,label\n1,a\n2,b\n")
+    write(tmp_path / "experiments/net/val.csv", "id,label\n1,a\n2,a\n")
+    grid = drafted(tmp_path)
+    assert [suite["ground_truth"] for suite in grid["suites"].values()] == ["data/val.csv"]
+    assert grid["models"]["net"]["predictions"] == "experiments/net/val.csv"
 
 
 def test_30_real_classifiers_rank_from_their_plain_answers(tmp_path, shared):

@@ -79,6 +79,8 @@ def trees(tmp_path_factory):
         answers = ["ab"[n % 2 != (n < wrong)] for n in range(8)]
         (path := folder / f"answers/m/{name}.parquet").parent.mkdir(parents=True, exist_ok=True)
         pq.write_table(pa.table({"scene_id": ids, "prediction": answers}), path)
+        rows = "".join(f"{sample},{answer}\n" for sample, answer in zip(ids, answers, strict=True))
+        path.with_suffix(".csv").write_text(f"file,pred\n{rows}")
 
     maps = {"task": "semantic", "options": {"classes": 2}, "aggregation": "pooled"}
     maps |= {"images": "rgb/{condition}/val"}
@@ -88,6 +90,8 @@ def trees(tmp_path_factory):
         "of-val": COPIES | {"ground_truth": "val", "images": "c/{condition}/{severity}"},
         "answers": COPIES
         | {"clean_images": "val", "predictions": "answers/{model}/{condition}/{severity}.parquet"},
+        "no-images": COPIES
+        | {"ground_truth": "val", "predictions": "answers/{model}/{condition}/{severity}.csv"},
         "domains": {
             "task": "classification",
             "ground_truth": "domains/{condition}",
@@ -109,7 +113,7 @@ def trees(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("suite", ["copies", "of-val", "answers"])
+@pytest.mark.parametrize("suite", ["copies", "of-val", "answers", "no-images"])
 def test_copies_give_severities_and_a_clean_baseline(trees, suite):
     (entry,) = entries(trees, suite)
     assert entry["conditions"] == {"clean": 1, "fog": 1 - 6 / 24, "snow": 1 - 9 / 24}
@@ -145,7 +149,7 @@ def test_folders_of_different_samples_are_subsets(trees):
 
 def test_the_store_verifies_and_a_rerun_does_nothing(trees):
     assert "No drift" in gridrank("verify", cwd=trees).stdout
-    assert "10 stored, 0 to run" in gridrank("run", "grid.yaml", "--dry-run", cwd=trees).stderr
+    assert "11 stored, 0 to run" in gridrank("run", "grid.yaml", "--dry-run", cwd=trees).stderr
 
 
 def test_a_command_is_given_each_ground_truths_own_ids(trees, tmp_path):
@@ -198,6 +202,21 @@ def test_a_missing_severity_and_a_tree_taken_for_classes_are_named(tmp_path, cap
     shutil.rmtree(tmp_path / "c/snow/2")
     plan(tmp_path, COPIES)
     assert "'snow' has the severities 1, 10, and 'fog' has 1, 2, 10" in caplog.text
+
+
+def test_clean_stays_the_baseline_of_folders_that_are_nearly_copies(tmp_path, caplog):
+    for shade, name in enumerate(["clean", "fog", "snow"]):
+        save_classes(tmp_path / "c" / name, shade=10 * shade)
+    (tmp_path / "c/snow/a/0.png").unlink()
+    protocol = plan(tmp_path, COPIES | {"ground_truth": "c/{condition}"}).record.suite.protocol
+    assert [condition.name for condition in protocol.conditions] == ["fog", "snow"]
+    assert "nearly copies, but only one has 'a/0.png'" in caplog.text
+
+
+def test_copies_may_not_all_be_given_the_clean_images(tmp_path):
+    save_copies(tmp_path)
+    with pytest.raises(InputError, match=r"would both be given .* `clean_images`"):
+        plan(tmp_path, COPIES | {"images": "val"})
 
 
 def test_files_that_two_conditions_share_are_drawn_together(tmp_path):

@@ -1,10 +1,13 @@
 """Hugging Face data sets, in shards that `datasets` has written."""
 
 import random
+from pathlib import Path
 
+import numpy as np
 import pytest
 
 from gridrank import InputError
+from gridrank.bundles.predictions import read_predictions
 from gridrank.tasks.registry import open_task
 from image_support import colour, entries, plan, run, save, scene
 from support import need
@@ -122,20 +125,22 @@ def test_a_damaged_shard_is_read_or_refused_by_name(tmp_path, data_set):
     assert outcomes == {"read", True}
 
 
-def scenes(folder, boxes):
+def scenes(folder, boxes, names=(None, None)):
     """Two scenes with one patch each, as in cppe-5, and with their label maps."""
     import datasets
 
     files = [save(folder / f".made/{n}.png", scene(shade=n)) for n in range(2)]
     labels = save(folder / ".made/map.png", scene()[..., 0] // 255)
-    names = datasets.ClassLabel(names=["other", "patch"])
+    classes = datasets.ClassLabel(names=["other", "patch"])
     objects = {
         "bbox": datasets.List(datasets.List(datasets.Value("float32"))),
-        "category": datasets.List(names),
+        "category": datasets.List(classes),
     }
     features = {"image": datasets.Image(), "annotation": datasets.Image(), "objects": objects}
     columns = {
-        "image": [{"bytes": file.read_bytes(), "path": None} for file in files],
+        "image": [
+            {"bytes": file.read_bytes(), "path": n} for file, n in zip(files, names, strict=True)
+        ],
         "annotation": [{"bytes": labels.read_bytes(), "path": None}] * 2,
         "objects": [{"bbox": boxes, "category": [1] * len(boxes)}] * 2,
     }
@@ -171,3 +176,56 @@ def test_models_run_on_boxes_and_label_maps_in_shards(tmp_path):
     run(tmp_path, suites | {"files": maps | {"predictions": "maps"}})
     scores = [entries(tmp_path, suite)[0]["conditions"]["all"] for suite in (*suites, "files")]
     assert scores == pytest.approx([1, 1, (1 / 2 + 672 / 720) / 2])
+
+
+def accuracy(task, path, text):
+    path.write_text(text)
+    samples = np.arange(len(task.ids))
+    return task.tally(read_predictions(path, task, samples))["accuracy"].mean()
+
+
+def test_classes_that_are_named_by_numbers_must_be_told_from_their_ids(tmp_path, data_set):
+    import datasets
+
+    data_set.cast_column("label", datasets.ClassLabel(names=["1", "0"])).to_parquet(
+        shard := tmp_path / "test.parquet"
+    )
+    by_name = "id,pred\n" + "".join(f"{n},{1 - n % 2}\n" for n in range(12))
+    with pytest.raises(InputError, match="set the option classes to 2"):
+        accuracy(open_task("classification", shard), tmp_path / "a.csv", by_name)
+    for classes, expected in ((["1", "0"], 1), (2, 0)):
+        task = open_task("classification", shard, {"classes": classes})
+        assert accuracy(task, tmp_path / "a.csv", by_name) == expected
+
+
+def test_a_data_sets_own_ids_are_not_taken_for_row_numbers(tmp_path, data_set):
+    data_set.add_column("image_id", list(range(12))[::-1]).to_parquet(tmp_path / "test.parquet")
+    task = open_task("classification", tmp_path / "test.parquet")
+    rows = "".join(f"{11 - n},{n % 2}\n" for n in range(12))
+    assert accuracy(task, tmp_path / "a.csv", f"image_id,pred\n{rows}") == 1
+    with pytest.raises(InputError, match="Call it scene_id or image_id"):
+        accuracy(task, tmp_path / "a.csv", f"id,pred\n{rows}")
+
+
+def test_shards_of_copies_may_describe_themselves_and_have_clean_shards(tmp_path, data_set):
+    data_set.to_parquet(tmp_path / "clean.parquet")
+    for level in (1, 2):
+        copy = data_set.add_column("corruption_level", [level] * 12)
+        copy.to_parquet(tmp_path / f"c/fog/severity_{level}.parquet")
+    tree = {"ground_truth": "c/{condition}/severity_{severity}.parquet"}
+    suite = plan(tmp_path, SUITE | tree | {"clean_images": "clean.parquet"})
+    shards = {view: Path(suite.files_of(view)[0].embedded.shard).stem for view in suite.views}
+    assert shards == {"clean": "clean", "fog-1": "severity_1", "fog-2": "severity_2"}
+
+
+def test_label_maps_go_by_their_images_names_and_boxes_by_most_boxes_units(tmp_path):
+    shard = scenes(
+        tmp_path, [[0.1, 0.1, 0.5, 0.5]] * 3 + [[0, 0, 1.03, 1]], names=["1.png", "0.png"]
+    )
+    maps = open_task("semantic", shard, {"classes": 2})
+    assert [(sample, image.row) for sample, image in zip(maps.ids, maps.embedded, strict=True)] == [
+        ("0", 1),
+        ("1", 0),
+    ]
+    boxes = open_task("bbox", shard, {"image_column": "image", "label_box_format": "xywh"})
+    assert boxes.truth.boxes[0] == pytest.approx([1.6, 2.4, 8, 12])

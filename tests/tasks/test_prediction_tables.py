@@ -10,6 +10,7 @@ from gridrank import InputError
 from gridrank.bundles.contract import rows_from_outputs
 from gridrank.bundles.predictions import read_predictions
 from gridrank.tasks.registry import open_task
+from image_support import entries, run
 
 LABELS = ["cat", "dog", "eel", "cat", "dog", "cat"]
 ANSWERS = ["cat", "eel", "eel", "dog", "dog", "cat"]
@@ -112,3 +113,19 @@ def test_a_bundle_saved_as_text_scores_the_same(tmp_path, family, suffix):
     columns = pd.read_parquet(bundle).map(lambda v: v.tolist() if hasattr(v, "tolist") else v)
     found = scores_of_file(task, save(tmp_path / f"predictions{suffix}", columns))
     assert found == pytest.approx(scores_of_file(task, bundle), nan_ok=True)
+
+
+def test_a_file_name_counts_before_a_running_number(tmp_path):
+    files = [f"{n}.jpg" for n in range(6)]
+    pd.DataFrame({"filename": files, "label": LABELS}).to_csv(tmp_path / "truth.csv")
+    task = open_task("classification", tmp_path / "truth.csv")
+    path = save(tmp_path / "a.csv", {"id": range(6)[::-1], "image": files, "pred": ANSWERS})
+    assert scores_of_file(task, path)["accuracy"] == EXPECTED["accuracy"]
+
+
+def test_a_table_has_a_model_in_each_column_but_its_own(tmp_path):
+    (tmp_path / "t.csv").write_text("scene_id,site,azimuth_deg,near,far\n1,a,359,1,9\n2,b,5,9,25\n")
+    suite = {"task": "angular", "ground_truth": "t.csv", "predictions": "t.csv#*"}
+    run(tmp_path, {"s": suite | {"condition_axis": "site"}})
+    found = {entry["label"]: entry["conditions"] for entry in entries(tmp_path, "s")}
+    assert found == {"near": {"a": 2, "b": 4}, "far": {"a": 10, "b": 20}}

@@ -90,7 +90,7 @@ def test_the_digest_changes_with_the_labels_alone(tmp_path, name, change):
 @pytest.mark.parametrize(
     ("name", "file", "content", "message"),
     [
-        ("angular", "t.csv", "id,azimuth_deg\n1,2", "no header row with 'scene_id'"),
+        ("angular", "t.csv", "name,azimuth_deg\n1,2", "no header row with 'scene_id'"),
         ("angular", "t.csv", "scene_id,azimuth\n1,2", "Did you mean 'azimuth'"),
         ("angular", "t.csv", "scene_id,azimuth_deg\n", "no rows"),
         ("angular", "t.csv", "scene_id,azimuth_deg\n1,2\nTotal,2", "line 3: 'Total' looks like"),

@@ -12,7 +12,7 @@ import hydra
 from hydra.core.config_store import ConfigStore
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
 from omegaconf import DictConfig, OmegaConf, read_write
-from omegaconf.errors import OmegaConfBaseException
+from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 from yaml import YAMLError
 
 from gridrank.config import schema
@@ -147,6 +147,8 @@ def _explain(error: BaseException) -> str:
     cause: BaseException | None = error
     while cause is not None and not isinstance(cause, OmegaConfBaseException):
         cause = cause.__cause__ or cause.__context__
+    if isinstance(cause, MissingMandatoryValue):
+        return f"{cause.full_key} is ???. Fill it in, or give it as an override."
     if cause is None:
         return " ".join(str(error).split())
     problem = str(cause).splitlines()[0]

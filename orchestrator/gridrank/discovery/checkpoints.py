@@ -1,6 +1,7 @@
 """Find a project's checkpoints, and the built-in predictor for each where the file shows it."""
 
 import json
+import re
 import zipfile
 from collections import defaultdict
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from gridrank.readers.formats import last_text
 from gridrank.readers.limits import MIB
 
 _WEIGHTS = (".pt", ".pth", ".ckpt", ".safetensors", ".pth.tar", ".onnx")
+_DOWNLOADED = re.compile(r"(yolov?\d+[a-z]|rtdetr-[lx])(-\w+)?\.pt")
 _NOT_WEIGHTS = ("optimizer", "scheduler", "rng_state", "scaler")
 
 
@@ -64,6 +66,10 @@ def find_checkpoints(project: Project) -> list[FoundCheckpoints]:
         for name in folder.files:
             if name.lower().endswith(_WEIGHTS) and not name.startswith(_NOT_WEIGHTS):
                 by_kind[_of_file(folder.path / name)].append(folder.path / name)
+    for kind, paths in by_kind.items():
+        # Ultralytics leaves the weights that a training started from beside its `runs`.
+        trained = [path for path in paths if not _DOWNLOADED.fullmatch(path.name)]
+        by_kind[kind] = trained or paths
     return [
         FoundCheckpoints(kind, len(paths), model_patterns(project, paths))
         for kind, paths in by_kind.items()

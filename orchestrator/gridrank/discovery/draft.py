@@ -1,6 +1,7 @@
 """Write what was found as a commented grid, and as a few lines for the terminal."""
 
 import json
+import os
 import re
 import textwrap
 from collections.abc import Iterator, Sequence
@@ -9,14 +10,19 @@ from typing import Any
 import yaml
 
 from gridrank.discovery.checkpoints import FoundCheckpoints, find_checkpoints
+from gridrank.discovery.found_suite import FoundSuite
 from gridrank.discovery.label_files import LabelFiles
 from gridrank.discovery.project import Project
 from gridrank.discovery.results import ResultFinder
-from gridrank.discovery.suites import FoundSuite, SuiteFinder
+from gridrank.discovery.suites import SuiteFinder
 from gridrank.errors import count, printable, without_warnings
 
 TO_FILL = "???"
 """Hydra's mark for a value that must be given."""
+_PLAIN_NAME = re.compile(
+    r"labels|pred(s|ictions)?|(coco_\w+_)?results?|outputs?|inference|runs|work_dirs|detect|test"
+    r"|val|checkpoints?|weights|best|last|latest|model|(epoch|iter|step)\b.*|(epoch|iter)_.*"
+)
 _PREDICTOR_HELP = (
     "FILL IN the predictor: your class, which is built as Class(checkpoint, device), is called "
     "with a list of samples, and returns a mapping for each. Or, for a torch module, write "
@@ -34,11 +40,7 @@ class Draft:
         self.suites, self._results = suites.suites, results.results
         self._main_suites = [suite for suite in self.suites if not suite.is_spare]
         self._checkpoints = find_checkpoints(project)
-        self.problems = suites.problems + results.problems
-        self.problems += [
-            f"{project.relative(path)} is {what}. Export it as COCO, YOLO or Pascal VOC."
-            for path, what in files.unread[:3]
-        ]
+        self.problems = suites.problems + results.problems + files.problems
         self.to_fill: list[str] = []
         """The keys that the user must fill in."""
         self._names: list[str] = []
@@ -95,7 +97,9 @@ class Draft:
         if not usable:
             self.problems.append(f"No suite with images fits {_brief(found.patterns)}.")
             return
-        name = self._new_name(kind.name)
+        name = self._new_name(
+            _name_of(found.patterns, kind.name) if not kind.predictor else kind.name
+        )
         notes = [f"CHECK: {kind.check}"] if kind.check else []
         if kind.predictor is None:
             notes.append(_PREDICTOR_HELP)
@@ -111,7 +115,7 @@ class Draft:
             settings: dict[str, Any] = {"predictions": _one_or_all(found.patterns)}
             settings |= {"options": found.options} if found.options else {}
             notes = [f"CHECK: {check}" for check in found.checks]
-            name = self._new_name(_model_name(found.patterns[0]) if found.count == 1 else "results")
+            name = self._new_name(_name_of(found.patterns, "results"))
             yield from self._entry(name, settings, found.suites, notes)
 
     def _placeholder_lines(self) -> Iterator[str]:
@@ -172,11 +176,14 @@ def _comment(notes: Sequence[str], indent: int) -> Iterator[str]:
         yield from textwrap.wrap(note, 100, initial_indent=start, subsequent_indent=start)
 
 
-def _model_name(path: str) -> str:
-    """An entry with one model gives it its label."""
-    parts = [part.partition(".")[0] for part in path.split("/") if "{" not in part]
-    telling = [part for part in parts if part not in ("labels", "predictions", "preds", "")]
-    return re.sub(r"[^\w-]+", "-", (telling or parts or ["results"])[-1]) or "results"
+def _name_of(patterns: list[str], usual: str) -> str:
+    """An entry's name starts its models' labels. It is the last telling part of their paths."""
+    shared = os.path.commonpath(patterns).split("/")
+    parts = [part.partition(".")[0] for part in shared if not re.search(r"[{*#]", part)]
+    telling = [
+        part for part in parts if not _PLAIN_NAME.fullmatch(part.lower()) and part[:1].isalpha()
+    ]
+    return re.sub(r"[^\w-]+", "-", telling[-1]) if telling else usual
 
 
 def _one_or_all(patterns: list[str]) -> str | list[str]:

@@ -15,11 +15,16 @@ from gridrank.readers.embedded import EmbeddedFile
 from gridrank.readers.shards import find_shards, read_shards, split_patterns
 
 TABLES = "a table of predictions"
+LABEL_TABLE = "a table"
+LABEL_MAPS = "a folder of label maps"
 CLASS_FOLDERS = "a folder for each class"
-_OUTPUT_WORD = re.compile(r"pred.*|results?|outputs?|out|runs?|submissions?|infer.*|answers?")
+_OUTPUT_WORD = re.compile(
+    r"pred.*|results?|outputs?|out|runs?|subs?|exp|experiments?|submissions?|infer.*|answers?"
+)
 _LABEL_WORD = re.compile(r"gt.*|labels?|masks?|annot.*|ann|truth|groundtruth|seg.*")
-_IMAGE_WORD = re.compile(r".*images?|.*imgs?|rgb|photos?|vis.*")
-_NOT_FOR_SCORING = {"segmentationobject", "instance", "instances", "panoptic", "captions"}
+_IMAGE_WORD = re.compile(r".*images?|.*imgs?|rgb|photos?|vis.*|depth|disparity|overlays?")
+_NOT_FOR_SCORING = {"segmentationobject", "instance", "instances", "panoptic"}
+_NOT_CLASSES = ("images", "train", "val", "valid", "validation", "test")
 _DOCUMENTS = (".json", ".json.gz", ".jsonl", ".yaml", ".yml", ".csv", ".tsv", ".xml")
 _DOCUMENTS_PER_FOLDER = 500
 """A folder with more has a file for each image."""
@@ -33,9 +38,9 @@ class LabelFiles:
         self.ground_truths: list[Candidate] = []
         self.predictions: dict[str, list[Path]] = defaultdict(list)
         """By their description."""
-        self.unread: list[tuple[Path, str]] = []
-        self.maps: set[Path] = set()
-        """The folders of label maps, which hold no input images."""
+        self.problems: list[str] = []
+        self.not_photos: set[Path] = set()
+        """The folders of label maps and of results, which hold no input images."""
         for folder in project.folders.values():
             self._look_at_folder(folder)
             self._look_at_documents(folder)
@@ -55,20 +60,28 @@ class LabelFiles:
         return None
 
     def _take(self, path: Path, found: formats.Format) -> None:
+        name = self._project.relative(path)
         if found.role == "predictions":
             self.predictions[found.description].append(path)
+        elif found is formats.YOLO_LABELS and self.is_output(path):
+            self.problems.append(f"{name} has no scores. Predict again with save_conf=True.")
         elif found.role == "ground truth":
-            candidate = Candidate(path, found.description, _DETECTION_TASKS)
-            self.ground_truths.append(candidate)
-            lists = [p for p in self._project.files(".names") if p.parent in (path, path.parent)]
-            if found is formats.YOLO_LABELS and len(lists) > 1:
-                usual = min(lists, key=lambda file: file.name != "obj.names")  # Darknet's
-                candidate.settings["options"] = {"classes": self._project.relative(usual)}
-                candidate.checks.append(
-                    "Several files list names. Is `classes` that of the labels?"
-                )
+            self.ground_truths.append(self._detection_labels(path, found))
         elif found not in (formats.VOC_FILE, formats.YOLO_FILE):
-            self.unread.append((path, found.description))
+            self.problems.append(f"{name} is {found.description}. Export it as COCO or YOLO.")
+
+    def _detection_labels(self, path: Path, found: formats.Format) -> Candidate:
+        candidate = Candidate(path, found.description, _DETECTION_TASKS)
+        lists = [p for p in self._project.files(".names") if p.parent in (path, path.parent)]
+        if found is formats.YOLO_LABELS and len(lists) > 1:
+            usual = min(lists, key=lambda file: file.name != "obj.names")  # Darknet's
+            candidate.settings["options"] = {"classes": self._project.relative(usual)}
+            candidate.checks.append("Several files list names. Is `classes` that of the labels?")
+        for split in ("test", "val") if found is formats.VOC else ():
+            if (path.parent / f"ImageSets/Main/{split}.txt").is_file():
+                candidate.settings["options"] = {"split": split}
+                candidate.checks = ["`split` names one of the lists in ImageSets/Main."]
+        return candidate
 
     def _look_at_folder(self, folder: Folder) -> None:
         """For formats with a file for each image. A data set's own folder stands for those."""
@@ -88,41 +101,46 @@ class LabelFiles:
         for pattern in split_patterns([shard for shard in shards if shard not in tables]):
             self.ground_truths.append(_in_shards(pattern))
         for path in (folder.path / n for n in folder.files if n.lower().endswith(_DOCUMENTS)):
+            if path.name.startswith(("captions_", "image_info_", "panoptic_")):  # COCO's others
+                continue
             if found := formats.identify(path):
                 self._take(path, found)
             elif path.suffix.lower() in (".csv", ".tsv", ".jsonl"):
                 tables.append(path)
         for path in tables:
-            table = Candidate(path, "a table", _TABLE_TASKS, is_certain=False)
-            table.is_last_resort = self.is_output(path)
+            table = Candidate(path, LABEL_TABLE, _TABLE_TASKS, is_certain=False)
+            is_named = any(map(_LABEL_WORD.fullmatch, re.findall("[a-z]+", path.stem.lower())))
+            table.is_last_resort = not is_named and (
+                self.is_output(path) or not self._project.splits(path)
+            )
             self.ground_truths.append(table)
             self.predictions[TABLES].append(path)
 
     def _look_at_maps(self, folder: Folder) -> None:
-        names = [name for name in folder.images if name.lower().endswith(maps.SUFFIXES)]
-        if not names or len(names) < len(folder.images):
+        if not (names := folder.images):
             return
-        role, published = self._role(folder.path), maps.published(folder.path, names)
-        values = maps.values_in([folder.path / name for name in names]) if role else None
-        if values is None and not any(map(maps.CITYSCAPES_NAME.search, names)):
-            return
-        self.maps.add(folder.path)
-        if role == "predictions":
-            self.predictions["a folder of label maps"].append(folder.path)
-        elif not _NOT_FOR_SCORING.intersection(self._project.words(folder.path)):
-            found = published or maps.guessed(folder.path, values or [])
+        path, role = folder.path, self._role(folder.path)
+        options = maps.options_of([path / name for name in names]) if role else None
+        is_published = any(map(maps.CITYSCAPES_NAME.search, names))
+        if options or is_published or self.is_output(path):
+            self.not_photos.add(path)
+        if role == "predictions" and options:
+            self.predictions[LABEL_MAPS].append(path)
+        elif (options or is_published) and not _NOT_FOR_SCORING & {*self._project.words(path)}:
+            found = maps.published(self._project, path, names)
+            found = found or maps.guessed(path, names, options or {})
             self.ground_truths += [found] * (found not in self.ground_truths)
 
     def _class_folders(self) -> Iterator[Candidate]:
         folders = self._project.folders
         for folder in folders.values():
-            visited = [
-                folders[path] for n in folder.folders if (path := folder.path / n) in folders
-            ]
-            are_classes = all(
-                f.images and not f.folders and f.path not in self.maps for f in visited
+            below = (folder.path / name for name in folder.folders)
+            visited = [folders[path] for path in below if path in folders]
+            are_classes = all(f.images and not f.folders for f in visited) and len(visited) > 1
+            is_a_pair = any(
+                f.path in self.not_photos or f.path.name in _NOT_CLASSES for f in visited
             )
-            if len(visited) > 1 and are_classes and not self.is_output(folder.path):
+            if are_classes and not is_a_pair:
                 yield Candidate(folder.path, CLASS_FOLDERS, ("classification",))
 
     @staticmethod
@@ -137,7 +155,7 @@ def _in_shards(pattern: Path) -> Candidate:
         shards = read_shards(pattern, find_shards(pattern))
         columns = list(shards.images.values())
         for images in columns[::-1] if len(columns) > 1 else ():
-            if values := maps.values_in(list(map(EmbeddedFile.of, images))):
-                return maps.guessed(pattern, values)
+            if options := maps.options_of(list(map(EmbeddedFile.of, images))):
+                return maps.guessed(pattern, [], options)
         tasks = ("bbox",) if "objects" in shards.table.column_names else tasks
     return Candidate(pattern, "Hugging Face shards", tasks)

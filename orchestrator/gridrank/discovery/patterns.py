@@ -9,7 +9,7 @@ from pathlib import Path
 from gridrank.discovery.project import Project
 from gridrank.errors import InputError
 from gridrank.models.sources import find_sources
-from gridrank.readers.trees import CLEAN, CONDITION, SEVERITY
+from gridrank.readers.trees import CLEAN, CONDITION, SEVERITY, branches
 
 _SPLIT = re.compile(r"(train|training|val|valid|validation|test|testing|dev)[\d_-]*", re.IGNORECASE)
 _NUMBER = re.compile(r"(\d+(?:\.\d+)?)")
@@ -40,9 +40,18 @@ def as_trees(paths: Iterable[Path]) -> dict[Path, list[Path]]:
         for tree, members in sorted(groups.items(), key=lambda group: -len(group[1])):
             if len(members) > 1 and all(member in left for member in members):
                 clean = Path(str(tree).replace(f"/{SEVERITY}", "").replace(CONDITION, CLEAN))
-                trees[tree] = members + [clean] * (clean in left and clean not in members)
-                left = [path for path in left if path not in trees[tree]]
+                members += [clean] * (clean in left and clean not in members)
+                if _matches_only(tree, members):
+                    trees[tree], left = members, [path for path in left if path not in members]
     return trees | {path: [path] for path in left}
+
+
+def _matches_only(tree: Path, members: list[Path]) -> bool:
+    """Beside `val/masks` and `val/depth`, `val/{condition}` would match `val/images` too."""
+    try:
+        return {branch.location for branch in branches(tree)} == set(members)
+    except InputError:
+        return False
 
 
 def _exact(project: Project, paths: list[Path]) -> list[str]:

@@ -55,6 +55,12 @@ class Project:
     def relative(self, path: Path) -> str:
         return os.path.relpath(path, self.root)
 
+    def splits(self, path: Path) -> set[str]:
+        """Those that a path names. `runs/val2` is a run of validation, on any split."""
+        words = set(self.words(path))
+        named = words & {"val", "valid", "validation", "test"} if "runs" not in words else ()
+        return {word[:3] for word in named}
+
     def words(self, path: Path) -> list[str]:
         """The runs of letters in a path from the root, such as `val` in `instances_val2017`."""
         return re.findall("[a-z]+", self.relative(path).lower())

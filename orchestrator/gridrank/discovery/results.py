@@ -1,4 +1,4 @@
-"""Pair the prediction files of a project with the suites that can read them."""
+"""Pair the prediction files of a project with the suites that they were made for."""
 
 import os
 from collections import defaultdict
@@ -9,19 +9,22 @@ from pathlib import Path
 import numpy as np
 
 from gridrank.bundles.predictions import read_predictions
-from gridrank.discovery.conventions import Options, options_for
-from gridrank.discovery.label_files import TABLES, LabelFiles
+from gridrank.discovery.found_suite import FoundSuite
+from gridrank.discovery.label_files import LABEL_MAPS, TABLES, LabelFiles
 from gridrank.discovery.patterns import model_patterns
 from gridrank.discovery.project import Project
-from gridrank.discovery.suites import FoundSuite
+from gridrank.discovery.trials import CLEARLY_BETTER, Fit, Options, try_on
 from gridrank.errors import InputError
 from gridrank.models.sources import find_sources
 from gridrank.readers import formats
-from gridrank.readers.trees import CONDITION, SEVERITY
+from gridrank.readers.limits import MIB
+from gridrank.readers.trees import CONDITION, SEVERITY, Branch
 from gridrank.readers.typed_tables import ID_NAMES, read_typed_table
+from gridrank.tasks.coco.family import Coco
 
 _FIELD_OF_TASK = {"bbox": "bbox", "segm": "segmentation", "keypoints": "keypoints"}
-_Fit = tuple[FoundSuite, Options]
+_BYTES_TRIED = 256 * MIB
+"""Beyond this, a file is taken to be like the last one of its kind."""
 
 
 @dataclass
@@ -36,109 +39,123 @@ class FoundResults:
 
 class ResultFinder:
     def __init__(self, project: Project, files: LabelFiles, suites: list[FoundSuite]) -> None:
-        self._project, self._suites = project, suites
+        self._project, self._files, self._suites = project, files, suites
+        self._room = _BYTES_TRIED
         self.results: list[FoundResults] = []
         self.problems: list[str] = []
         labels = {source for suite in suites for source in suite.sources}
         for description, paths in files.predictions.items():
-            groups = defaultdict(list)
-            for path in paths:
-                if description == TABLES and not _has_samples(path):
-                    continue
-                if description == TABLES and self._take_columns(path):
-                    continue
-                if path not in labels:
-                    groups[tuple(suite.name for suite in self._named_by(path))].append(path)
-            for group in groups.values():
-                self._pair(description, group, description != TABLES or files.is_output(group[0]))
+            if description == TABLES:
+                paths = [path for path in paths if _has_samples(path) and not self._columns(path)]
+            if description == LABEL_MAPS:
+                paths = list(dict.fromkeys(map(self._model_folder, paths)))
+            self._pair(description, [path for path in paths if path not in labels])
 
-    def _take_columns(self, path: Path) -> bool:
+    def _columns(self, path: Path) -> bool:
         """Take a table of labels in which further columns hold models' answers."""
         suite = next((suite for suite in self._suites if suite.sources == [path]), None)
         if suite is None or suite.task.name != "classification":
             return False
-        pattern, axes = (
-            f"{self._project.relative(path)}#",
-            [suite.settings.get("condition_axis", "")],
-        )
-        sources = find_sources(pattern + "*", self._project.root, "predictions", False, axes=axes)
-        columns = []
+        table, axes = f"{self._project.relative(path)}#", [suite.settings.get("condition_axis", "")]
+        sources = find_sources(f"{table}*", suite.root, "predictions", False, suite_columns=axes)
+        samples, columns = np.arange(len(suite.task.ids)), []
         for source in sources:
             with suppress(InputError):
-                next(
-                    read_predictions(
-                        path, suite.task, np.arange(len(suite.task.ids)), source.column
-                    )
-                )
+                next(read_predictions(path, suite.task, samples, source.column))
                 columns.append(str(source.column))
-        patterns = [pattern + name for name in (["*"] if len(columns) == len(sources) else columns)]
+        patterns = [table + name for name in (["*"] if len(columns) == len(sources) else columns)]
         if columns:
             self.results.append(
                 FoundResults("a column of answers", len(columns), patterns, [suite])
             )
         return bool(columns)
 
-    def _named_by(self, path: Path) -> list[FoundSuite]:
-        """Ids such as 1, 2, 3 fit any suite, so a path that names some is for those."""
-        words = set(self._project.words(path)) - {"json", "csv", "parquet", "labels", "jsonl"}
-        labels = (self._project.root / suite.settings["ground_truth"] for suite in self._suites)
-        shared = [len(words.intersection(self._project.words(path))) for path in labels]
-        return [s for s, number in zip(self._suites, shared, strict=True) if number == max(shared)]
+    def _model_folder(self, folder: Path) -> Path:
+        """Label maps may lie in a folder for each city or drive, as their labels do."""
+        inner = set[str]()
+        for suite in (suite for suite in self._suites if suite.task.label_files):
+            with suppress(InputError):
+                task = suite.opened(suite.labels_for(None) or suite.task.ground_truth)
+                inner.update(part for sample in task.ids for part in sample.split("/")[:-1])
+                inner.update(["val"] if suite.branches and folder.name in inner else [])
+        while folder.name in inner and folder.parent != self._project.root:
+            folder = folder.parent
+        return folder
 
-    def _pair(self, description: str, paths: list[Path], is_certain: bool) -> None:
-        """One file is tried for all that were written alike. Any table may be something else."""
-        alike = defaultdict(list)
-        fitting: dict[tuple[tuple[str, ...], str], tuple[list[_Fit], list[Path]]] = {}
+    def _pair(self, description: str, paths: list[Path]) -> None:
+        fits: dict[Path, list[Fit]] = {}
+        by_kind: dict[object, list[Path]] = defaultdict(list)
         for path in paths:
-            is_apart = description == TABLES and not any(s.branches for s in self._suites)
-            alike[path if is_apart else (path.suffix, *_fields(path))].append(path)
-        for group in alike.values():
-            errors: list[str] = []
-            fits = self._fits(self._named_by(group[0]), group, errors)
-            if fits := fits or self._fits(self._suites, group, errors):
-                kind = tuple(suite.name for suite, _ in fits), repr([found for _, found in fits])
-                fitting.setdefault(kind, (fits, []))[1].extend(group)
-            elif is_certain:
-                problem = f"{self._project.relative(group[0])} fits no ground truth."
-                self.problems.append(" ".join([problem, *errors[:1]]))
-        for fits, group in fitting.values():
-            # Names serve every suite, while a numbering from 0 or 1 depends on the suite's ids.
-            named = next((found for _, found in fits if "predicted_classes" in found), None)
-            by_options = defaultdict(list)
-            for suite, options in fits:
-                by_options[tuple((named or options).items())].append(suite)
-            for settings, suites in by_options.items():
-                self._add(description, group, suites, dict(settings))
+            alike = by_kind[path.suffix, *_fields(path), *self._named_by(path, self._suites)]
+            self._room -= path.stat().st_size if path.is_file() else MIB
+            fits[path] = (
+                fits[alike[-1]] if alike and self._room < 0 else self._fits(description, path)
+            )
+            alike.append(path)
+        groups = defaultdict(list)
+        for alike in by_kind.values():
+            # A model that finds nothing shows neither its suite nor its numbering.
+            clearest = max(alike, key=lambda path: max((f.score for f in fits[path]), default=-1))
+            for path in alike:
+                ours, theirs = fits[path], fits[clearest]
+                is_unclear = ours and not any(fit.score for fit in ours)
+                can_follow = {fit.suite for fit in theirs} <= {fit.suite for fit in ours}
+                by_options = defaultdict(list)
+                for fit in theirs if is_unclear and can_follow else ours:
+                    by_options[tuple(fit.options.items())].append(fit.suite)
+                for options, suites in by_options.items():
+                    groups[options, tuple(suites)].append(path)
+        for (options, its_suites), group in groups.items():
+            self._add(description, group, list(its_suites), dict(options))
 
-    def _fits(self, suites: list[FoundSuite], paths: list[Path], errors: list[str]) -> list[_Fit]:
-        # Boxes would be scored as masks, and any results on the labels for poses.
-        is_coco = formats.identify(paths[0]) is formats.COCO_RESULTS
-        fields = _fields(paths[0]) if is_coco else list(_FIELD_OF_TASK.values())
-        suites = [s for s in suites if _FIELD_OF_TASK.get(s.task.name, "") in ("", *fields)]
-        poses = [s.sources for s in self._suites if s.task.name == "keypoints"]
-        fits = []
-        for suite in [s for s in suites if not (s.is_spare and s.sources in poses)] or suites:
+    def _fits(self, description: str, path: Path) -> list[Fit]:
+        suites = [suite for suite in self._suites if _is_for_task(description, path, suite)]
+        poses = [suite.sources for suite in self._suites if suite.task.name == "keypoints"]
+        suites = [s for s in suites if not (s.is_spare and s.sources in poses)] or suites
+        suites = [suite for suite in suites if suite.has_copies and _branch(path, suite)] or suites
+        fits, errors = [], []
+        for suite in suites:
             try:
-                fits.append((suite, options_for(self._project, suite, _tried(suite, paths))))
+                fits.append(self._try(suite, path))
             except InputError as error:
                 errors.append(str(error))
-        return fits
+        if not fits and (description != TABLES or self._files.is_output(path)):
+            problem = f"{self._project.relative(path)} fits no ground truth."
+            self.problems.append(" ".join([problem, *errors[:1]]))
+        named = self._named_by(path, [fit.suite for fit in fits])
+        fits = [fit for fit in fits if fit.suite in named]
+        # Ids such as 1, 2, 3 fit any split, and only the right one's labels fit the predictions.
+        best: dict[str, float] = defaultdict(float)
+        for fit in fits:
+            best[fit.suite.task.name] = max(best[fit.suite.task.name], fit.score)
+        fits = [fit for fit in fits if CLEARLY_BETTER * fit.score >= best[fit.suite.task.name]]
+        # Names of classes serve every suite, while a numbering depends on the suite's own ids.
+        with_names = next((fit.options for fit in fits if "predicted_classes" in fit.options), None)
+        return [fit._replace(options=with_names or fit.options) for fit in fits]
+
+    def _try(self, suite: FoundSuite, path: Path) -> Fit:
+        if (labels := suite.labels_for(_branch(path, suite))) is None:
+            raise InputError(f"{suite.name} needs a file for each condition, named after it.")
+        return try_on(self._project, suite, labels, path)
+
+    def _named_by(self, path: Path, suites: list[FoundSuite]) -> list[FoundSuite]:
+        """If the path names a split, those of the suites that are of that split."""
+        split = self._project.splits(path)
+        return [s for s in suites if split & self._project.splits(s.ground_truth)] or suites
 
     def _add(
         self, description: str, paths: list[Path], suites: list[FoundSuite], options: Options
     ) -> None:
-        templates = [_with_condition(path, suites[0]) for path in paths]
-        if is_by_condition := templates != paths:
-            graded = [template for template in templates if SEVERITY in str(template)]
-            patterns = list(dict.fromkeys(map(self._project.relative, graded or templates)))
-        else:
-            patterns = model_patterns(self._project, paths)
-        count = len(patterns if is_by_condition else paths)
-        found = FoundResults(description, count, patterns, suites, options)
-        if len({len(suite.task.ids) for suite in suites}) > 1:
-            found.checks.append("Their ids fit several suites. Keep those that they were made for.")
-        if options.keys() & {"predicted_classes", "category_map"}:
-            found.checks.append("With the classes numbered in this way, they fit the labels best.")
+        templates = [_with_condition(path, suites[0]) for path in paths if _branch(path, suites[0])]
+        graded = [template for template in templates if SEVERITY in str(template)]
+        by_condition = list(dict.fromkeys(map(self._project.relative, graded or templates)))
+        whole = [path for path in paths if not _branch(path, suites[0])]
+        patterns = by_condition + model_patterns(self._project, whole)
+        found = FoundResults(description, len(by_condition) + len(whole), patterns, suites, options)
+        if len({suite.ground_truth for suite in suites}) > 1:
+            found.checks.append("They fit several suites. Keep those that they were made for.")
+        if options:
+            found.checks.append("With these options, they fit the labels best.")
         self.results.append(found)
 
 
@@ -155,27 +172,29 @@ def _fields(path: Path) -> list[str]:
     return [name for name in _FIELD_OF_TASK.values() if f'"{name}"' in text]
 
 
-def _tried(suite: FoundSuite, paths: list[Path]) -> Path:
-    """The file to try. A suite of several folders has only read the first, and needs one each."""
-    if not suite.branches:
-        return paths[0]
-    if any(_with_condition(path, suite) == path for path in paths):
-        raise InputError(
-            f"{suite.name} needs a file for each condition, with its name in the path."
-        )
-    first = suite.branches[0].condition
-    return next((p for p in paths if first in (*p.parts, p.stem)), paths[0])
+def _is_for_task(description: str, path: Path, suite: FoundSuite) -> bool:
+    task = suite.task
+    if description == formats.COCO_RESULTS.description:  # boxes would be scored as masks too
+        return _FIELD_OF_TASK.get(task.name) in _fields(path)
+    kind = LABEL_MAPS if task.name == "semantic" else None if isinstance(task, Coco) else TABLES
+    return kind == (description if description in (LABEL_MAPS, TABLES) else None)
+
+
+def _branch(path: Path, suite: FoundSuite) -> Branch | None:
+    """The one that the path names."""
+    *folders, _ = path.relative_to(suite.root).parts
+    return next(
+        (b for b in suite.branches if b.condition in (*folders, path.name, path.stem)), None
+    )
 
 
 def _with_condition(path: Path, suite: FoundSuite) -> Path:
-    conditions = (
-        {"clean", *(branch.condition for branch in suite.branches)} if suite.branches else ()
-    )
+    conditions = {branch.condition for branch in suite.branches}
     severities = {str(branch.severity) for branch in suite.branches}
     parts: list[str] = []
-    for part in path.parts:
+    for part in path.relative_to(suite.root).parts:
         stem, end = (part, "") if part in severities else os.path.splitext(part)
         if parts[-1:] == [CONDITION] and stem in severities:
             stem = SEVERITY
         parts.append((CONDITION if stem in conditions else stem) + end)
-    return Path(*parts)
+    return suite.root.joinpath(*parts)

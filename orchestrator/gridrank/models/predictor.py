@@ -48,6 +48,8 @@ class SuiteInfo:
     classes: Mapping[str, str]
     for_bundle: bool = False
     """Whether the outputs go straight into a bundle, and so need hold no more than it keeps."""
+    root: str | None = None
+    """The id of Roboflow's root category. It is among `classes`, but no name stands for it."""
 
 
 class PredictorSpec(msgspec.Struct, frozen=True):
@@ -109,7 +111,7 @@ class PredictorSpec(msgspec.Struct, frozen=True):
     def build(self, checkpoint: Path, device: str, suite: SuiteInfo) -> Any:
         supplied: dict[str, Any] = {"checkpoint": checkpoint, "device": device}
         if self.built_in:
-            supplied["suite"] = SuiteInfo(suite.task, suite.classes, for_bundle=True)
+            supplied["suite"] = SuiteInfo(suite.task, suite.classes, True, suite.root)
         return self.code.load(self.target)(**supplied, **self.settings)
 
 

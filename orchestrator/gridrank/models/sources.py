@@ -36,6 +36,8 @@ class Source:
     """What found it: the pattern as it is written, and the key that it is under."""
     alone: bool = False
     """Whether that pattern has no label and can find no other model."""
+    graded: dict[str, str] = field(default_factory=dict)
+    """For each of `paths` that has a severity, such as `fog-3`, its two parts: `fog/3`."""
     column: str | None = None
     """If its file is a table with a column for each model."""
     untagged_folders: str = ""
@@ -49,12 +51,14 @@ def find_sources(
     required: bool,
     other_files: Collection[Path] = (),
     suite: str | None = None,
-    axes: Collection[str] = (),
+    suite_columns: Collection[str] = (),
 ) -> list[Source]:
-    """`other_files` and the columns `axes` belong to the suite, and a wildcard passes over them."""
+    """`other_files` and `suite_columns` belong to the suite, and a wildcard passes over them."""
     sources, known = {}, {"suite": suite} if suite else {}
     for label, pattern in _patterns(value, key):
-        found = list(_columns(pattern, folder, axes)) if key.endswith("predictions") else []
+        found = (
+            list(_columns(pattern, folder, suite_columns)) if key.endswith("predictions") else []
+        )
         matched = () if found else _matches(pattern, folder, label is not None, known)
         found += [s for s in matched if s.paths.get(None) not in other_files]
         if required and not found:
@@ -106,14 +110,14 @@ def _matches(
         yield from _from_template(fixed, rest, known)
 
 
-def _columns(pattern: str, folder: Path, axes: Collection[str]) -> Iterator[Source]:
+def _columns(pattern: str, folder: Path, suite_columns: Collection[str]) -> Iterator[Source]:
     """The models of `answers.csv#resnet*`, which are a table's columns."""
     file, _, wanted = os.path.expanduser(pattern).rpartition("#")
     path = Path(os.path.normpath(folder / file))
     if not path.is_file() or (folder / pattern).exists():
         return
     columns = list(read_typed_table(path, *ID_NAMES).columns)
-    of_the_suite = {*ID_NAMES, *TRUTH_COLUMNS, *map(column_key, axes)}
+    of_the_suite = {*ID_NAMES, *TRUTH_COLUMNS, *map(column_key, suite_columns)}
     models = [name for name in columns if column_key(name) not in of_the_suite]
     for name in [wanted] if wanted in columns else fnmatch.filter(models, wanted):
         names = _names(path.with_suffix(""), name)
@@ -167,8 +171,12 @@ def _from_template(fixed: Path, template: str, known: Mapping[str, str]) -> Iter
         last_slash = max((n for n, p in enumerate(pieces) if "/" in p.text), default=-1)
         unnamed = (p.text for p in pieces[: last_slash + 1] if p.varies and not p.name)
         source.untagged_folders = "/".join(unnamed)
-        view = "-".join(values[name] for name in of_view if name in values) or None
-        sources.setdefault(location, source).paths[view] = path
+        view, source = (
+            [values[n] for n in of_view if n in values],
+            sources.setdefault(location, source),
+        )
+        source.paths["-".join(view) or None] = path
+        source.graded |= {"-".join(view): "/".join(view)} if len(view) > 1 else {}
     for source in sources.values() if SEVERITY in template and CONDITION in template else ():
         clean = re.sub(r"[-_/.]?\{severity\}", "", source.location).replace(CONDITION, CLEAN)
         if Path(clean).exists():

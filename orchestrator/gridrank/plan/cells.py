@@ -153,7 +153,8 @@ def _files_by_view(
         digest = digests.content(path)
         remember = functools.partial(digests.facts.about, digest)
         reader = task.parts[name][0] if isinstance(task, Joined) and name else task
-        reading_key = None if is_bundle(path) else reader.reading_key(path, remember)
+        is_read = source.column or not is_bundle(path)
+        reading_key = reader.reading_key(path, remember) if is_read else None
         return PredictionFile(str(path), digest, condition, reading_key, source.column)
 
     if None in source.paths:

@@ -1,6 +1,6 @@
-"""Recognise stored predictions that an earlier release of a built-in predictor got wrong.
+"""Recognise stored predictions that an earlier release got wrong.
 
-Raising the predictor's version would discard the right ones too. So each fault has a test of
+Raising a predictor's version would discard the right ones too. So each fault has a test of
 whether it can have struck, and a key moves only then. Nothing here imports torch.
 """
 
@@ -14,7 +14,7 @@ from gridrank.digests import digest_value
 from gridrank.errors import InputError
 from gridrank.models import hub
 from gridrank.models.predictor import BUILT_IN, PredictorSpec
-from gridrank.plan import keys, sigmoids
+from gridrank.plan import keys, roots, sigmoids
 from gridrank.plan.changes import Change
 from gridrank.readers import limits
 from gridrank.readers.documents import read_json
@@ -38,6 +38,7 @@ _SIGMOID = _change("sigmoid", "gridrank's reading of a final sigmoid")
 _PADDING = _change("padding", "gridrank's reading of boxes on a padded image")
 _ONE_LOGIT = _change("one logit", "gridrank's reading of a classifier's only output")
 _SWAPPED_EMA = _change("ema", "gridrank's choice among MMEngine's weights")
+_ROOT = _change("root", "gridrank's reading of the root category")
 
 
 class Corrections:
@@ -67,6 +68,8 @@ class Corrections:
             tests[_SWAPPED_EMA] = lambda: self._about(checkpoint, "swapped-ema", _has_swapped_ema)
         if predictor.target == TORCH_MODULE and task.name in ("classification", "semantic"):
             tests[_SIGMOID] = lambda: self._took_sigmoid_for_logits(key, predictor, task)
+        if roots.may_have_struck(predictor, task):
+            tests[_ROOT] = lambda: self._misread_root(key, task)
         for change, has_struck in tests.items():
             # The evidence may have been cleaned away since the predictions were made again.
             corrected = keys.key_after(key, [(change.dependency.name, change.digest)])
@@ -81,6 +84,16 @@ class Corrections:
                 name = checkpoint if is_pinned else self._digests.content(Path(checkpoint))
                 return bool(self._facts.about(name, kind, lambda: "yes" * test(checkpoint)))
         return False
+
+    def _misread_root(self, key: str, task: TaskFamily) -> bool:
+        if bundle := self._store.bundle(key):
+            path, about = self._store.layout.bundle(bundle.sha256), digest_value(key, bundle.sha256)
+            return bool(
+                self._facts.about(about, "root", lambda: "yes" * roots.misread([path], task))
+            )
+        return roots.misread(
+            [shard.path for shard in Shards(self._store.layout, key).sound()], task
+        )
 
     def _took_sigmoid_for_logits(
         self, key: str, predictor: PredictorSpec, task: TaskFamily

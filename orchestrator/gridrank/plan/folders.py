@@ -8,8 +8,9 @@ from typing import NamedTuple
 from msgspec import UNSET
 
 from gridrank.config.schema import Grid, SuiteConfig
-from gridrank.digests import FileDigests, digest_value
+from gridrank.digests import FileDigests
 from gridrank.errors import InputError, count, log, some, without_warnings
+from gridrank.plan.copies import Samples
 from gridrank.readers import templates, trees
 from gridrank.readers.embedded import Embedded
 from gridrank.readers.shards import find_shards
@@ -77,12 +78,32 @@ class Folders:
                 "Otherwise name the folder as `images`."
             )
         if config.clean_images:
-            self.clean = [Supply.of(self.task, grid.path(config.clean_images))]
+            self.clean = [self._clean_supply(grid.path(config.clean_images))]
+
+    def take_graded_files(self, file_conditions: Sequence[str]) -> None:
+        """Prediction files by condition and severity stand for copies whose images we lack."""
+        parts = [name.partition("/") for name in file_conditions]
+        if not any(severity for _, _, severity in parts) or isinstance(self.task, Joined):
+            return
+        supply, self.clean = Supply.of(self.task, None), []
+        for branch in trees.in_order(Branch(c, trees.severity_of(s), Path()) for c, _, s in parts):
+            self._add_copy(branch, supply)
 
     def groups(self) -> list[str] | None:
         """Conditions that are not quite copies may still share files, which are drawn together."""
         names = self.task.file_names if isinstance(self.task, Joined) else None
         return names if names and len(set(names)) < len(names) else None
+
+    def _clean_supply(self, location: Path) -> Supply:
+        if not find_shards(location):
+            return Supply.of(self.task, location)
+        with without_warnings():
+            part = self._open_task(location)
+        if difference := Samples(part, self._file_digests).difference(
+            Samples(self.task, self._file_digests)
+        ):
+            raise InputError(f"{location}: the copies are not of these samples: {difference}.")
+        return Supply.of(part, None)
 
     def _read_images(self) -> None:
         """For one ground truth. Its samples may be in one folder each, or in all of them."""
@@ -131,31 +152,38 @@ class Folders:
         branches = trees.branches(tree)
         trees.warn_of_uneven_severities(tree, branches)
         first = next((branch for branch in branches if branch.condition == CLEAN), branches[0])
-        supplies, samples_of_first, odd = {}, None, None
-        with without_warnings():  # the task that is kept gives them
-            for branch in dict.fromkeys([first, *branches]):
+        supplies, original = {}, None
+        for branch in dict.fromkeys([first, *branches]):
+            with without_warnings():  # the task that is kept gives them
                 part = self._open_task(branch.location)
-                content = part.labels_digest(self._file_digests), _fields_digest(part)
-                samples_of_first = samples_of_first or (content, part.ids, part.label_files)
-                if content != samples_of_first[0]:
-                    odd = part
-                    break
-                supplies[branch] = Supply.of(part, None)
-        assert samples_of_first is not None
-        if odd is None:
+            found = Samples(part, self._file_digests)
+            if difference := found.difference(original := original or found):
+                break
+            supplies[branch] = Supply.of(part, None)
+        else:
             self.task = self._open_task(first.location)
             self._take_copies(supplies)
-        elif SEVERITY in str(tree) or SEVERITY in str(self._images):
-            differing = sorted({*odd.ids} ^ {*samples_of_first[1]})
-            how = f"only one has {some(differing, 3)}" if differing else "their labels differ"
+            if varying := found.own_constants(original or found):
+                log.warning(
+                    f"{tree}: a predictor gets the {some(varying)} of {first.location} "
+                    "in all folders."
+                )
+            return
+        both = f"{branch.location} and {first.location}"
+        if SEVERITY in str(tree) or SEVERITY in str(self._images):
             raise InputError(
-                f"With {SEVERITY}, every folder holds the same samples, but {odd.ground_truth} and "
-                f"{first.location} do not: {how}. Complete the folders, or make each a suite."
+                f"With {SEVERITY}, every folder holds the same samples, but {both} do not: "
+                f"{difference}. Make them alike, or make each a suite."
             )
-        else:  # label maps are files of their own, which a glob gathers into one task
-            is_gathered = odd.label_files and not find_shards(odd.ground_truth)
-            self.task = self._open_task(trees.as_glob(tree) if is_gathered else tree)
-            self._take_subsets(branches)
+        if found.is_nearly(original):
+            log.warning(
+                f"{both} are nearly copies, but {difference}. They are scored as different "
+                "samples. Is one incomplete?"
+            )
+        # Label maps are files of their own, which a glob gathers into one task.
+        is_gathered = part.label_files and not find_shards(part.ground_truth)
+        self.task = self._open_task(trees.as_glob(tree) if is_gathered else tree)
+        self._take_subsets(branches)
 
     def _take_copies(self, supplies: dict[Branch, Supply]) -> None:
         if not self._image_branches:
@@ -212,8 +240,3 @@ class Folders:
         for view in self.copies:
             views[view.condition].append(view)
         return views
-
-
-def _fields_digest(task: TaskFamily) -> str:
-    """Further columns are a predictor's input, so rows that differ in them are no copies."""
-    return digest_value(task.fields.to_pylist() if task.fields is not None else None)

@@ -54,6 +54,7 @@ class Inputs:
         for view in (view for view in views if not view.transform and view in folders.copies):
             served = [condition for condition in conditions if view.name in condition.views]
             self.copies[view.name] = self._files([folders.copies[view]], served)
+        self._refuse_same_files()
         every = [self.files, *self.copies.values()]
         # A command opens the files itself, so how we would decode them is nothing to it.
         as_stored = by_command and not transformed and not any(s.embedded for s in supplies)
@@ -71,6 +72,16 @@ class Inputs:
 
     def clean_files(self, conditions: Sequence[Condition]) -> Files:
         return self._files(self._folders.clean, conditions)
+
+    def _refuse_same_files(self) -> None:
+        first_with: dict[object, str] = {}
+        for name, files in self.copies.items():
+            path = next(iter(files.values())).path
+            if path and (other := first_with.setdefault(path, name)) != name:
+                raise InputError(
+                    f"{other} and {name} would both be given {path}. Put {{condition}} in "
+                    "`images`. If those are the clean images, call the key `clean_images`."
+                )
 
     def _files(self, supplies: Iterable[Supply], conditions: Sequence[Condition]) -> Files:
         task, wanted = self._folders.task, set(samples_of(conditions).tolist())

@@ -102,7 +102,7 @@ def revision_key(predictor: PredictorSpec) -> str:
 
 
 def prediction_keys(model_key: str, setup: Setup, suite: SuitePlan, view: str) -> tuple[str, ...]:
-    """The key of a checkpoint's bundle for one view, its core key, and a built-in's `CORRECTED`.
+    """The key of a checkpoint's bundle for one view, its core key, and `CORRECTED`.
 
     The core key leaves out other transforms' functions and the suite's axis columns. Nothing is
     stored under it, but a bundle with the same one can serve if it read none of those columns.
@@ -112,7 +112,7 @@ def prediction_keys(model_key: str, setup: Setup, suite: SuitePlan, view: str) -
     return (
         prediction_key(model_key, setup, suite, planned.key),
         digest_value(model_key, core_code, planned.core_key, classes, *further, "core"),
-        *[CORRECTED] * setup.predictor.built_in,
+        CORRECTED,
     )
 
 

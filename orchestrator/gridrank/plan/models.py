@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -16,6 +17,8 @@ from gridrank.readers.text import check_size, suffix
 from gridrank.store.patterns import placed
 from gridrank.store.schema import RECIPE
 from gridrank.tasks.coco.options import with_names_read
+from gridrank.tasks.registry import family_class
+from gridrank.tasks.table import TableFamily
 from gridrank.usercode.finder import TARGET
 
 
@@ -43,7 +46,7 @@ class GridModels:
     grid: Grid
     recipes: list[Recipe]
     file_conditions: dict[str, list[str]]
-    """By suite, the conditions for which any model has a separate file."""
+    """By suite, the conditions for which any model has a separate file, as `fog` or `fog/3`."""
     without_models: list[str] = field(default_factory=list)
     """The suites for which the grid names no model."""
     patterns: list[str] = field(default_factory=list)
@@ -67,7 +70,9 @@ def file_conditions(grid: Grid, suite: str) -> list[str]:
 
 def _conditions(recipes: list[Recipe], suite: str) -> list[str]:
     sources = (source for recipe in recipes for source in recipe.sources.get(suite, ()))
-    return sorted({name for source in sources for name in source.paths if name is not None})
+    return sorted(
+        {source.graded.get(name, name) for source in sources for name in source.paths if name}
+    )
 
 
 def _file_recipes(grid: Grid, suites: list[str], required: bool) -> Iterator[Recipe]:
@@ -93,12 +98,23 @@ def _files(grid: Grid, patterns: object, key: str, suite: str, required: bool) -
     config = grid.config.suites[suite]
     other = [grid.path(p) for p in (config.ground_truth, config.manifest, config.file) if p]
     axes = JOIN.join(filter(None, [config.condition_axis, config.group_axis])).split(JOIN)
-    sources = find_sources(patterns, grid.folder, key, required, other, suite, axes)
+    sources = find_sources(
+        patterns, grid.folder, key, required, other, suite, [*axes, *_targets(config.task)]
+    )
     # Planning would digest the whole file before anything tried to read it.
     for path in (path for source in sources if required for path in source.paths.values()):
         if suffix(path) in (".json", ".jsonl", ".ndjson") and path.is_file():
             check_size(path, limits.FILE_BYTES)
     return sources
+
+
+def _targets(task: str | None) -> list[str]:
+    """The columns in which a table of this task holds its labels."""
+    with suppress(InputError):  # the suite names a wrong task
+        if task and issubclass(family := family_class(task), TableFamily):
+            names = family.targets.names
+            return [*names, *(alias for name in names for alias in family.aliases.get(name, ()))]
+    return []
 
 
 def _checkpoint_recipes(grid: Grid, required: bool) -> Iterator[Recipe]:

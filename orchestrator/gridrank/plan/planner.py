@@ -10,7 +10,7 @@ from gridrank.causes import names_text
 from gridrank.config.schema import Grid
 from gridrank.config.study import RaceRule, race_rule
 from gridrank.digests import canonical_json
-from gridrank.errors import InputError, log
+from gridrank.errors import InputError, each_message_once, log
 from gridrank.plan import cells, study
 from gridrank.plan.class_order import warn_of_class_order
 from gridrank.plan.lenders import Lenders
@@ -68,7 +68,8 @@ class Planner:
         self._patterns = {pattern for grid in grids for pattern in grid.patterns}
         self._exempt: set[Cell] = set()
         """The cells that need not wait for `select`."""
-        plan.cells = without_twins([cell for grid in grids for cell in self._cells(grid)])
+        with each_message_once():
+            plan.cells = without_twins([cell for grid in grids for cell in self._cells(grid)])
         self._found = [cell.model for cell in plan.cells]
         """With only the tags that the grids give them."""
         self._marks = outdated_rows(plan, self.store, self.journal, self.reuse)

@@ -102,6 +102,8 @@ class SuitePlanner:
         With `ignore_pins`, a pinned suite gives only its metrics, and the data gives the rest.
         """
         task, config, limit = self.task, self._config, self._grid.config.limit
+        if not (self._transforms or self._folders.copies):
+            self._folders.take_graded_files(file_conditions)
         axes, manifest_axes = conditions.read_axes(self._grid, config, task)
         drafts = self._drafts(self._subsets(axes), file_conditions)
         if not config.condition_axis:  # an axis is checked where it is read
@@ -234,7 +236,8 @@ class SuitePlanner:
     def _settings(self, drafts: Drafts) -> GridrankSettings:
         config = self._config
         pinned = self._pinned.protocol.gridrank if self._pinned else GridrankSettings()
-        usual_baseline = CLEAN if CLEAN in drafts and self._transformed else None
+        has_baseline = self._transformed or len(self._folders.subsets) > 1
+        usual_baseline = CLEAN if CLEAN in drafts and has_baseline else None
         usual_held_out = [name for name in HELD_OUT_CORRUPTIONS if name in self._transformed]
         if set(usual_held_out) == set(self._transformed):
             usual_held_out = []

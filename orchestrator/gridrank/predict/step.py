@@ -20,13 +20,17 @@ from gridrank.plan.plan import CheckpointCell, EvaluatorStep, PredictStep
 from gridrank.plan.rows import view_rows
 from gridrank.predict.batches import Batcher, gathered
 from gridrank.predict.command import command_rows, run_evaluator
+from gridrank.predict.root_probe import counts_root
 from gridrank.predict.timing import Part, Stopwatch
 from gridrank.predict.witness import Samples, ShardWitness, Witness
 from gridrank.pulse import beat
 from gridrank.samples.block import Block, ViewBlock
 from gridrank.samples.loader import Loader, fields_of
+from gridrank.samples.views import CLEAN, View
 from gridrank.store.shards import Shards
-from gridrank.tasks.family import Batch
+from gridrank.tasks.coco.family import Coco, rooted_part
+from gridrank.tasks.family import Batch, TaskFamily
+from gridrank.tasks.joined import own_part
 from gridrank.usercode.audit import users_code
 from gridrank.usercode.session import FINGERPRINT
 from gridrank_kernels import Indices
@@ -43,6 +47,7 @@ class PredictStage:
         self._witness = Witness(context)
         self._loaded: tuple[object, Batcher] | None = None
         self._loaded_bytes = 0
+        self._counts_root: dict[object, bool] = {}
         # Once, with no model in memory. Or else each collection would walk through all of torch.
         self._freeze_imports = functools.cache(gc.freeze)
         self._preparation: Hashable = None
@@ -77,6 +82,7 @@ class PredictStage:
         else:
             batcher = self._batcher(cell, device, stopwatch)
             witness.loaded()
+            self._probe(step, batcher)
             beat("to read the samples", device=gpu_name(device) or device)
             batches = self._timed_rows(step, batcher, samples, given, stopwatch)
         with shards.writing(rows) as path:
@@ -116,20 +122,59 @@ class PredictStage:
         self._is_warm = True
         self._warm_transforms.add(view.condition)
 
+    def _probe(self, step: PredictStep, batcher: Batcher) -> None:
+        """Find out whether the model counts the root category, if its labels may."""
+        cell, task = step.cell, self._context.task(step.cell.suite)
+        view = cell.suite.views[CLEAN].view if CLEAN in cell.suite.views else step.view
+        rooted = rooted_part(task)
+        if not (rooted and rooted.may_count_root) or cell.key in self._counts_root:
+            return
+        every_sample, files = (
+            view_rows(cell.suite, view.name).samples,
+            cell.suite.files_of(view.name),
+        )
+        part, start = own_part(task, every_sample)
+        assert isinstance(part, Coco)
+
+        def predict(samples: Indices) -> Iterator[Batch]:
+            chosen = samples + start
+            given = list(zip([files[i] for i in chosen], fields_of(task, chosen), strict=True))
+            return self._rows(cell, view, batcher, part.counting_root(), samples, given, None)
+
+        self._counts_root[cell.key] = counts_root(
+            part, every_sample - start, predict, _source(cell)
+        )
+
     def _predictor_rows(
         self, step: PredictStep, batcher: Batcher, samples: Indices, files: Samples
     ) -> Iterator[Batch]:
         cell, block = step.cell, self._block_of(step)
-        task = self._context.task(cell.suite)
-        source = f"The output of {cell.setup.predictor.target}"
+        task, start = self._context.task(cell.suite), 0
+        if self._counts_root.get(cell.key):
+            part, start = own_part(task, samples)
+            assert isinstance(part, Coco)
+            task = part.counting_root()
+        for rows, table in self._rows(
+            cell, step.view, batcher, task, samples - start, files, block
+        ):
+            yield rows + start, table
+
+    def _rows(
+        self,
+        cell: CheckpointCell,
+        view: View,
+        batcher: Batcher,
+        task: TaskFamily,
+        samples: Indices,
+        files: Samples,
+        block: ViewBlock | None,
+    ) -> Iterator[Batch]:
         ahead = _BATCHES_AHEAD * batcher.batch_size
-        batches = batcher.predict(
-            self._loader.load(files, step.view, ahead, batcher.prepare, block)
-        )
+        batches = batcher.predict(self._loader.load(files, view, ahead, batcher.prepare, block))
         # A table is slow to build per column, so wide outputs are joined into larger batches.
         for outputs in gathered(batches, 256) if len(task.schema) > 32 else batches:
             batch_samples, samples = samples[: len(outputs)], samples[len(outputs) :]
-            yield batch_samples, rows_from_outputs(task, batch_samples, outputs, source)
+            yield batch_samples, rows_from_outputs(task, batch_samples, outputs, _source(cell))
 
     def _block_of(self, step: PredictStep) -> ViewBlock | None:
         """Only one tile's block is in memory at a time."""
@@ -150,7 +195,8 @@ class PredictStage:
                 self._freeze_imports()
             beat("to load the model", device=device)
             task, path = context.task(cell.suite), context.verify_checkpoint(cell.checkpoint)
-            suite = SuiteInfo(task.name, task.classes)
+            root = next(iter(task.classes)) if rooted_part(task) else None
+            suite = SuiteInfo(task.name, task.classes, root=root)
             with stopwatch.timing("load", 1), users_code():
                 predictor = setup.predictor.build(path, device, suite)
             context.verify_checkpoint(cell.checkpoint)
@@ -161,3 +207,7 @@ class PredictStage:
             self._preparation = getattr(built_in, "preparation_key", None)
             self._loaded, self._is_warm = (identity, Batcher(predictor, setup.batch_size)), False
         return self._loaded[1]
+
+
+def _source(cell: CheckpointCell) -> str:
+    return f"The output of {cell.setup.predictor.target}"

@@ -125,7 +125,7 @@ def _classes(shards: Shards, labels: list[int | str]) -> dict[int, str]:
 
 
 def _as_xywh(boxes: Floats, sizes: Floats, box_format: str) -> Floats:
-    if len(boxes) and boxes.max() <= 1 + _TOLERANCE:
+    if len(boxes) and np.median(boxes.max(axis=1)) <= 1:
         boxes = boxes * np.tile(sizes, 2)
     first, second = boxes[:, :2], boxes[:, 2:]
     corner = first - second / 2 if box_format == "cxcywh" else first

@@ -107,6 +107,11 @@ def read_shards(location: Path, shards: list[Path]) -> Shards:
     return Shards(pa.concat_tables(tables), images, _features(first_schema))
 
 
+def column_names(shard: Path) -> list[str]:
+    with open_parquet(shard, limits.TABLE_ROWS, is_checked=True) as file:
+        return list(file.schema_arrow.names)
+
+
 def split_patterns(shards: list[Path]) -> list[Path]:
     """A glob for each split among these shards. A file that is named otherwise stands alone."""
     named = ((shard, _SHARD_NAME.fullmatch(shard.name)) for shard in shards)

@@ -3,6 +3,7 @@
 import glob
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -87,11 +88,15 @@ def _matching(tree: Path) -> list[Branch]:
         pattern = template.replace(CONDITION, condition).replace(SEVERITY, severity)
         is_one_folder = len(matched) == 1 and not glob.has_magic(tree.name)
         location = matched[0] if is_one_folder else fixed / pattern
-        found.append(Branch(condition, _level(severity), location))
+        found.append(Branch(condition, severity_of(severity), location))
+    return in_order(found)
+
+
+def in_order(found: Iterable[Branch]) -> list[Branch]:
     return sorted(found, key=lambda b: (b.condition, isinstance(b.severity, str), b.severity or 0))
 
 
-def _level(text: str) -> Severity | None:
+def severity_of(text: str) -> Severity | None:
     """A number if it is spelt as one would be, so that `fog-3` still names its files."""
     if re.fullmatch(r"0|[1-9]\d{0,8}", text):
         return int(text)

@@ -36,7 +36,9 @@ def from_folders(folder: Path, classes_are_declared: bool) -> TypedTable:
     return TypedTable(folder, columns, range(1, len(names) + 1), "file")
 
 
-def from_data_set(data_set: DataSet, label_column: object) -> tuple[TypedTable, dict[str, str]]:
+def from_data_set(
+    data_set: DataSet, label_column: object, declared: object
+) -> tuple[TypedTable, dict[str, str]]:
     """The table with its targets as `label`, and the name of each class if the set has those."""
     records, shards = data_set.records, data_set.shards
     columns = dict(records.columns)
@@ -46,20 +48,21 @@ def from_data_set(data_set: DataSet, label_column: object) -> tuple[TypedTable, 
     candidates = [usual] if usual else list(named) or list(columns)
     candidates = list(columns) if isinstance(label_column, str) else candidates
     target = choose_column(records.path, "label_column", label_column, candidates)
-    if target in named and len(
-        rows := np.flatnonzero(pc.fill_null(columns[target], 0).to_numpy() < 0)
-    ):
+    numbers = pc.fill_null(columns[target], 0).to_numpy() if target in named else np.zeros(0)
+    if len(rows := np.flatnonzero(numbers < 0)):
         raise records.error(
             rows[0],
             f"{target} is -1, which marks a split whose labels are not published. "
             "Use the validation split.",
         )
-    labels = columns.pop(target)
-    columns.pop(usual or "", None)  # it may be other labels, which a predictor must not see
-    for name, names in named.items():  # as axes, they go by their names
-        if name in columns:
+    listed = list(declared.values()) if isinstance(declared, dict) else declared
+    is_listed = isinstance(listed, list) and {*map(str, listed)} >= {*named.get(target, ())}
+    for name, names in named.items():  # axes go by their names, and so do listed classes
+        if name != target or is_listed:
             known = dict(enumerate(names))
             columns[name] = pa.array(map(known.get, columns[name].to_pylist()), pa.string())
+    labels = columns.pop(target)
+    columns.pop(usual or "", None)  # it may be other labels, which a predictor must not see
     classes = {str(number): name for number, name in enumerate(named.get(target, ()))}
     return TypedTable(records.path, columns | {"label": labels}, records.places, "row"), classes
 

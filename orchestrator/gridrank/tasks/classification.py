@@ -17,10 +17,10 @@ from gridrank.readers import limits
 from gridrank.readers.arrays import is_number
 from gridrank.readers.ids import IdIndex, id_text
 from gridrank.readers.lookalikes import lookalikes
-from gridrank.readers.typed_tables import TypedTable, read_typed_table
+from gridrank.readers.typed_tables import ID_NAMES, TypedTable, read_typed_table
 from gridrank.tasks import answers, class_labels, top_classes
 from gridrank.tasks.classes import ClassesOption, declared_classes, sort_classes
-from gridrank.tasks.family import ID_COLUMN, RowError, TaskOptions
+from gridrank.tasks.family import RowError, TaskOptions
 from gridrank.tasks.table import TableFamily
 from gridrank_kernels import Floats, Indices, Subsets
 from gridrank_kernels import classification as kernel
@@ -75,6 +75,9 @@ class Classification(TableFamily):
         self.classes = declared_classes(
             options.classes or dict(self.classes) or [*sort_classes(found)]
         )
+        self._names_are_others_ids = not options.classes and any(
+            name != key and name in self.classes for key, name in self.classes.items()
+        )
         self._by_id = IdIndex(list(self.classes))
         times = Counter(self.classes.values())
         self._by_name = {n: i for i, n in enumerate(self.classes.values()) if times[n] == 1}
@@ -115,6 +118,7 @@ class Classification(TableFamily):
 
     def from_file(self, path: Path, samples: Indices) -> Iterator[pa.Table]:
         """Where there are probabilities, the answer and the label beside them are passed over."""
+        self._check_names_are_clear()
         for table in super().from_file(path, samples):
             names = table.column_names
             is_graded = any(name.startswith(_PREFIX) or self._is_a_class(name) for name in names)
@@ -210,10 +214,12 @@ class Classification(TableFamily):
     def _read(self) -> TypedTable:
         options = self.options
         if data_set := self._read_data_set(options.image_column):
-            records, self.classes = class_labels.from_data_set(data_set, options.label_column)
+            records, self.classes = class_labels.from_data_set(
+                data_set, options.label_column, options.classes
+            )
             return records
         if not self.ground_truth.is_dir():
-            return read_typed_table(self.ground_truth, ID_COLUMN)
+            return read_typed_table(self.ground_truth, *ID_NAMES)
         self.images = self.ground_truth
         return class_labels.from_folders(self.ground_truth, options.classes is not None)
 
@@ -230,6 +236,7 @@ class Classification(TableFamily):
 
     def _answer_position(self, answer: str) -> int | None:
         """A list of classes is in the model's order, so a number can be a place in it."""
+        self._check_names_are_clear()
         position = self._position(answer)
         if position is None and self._is_named_in_order and answer.isdecimal():
             return int(answer) if int(answer[:18]) < len(self.classes) else None
@@ -240,12 +247,22 @@ class Classification(TableFamily):
         is_listed = isinstance(self.options.classes, list)
         return is_listed and not any(key.isdecimal() for key in self.classes)
 
+    def _check_names_are_clear(self) -> None:
+        """A data set's class 2 may be named 10, and a prediction of 10 then means either."""
+        if self._names_are_others_ids:
+            raise RowError(
+                f"the data set names its classes with numbers that are not their own: "
+                f"{some(self.classes.items(), 3)}. If the predictions go by the first, set the "
+                f"option classes to {len(self.classes)}. If they go by the names, list those in it."
+            )
+
     def _position(self, label: str) -> int | None:
         position = self._by_id.find(label)
         return self._by_name.get(label) if position is None else position
 
     def _class_order(self, labels: list[str]) -> list[int]:
         """For each of the suite's classes, where it stands among a prediction's `labels`."""
+        self._check_names_are_clear()
         places: dict[int, int] = {}
         others = []
         for place, label in enumerate(labels):

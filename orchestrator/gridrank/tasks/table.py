@@ -5,6 +5,7 @@ from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -15,12 +16,13 @@ import pyarrow.compute as pc
 from gridrank.digests import FileDigests, digest_value
 from gridrank.errors import InputError, some
 from gridrank.readers.arrays import is_list, is_number, list_lengths
-from gridrank.readers.shards import find_shards
+from gridrank.readers.shards import column_names, find_shards
 from gridrank.readers.tables import column_key, find_column
 from gridrank.readers.text import suffix
 from gridrank.readers.typed_tables import ID_NAMES, TypedTable, read_typed_table
 from gridrank.tasks.data_sets import DataSet, read_data_set
-from gridrank.tasks.family import ID_COLUMN, Batch, RowError, TaskFamily
+from gridrank.tasks.family import ID_COLUMN, Batch, Remember, RowError, TaskFamily
+from gridrank.tasks.table_rows import FILE_COLUMNS, other_ids, rows_of
 from gridrank_kernels import Floats, Indices, Subsets
 from gridrank_kernels.subsets import Tally, gather, means
 
@@ -47,7 +49,7 @@ class TableFamily(TaskFamily):
         super().__init__(name, ground_truth, options)
         records = self._read()
         further = dict(records.columns)
-        id_column = records.require(ID_COLUMN)
+        id_column = records.require(*ID_NAMES)
         ids = records.read(id_column, pa.string())
         del further[id_column]
         order = _sorted_rows(records, ids)
@@ -64,7 +66,9 @@ class TableFamily(TaskFamily):
         self.truth = pa.table(truth)
         if further:
             self.fields = pa.table(further).take(order)
-        if files := records.find("file_name"):
+        if files := records.find("file_name") or (
+            column_key(id_column) in FILE_COLUMNS and id_column
+        ):
             self.file_names = records.paths(files).take(order).to_pylist()
 
     @abstractmethod
@@ -101,8 +105,7 @@ class TableFamily(TaskFamily):
                 "Save them as .parquet, .csv or .jsonl."
             )
         records = read_typed_table(path, *ID_NAMES)
-        id_column = records.require(*ID_NAMES)
-        rows = self._rows_of(records, id_column, samples)
+        rows = rows_of(self, records, samples)
         names = [n for n in records.columns if column_key(n) not in ID_NAMES]
         table = pa.table({name: self._typed(records, name) for name in names})
         for start in range(0, len(rows), self.rows_per_group):
@@ -111,10 +114,13 @@ class TableFamily(TaskFamily):
     def from_column(self, path: Path, column: str, samples: Indices) -> pa.Table:
         """Rows for `samples`, from a table in which each column is a model."""
         records = read_typed_table(path, *ID_NAMES)
-        rows = self._rows_of(records, records.require(*ID_NAMES), samples)
+        rows = rows_of(self, records, samples)
         name = self._lone_column()
         alone = replace(records, columns={name: records.columns[records.require(column)]})
         return pa.table({name: self._typed(alone, name).take(rows)})
+
+    def reading_key(self, path: Path, remember: Remember) -> str | None:
+        return self._names_digest
 
     def reshape(self, table: pa.Table) -> pa.Table:
         names = table.column_names
@@ -136,27 +142,9 @@ class TableFamily(TaskFamily):
             ids = [self.ids[sample] for sample in samples]
             raise InputError(f"{self.ground_truth}, {ID_COLUMN} {some(ids)}: {problem}")
 
-    def _rows_of(self, records: TypedTable, id_column: str, samples: Indices) -> Indices:
-        """The row that each of these samples has."""
-        rows = np.full(len(self.ids), -1)
-        for row, text in enumerate(records.read(id_column, pa.string()).to_pylist()):
-            if (sample := self.index.find_id_or_file(text)) is None:
-                raise records.error(
-                    row,
-                    f"{text!r} names no single sample. The ground truth has ids such as "
-                    f"{some(self.ids[:3])}. Were these predictions made for another split?",
-                )
-            if rows[sample] >= 0:
-                raise records.error(
-                    row,
-                    f"{text!r} is also in {records.unit} {records.places[rows[sample]]}. Keep one "
-                    "row per sample; a distributed sampler may have padded the set.",
-                )
-            rows[sample] = row
-        if missing := [self.ids[sample] for sample in samples[rows[samples] < 0]]:
-            raise InputError(f"{records.path}: no row for {some(missing)}. Give every sample one.")
-        found: Indices = rows[samples]
-        return found
+    @cached_property
+    def _names_digest(self) -> str:
+        return digest_value(self.file_names, other_ids(self))
 
     def _typed(self, records: TypedTable, name: str) -> pa.Array:
         """Text says nothing of its type. A column that the bundle lacks is left to `reshape`."""
@@ -180,16 +168,16 @@ class TableFamily(TaskFamily):
     def _read(self) -> TypedTable:
         if data_set := self._read_data_set():
             return data_set.records
-        return read_typed_table(self.ground_truth, ID_COLUMN)
+        return read_typed_table(self.ground_truth, *ID_NAMES)
 
     def _read_data_set(self, image_column: object = None) -> DataSet | None:
         """One file with its own `scene_id` is a plain table, whatever has written it."""
         location = self.ground_truth
         if not (shards := find_shards(location)):
             return None
-        data_set = read_data_set(location, shards, image_column)
-        if location.is_file() and find_column(data_set.shards.table.column_names, ID_COLUMN):
+        if location.is_file() and find_column(column_names(location), ID_COLUMN):
             return None
+        data_set = read_data_set(location, shards, image_column)
         self.embedded = data_set.embedded
         return data_set
 

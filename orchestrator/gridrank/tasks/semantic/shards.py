@@ -1,5 +1,6 @@
 """Label maps that are a column of a Hugging Face data set."""
 
+import os
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ _USUAL_COLUMNS = ("label", "labels", "annotation", "mask", "segmentation", "sema
 class MapsInShards(NamedTuple):
     shards: list[Path]
     maps: dict[str, Path]
-    """By the name that each would have as a file."""
+    """By the name that each would have as a file, in the order of those."""
     images: list[Embedded] | None
 
 
@@ -34,6 +35,14 @@ def maps_in_shards(location: Path, options: SemanticOptions) -> MapsInShards | N
     labels = choose_column(location, "label_column", options.label_column, candidates)
     others = [name for name in columns if name != labels]
     images = others and choose_column(location, "image_column", options.image_column, others)
-    rows = zip(shards.row_ids().to_pylist(), shards.images[labels], strict=True)
-    maps: dict[str, Path] = {f"{row}.png": EmbeddedFile.of(image) for row, image in rows}
-    return MapsInShards(files, maps, shards.images[images] if images else None)
+    # Predictions are named after the images, where those had names.
+    stored = shards.file_names(images or labels)
+    names = [os.path.splitext(name)[0] for name in stored.to_pylist()] if stored is not None else []
+    names = names if len(set(names)) == len(shards.table) else shards.row_ids().to_pylist()
+    order = sorted(range(len(names)), key=names.__getitem__)
+    maps: dict[str, Path] = {
+        f"{names[row]}.png": EmbeddedFile.of(shards.images[labels][row]) for row in order
+    }
+    return MapsInShards(
+        files, maps, [shards.images[images][row] for row in order] if images else None
+    )
