@@ -126,7 +126,7 @@ def test_bytes_with_the_channels_last_and_probabilities_that_the_graph_hides(tor
 
     def averaged(pixels):
         logits = module(pixels.permute(0, 3, 1, 2) / 255)
-        return (logits.sigmoid() + (2 * logits).sigmoid()) / 2
+        return torch.stack([logits.sigmoid(), (2 * logits).sigmoid()]).sum(0) / 2
 
     path = export(module_of(torch, averaged, module), torch.zeros(1, 24, 24, 3, dtype=torch.uint8))
     logits = module(torch.cat([batch_of(sample, Resize((24, 24))) for sample in SAMPLES]))
@@ -135,6 +135,32 @@ def test_bytes_with_the_channels_last_and_probabilities_that_the_graph_hides(tor
     assert "Set `predictor.returns`" in caplog.text
     found = probabilities(path, "classification", ANIMALS, returns="probabilities")
     assert found == pytest.approx((expected / expected.sum(1, keepdim=True)).numpy(), abs=1e-5)
+
+
+SIGMOIDS = {
+    "clamped": lambda z: z.sigmoid().clamp(1e-4, 1 - 1e-4),
+    "weighted": lambda z: 0.6 * z.sigmoid() + 0.4 * (2 * z).sigmoid(),
+    "summed": lambda z: sum([z.sigmoid(), (2 * z).sigmoid()]) / 2,
+    "larger": lambda z: z.sigmoid().maximum((2 * z).sigmoid()),
+    "spelt out": lambda z: 1 / (1 + (-z).exp()),
+    "hidden": lambda z: z.sigmoid().sqrt(),
+}
+
+
+@pytest.mark.parametrize("ending", SIGMOIDS)
+def test_one_output_that_is_a_probability_is_never_taken_for_a_logit(torch, export, ending):
+    layer, sample = torch.nn.Conv2d(3, 1, 1), SAMPLES[3]
+    module = module_of(torch, lambda pixels: SIGMOIDS[ending](layer(pixels)), layer)
+    arguments = export(module, batch_of(sample)), "semantic", {"0": "no", "1": "yes"}, [sample]
+    settings = {"probabilities": True}
+    if ending == "hidden":
+        with pytest.raises(gridrank.InputError, match=r"Set `predictor\.returns`"):
+            predicted(*arguments)
+        settings["returns"] = "probabilities"
+    expected = module(batch_of(sample))[0, 0].numpy()
+    assert predicted(*arguments, **settings)[0]["probabilities"][1] == pytest.approx(
+        expected, abs=1e-5
+    )
 
 
 def test_a_segmenter_gives_scores_or_labels_at_any_size(torch, export):

@@ -1,16 +1,21 @@
 """What an ONNX file says of itself, apart from its weights."""
 
+import math
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from gridrank.errors import InputError, import_extra, some
 
-_KEEPING_THE_SCALE = {
-    *("Identity", "Cast", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose"),
-    *("Gather", "Slice", "Resize", "Upsample", "QuantizeLinear", "DequantizeLinear"),
-}
+_FEW_VALUES = 16
+
+
+class Node(NamedTuple):
+    operator: str
+    inputs: list[str]
+    outputs: list[str]
 
 
 @dataclass(frozen=True)
@@ -19,8 +24,10 @@ class OnnxFile:
     metadata: Mapping[str, str]
     data_files: list[Path]
     """The files beside it that hold its weights."""
-    last_operators: Mapping[str, str]
-    """By output, the last operator that does more than move values, such as `Softmax`."""
+    outputs: list[str]
+    nodes: list[Node]
+    constants: Mapping[str, tuple[float, float]]
+    """The lowest and the highest value of each constant that has only a few."""
 
     @property
     def is_from_ultralytics(self) -> bool:
@@ -38,12 +45,13 @@ def read_onnx(checkpoint: Path) -> OnnxFile:
         model = None
     if model is None or not model.graph.output:
         raise InputError(f"{path}: is no ONNX model, or only a part of one. Export it again.")
-    makers = {name: node for node in model.graph.node for name in node.output}
     return OnnxFile(
         path,
         {entry.key: entry.value for entry in model.metadata_props},
         [path.parent / name for name in sorted(set(_data_locations(model)))],
-        {output.name: _last_operator(output.name, makers) for output in model.graph.output},
+        [output.name for output in model.graph.output],
+        [Node(node.op_type, list(node.input), list(node.output)) for node in model.graph.node],
+        _constants(onnx, model.graph),
     )
 
 
@@ -68,11 +76,18 @@ def _data_locations(message: Any) -> Iterator[str]:
                 yield from _data_locations(inner)
 
 
-def _last_operator(name: str, makers: Mapping[str, Any]) -> str:
-    for _ in makers:  # a damaged graph may hold a cycle
-        if (node := makers.get(name)) is None:
-            break
-        if node.op_type not in _KEEPING_THE_SCALE or not node.input:
-            return str(node.op_type)
-        name = node.input[0]
-    return ""
+def _constants(onnx: Any, graph: Any) -> dict[str, tuple[float, float]]:
+    values = {tensor.name: tensor for tensor in graph.initializer}
+    ranges = {}
+    for node in graph.node:
+        if node.op_type == "Constant" and node.attribute and node.output:
+            values[node.output[0]] = onnx.helper.get_attribute_value(node.attribute[0])
+    for name, value in values.items():
+        if isinstance(value, int | float):
+            ranges[name] = float(value), float(value)
+        elif isinstance(value, onnx.TensorProto) and math.prod(value.dims) <= _FEW_VALUES:
+            with suppress(TypeError, ValueError):  # it holds text, or nothing
+                if not value.external_data:
+                    array = onnx.numpy_helper.to_array(value).astype(float)
+                    ranges[name] = float(array.min()), float(array.max())
+    return ranges

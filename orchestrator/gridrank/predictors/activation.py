@@ -16,10 +16,12 @@ import numpy as np
 from gridrank.transfers import Tensor
 
 Returns = Literal["logits", "probabilities", "log_probabilities"]
-_Range = tuple[float, float]
+Range = tuple[float, float]
 
-_ANY, _UNIT = (-math.inf, math.inf), (0.0, 1.0)
-_FIXED: dict[str, _Range] = {
+ROUNDING = 1e-3
+"""How far beyond 1 a probability may get, as in a weighted mean in 16 bits."""
+ANY, _UNIT = (-math.inf, math.inf), (0.0, 1.0)
+FIXED: dict[str, Range] = {
     **dict.fromkeys(["sigmoid", "special_expit", "hardsigmoid", "softmax"], _UNIT),
     **dict.fromkeys(["log_sigmoid", "log_softmax"], (-math.inf, 0.0)),
     "tanh": (-1.0, 1.0),
@@ -61,21 +63,39 @@ def what_it_returns(call: Callable[[], Tensor]) -> Returns | None:
     may_be_compiled = "torch._dynamo" in sys.modules
     with torch.compiler.set_stance("force_eager") if may_be_compiled else nullcontext(), Watching():
         scores = call()
-    if (found := ranges.of(scores)) is None:
+    return returns_within(ranges.of(scores))
+
+
+def returns_within(found: Range | None) -> Returns | None:
+    if found is None:
         return None
-    if found[0] >= 0 and found[1] <= 1:
+    if _is_share(found):
         return "probabilities"
-    if found == _FIXED["log_softmax"]:
+    if found == FIXED["log_softmax"]:
         return "log_probabilities"
-    return "logits" if found == _ANY else None
+    return "logits" if found == ANY else None
+
+
+def after_layer(given: Range | None) -> Range | None:
+    """After a softmax or a sigmoid, a layer may only add up classes or blur."""
+    return None if given and _is_share(given) else ANY
+
+
+def clamped(given: Range | None, low: Range | None, high: Range | None) -> Range | None:
+    found = np.clip(given or ANY, (low or ANY)[0], (high or ANY)[1])
+    return (float(found[0]), float(found[1])) if given or (low and high) else None
+
+
+def _is_share(found: Range) -> bool:
+    return found[0] >= 0 and found[1] <= 1 + ROUNDING
 
 
 class _Ranges:
     def __init__(self, torch: Any) -> None:
         self._torch = torch
-        self._known: dict[int, tuple[weakref.ref[Tensor], _Range]] = {}
+        self._known: dict[int, tuple[weakref.ref[Tensor], Range]] = {}
 
-    def of(self, value: Any) -> _Range | None:
+    def of(self, value: Any) -> Range | None:
         if isinstance(value, int | float):
             return value, value
         alive, found = self._known.get(id(value), (None, None))
@@ -98,33 +118,32 @@ class _Ranges:
             if (tensor := alive()) is None or tensor.untyped_storage().data_ptr() == memory:
                 del self._known[key]
 
-    def _after(self, name: str, args: Any, kwargs: Mapping[str, Any]) -> _Range | None:
+    def _after(self, name: str, args: Any, kwargs: Mapping[str, Any]) -> Range | None:
         first = self.of(args[0])
         if name in _KEEPING_RANGE:
             return first
-        if name in _LAYERS:  # after a softmax, a layer may only add up its classes
-            return None if first == _UNIT else _ANY
+        if name in _LAYERS:
+            return after_layer(first)
         if name in ("cat", "concat", "stack"):
             parts = list(filter(None, map(self.of, args[0])))
             return parts[0] if len(parts) == len(args[0]) and len(set(parts)) == 1 else None
         if name in ("clamp", "clip"):
             limits = [*args[1:], None, None]
             low, high = (self.of(kwargs.get(k, limits[i])) for i, k in enumerate(["min", "max"]))
-            found = np.clip(first or _ANY, (low or _ANY)[0], (high or _ANY)[1])
-            return (float(found[0]), float(found[1])) if first or (low and high) else None
+            return clamped(first, low, high)
         if name in _ARITHMETIC and not kwargs and len(args) <= 2:
-            return _computed(_ARITHMETIC[name], list(map(self.of, args)))
-        return _FIXED.get(name)
+            return computed(name, list(map(self.of, args)))
+        return FIXED.get(name)
 
 
-def _computed(operation: Callable[..., Any], operands: list[_Range | None]) -> _Range | None:
+def computed(operation: str, operands: list[Range | None]) -> Range | None:
     """Each operation is monotonic in each operand, so its extremes are at theirs."""
     if None in operands:
         return None
     with np.errstate(all="ignore"):
-        corners = operation(*np.meshgrid(*np.array(operands, dtype=np.float64)))
+        corners = _ARITHMETIC[operation](*np.meshgrid(*np.array(operands, dtype=np.float64)))
     if (corners == -math.inf).any() and (corners == math.inf).any():
-        return _ANY
+        return ANY
     return None if np.isnan(corners).any() else (float(corners.min()), float(corners.max()))
 
 

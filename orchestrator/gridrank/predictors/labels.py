@@ -31,11 +31,12 @@ def listed(labels: Labels) -> Labels:
 
 
 def match_labels(
-    names: Mapping[int, str], classes: Mapping[str, str], labels: Labels
+    names: Mapping[int, str], classes: Mapping[str, str], labels: Labels, root: str | None = None
 ) -> dict[int, str]:
     """The class id for each of the model's label numbers that has one.
 
-    The table comes first. Labels that it leaves open are matched by name.
+    The table comes first. Labels that it leaves open are matched by name, but never to the
+    category `root`, which may have the name of a real class.
     """
     if isinstance(labels, list):
         names = dict(enumerate(labels))
@@ -43,7 +44,9 @@ def match_labels(
     if not classes:  # the suite pools its categories, and so has no names to go by
         found = {number: table.get(number, str(number)) for number in names}
     else:
-        found = _by_name(_comparable(names, classes, bool(table)), classes, table)
+        comparable = _comparable(names, classes, bool(table))
+        classes = {key: name for key, name in classes.items() if key != root}
+        found = _by_name(comparable, classes, table)
     matched = {number: key for number, key in sorted(found.items()) if key is not None}
     if not matched:
         raise InputError(

@@ -50,7 +50,7 @@ class _Pretrained(TorchPredictor):
         if self.task == "semantic":
             self._processor = without_crop(self._processor)
         self._model = self._precision.applied_to(model.to(self._device).eval(), self.task)
-        labels = listed(labels)
+        labels, self._root = listed(labels), suite.root
         matched = self._matched(suite.classes, labels)
         is_binary = len(matched) > len(self._config.id2label)
         self._relabelling = Relabelling(matched, suite.classes, None if is_binary else labels)
@@ -80,7 +80,7 @@ class _Pretrained(TorchPredictor):
         names = self._config.id2label
         if len(names) == 1 and len(classes) == 2 and self.task != "bbox":
             return match_one_logit(names[0], classes, labels)
-        return match_labels(names, classes, labels)
+        return match_labels(names, classes, labels, self._root)
 
     def _shares(self, logits: Tensor) -> Tensor:
         return self._relabelling.probabilities(with_its_rival(logits))

@@ -74,7 +74,7 @@ class TorchModule(TorchPredictor):
         self._relabelling = None
         if (labels := listed(labels)) is not None:
             numbered = {int(key): str(key) for key in labels if isinstance(labels, dict)}
-            matched = match_labels(numbered, suite.classes, labels)
+            matched = match_labels(numbered, suite.classes, labels, suite.root)
             self._relabelling = Relabelling(matched, suite.classes, labels)
         elif not class_order and _is_alphabetical(ids := list(suite.classes)):
             log.warning(

@@ -75,7 +75,7 @@ class Ultralytics(TorchPredictor):
             "agnostic": agnostic_nms,
         }
         labels = listed(labels)
-        matched = match_labels(self._model.names, suite.classes, labels)
+        matched = match_labels(self._model.names, suite.classes, labels, suite.root)
         self._relabelling = Relabelling(matched, suite.classes, labels)
 
     @staticmethod

@@ -110,12 +110,13 @@ def read_bdd100k(path: Path, classes: Mapping[int, str] | None) -> DetectionSet:
     found = sorted({label.category for _, frame in frames for _, label, _ in frame.boxes()})
     if not found:
         raise InputError(f"{path}: no label has a `box2d`. Give the labels for detection.")
-    official = all(_FRAME_NAME.match(frame.name) for _, frame in frames)
+    official = all(_FRAME_NAME.match(os.path.basename(frame.name)) for _, frame in frames)
     classes = classes or dict(
         enumerate(_leaves(config.categories) or _names(found, official, path), 1)
     )
     ids = {name: number for number, name in classes.items()}
-    renamed = {a: b for a, b in (_OTHER_NAMES | _IGNORED).items() if a not in ids and b in ids}
+    merges = _OTHER_NAMES | _IGNORED if official or ids.keys() == set(_CLASSES) else {}
+    renamed = {a: b for a, b in merges.items() if a not in ids and b in ids}
     if others := [name for name in found if name not in ids and name not in renamed]:
         log.warning(f"{path}: left out the boxes of {some(others)}, not among its classes.")
     usual = config.image_size or _Size(*_FRAME_SIZE if official else (0, 0))
@@ -177,8 +178,14 @@ def _leaves(categories: list[_Category]) -> list[str]:
 def _names(found: list[str], official: bool, path: Path) -> list[str]:
     """BDD100K's ten classes in its order, with any others after them. Other sets have their own."""
     others = [name for name in found if name not in {*_CLASSES, *_OTHER_NAMES, *_IGNORED}]
-    if others and not official:
+    if not official:
         warn_of_lookalikes(f"{path}: category", found)
+        if not others and not set(found) <= set(_CLASSES):
+            log.warning(
+                f"{path}: its frames are not named as BDD100K's, so each of {some(found)} is a "
+                "class of its own. For BDD100K's rules, give the option classes its ten: "
+                f"{', '.join(_CLASSES)}."
+            )
         return found
     if others:
         log.warning(

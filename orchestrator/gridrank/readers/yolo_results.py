@@ -45,10 +45,24 @@ def read_detections(
             "against a data.yaml that has their `kpt_shape`. Score polygons as segm."
         )
     if problem := _score_problem(found, second, keypoints):
-        if score_column is None:
-            raise InputError(f"{folder}: {problem} If it is last, declare score_column: last.")
-        log.warning(f"{folder}: {problem}")
+        doubt_score_column(folder, score_column, problem)
     return found
+
+
+def read_otherwise(found: list[Detection], second: bool, keypoints: int) -> list[Detection]:
+    """The same lines, with the score in the other column."""
+    return [_detection(d.file, d.line, not second, keypoints) for d in found]
+
+
+def doubt_score_column(folder: Path, score_column: str | None, problem: str) -> None:
+    """Refuse the files, or only warn if the column was declared."""
+    other = "last" if score_column == "second" else "second"
+    message = (
+        f"{folder}: {problem} If the score is {other} on each line, declare score_column: {other}."
+    )
+    if score_column is None:
+        raise InputError(f"{message} If it is last, declare score_column: last.")
+    log.warning(message)
 
 
 def are_fractions(detections: list[Detection]) -> bool:
@@ -78,22 +92,17 @@ def _detection(file: str, line: Line, second: bool, keypoints: int) -> Detection
 
 def _score_problem(found: list[Detection], second: bool, keypoints: int) -> str | None:
     """A score that is taken for a coordinate pushes boxes out of the image."""
-    otherwise = [_detection(d.file, d.line, not second, keypoints) for d in found]
+    otherwise = read_otherwise(found, second, keypoints)
     stated, other = ("second", "last") if second else ("last", "second")
-    advice = f"If the score is {other} on each line, declare score_column: {other}."
     if not (are_fractions(found) and are_fractions(otherwise)):
         fits, would_fit = (all(0 <= d.score <= 1 for d in ds) for ds in (found, otherwise))
-        return (
-            f"only the {other} number lies between 0 and 1. {advice}"
-            if would_fit and not fits
-            else None
-        )
+        return f"only the {other} number lies between 0 and 1." if would_fit and not fits else None
     outside, fewer = (sum(map(_leaves_image, ds)) for ds in (found, otherwise))
     if 5 * outside < len(found) or 4 * fewer >= outside:
         return None
     return (
         f"with the score {stated}, {outside:,} of {len(found):,} boxes leave their images, and "
-        f"with it {other}, {fewer:,} do. {advice}"
+        f"with it {other}, {fewer:,} do."
     )
 
 

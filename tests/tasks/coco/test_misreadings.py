@@ -209,3 +209,56 @@ def test_corners_that_were_converted_get_no_hint_about_corners(tmp_path, caplog,
     output = {"boxes": [[5, 5, 65, 65]] * 12, "scores": np.linspace(0.1, 0.9, 12)}
     task.tally([(np.arange(1), task.from_outputs(np.arange(1), [output]))])
     assert caplog.text == ""
+
+
+@pytest.mark.parametrize("name", ["{}.jpg", "/copies/{}.png", "C:\\copies\\{}.jpg"])
+def test_a_name_that_may_be_its_own_images_keeps_the_id(tmp_path, name):
+    truth = pets()
+    for n, image in enumerate(truth["images"]):
+        image["file_name"] = "night/" * (n % 2) + f"f{n // 2}.jpg"
+    results = [r | {"file_name": name.format(f"f{n // 2}")} for n, r in enumerate(perfect())]
+    assert score(truth, results).metrics["ap"] == ONE
+    # With whole paths, ids that are swapped between the two folders show.
+    swapped = [
+        r | {"image_id": (n ^ 1) + 1, "file_name": truth["images"][n]["file_name"]}
+        for n, r in enumerate(perfect())
+    ]
+    assert score(truth, swapped).metrics["ap"] == ONE
+
+
+def test_class_names_that_repeat_their_ids_say_nothing():
+    truth = pets() | {"categories": [{"id": 1, "name": "0"}, {"id": 2, "name": "1"}]}
+    results = [r | {"category_name": str(r["category_id"])} for r in perfect()]
+    assert score(truth, results).metrics["ap"] == ONE
+
+
+def yolo_files(folder, line):
+    folder.mkdir()
+    for file in FILES:
+        (folder / f"{file:04}.txt").write_text(
+            line(file, f"{(22.5 + 30 * file) / 300} .225 {25 / 300} .25")
+        )
+    return folder
+
+
+def test_yolo_scores_in_the_second_column_show_against_the_objects(tmp_path):
+    truth = pets()
+    for found in truth["annotations"]:  # so that boxes stay within the image either way
+        found["bbox"] = [135, 45, 30, 10]
+    files = (
+        save(tmp_path, "gt.json", truth),
+        yolo_files(tmp_path / "run", lambda file, _: f"{file % 2} .3{file} .5 .5 .1 .1"),
+    )
+    with pytest.raises(InputError, match=r"0 of 8 objects.* declare score_column: second"):
+        evaluate(*files, iou_type="bbox")
+    assert evaluate(*files, iou_type="bbox", score_column="second").metrics["ap"] == ONE
+
+
+def test_the_hint_for_yolo_files_that_count_from_one(tmp_path, caplog):
+    truth = pets()
+    truth["categories"].append({"id": 3, "name": "fox"})
+    folder = yolo_files(tmp_path / "run", lambda file, box: f"{file % 2 + 1} {box} .{file}")
+    files = save(tmp_path, "gt.json", truth), folder
+    assert evaluate(*files, iou_type="bbox").metrics["ap"] == 0
+    assert "For YOLO text files, declare category_map: one-based." in caplog.text
+    assert evaluate(*files, iou_type="bbox", category_map="one-based").metrics["ap"] == ONE

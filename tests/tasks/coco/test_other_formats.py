@@ -294,3 +294,19 @@ def test_damaged_files_give_a_score_or_a_refusal(samples, name, truth, found, io
         else:
             assert ap == -1 or 0 <= ap <= 1
     assert 0 < refused < ROUNDS
+
+
+def test_another_scalabel_set_gets_none_of_bdd100ks_merges(tmp_path):
+    names = ["car", "van", "trailer"]
+    frames = [{"name": f"cam_{n}.jpg", "labels": [label(name, 0)]} for n, name in enumerate(names)]
+    found = [frames[n] | {"labels": [label("car", 0) | {"score": 0.9 - n / 9}]} for n in (0, 1)]
+    files = save(tmp_path, "gt.json", frames), save(tmp_path, "dt.json", found)
+
+    def ap(**options):
+        return evaluate(*files, iou_type="bbox", **options).metrics["ap"]
+
+    assert ap() == pytest.approx(1 / 3)  # only the car is found
+    assert open_task("bbox", files[0], {"classes": ["BACKGROUND", "car"]}).classes == {"1": "car"}
+    assert len(open_task("bbox", files[0], {"classes": ["car"]}).truth.boxes) == 1
+    ten = open_task("bbox", save(tmp_path, "bdd.json", FRAMES)).classes.values()
+    assert ap(classes=list(ten)) == ONE

@@ -7,19 +7,13 @@ import numpy as np
 
 from gridrank.errors import InputError, log, some
 from gridrank.models.predictor import SuiteInfo
-from gridrank.predictors.activation import Returns
+from gridrank.predictors.activation import ROUNDING, Returns
 from gridrank.predictors.class_scores import ClassOrder, classifier_relabelling
 from gridrank.predictors.labels import Labels
 from gridrank.predictors.onnx import arrays
 from gridrank.predictors.onnx.session import Array
 from gridrank.predictors.outputs import Size
 
-RETURNED_BY: dict[str, Returns] = {
-    **dict.fromkeys(["Softmax", "Sigmoid", "HardSigmoid"], "probabilities"),
-    **dict.fromkeys(["Gemm", "Conv", "ConvTranspose"], "logits"),
-    "LogSoftmax": "log_probabilities",
-}
-"""What a graph returns, by its last operator."""
 _SOFTMAX_TOLERANCE = 2e-3
 """How far from one a sum may be. An export may compute in 16 bits."""
 _SAMPLES_BEFORE_DOUBT = 8
@@ -79,7 +73,12 @@ class ClassScores:
         if self._is_settled:
             return
         self._doubts += 1
-        self._is_settled = bool(scores.min() < 0 or scores.max() > 1)
+        self._is_settled = bool(scores.min() < 0 or scores.max() > 1 + ROUNDING)
+        if not self._is_settled and len(scores) == 1:  # as logits, all would be the second class
+            raise InputError(
+                "The model's only output lies between 0 and 1, and its graph does not show whether "
+                "that is a probability. Set `predictor.returns` to probabilities or to logits."
+            )
         if not self._is_settled and self._doubts == _SAMPLES_BEFORE_DOUBT:
             log.warning(
                 "The model's first scores all lie between 0 and 1, and its graph does not end in "

@@ -17,7 +17,8 @@ from gridrank.predictors.base import Pixels, image_of, size_of
 from gridrank.predictors.class_scores import ClassOrder
 from gridrank.predictors.labels import Labels, are_numbers, are_wordnet_ids, listed, match_labels
 from gridrank.predictors.letterbox import CONF, IOU, MAX_DET, Share, check_task
-from gridrank.predictors.onnx.classes import RETURNED_BY, ClassScores
+from gridrank.predictors.onnx.activation import what_it_returns
+from gridrank.predictors.onnx.classes import ClassScores
 from gridrank.predictors.onnx.detections import read_detections
 from gridrank.predictors.onnx.pixels import Preparation
 from gridrank.predictors.onnx.session import Array, Outputs, Session
@@ -86,9 +87,8 @@ class Onnx:
         labels = listed(labels)
         matched = _matched(names, suite, labels, class_order)
         self._relabelling = matched and Relabelling(matched, suite.classes)
-        operators = file.last_operators
-        self._main = next(name for name in ("out", "logits", *operators) if name in operators)
-        returns = returns or RETURNED_BY.get(operators[self._main])
+        self._main = next(name for name in ("out", "logits", *file.outputs) if name in file.outputs)
+        returns = returns or what_it_returns(file, self._main)
         self._classes = ClassScores(suite, matched, labels, returns, class_order)
 
     @staticmethod
@@ -202,4 +202,4 @@ def _matched(
                 "numbers. Map those numbers to classes, or list the names in the model's order."
             )
         names = {int(key): str(key) for key in labels}
-    return match_labels(names or {}, suite.classes, labels)
+    return match_labels(names or {}, suite.classes, labels, suite.root)

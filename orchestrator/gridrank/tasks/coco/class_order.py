@@ -17,15 +17,15 @@ _DETECTIONS_PER_IMAGE = 5
 _ENOUGH = 6
 
 
-def leading_pairs(samples: Indices, rows: Rows, truth: GroundTruth) -> Pairs:
-    """The best detections of evenly spread images, each with all the objects of its image."""
-    detections, images = [np.empty(0, np.int64)], []
-    for row in np.flatnonzero(samples % max(1, len(truth.ids) // _IMAGES) == 0).tolist():
+def leading_pairs(samples: Indices, rows: Rows, truth: GroundTruth, images: int = _IMAGES) -> Pairs:
+    """The best detections of so many spread `images`, each with all its image's objects."""
+    detections, owning = [np.empty(0, np.int64)], []
+    for row in np.flatnonzero(samples % max(1, len(truth.ids) // images) == 0).tolist():
         first, stop, image = rows.starts[row], rows.starts[row + 1], samples[row]
         most = min(truth.starts[image + 1] - truth.starts[image], _DETECTIONS_PER_IMAGE)
         detections.append(first + np.argsort(-rows.scores[first:stop], kind="stable")[:most])
-        images += [image] * len(detections[-1])
-    owners = np.array(images, np.int64)
+        owning += [image] * len(detections[-1])
+    owners = np.array(owning, np.int64)
     return Pairs(np.concatenate(detections), truth.starts[owners], truth.starts[owners + 1])
 
 

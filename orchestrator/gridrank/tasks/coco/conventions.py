@@ -20,10 +20,12 @@ def standardize(
     options: CocoOptions,
     usual: BoxFormat,
     by_name: dict[int, int],
+    counted: Indices,
 ) -> Rows:
     """Convert the rows. `usual` is the source's box format, unless the options give another.
 
-    `by_name` has the category of each label that `predicted_classes` names.
+    `by_name` has the category of each label that `predicted_classes` names, and `counted` has the
+    categories among which a label may be a position.
     """
     boxes, points = rows.boxes, rows.points
     # What is not finite, or becomes so, is named by the contract.
@@ -36,7 +38,7 @@ def standardize(
                 scale = np.column_stack([scale, np.ones(len(scale))])
                 points = points * np.tile(scale, points.shape[1] // 3)
         boxes = to_xywh(boxes, options.box_format or usual)
-    labels = _named(rows, by_name) if options.predicted_classes else _labels(rows, truth, options)
+    labels = _named(rows, by_name) if options.predicted_classes else _labels(rows, counted, options)
     rows = replace(rows, labels=labels, boxes=boxes, points=points)
     return rows.only(labels != NO_CLASS) if labels.min(initial=0) == NO_CLASS else rows
 
@@ -61,7 +63,7 @@ def _named(rows: Rows, by_name: dict[int, int]) -> Indices:
     return np.asarray(targets[index])
 
 
-def _labels(rows: Rows, truth: GroundTruth, options: CocoOptions) -> Indices:
+def _labels(rows: Rows, ids: Indices, options: CocoOptions) -> Indices:
     mapping = options.category_map
     if not mapping:
         return rows.labels
@@ -69,13 +71,12 @@ def _labels(rows: Rows, truth: GroundTruth, options: CocoOptions) -> Indices:
         sources, targets = np.array(sorted(mapping.items())).T
         index = arrays.lookup(rows.labels, sources)
         return np.where(index < 0, rows.labels, targets[index])
-    first, ids = int(mapping == "one-based"), truth.class_ids
+    first = int(mapping == "one-based")
     index = rows.labels - first
     if len(bad := np.flatnonzero((index < 0) | (index >= len(ids)))):
         advice = "Drop such detections, spell the map out, or give names in predicted_classes."
-        if len(ids) < len(truth.category_ids):
-            root = truth.categories[int(truth.category_ids[0])]
-            advice += f" If the model counts the root category {root!r}, declare no category_map."
+        if not first and 1 <= rows.labels.min() <= rows.labels.max() <= len(ids):
+            advice += " If the model counts from 1, declare category_map: one-based."
         raise rows.error(
             f"the label {some(np.unique(rows.labels[bad]).tolist())} is outside {first} to "
             f"{len(ids) - 1 + first}, the positions of the ground truth's classes as {mapping} "

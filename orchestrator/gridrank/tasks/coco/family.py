@@ -1,11 +1,12 @@
 """What the four COCO families share. Kernels are imported only once there is work for them."""
 
+import copy
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import msgspec
 import numpy as np
@@ -31,10 +32,12 @@ from gridrank.tasks.coco.options import (
     with_names_read,
 )
 from gridrank.tasks.coco.outputs import read_outputs
-from gridrank.tasks.coco.results import SCAN_FROM_BYTES, Wanted
+from gridrank.tasks.coco.results import SCAN_FROM_BYTES, Results, Wanted
+from gridrank.tasks.coco.root import RootEvidence
 from gridrank.tasks.coco.rows import MASKS, Rows, from_table, to_table
 from gridrank.tasks.coco.truth_formats import image_facts
 from gridrank.tasks.family import Batch, Remember, RowError, TaskFamily
+from gridrank.tasks.joined import own_part
 from gridrank.tasks.threads import run_ahead
 from gridrank_kernels import Floats, Indices, Subsets
 from gridrank_kernels.coco import columns, protocol
@@ -83,6 +86,7 @@ class Coco(TaskFamily):
             raise InputError("predicted_classes and category_map both map the labels. Keep one.")
         names = numbered(options.predicted_classes) or {}
         self._by_name = ClassNames(self.truth).table(names, "predicted_classes") if names else {}
+        self._counted = self.truth.class_ids
 
     def choose_summary(self, caps: list[int]) -> tuple[list[int], list[protocol.SummaryRow]]:
         caps = caps or [1, 10, protocol.USUAL_CAP]
@@ -130,6 +134,7 @@ class Coco(TaskFamily):
     def layout(self) -> Any:
         options = self.options
         sized = options.box_units == "normalized" or MASKS.name in self.schema.names
+        positional = isinstance(options.category_map, str) or len(self.truth.categories) == 1
         layout: dict[str, Any] = {
             "columns": super().layout(),
             "box_format": options.box_format,
@@ -137,10 +142,8 @@ class Coco(TaskFamily):
             "category_map": msgspec.to_builtins(options.category_map, str_keys=True),
             # What the rows take from the ground truth.
             "sizes": digest_array(self.truth.sizes, "<i8") if sized else None,
-            "categories": list(self.truth.categories) if len(self.truth.categories) == 1 else None,
+            "categories": list(self.truth.categories) if positional else None,
         }
-        if isinstance(options.category_map, str):
-            layout["categories"] = self.truth.class_ids.tolist()
         if names := numbered(options.predicted_classes):
             layout["predicted_classes"] = sorted(names.items()), self._class_names
         return layout
@@ -152,21 +155,42 @@ class Coco(TaskFamily):
     def from_outputs(self, samples: Indices, outputs: Sequence[Mapping[str, Any]]) -> pa.Table:
         masks = MASKS.name in self.schema.names
         rows = read_outputs(outputs, samples, self.truth, self.keypoints, masks)
-        return self._table(samples, rows, self.options, "xyxy")
+        return self._table(samples, rows, "xyxy")
 
     def from_file(self, path: Path, samples: Indices) -> Iterator[pa.Table]:
         results = result_formats.read_predictions(path, self._wanted())
-        options, ids = (
-            msgspec.structs.replace(self.options, **results.settled),
-            self.truth.class_ids,
-        )
-        if isinstance(options.category_map, str) and len(ids) < len(self.classes):
-            first = int(options.category_map == "one-based")
-            if results.labels.max(initial=0) == first + len(ids):  # so the model counts the root
-                with_root = dict(enumerate(self.truth.categories, first))
-                options = msgspec.structs.replace(options, category_map=with_root)
+        reader = self._reader_of(results, path, is_whole=len(samples) == len(self.ids))
         for batch_samples, rows in results.rows(samples, self.rows_per_group):
-            yield self._table(batch_samples, rows, options, "xywh")
+            yield reader._table(batch_samples, rows, "xywh")
+
+    @property
+    def may_count_root(self) -> bool:
+        """Whether labels are positions, of which Roboflow's root may be the first."""
+        return self.truth.has_root and isinstance(self.options.category_map, str)
+
+    def counting_root(self) -> Self:
+        """This task for a model that counts the root."""
+        task = copy.copy(self)
+        task._counted = self.truth.category_ids
+        return task
+
+    def root_evidence(self) -> RootEvidence:
+        first = int(self.options.category_map == "one-based")
+        return RootEvidence(self.truth, first, lambda *batch: self.compare(*batch).similarity)
+
+    def _reader_of(self, results: Results, path: Path, is_whole: bool) -> Self:
+        """This task with what the file settles. A command's file may be for one shard only."""
+        reader = copy.copy(self)
+        reader.options = msgspec.structs.replace(self.options, **results.settled)
+        if not reader.may_count_root:
+            return reader
+        with_root, evidence = reader.counting_root(), reader.root_evidence()
+        positions = results.labels - (reader.options.category_map == "one-based")
+        if ((positions < 0) | (positions >= len(self.truth.class_ids))).any():
+            return with_root  # which names a label that fits neither reading
+        for samples, rows in results.rows(np.unique(results.images), self.rows_per_group):
+            evidence.watch(samples, from_table(with_root._table(samples, rows, "xywh")))
+        return with_root if evidence.verdict(path, is_whole) else reader
 
     def check_start(self, path: Path, samples: Indices) -> None:
         if not path.is_file() or path.stat().st_size < SCAN_FROM_BYTES:
@@ -176,9 +200,22 @@ class Coco(TaskFamily):
 
     def reading_key(self, path: Path, remember: Remember) -> str | None:
         def find_out() -> str:
-            return "yes" if result_formats.goes_by_names(path, self._wanted()) else ""
+            is_moved = result_formats.goes_by_names(path, self._wanted()) or self._skips_root(path)
+            return "yes" if is_moved else ""
 
-        return self._reading if remember(f"names-{self._reading[:16]}", find_out) else None
+        return self._reading if remember(f"reading-{self._reading[:16]}", find_out) else None
+
+    def _skips_root(self, path: Path) -> bool:
+        """Whether the file is read without the root, which earlier releases always counted."""
+        if not self.may_count_root:
+            return False
+        try:
+            with without_warnings():
+                results = result_formats.read_predictions(path, self._wanted())
+                reader = self._reader_of(results, path, is_whole=True)
+        except (InputError, RowError, OSError, EOFError):
+            return True
+        return len(reader._counted) < len(self.classes)
 
     @cached_property
     def _reading(self) -> str:
@@ -196,10 +233,9 @@ class Coco(TaskFamily):
         masks = MASKS.name in self.schema.names
         return Wanted(self.truth, self.index, self.options, self.keypoints, masks)
 
-    def _table(
-        self, samples: Indices, rows: Rows, options: CocoOptions, usual: BoxFormat
-    ) -> pa.Table:
-        rows = standardize(rows, samples, self.truth, options, usual, self._by_name)
+    def _table(self, samples: Indices, rows: Rows, usual: BoxFormat) -> pa.Table:
+        options = self.options
+        rows = standardize(rows, samples, self.truth, options, usual, self._by_name, self._counted)
         return to_table(rows, self.schema, self.truth.sizes[samples])
 
     def check(self, samples: Indices, table: pa.Table) -> None:
@@ -306,3 +342,9 @@ class Coco(TaskFamily):
         ranges = columns.area_ranges(self.areas) * ~(ignored | truth.unlabelled | truth.difficult)
         pooled, shared = not self.options.use_cats, truth.crowd | truth.difficult
         return Truth(truth.starts, truth.classes, ranges, shared, len(self.classes), pooled)
+
+
+def rooted_part(task: TaskFamily) -> Coco | None:
+    """The task, or the first of those that it joins, if its first category is Roboflow's root."""
+    part, _ = own_part(task, np.zeros(1, np.int64))
+    return part if isinstance(part, Coco) and part.truth.has_root else None

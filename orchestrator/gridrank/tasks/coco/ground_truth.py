@@ -43,8 +43,9 @@ class GroundTruth:
         self._read_images(labels.images)
         self._read_categories(labels.categories)
         objects = self._place(labels.annotations)
-        self.class_ids = self.category_ids[int(self._has_root(labels.categories)) :]
-        """The categories that a model counts."""
+        self.has_root = self._has_root(labels.categories)
+        self.class_ids = self.category_ids[int(self.has_root) :]
+        """The categories but for Roboflow's root."""
         self.is_crowdpose = labels.images[0].crowd_index is not None
         with self.naming_objects():
             self.areas = self._finite(objects, "area")

@@ -159,21 +159,35 @@ class Hints:
 
     def _advice(self, meant: dict[int, int], pairs: bool = True) -> str:
         """How to have these ids read as the ids that seem to be `meant`."""
-        ids, in_force = self._truth.class_ids.tolist(), self._options.category_map
         if self._options.predicted_classes:
             return "mend the order of predicted_classes"
+        # A bundle does not say what it was made from, and YOLO's numbers are positions by default.
+        advice, for_yolo = (self._map_for(meant, pairs, usual) for usual in (None, "zero-based"))
+        if self._unknown or for_yolo == advice:
+            return advice
+        return f"{advice}. For YOLO text files, {for_yolo}"
+
+    def _map_for(self, meant: dict[int, int], pairs: bool, usual: str | None) -> str:
+        """`usual` is the map that applies if none is declared."""
+        ids, declared = self._truth.class_ids.tolist(), self._options.category_map
+        in_force, name_them = (
+            declared or usual,
+            _NAME_THEM + " in place of category_map" * bool(declared),
+        )
+        if isinstance(in_force, str) and self._truth.has_root:  # which may have had a position
+            return name_them
         maps = {"zero-based": dict(enumerate(ids)), "one-based": dict(enumerate(ids, 1))}
         applied = maps[in_force] if isinstance(in_force, str) else in_force or {}
         written = {new: old for old, new in applied.items()}
         meant = {written.get(label, label): true for label, true in sorted(meant.items())}
-        if all(label == true for label, true in meant.items()):
+        if not usual and all(label == true for label, true in meant.items()):
             return "remove category_map"
         for word, table in maps.items():
             if meant.items() <= table.items():
                 return f"declare category_map: {word}"
         if pairs and len(meant) <= _MOST_PAIRS:
             return f"declare category_map: {meant}, or {_NAME_THEM}"
-        return _NAME_THEM + " in place of category_map" * bool(in_force)
+        return name_them
 
 
 def _box_looks(boxes: Floats) -> set[str]:

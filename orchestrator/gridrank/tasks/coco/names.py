@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from itertools import takewhile
 from pathlib import PureWindowsPath
 from typing import NamedTuple
 
@@ -35,7 +36,7 @@ def join_images(
     index, files = IdIndex(truth.ids), _Files(truth)
     texts = [id_text(image_id) for image_id, _ in pairs]
     by_id = [None if text is None else index.find(text) for text in texts]
-    found, moved, strange = [], [], []
+    found, moved, strange, either = [], [], [], {}
     for (image_id, name), text, position in zip(pairs, texts, by_id, strict=True):
         if position is not None and (not name or files.is_plainly(name, position)):
             found.append(position)
@@ -43,11 +44,16 @@ def join_images(
         if not name and text and not is_whole_number(text):
             name = text  # a file's name in the place of the id
         by_name = files.find(name) if name and (truth.file_names or position is None) else None
-        if by_name is not None and position not in (None, by_name):
-            moved.append((image_id, name, position))
+        if name and by_name is not None and position is not None and position != by_name:
+            if files.shared_tail(name, by_name) > files.shared_tail(name, position):
+                moved.append((image_id, name, position))
+            else:  # as 1.jpg may be night/1.jpg, though there is a 1.jpg too
+                either[len(found)], by_name = by_name, None
         elif name and by_name is None and position is not None and not files.fits(name, position):
             strange.append((image_id, name, position))
         found.append(next((p for p in (by_name, position) if p is not None), -1))
+    for place, by_name in either.items() if moved else ():
+        found[place] = by_name
     if moved and strange:
         raise PredictionSchemaError(
             f"{source}: numbers its images otherwise than {truth.path}, which has no file "
@@ -80,6 +86,14 @@ class _Files:
         position = self._index.find_id_or_file(name)
         # The index takes `3.jpg` for `003.jpg`, which is too loose to overrule an id.
         return position if position is not None and self.fits(name, position) else None
+
+    def shared_tail(self, name: str, position: int) -> int:
+        """How many of the last parts of the name are those of the image's path."""
+        if not self._stated:
+            return int(self.find(name) == position)
+        paths = name, self.names[position]
+        ours, theirs = ([_stem(path), *PureWindowsPath(path).parts[-2::-1]] for path in paths)
+        return sum(takewhile(bool, map(str.__eq__, ours, theirs)))
 
     def fits(self, name: str, position: int) -> bool:
         """True unless the image is known to have another name, whatever its folder and type."""

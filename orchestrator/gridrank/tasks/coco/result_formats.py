@@ -16,7 +16,7 @@ from gridrank.readers.detection_tables import read_detection_table
 from gridrank.readers.label_lists import read_names
 from gridrank.readers.text import suffix
 from gridrank.readers.yolo_text import NAMES_FILE, box_of, in_pixels, is_polygon
-from gridrank.tasks.coco import arrays, segmentations
+from gridrank.tasks.coco import arrays, score_column, segmentations
 from gridrank.tasks.coco.names import ClassNames, join_images
 from gridrank.tasks.coco.options import numbered
 from gridrank.tasks.coco.results import (
@@ -163,6 +163,10 @@ def _from_yolo(folder: Path, wanted: Wanted) -> Results:
         folder, options.score_column or None, keypoints, wanted.masks
     )
     images = _images(folder, [(None, detection.file) for detection in found], wanted)
+    otherwise = yolo_results.read_otherwise(found, options.score_column == "second", keypoints)
+    box_format = options.box_format if options.box_units == "normalized" else None
+    if problem := score_column.misfit([found, otherwise], images, truth, box_format):
+        yolo_results.doubt_score_column(folder, options.score_column or None, problem)
     labels = np.array([detection.line.label for detection in found], np.int64)
     scores = np.array([detection.score for detection in found], np.float64)
     labels, settled = _yolo_labels(folder, labels, wanted)

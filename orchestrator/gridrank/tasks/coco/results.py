@@ -113,6 +113,8 @@ def join_labels(
     options, (pairs, places) = wanted.options, named
     if options.predicted_classes or isinstance(options.category_map, dict):
         return labels, False  # the user has said what each label is
+    if all(name in (None, str(label)) for label, name in pairs):
+        return labels, False  # a tool that knows no names, such as SAHI, repeats the numbers
     if options.category_map:
         first = int(options.category_map == "one-based")
         ids = dict(enumerate(wanted.truth.class_ids.tolist(), first))

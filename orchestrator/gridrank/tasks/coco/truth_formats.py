@@ -110,7 +110,8 @@ def _read(path: Path, name: str, options: CocoOptions, kind: type[Annotation]) -
         )
     # These formats have only names. They are numbered from 1, with 0 left for the background.
     classes = numbered(options.classes, first=1)
-    if classes and isinstance(options.classes, list) and classes[1].strip("_") == "background":
+    first = classes[1] if classes and isinstance(options.classes, list) else ""
+    if isinstance(options.classes, list) and first.strip("_").casefold() == "background":
         classes = numbered(options.classes[1:], first=1)
     if name == "bdd100k":
         return read_bdd100k(path, classes)
