@@ -87,6 +87,9 @@ def test_scoring_the_released_bundles_again_gives_the_released_boards(project):
     )
     assert fresh.keys() == released.keys()
     for name, record in released.items():
+        # The release gave a false hint about corners to predictors, whose boxes are corners.
+        warnings = [said for said in record.pop("warnings", []) if "corners" not in said]
+        assert fresh[name].pop("warnings", []) == warnings
         assert fresh[name].keys() == record.keys()
         assert close(fresh[name]["attempt"]["results"], record["attempt"]["results"])
     now, released = (

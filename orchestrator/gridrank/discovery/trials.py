@@ -14,7 +14,7 @@ from gridrank.errors import InputError
 from gridrank.readers import formats
 from gridrank.readers.label_lists import read_names
 from gridrank.readers.splits import read_split
-from gridrank.tasks.coco.family import Coco
+from gridrank.tasks.coco.family import Coco, rooted_part
 from gridrank.tasks.family import TaskFamily
 from gridrank_kernels import Indices
 
@@ -51,7 +51,8 @@ def _readings(project: Project, task: TaskFamily, path: Path) -> Iterator[Option
     yield {}
     seen = formats.identify(path) if isinstance(task, Coco) else None
     if seen is formats.COCO_RESULTS:  # Ultralytics counts from 1, and most others from 0
-        yield {"category_map": "one-based" if "0" in task.classes else "zero-based"}
+        counts_from_zero = "0" in task.classes and not rooted_part(task)
+        yield {"category_map": "one-based" if counts_from_zero else "zero-based"}
     if task.name == "semantic":
         yield from ({"prediction_map": name} for name in ("mask", "label-ids", "as-labels"))
     if seen is formats.YOLO_RESULTS:

@@ -202,11 +202,12 @@ def test_boxes_with_an_area_of_0_and_lvis_are_warned_of_as_they_are_read(tmp_pat
     assert score(truth, [result([0, 0, 50, 50])], object_area="box").metrics["ap_medium"] == ONE
 
 
+@pytest.mark.parametrize("corners", [[5, 5, 65, 65], [0, 0, 65, 65], [0, 0, 3, 3]])
 @pytest.mark.parametrize("options", [{}, {"box_format": "xyxy"}])
-def test_corners_that_were_converted_get_no_hint_about_corners(tmp_path, caplog, options):
+def test_converted_corners_get_no_hint_about_corners(tmp_path, caplog, options, corners):
     truth = dataset({"bbox": [5, 5, 60, 60]}, {"bbox": [80, 80, 10, 10]})
     task = open_task("bbox", save(tmp_path, "gt.json", truth), options)
-    output = {"boxes": [[5, 5, 65, 65]] * 12, "scores": np.linspace(0.1, 0.9, 12)}
+    output = {"boxes": [corners] * 12, "scores": np.linspace(0.1, 0.9, 12)}
     task.tally([(np.arange(1), task.from_outputs(np.arange(1), [output]))])
     assert caplog.text == ""
 

@@ -96,6 +96,8 @@ class Hints:
         looks = self._looks if self._shapes else set()
         # Boxes near the origin look like corners in any format, even once they were converted.
         looks = {look for look in looks if self._gains[look] >= 0}
+        if self._gains["xyxy"] == 0 and self._outside * 20 <= self._shapes:
+            looks -= {"xyxy"}
         if looks and len(self._truth.boxes):
             looks = looks - _box_looks(self._truth.boxes)
         if self._shapes < _ENOUGH_BOXES and not self._outside:
@@ -138,7 +140,7 @@ class Hints:
         truth = self._truth
         annotated = set(truth.category_ids[np.unique(truth.classes[~truth.crowd])].tolist())
         agreeing = sum(times for (label, true), times in seen.items() if label == true)
-        if self._options.use_cats and not predicted <= annotated and 2 * agreeing <= seen.total():
+        if self._options.use_cats and not predicted <= annotated and 2 * agreeing < seen.total():
             for shift in (1, -1):
                 shifted = {label: label + shift for label in sorted(predicted)}
                 if {*shifted.values()} <= annotated and order.items() <= shifted.items():
