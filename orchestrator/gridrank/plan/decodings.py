@@ -46,10 +46,9 @@ class _Image(msgspec.Struct):
 
 
 def settle(
-    views: Sequence[Files],
+    views: Sequence[tuple[Files, Facts]],
     task: TaskFamily,
     config: SuiteConfig,
-    facts: Facts,
     warn: Callable[[str], None] = log.warning,
 ) -> None:
     """Give a `decoding` to each of the views' files that needs one."""
@@ -57,7 +56,7 @@ def settle(
     is_scaled = getattr(task.options, "box_units", None) == "normalized"
     sizes: dict[int, _Size | None] = {}
     tagged, deep, misfits = list[_Image](), defaultdict(list), list[_Image]()
-    for files in views:
+    for files, facts in views:
         for sample, file in files.items():
             if (found := _facts_of(file, facts)) is None:
                 continue

@@ -51,15 +51,19 @@ class Inputs:
         if not all(s.has_inputs for s in supplies) and (task.file_names or transformed):
             raise InputError("A predictor needs `images`: the folder that holds the samples.")
         self.files = self.clean_files(conditions)
+        facts = [self._digests.facts]
         for view in (view for view in views if not view.transform and view in folders.copies):
             served = [condition for condition in conditions if view.name in condition.views]
-            self.copies[view.name] = self._files([folders.copies[view]], served)
+            supply = folders.copies[view]
+            digests = self._digests.apart(ascii((view.name, supply.location)))
+            self.copies[view.name] = self._files([supply], served, SampleFinder(digests.files))
+            facts.append(digests.facts)
         self._refuse_same_files()
         every = [self.files, *self.copies.values()]
         # A command opens the files itself, so how we would decode them is nothing to it.
         as_stored = by_command and not transformed and not any(s.embedded for s in supplies)
         warn = log.debug if as_stored else log.warning
-        decodings.settle(every, task, self._config, self._digests.facts, warn)
+        decodings.settle(list(zip(every, facts, strict=True)), task, self._config, warn)
         self.images_key = keys.images_key(
             (f for files in every for f in files.values()), transformed
         )
@@ -71,7 +75,7 @@ class Inputs:
         }
 
     def clean_files(self, conditions: Sequence[Condition]) -> Files:
-        return self._files(self._folders.clean, conditions)
+        return self._files(self._folders.clean, conditions, self._finder)
 
     def _refuse_same_files(self) -> None:
         first_with: dict[object, str] = {}
@@ -83,14 +87,16 @@ class Inputs:
                     "`images`. If those are the clean images, call the key `clean_images`."
                 )
 
-    def _files(self, supplies: Iterable[Supply], conditions: Sequence[Condition]) -> Files:
+    def _files(
+        self, supplies: Iterable[Supply], conditions: Sequence[Condition], finder: SampleFinder
+    ) -> Files:
         task, wanted = self._folders.task, set(samples_of(conditions).tolist())
         files: Files = {}
         for samples, names, location, embedded in supplies:
             places = [place for place, sample in enumerate(samples) if sample in wanted]
             if embedded is None:
                 named = {samples[p]: (task.ids[samples[p]], names[p]) for p in places}
-                files |= self._finder.find(location, named, task.frame_name)
+                files |= finder.find(location, named, task.frame_name)
                 continue
             for sample, image in ((samples[p], embedded[p]) for p in places):
                 sha256 = self._row_digests(image.shard, image.column)[image.row]

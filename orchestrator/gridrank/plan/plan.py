@@ -1,5 +1,6 @@
 """The plan: suites, cells and steps, which are all that a worker needs to know."""
 
+from collections.abc import Iterator
 from typing import Any, ClassVar, Generic, TypeVar
 
 import msgspec
@@ -8,7 +9,7 @@ from gridrank.config.schema import ExecutorConfig, Resources, Stage
 from gridrank.models.checkpoints import Checkpoint, LocalCheckpoint
 from gridrank.models.predictor import PredictorSpec
 from gridrank.plan.places import Place
-from gridrank.samples.files import SampleFile
+from gridrank.samples.files import PackedFiles, SampleFile
 from gridrank.samples.views import View
 from gridrank.store.schema import (
     BoardEntry,
@@ -52,14 +53,16 @@ class _SuiteBase(_Linked, kw_only=True):
     rows_key: str | None = None
     axis_columns: dict[str, str] = {}
     """The digest of each column of the ground truth that serves as an axis."""
-    copies: dict[str, dict[int, SampleFile]] = {}
+    copies: dict[str, PackedFiles] = {}
     """The files of each view that has its own, as a folder of ImageNet-C does."""
 
     def files_of(self, view: str) -> dict[int, SampleFile]:
-        return self.copies.get(view, self.files)
+        return self.copies[view].unpacked() if view in self.copies else self.files
 
-    def all_files(self) -> list[SampleFile]:
-        return [file for files in (self.files, *self.copies.values()) for file in files.values()]
+    def all_files(self) -> Iterator[SampleFile]:
+        yield from self.files.values()
+        for packed in self.copies.values():
+            yield from packed.unpacked().values()
 
 
 class ScoredSuite(_SuiteBase):

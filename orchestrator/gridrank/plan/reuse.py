@@ -235,7 +235,7 @@ class Reuse:
 
 
 def _folders_and_digests(suite: SuitePlan) -> tuple[set[str], set[str | None]]:
-    files = suite.all_files()
+    files = list(suite.all_files())
     return {os.path.dirname(file.path or "") for file in files}, {file.sha256 for file in files}
 
 

@@ -18,7 +18,7 @@ from gridrank.plan.plan import EvaluatorSuite, ScoredSuite, ViewPlan
 from gridrank.readers.lookalikes import warn_of_lookalikes
 from gridrank.readers.manifests import Axes
 from gridrank.samples.corruptions import HELD_OUT_CORRUPTIONS
-from gridrank.samples.files import SampleFile
+from gridrank.samples.files import PackedFiles, SampleFile
 from gridrank.samples.finder import SampleFinder
 from gridrank.samples.views import CLEAN, View
 from gridrank.statistics.spread import SCHEME
@@ -322,7 +322,7 @@ class SuitePlanner:
                 for view, samples in rows
             },
             files=inputs.files,
-            copies=inputs.copies,
+            copies={name: PackedFiles.of(files) for name, files in inputs.copies.items()},
             classes_key=keys.classes_key(task),
             rows_key=keys.rows_key(task, rows),
             axis_columns=inputs.axis_columns,

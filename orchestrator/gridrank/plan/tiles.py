@@ -186,7 +186,7 @@ def _resources(suite: SuitePlan) -> bytes:
 
 def _image_bytes(suite: ScoredSuite) -> float:
     """About what a decoded sample takes, by a few headers. It is 0 if they are not images."""
-    files, sizes = suite.all_files(), []
+    files, sizes = list(suite.files_of(next(iter(suite.views))).values()), []
     for file in files[:: math.ceil(len(files) / _PROBES)]:
         if file.is_image:
             from PIL import Image

@@ -1,5 +1,8 @@
 """A sample's file as it was planned, and how it is decoded."""
 
+import functools
+import pickle
+import zlib
 from pathlib import Path
 
 import msgspec
@@ -54,3 +57,23 @@ class SampleFile(msgspec.Struct, frozen=True, array_like=True):
         if digest_bytes(data) != self.sha256:
             raise changed_since_planned(self.embedded or self.path)
         return data
+
+
+class PackedFiles(msgspec.Struct, frozen=True):
+    """A view's files by position. ImageNet-C has millions, of which a worker needs one folder."""
+
+    data: bytes
+
+    @classmethod
+    def of(cls, files: dict[int, SampleFile]) -> "PackedFiles":
+        return cls(zlib.compress(pickle.dumps(files, pickle.HIGHEST_PROTOCOL), 1))
+
+    def unpacked(self) -> dict[int, SampleFile]:
+        return _unpacked(self.data)
+
+
+@functools.lru_cache(2)
+def _unpacked(data: bytes) -> dict[int, SampleFile]:
+    """The bytes come only from the run's own plan, which is a pickle too."""
+    files: dict[int, SampleFile] = pickle.loads(zlib.decompress(data))
+    return files

@@ -20,11 +20,19 @@ _READERS = 8
 
 
 class DigestCache:
-    def __init__(self, layout: Layout) -> None:
-        self._path = layout.digest_cache
+    def __init__(self, layout: Layout, suffix: str = "") -> None:
+        self._layout, self._path = layout, layout.cache(f"digests{suffix}")
         self._known = self._load()
         self._learnt: _Known = {}
-        self.facts = Facts(layout)
+        self.facts = Facts(layout, suffix)
+        self._apart: dict[str, DigestCache] = {}
+
+    def apart(self, name: str) -> "DigestCache":
+        """A cache of its own for many files, so that each worker need not load them with ours."""
+        suffix = f"-{digest_value(name)[:16]}"
+        if suffix not in self._apart:
+            self._apart[suffix] = DigestCache(self._layout, suffix)
+        return self._apart[suffix]
 
     def files(self, paths: Sequence[Path]) -> list[str]:
         try:
@@ -63,6 +71,8 @@ class DigestCache:
 
     def save(self) -> None:
         self.facts.save()
+        while self._apart:
+            self._apart.popitem()[1].save()
         if self._learnt:
             atomic.make_folder(self._path.parent)
             atomic.write(self._path, sealed.seal(self._load() | self._learnt))

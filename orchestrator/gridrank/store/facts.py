@@ -10,8 +10,8 @@ from gridrank.store.layout import Layout
 
 
 class Facts:
-    def __init__(self, layout: Layout) -> None:
-        self._layout = layout
+    def __init__(self, layout: Layout, suffix: str = "") -> None:
+        self._layout, self._suffix = layout, suffix
         self._known = functools.cache(self._load)
         self._learnt: dict[str, dict[str, str]] = defaultdict(dict)
 
@@ -25,9 +25,9 @@ class Facts:
     def save(self) -> None:
         while self._learnt:
             kind, learnt = self._learnt.popitem()
-            path = self._layout.facts(kind)
+            path = self._layout.cache(kind + self._suffix)
             atomic.make_folder(path.parent)
             atomic.write(path, sealed.seal(self._load(kind) | learnt))
 
     def _load(self, kind: str) -> dict[str, str]:
-        return sealed.read(self._layout.facts(kind), dict[str, str]) or {}
+        return sealed.read(self._layout.cache(kind + self._suffix), dict[str, str]) or {}

@@ -83,7 +83,7 @@ class Layout:
         self.suites = root / "suites"
         self.runs = root / "runs"
         self.sweeps = root / "sweeps"
-        self.digest_cache = root / "cache" / "digests.json"
+        self.digest_cache = self.cache("digests")
         self.latest_fan_in = root / "cache" / "fan-in"  # a random id of the last one to start
         self.leaderboards = root / "leaderboards"
         self.report = self.leaderboards / "report.html"
@@ -115,8 +115,8 @@ class Layout:
     def dependency_list(self, digest: str) -> Path:
         return self.dependency_lists / f"{digest}.json"
 
-    def facts(self, kind: str) -> Path:
-        return self.root / "cache" / f"{kind}.json"
+    def cache(self, name: str) -> Path:
+        return self.root / "cache" / f"{name}.json"
 
     def notes(self, prediction_key: str) -> Path:
         return self.root / "dependencies" / "notes" / prediction_key
