@@ -62,6 +62,9 @@ def test_the_examples_of_writing_and_validating_agree(tmp_path, monkeypatch, cap
 @pytest.mark.parametrize("name", FAMILIES)
 def test_every_metric_and_option_is_documented(tmp_path, name):
     task = make_case(name, tmp_path, count=2).open()
-    section = page("tasks.md").split(f"\n## {name}\n")[1].split("\n## ")[0]
+    if name == "semantic":
+        section = page("label-maps.md")
+    else:
+        section = page("tasks.md").split(f"\n## {name}\n")[1].split("\n## ")[0]
     words = [*(metric.key for metric in task.metric_list), *task.Options.__struct_fields__]
     assert [word for word in words if f"`{word}`" not in section] == []
