@@ -217,7 +217,8 @@ def test_soft_masks_and_predictions_in_a_folder_for_each_drive(tmp_path):
     save_scenes(tmp_path / "kvasir/images")
     for frame in FRAMES:
         save(tmp_path / f"kvasir/masks/{frame}.jpg", scene())
-        save(tmp_path / f"results/unet/{frame}.png", scene()[..., 0])
+        noise = np.random.default_rng(0).integers(0, 2, (24, 16), np.uint8)
+        save(tmp_path / f"results/unet/{frame}.png", 255 * noise)
     grid = drafted(tmp_path)
     assert grid["suites"]["kvasir-masks"]["options"] == {"classes": 2, "threshold": 128}
     assert {m["predictions"]: m["suites"] for m in grid["models"].values()} == {

@@ -120,7 +120,8 @@ class LabelFiles:
         if not (names := folder.images):
             return
         path, role = folder.path, self._role(folder.path)
-        options = maps.options_of([path / name for name in names]) if role else None
+        files = [path / name for name in names]
+        options = maps.options_of(files, may_be_noisy=role == "predictions") if role else None
         is_published = any(map(maps.CITYSCAPES_NAME.search, names))
         if options or is_published or self.is_output(path):
             self.not_photos.add(path)

@@ -20,8 +20,11 @@ _GREY_PIXELS = 0.2
 """A mask with soft edges has at most this share that is neither nearly black nor nearly white."""
 
 
-def options_of(files: Sequence[Path]) -> dict[str, Any] | None:
-    """The options that some of the frames suggest, or None if they look like photos."""
+def options_of(files: Sequence[Path], may_be_noisy: bool = False) -> dict[str, Any] | None:
+    """The options that some of the frames suggest, or None if they look like photos.
+
+    A weak model's maps are as noisy as a photo.
+    """
     from PIL import Image
 
     frames = []
@@ -35,6 +38,7 @@ def options_of(files: Sequence[Path]) -> dict[str, Any] | None:
         return None
     is_lossy = files[0].suffix.lower() in (".jpg", ".jpeg")
     is_flat = np.mean([(f[:, 1:] == f[:, :-1]).mean() for f in frames]) >= _EQUAL_NEIGHBOURS
+    is_flat |= may_be_noisy
     if all((np.ptp(frame, axis=2) < 16).all() or frame.shape[2] < 3 for frame in frames):
         return _of_grey(
             np.concatenate([frame[..., 0].ravel() for frame in frames]), bool(is_flat), is_lossy
