@@ -22,6 +22,7 @@ WRONG = {"sigmoid", "sigmoids", "swapped", "sigmoid_map", "sigmoid_planes", "pad
 
 @pytest.fixture
 def grid(tmp_path):
+    need("torch", "torchvision", "timm", "transformers")
     with tarfile.open(ARCHIVE) as archive:
         archive.extractall(tmp_path, filter="data")
     return tmp_path / "grid.yaml"
@@ -38,7 +39,6 @@ def to_redo(grid):
 
 
 def test_wrong_results_are_replaced_once_and_right_ones_are_kept(grid):
-    need("torch", "torchvision", "timm", "transformers")
     assert to_redo(grid) == WRONG
     before = bundles(grid.with_name("results"))
     gridrank.run(grid)
