@@ -152,6 +152,11 @@ def are_wordnet_ids(names: Iterable[str]) -> bool:
     return all(re.fullmatch(r"n\d{8}", name) for name in names)
 
 
+def are_alphabetical(ids: list[str]) -> bool:
+    """Whether a model may well have these in another order. Numbers and WordNet ids have theirs."""
+    return ids == sorted(ids) and not are_numbers(ids) and not are_wordnet_ids(ids)
+
+
 def imagenet_ids() -> list[str]:
     """The WordNet id of each of ImageNet's classes, in order. There are none without timm."""
     if not importlib.util.find_spec("timm"):

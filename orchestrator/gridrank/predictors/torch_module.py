@@ -3,7 +3,6 @@
 import inspect
 import pkgutil
 from collections.abc import Hashable, Iterator, Mapping
-from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -17,10 +16,11 @@ from gridrank.predictors.activation import Returns
 from gridrank.predictors.base import Inputs, Pixels, TorchPredictor, image_of, size_of
 from gridrank.predictors.class_scores import ClassOrder, Scale, classifier_relabelling
 from gridrank.predictors.hyperparameters import filled_in
-from gridrank.predictors.labels import Labels, are_numbers, are_wordnet_ids, listed, match_labels
+from gridrank.predictors.labels import Labels, are_alphabetical, listed, match_labels
 from gridrank.predictors.outputs import Relabelling, Size
 from gridrank.predictors.precision import PrecisionName
 from gridrank.predictors.segmentation import LabelMaps
+from gridrank.predictors.settings import DETECTION_TASKS, IMAGENET_SCALE, bound_function
 from gridrank.predictors.unpickling import read_checkpoint
 from gridrank.predictors.weights import load_weights
 from gridrank.samples.sample import Sample
@@ -29,8 +29,6 @@ from gridrank.usercode.check import check_arguments
 from gridrank.usercode.finder import TARGET
 
 _EXTRA = "torch"
-_DETECTION = ("bbox", "segm", "boundary", "keypoints")
-_IMAGENET = {"mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225]}
 _Channels = Annotated[list[float], msgspec.Meta(min_length=3, max_length=3)]
 _HeightAndWidth = Annotated[list[Pixels], msgspec.Meta(min_length=2, max_length=2)]
 
@@ -56,10 +54,10 @@ class TorchModule(TorchPredictor):
         class_order: ClassOrder | None = None,
     ) -> None:
         super().__init__(device, _EXTRA, precision)
-        if crop and suite.task in (*_DETECTION, "semantic"):
+        if crop and suite.task in (*DETECTION_TASKS, "semantic"):
             raise InputError(f"The task {suite.task} scores whole images. Drop `predictor.crop`.")
         self._suite, self._size, self._crop = suite, size, crop
-        scale: Any = _IMAGENET if normalize == "imagenet" else normalize
+        scale: Any = IMAGENET_SCALE if normalize == "imagenet" else normalize
         # A tensor, since a GPU divides by a plain number as a product, which rounds otherwise.
         self._white = self._torch.tensor(255.0, device=self._device)
         self._mean_and_std = scale and [
@@ -68,7 +66,7 @@ class TorchModule(TorchPredictor):
             .to(self._device)
             for name in ("mean", "std")
         ]
-        self._preprocess = preprocess and _bound(preprocess)
+        self._preprocess = preprocess and bound_function(preprocess)
         self._label_maps, self._class_order = LabelMaps(suite, probabilities), class_order
         self._scale = Scale(returns, self._precision.softmax_tolerance)
         self._relabelling = None
@@ -76,7 +74,7 @@ class TorchModule(TorchPredictor):
             numbered = {int(key): str(key) for key in labels if isinstance(labels, dict)}
             matched = match_labels(numbered, suite.classes, labels, suite.root)
             self._relabelling = Relabelling(matched, suite.classes, labels)
-        elif not class_order and _is_alphabetical(ids := list(suite.classes)):
+        elif not class_order and are_alphabetical(ids := list(suite.classes)):
             log.warning(
                 f"The module's outputs are taken as {some(ids)}, in alphabetical order. If it was "
                 "trained in another, list its classes in `predictor.labels`."
@@ -104,7 +102,7 @@ class TorchModule(TorchPredictor):
                     f"preprocess takes the place of {some(rivals)}. Give one or other."
                 )
             try:
-                inspect.signature(_bound(rest["preprocess"])).bind(sample=None)
+                inspect.signature(bound_function(rest["preprocess"])).bind(sample=None)
             except (TypeError, ValueError) as error:
                 raise InputError(
                     f"preprocess: {error}. It is called with `sample` and its settings."
@@ -165,7 +163,7 @@ class TorchModule(TorchPredictor):
     def _launch(self, inputs: Inputs, samples: list[Sample]) -> tuple[list[Any], Size]:
         batch = self._scaled(inputs["pixels"]) if "pixels" in inputs else inputs["input"]
         task, seen = self._suite.task, tuple(batch.shape[-2:])
-        if task in _DETECTION:
+        if task in DETECTION_TASKS:
             pairs = zip(self._detect(batch), map(size_of, samples), strict=True)
             return [self._with_masks_fitted(found, seen, size) for found, size in pairs], seen
         if task in ("classification", "semantic"):
@@ -182,7 +180,7 @@ class TorchModule(TorchPredictor):
     def _finish(self, launched: Any, samples: list[Sample]) -> Iterator[Mapping[str, Any]]:
         (rows, seen), task = launched, self._suite.task
         for row, sample in zip(rows, samples, strict=True):
-            if task in _DETECTION:
+            if task in DETECTION_TASKS:
                 outputs.check_lowest(
                     row, "A mask", sample, "Return probabilities or booleans, not logits."
                 )
@@ -247,16 +245,6 @@ class TorchModule(TorchPredictor):
                 f"{config[TARGET]} gave a {type(module).__name__}. It must build a torch module."
             )
         return module
-
-
-def _is_alphabetical(ids: list[str]) -> bool:
-    """WordNet ids have no other order."""
-    return ids == sorted(ids) and not are_numbers(ids) and not are_wordnet_ids(ids)
-
-
-def _bound(config: Mapping[str, Any]) -> Any:
-    settings = dict(config)
-    return partial(pkgutil.resolve_name(settings.pop(TARGET)), **settings)
 
 
 def _rows(output: Any, samples: int) -> list[Any]:

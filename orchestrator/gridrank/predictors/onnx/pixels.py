@@ -7,9 +7,8 @@ import numpy as np
 
 from gridrank.errors import InputError
 from gridrank.predictors.onnx.session import Array, Session
+from gridrank.predictors.settings import IMAGENET_SCALE
 from gridrank.samples.sample import Image
-
-_IMAGENET = {"mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225]}
 
 
 @dataclass(frozen=True)
@@ -51,7 +50,7 @@ class Preparation:
         values = pixels / np.float32(255)
         if not self.normalize:
             return values
-        scale = _IMAGENET if self.normalize == "imagenet" else self.normalize
+        scale = IMAGENET_SCALE if self.normalize == "imagenet" else self.normalize
         mean, std = (np.array(scale[name], np.float32) for name in ("mean", "std"))
         if len(mean) != pixels.shape[2] or len(std) != len(mean):
             raise InputError(

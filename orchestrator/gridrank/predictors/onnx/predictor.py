@@ -1,8 +1,6 @@
 """The predictor for ONNX files."""
 
-import pkgutil
 from collections.abc import Mapping, Sequence
-from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -15,7 +13,7 @@ from gridrank.models.predictor import SuiteInfo
 from gridrank.predictors.activation import Returns
 from gridrank.predictors.base import Pixels, image_of, size_of
 from gridrank.predictors.class_scores import ClassOrder
-from gridrank.predictors.labels import Labels, are_numbers, are_wordnet_ids, listed, match_labels
+from gridrank.predictors.labels import Labels, are_alphabetical, are_numbers, listed, match_labels
 from gridrank.predictors.letterbox import CONF, IOU, MAX_DET, Share, check_task
 from gridrank.predictors.onnx.activation import what_it_returns
 from gridrank.predictors.onnx.classes import ClassScores
@@ -24,12 +22,12 @@ from gridrank.predictors.onnx.pixels import Preparation
 from gridrank.predictors.onnx.session import Array, Outputs, Session
 from gridrank.predictors.onnx.yolo import Export, Thresholds, Yolo, read_export
 from gridrank.predictors.outputs import Relabelling, Size
+from gridrank.predictors.settings import DETECTION_TASKS, bound_function
 from gridrank.samples.sample import Sample
 from gridrank.usercode.check import check_arguments
 from gridrank.usercode.finder import TARGET
 
-_DETECTION = ("bbox", "segm", "boundary", "keypoints")
-_TASKS = (*_DETECTION, "classification", "semantic")
+_TASKS = (*DETECTION_TASKS, "classification", "semantic")
 _HeightAndWidth = Annotated[list[Pixels], msgspec.Meta(min_length=2, max_length=2)]
 
 
@@ -65,7 +63,7 @@ class Onnx:
         self._session = session = Session(file, device, wants_images=suite.task != "classification")
         self._task, self._probabilities = suite.task, probabilities
         self._activation, self._max_det = activation, max_det
-        self._preprocess = preprocess and _bound(preprocess)
+        self._preprocess = preprocess and bound_function(preprocess)
         self._preparation, names = Preparation(size, crop, normalize), None
         self._yolo: Yolo | None = None
         if file.is_from_ultralytics:
@@ -103,7 +101,7 @@ class Onnx:
             _refuse(rivals, "`preprocess` takes its place")
             if not isinstance(preprocess.get(TARGET), str):
                 raise InputError(f"preprocess needs a {TARGET}, such as my_project.preprocess.")
-            function = _bound(preprocess)
+            function = bound_function(preprocess)
             check_arguments(function.func, function.keywords, ["sample"])
 
     def _follow(self, export: Export, size: Size, limits: Thresholds) -> None:
@@ -128,7 +126,9 @@ class Onnx:
     def __call__(self, samples: Sequence[Sample]) -> list[Mapping[str, Any]]:
         inputs = [self.prepare_sample(s) if s.prepared is None else s.prepared for s in samples]
         # A plain detector's graph may serve only the first image of a batch.
-        found = self._session.run(inputs, one_by_one=self._task in _DETECTION and not self._yolo)
+        found = self._session.run(
+            inputs, one_by_one=self._task in DETECTION_TASKS and not self._yolo
+        )
         return list(map(self._read, found, inputs, samples))
 
     def _read(self, outputs: Outputs, given: Array, sample: Sample) -> Mapping[str, Any]:
@@ -147,11 +147,6 @@ class Onnx:
                 outputs, seen, size_of(sample), self._task, self._activation, self._max_det
             )
         return self._relabelling.detections(found) if self._relabelling else found
-
-
-def _bound(config: Mapping[str, Any]) -> partial[Any]:
-    arguments = {key: value for key, value in config.items() if key != TARGET}
-    return partial(pkgutil.resolve_name(config[TARGET]), **arguments)
 
 
 def _refuse(settings: Mapping[str, Any], reason: str) -> None:
@@ -183,7 +178,7 @@ def _matched(
     """None if the model's numbers are the suite's."""
     if names is None and labels is None:
         ids = list(suite.classes)
-        if not order and ids == sorted(ids) and not are_numbers(ids) and not are_wordnet_ids(ids):
+        if not order and are_alphabetical(ids):
             log.warning(
                 f"The model's outputs are taken as {some(ids)}, in alphabetical order. If it was "
                 "trained in another, list its classes in `predictor.labels`."
