@@ -51,8 +51,8 @@ class Draft:
         """The kind, the path and a description of each thing that was found."""
         for suite in self._main_suites:
             yield "data", suite.settings["ground_truth"], suite.description
-            for key in suite.settings.keys() & {"images"}:
-                yield "images", suite.settings[key], f"for {suite.name}"
+            if "images" in suite.settings:
+                yield "images", suite.settings["images"], f"for {suite.name}"
         for found in self._checkpoints:
             what = f"{count(found.count, 'checkpoint')} {found.kind.description}"
             yield "models", _brief(found.patterns), what

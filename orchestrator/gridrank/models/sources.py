@@ -13,8 +13,7 @@ from gridrank.readers import templates
 from gridrank.readers.folders import matching
 from gridrank.readers.tables import column_key
 from gridrank.readers.text import stem
-from gridrank.readers.trees import CLEAN, SEVERITY
-from gridrank.readers.trees import CONDITION as CONDITION
+from gridrank.readers.trees import CLEAN, CONDITION, SEVERITY
 from gridrank.readers.typed_tables import ID_NAMES, read_typed_table
 from gridrank.tasks.answers import TRUTH_COLUMNS
 

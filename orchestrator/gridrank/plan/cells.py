@@ -13,7 +13,7 @@ from gridrank.causes import Repeats
 from gridrank.errors import InputError, some
 from gridrank.models import hub
 from gridrank.models.checkpoints import Checkpoint, LocalCheckpoint
-from gridrank.models.sources import CONDITION, Source
+from gridrank.models.sources import Source
 from gridrank.plan import keys
 from gridrank.plan.plan import (
     Cell,
@@ -27,6 +27,7 @@ from gridrank.plan.plan import (
     place_of,
 )
 from gridrank.plan.reuse import Reuse
+from gridrank.readers.trees import CONDITION
 from gridrank.samples.views import CLEAN
 from gridrank.store.digest_cache import DigestCache
 from gridrank.store.layout import Layout

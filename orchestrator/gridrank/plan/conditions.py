@@ -12,7 +12,7 @@ from gridrank.plan import keys
 from gridrank.readers import limits
 from gridrank.readers.ids import id_text
 from gridrank.readers.lookalikes import warn_of_lookalikes
-from gridrank.readers.manifests import JOIN, Axes, axis_slices, find_axis, read_manifest
+from gridrank.readers.manifests import JOIN, Axes, axis_names, axis_slices, find_axis, read_manifest
 from gridrank.readers.splits import read_split
 from gridrank.readers.tables import column_key
 from gridrank.samples.corruptions import (
@@ -83,16 +83,16 @@ def read_axes(grid: Grid, config: SuiteConfig, task: TaskFamily) -> tuple[Axes, 
         if not (axes := manifest.assign(task.ids, task.file_names)):
             raise InputError(f"{manifest.path}: no row names a sample of the ground truth.")
     from_manifest = list(axes)
-    named = JOIN.join(filter(None, [config.condition_axis, config.group_axis]))
+    named = axis_names(config.condition_axis, config.group_axis)
     table = task.axis_columns() if named else None
     columns = table.column_names if table is not None else []
-    for name in filter(None, named.split(JOIN)):
+    for name in named:
         if not axes and not columns:
             raise InputError(f"The axis {name!r} needs a `manifest` that has it.")
         if (axis := find_axis([*axes, *columns], name)) not in axes:
             assert table is not None
             axes[axis] = [_category(value) for value in table[axis].to_pylist()]
-            if name in (config.condition_axis or "").split(JOIN):
+            if name in axis_names(config.condition_axis):
                 warn_of_lookalikes(f"{task.ground_truth}: {axis}", filter(None, axes[axis]))
     return axes, from_manifest
 

@@ -7,7 +7,7 @@ from gridrank.tasks.family import TaskFamily
 _NEARLY = 0.8
 
 
-class Samples:
+class LabelledSamples:
     """What a ground truth says of its samples, apart from where their files are."""
 
     def __init__(self, task: TaskFamily, file_digests: FileDigests) -> None:
@@ -23,7 +23,7 @@ class Samples:
             elif values != task.file_names:
                 self._columns[name] = digest_value(values)
 
-    def difference(self, other: "Samples") -> str | None:
+    def difference(self, other: "LabelledSamples") -> str | None:
         """Further columns are a predictor's input, so rows that differ in them are no copies."""
         if ids := sorted(self._ids ^ other._ids):
             return f"only one has {some(ids, 3)}"
@@ -32,10 +32,10 @@ class Samples:
         columns = sorted({name for name, _ in self._columns.items() ^ other._columns.items()})
         return f"they differ in the column {some(columns, 3)}" if columns else None
 
-    def own_constants(self, other: "Samples") -> list[str]:
+    def own_constants(self, other: "LabelledSamples") -> list[str]:
         return [
             name for name, value in self._constants.items() if other._constants.get(name) != value
         ]
 
-    def is_nearly(self, other: "Samples") -> bool:
+    def is_nearly(self, other: "LabelledSamples") -> bool:
         return _NEARLY <= len(self._names & other._names) / len(self._names | other._names) < 1

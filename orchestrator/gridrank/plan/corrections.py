@@ -86,14 +86,7 @@ class Corrections:
         return False
 
     def _misread_root(self, key: str, task: TaskFamily) -> bool:
-        if bundle := self._store.bundle(key):
-            path, about = self._store.layout.bundle(bundle.sha256), digest_value(key, bundle.sha256)
-            return bool(
-                self._facts.about(about, "root", lambda: "yes" * roots.misread([path], task))
-            )
-        return roots.misread(
-            [shard.path for shard in Shards(self._store.layout, key).sound()], task
-        )
+        return self._about_rows(key, "root", key, lambda paths: roots.misread(paths, task))
 
     def _took_sigmoid_for_logits(
         self, key: str, predictor: PredictorSpec, task: TaskFamily
@@ -101,11 +94,17 @@ class Corrections:
         suspicion = sigmoids.Suspicion(predictor, task)
         if not suspicion.is_possible:
             return False
+        return self._about_rows(key, "sigmoid", suspicion.terms, suspicion.fits)
+
+    def _about_rows(
+        self, key: str, kind: str, terms: object, test: Callable[[list[Path]], bool]
+    ) -> bool:
+        """Test the stored rows. A bundle's answer is remembered for as long as `terms` hold."""
         if bundle := self._store.bundle(key):
-            path, name = self._store.layout.bundle(bundle.sha256), bundle.sha256
-            about = digest_value(name, suspicion.terms)
-            return bool(self._facts.about(about, "sigmoid", lambda: "yes" * suspicion.fits([path])))
-        return suspicion.fits([shard.path for shard in Shards(self._store.layout, key).sound()])
+            path = self._store.layout.bundle(bundle.sha256)
+            about = digest_value(bundle.sha256, terms)
+            return bool(self._facts.about(about, kind, lambda: "yes" * test([path])))
+        return test([shard.path for shard in Shards(self._store.layout, key).sound()])
 
 
 def pinned_reference(model: Model) -> str | None:

@@ -10,7 +10,7 @@ from msgspec import UNSET
 from gridrank.config.schema import Grid, SuiteConfig
 from gridrank.digests import FileDigests
 from gridrank.errors import InputError, count, log, some, without_warnings
-from gridrank.plan.copies import Samples
+from gridrank.plan.copies import LabelledSamples
 from gridrank.readers import templates, trees
 from gridrank.readers.embedded import Embedded
 from gridrank.readers.shards import find_shards
@@ -99,8 +99,8 @@ class Folders:
             return Supply.of(self.task, location)
         with without_warnings():
             part = self._open_task(location)
-        if difference := Samples(part, self._file_digests).difference(
-            Samples(self.task, self._file_digests)
+        if difference := LabelledSamples(part, self._file_digests).difference(
+            LabelledSamples(self.task, self._file_digests)
         ):
             raise InputError(f"{location}: the copies are not of these samples: {difference}.")
         return Supply.of(part, None)
@@ -156,7 +156,7 @@ class Folders:
         for branch in dict.fromkeys([first, *branches]):
             with without_warnings():  # the task that is kept gives them
                 part = self._open_task(branch.location)
-            found = Samples(part, self._file_digests)
+            found = LabelledSamples(part, self._file_digests)
             if difference := found.difference(original := original or found):
                 break
             supplies[branch] = Supply.of(part, None)

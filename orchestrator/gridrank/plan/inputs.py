@@ -14,7 +14,7 @@ from gridrank.plan import decodings, keys
 from gridrank.plan.decodings import Files
 from gridrank.plan.folders import Folders, Supply
 from gridrank.readers.embedded import Embedded, row_count
-from gridrank.readers.manifests import JOIN
+from gridrank.readers.manifests import axis_names
 from gridrank.readers.tables import column_key
 from gridrank.samples.files import SampleFile
 from gridrank.samples.finder import SampleFinder
@@ -125,7 +125,7 @@ class Inputs:
         return whole, keys.inputs_key(files.values(), others)
 
     def _axis_columns(self, fields: Sequence[dict[str, Any]]) -> dict[str, str]:
-        axes = JOIN.join(filter(None, [self._config.condition_axis, self._config.group_axis]))
-        wanted = set(map(column_key, axes.split(JOIN))) if axes else set()
+        axes = axis_names(self._config.condition_axis, self._config.group_axis)
+        wanted = set(map(column_key, axes))
         names = [name for name in fields[0] if column_key(name) in wanted] if fields else []
         return {name: keys.values_key([row[name] for row in fields]) for name in names}

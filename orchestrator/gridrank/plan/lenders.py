@@ -144,7 +144,8 @@ class Lenders:
     ) -> SampleInputs:
         rows = view_rows(suite, view)
         samples, fields = rows.samples.tolist(), fields_of(self._tasks[suite], rows.samples)
-        files = [suite.files_of(view)[sample] for sample in samples]
+        planned = suite.files_of(view)
+        files = [planned[sample] for sample in samples]
         digests = [
             keys.sample_input_key(file, columns, layouts[sample] if layouts else None)
             for sample, file, columns in zip(samples, files, fields, strict=True)

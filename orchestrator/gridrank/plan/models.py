@@ -12,7 +12,7 @@ from gridrank.config.sweeps import beside, swept_tags
 from gridrank.errors import InputError, some, suggest
 from gridrank.models.sources import Source, find_sources
 from gridrank.readers import limits
-from gridrank.readers.manifests import JOIN
+from gridrank.readers.manifests import axis_names
 from gridrank.readers.text import check_size, suffix
 from gridrank.store.patterns import placed
 from gridrank.store.schema import RECIPE
@@ -97,7 +97,7 @@ def _file_recipes(grid: Grid, suites: list[str], required: bool) -> Iterator[Rec
 def _files(grid: Grid, patterns: object, key: str, suite: str, required: bool) -> list[Source]:
     config = grid.config.suites[suite]
     other = [grid.path(p) for p in (config.ground_truth, config.manifest, config.file) if p]
-    axes = JOIN.join(filter(None, [config.condition_axis, config.group_axis])).split(JOIN)
+    axes = axis_names(config.condition_axis, config.group_axis)
     sources = find_sources(
         patterns, grid.folder, key, required, other, suite, [*axes, *_targets(config.task)]
     )

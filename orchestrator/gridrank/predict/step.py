@@ -72,7 +72,8 @@ class PredictStage:
         if not len(rows) or context.store.bundle(key):
             return
         task, samples = context.task(cell.suite), every_row.samples[rows]
-        files = [cell.suite.files_of(view.name)[sample] for sample in samples]
+        planned = cell.suite.files_of(view.name)
+        files = [planned[sample] for sample in samples]
         given = list(zip(files, fields_of(task, samples), strict=True))
         witness = ShardWitness(self._witness, cell, view.name, given)
         device, stopwatch = worker_device(cell.setup.device), Stopwatch()

@@ -90,6 +90,11 @@ def read_manifest(path: Path, key_kind: KeyKind) -> Manifest:
     return Manifest(path, axes, rows)
 
 
+def axis_names(*settings: str | None) -> list[str]:
+    """The single axes in settings such as `weather::light`."""
+    return [name for setting in settings for name in (setting or "").split(JOIN) if name]
+
+
 def find_axis(axes: Iterable[str], name: str) -> str:
     """The axis as the manifest spells it."""
     known = list(axes)

@@ -23,7 +23,7 @@ _PLACEHOLDER = re.compile(r"(label|class)?\d+")
 _UNUSED = ("n/a", "background")
 
 
-class Joined(NamedTuple):
+class JoinedImages(NamedTuple):
     found: list[int]
     by_name: bool
     """Whether the ids alone would have given something else."""
@@ -31,7 +31,7 @@ class Joined(NamedTuple):
 
 def join_images(
     pairs: Sequence[tuple[Id | None, str | None]], truth: GroundTruth, source: object
-) -> Joined:
+) -> JoinedImages:
     """The position of each image, given as an id and a file name, or -1. Either may be None."""
     index, files = IdIndex(truth.ids), _Files(truth)
     texts = [id_text(image_id) for image_id, _ in pairs]
@@ -67,7 +67,9 @@ def join_images(
             f"{source}: image {image_id!r} is {some([name])} here, and "
             f"{some([files.names[position]])} in {truth.path}. {outcome}"
         )
-    return Joined(found, found != [-1 if position is None else position for position in by_id])
+    return JoinedImages(
+        found, found != [-1 if position is None else position for position in by_id]
+    )
 
 
 class _Files:
