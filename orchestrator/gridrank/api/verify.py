@@ -10,15 +10,14 @@ from typing import Any
 from gridrank.api.needs import attempts_in_use
 from gridrank.digests import digest_file
 from gridrank.errors import InputError, without_warnings
+from gridrank.explanations.row import scored_task
 from gridrank.score.scorer import Scorer
 from gridrank.statistics.rounds import Standing
 from gridrank.store import schema, sealed
-from gridrank.store.digest_cache import DigestCache
 from gridrank.store.folder import Store
 from gridrank.store.journal import Journal
 from gridrank.store.schema import Evaluation, Listing, SuiteRecord
 from gridrank.suites.visin import judge_sent
-from gridrank.tasks.registry import open_task
 
 _MEND = "Delete it, and run its grid or submit it again."
 # The last digits of a logarithm or a sine depend on the processor.
@@ -89,7 +88,7 @@ class Audit:
             return
         scorer, suite = None, record.suite.reference
         try:
-            scorer = self._scorer(key, record) if record.scoring else None
+            scorer = self._scorer(key, record)
         except InputError as error:
             # Labels that were corrected since are no fault of the results that they replaced.
             if any(listing.evaluation_key in current for listing in listings):
@@ -104,15 +103,11 @@ class Audit:
                 for problem in self._cell_drift(record, evaluation, scorer):
                     yield f"{listing.model.label} on {suite}: {problem}"
 
-    def _scorer(self, key: str, record: SuiteRecord) -> Scorer:
-        scoring, relative = record.scoring, self._journal.ground_truths.get(key)
-        if scoring is None or relative is None:
-            raise InputError("The journal does not say where its ground truth is.")
-        path = self._store.layout.absolute(relative)
-        task = open_task(scoring.task, path, scoring.options)
-        if task.labels_digest(DigestCache(self._store.layout).files) != scoring.labels_digest:
-            raise InputError(f"{path} has changed since it was scored.")
-        return Scorer(task, record.suite.protocol, scoring)
+    def _scorer(self, key: str, record: SuiteRecord) -> Scorer | None:
+        if record.scoring is None:
+            return None
+        task = scored_task(self._store, self._journal, key, record.scoring)
+        return Scorer(task, record.suite.protocol, record.scoring)
 
     def _cell_drift(
         self, record: SuiteRecord, stored: Evaluation, scorer: Scorer | None

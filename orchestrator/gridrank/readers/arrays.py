@@ -38,6 +38,12 @@ def text_array(texts: Sequence[str]) -> pa.Array:
     return pa.Array.from_buffers(pa.string(), len(encoded), buffers)
 
 
+def flag_array(flags: NDArray[np.bool_]) -> pa.Array:
+    """As `text_array`, for booleans."""
+    bits = pa.py_buffer(np.packbits(flags, bitorder="little"))
+    return pa.Array.from_buffers(pa.bool_(), len(flags), [None, bits])
+
+
 def composed(texts: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
     """In Unicode's form NFC, so that an accent is the same however it was typed."""
     if pc.all(pc.string_is_ascii(texts), min_count=0).as_py():
