@@ -1,4 +1,4 @@
-"""Print the time and size of the report for the table in docs/reports.md."""
+"""Print the time and size of the report for the table in docs/html-report.md."""
 
 import sys
 import time
