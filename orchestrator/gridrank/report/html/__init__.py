@@ -14,6 +14,7 @@ from gridrank.rank.board import Board
 from gridrank.report import tables
 from gridrank.report.html.data import page_data
 from gridrank.report.html.records import shown
+from gridrank.report.writeup import Writeups
 
 _FOLDER = Path(__file__).parent
 _VIEWS = ("board", "heat", "groups", "curves", "details")
@@ -23,7 +24,7 @@ _PLAIN_ROWS = 200
 """How much of each board is also written as plain HTML, for readers without JavaScript."""
 
 
-def as_html(boards: Sequence[Board]) -> str:
+def as_html(boards: Sequence[Board], writeups: Writeups = {}) -> str:
     style, script = _read("report.css"), "\n".join(_read(f"{name}.js") for name in _SCRIPTS)
     # Without "<", no name can end the element that holds the data, or open a comment in it.
     data = msgspec.json.encode(page_data(boards)).replace(b"<", rb"\u003c").decode()
