@@ -166,8 +166,7 @@ def _range_problem(depths: list[Depth]) -> str:
     return (
         f"the suite's {depths[0].kind} images hold values from {least:g} to {most:g}, which does "
         "not show what is black and what is white. Say so on the suite, as in "
-        f"`pixel_range: [{example[0]:g}, {example[1]:g}]`{whole_scale}, or read "
-        "`sample.path` in the predictor."
+        f"`pixel_range: [{example[0]:g}, {example[1]:g}]`{whole_scale}"
     )
 
 

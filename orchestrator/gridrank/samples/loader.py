@@ -150,7 +150,8 @@ def _image(file: SampleFile, decode: bool) -> Image | None:
 
 
 def _problem(file: SampleFile) -> str | None:
-    return f"{file}: {file.decoding.problem}" if file.decoding and file.decoding.problem else None
+    problem = file.decoding and file.decoding.problem
+    return f"{file}: {problem}, or read `sample.path` in the predictor." if problem else None
 
 
 def _transformed(file: SampleFile, view: View) -> tuple[Image | None, Seen]:
