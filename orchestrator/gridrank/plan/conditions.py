@@ -1,6 +1,6 @@
 """Cut a suite's samples into conditions: by split lists, by an axis, and by transforms."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,7 +12,15 @@ from gridrank.plan import keys
 from gridrank.readers import limits
 from gridrank.readers.ids import id_text
 from gridrank.readers.lookalikes import warn_of_lookalikes
-from gridrank.readers.manifests import JOIN, Axes, axis_names, axis_slices, find_axis, read_manifest
+from gridrank.readers.manifests import (
+    JOIN,
+    Axes,
+    Slice,
+    axis_names,
+    axis_slices,
+    find_axis,
+    read_manifest,
+)
 from gridrank.readers.splits import read_split
 from gridrank.readers.tables import column_key
 from gridrank.samples.corruptions import (
@@ -21,6 +29,7 @@ from gridrank.samples.corruptions import (
     HELD_OUT_CORRUPTIONS,
     library_version,
 )
+from gridrank.samples.measures import CONDITIONS, MEASURES
 from gridrank.samples.views import CLEAN, Transform, View
 from gridrank.store.schema import Condition
 from gridrank.tasks.family import TaskFamily
@@ -75,8 +84,13 @@ def draft_of(task: TaskFamily, samples: Iterable[int] | None = None) -> DraftCon
     return DraftCondition(positions, [task.ids[sample] for sample in positions])
 
 
-def read_axes(grid: Grid, config: SuiteConfig, task: TaskFamily) -> tuple[Axes, list[str]]:
-    """The axes of the manifest and of the ground truth's columns, and which are the manifest's."""
+def read_axes(
+    grid: Grid, config: SuiteConfig, task: TaskFamily, measure: Callable[[list[str], Axes], Axes]
+) -> tuple[Axes, list[str]]:
+    """The axes of the manifest, the ground truth and the images, and which are the manifest's.
+
+    `measure` is given the measures that are wanted, and the axes that they are crossed with.
+    """
     axes: Axes = {}
     if config.manifest:
         manifest = read_manifest(grid.path(config.manifest), "image_id")
@@ -86,15 +100,24 @@ def read_axes(grid: Grid, config: SuiteConfig, task: TaskFamily) -> tuple[Axes, 
     named = axis_names(config.condition_axis, config.group_axis)
     table = task.axis_columns() if named else None
     columns = table.column_names if table is not None else []
+    given, measures, crossed = [*axes, *columns], [], Axes()
+    measurable = sorted({*MEASURES} - {*map(column_key, given)})
     for name in named:
-        if not axes and not columns:
-            raise InputError(f"The axis {name!r} needs a `manifest` that has it.")
-        if (axis := find_axis([*axes, *columns], name)) not in axes:
+        cuts = name in axis_names(config.condition_axis)
+        if cuts and column_key(name) in measurable:
+            measures.append(column_key(name))
+            continue
+        if not given:
+            others = f" Without one, images can be cut by {some(MEASURES)}." * cuts
+            raise InputError(f"The axis {name!r} needs a `manifest` that has it.{others}")
+        if (axis := find_axis([*given, *measurable * cuts], name)) not in axes:
             assert table is not None
             axes[axis] = [_category(value) for value in table[axis].to_pylist()]
-            if name in axis_names(config.condition_axis):
+            if cuts:
                 warn_of_lookalikes(f"{task.ground_truth}: {axis}", filter(None, axes[axis]))
-    return axes, from_manifest
+        if cuts:
+            crossed[axis] = axes[axis]
+    return axes | (measure(measures, crossed) if measures else {}), from_manifest
 
 
 def read_splits(grid: Grid, config: SuiteConfig, pinned: bool) -> dict[str, list[str]]:
@@ -112,7 +135,7 @@ def read_splits(grid: Grid, config: SuiteConfig, pinned: bool) -> dict[str, list
 
 
 def subsets(
-    grid: Grid, config: SuiteConfig, task: TaskFamily, axes: Axes, pinned: bool
+    grid: Grid, config: SuiteConfig, task: TaskFamily, axes: Axes, pinned: bool, measured: bool
 ) -> Drafts | None:
     """The conditions that are subsets of the samples, or None if the suite has none."""
     if config.splits and config.condition_axis:
@@ -145,6 +168,7 @@ def subsets(
                 f"left unassigned and not scored: {some(left_out)}."
             )
         _warn_of_strays({part.value: len(part.samples) for part in parts if part.samples})
+        parts = sorted(parts, key=_low_to_high) if measured else parts
         return {part.value: draft_of(task, part.samples) for part in parts if part.samples}
     return None
 
@@ -203,6 +227,12 @@ def groups(axes: Axes, config: SuiteConfig, task: TaskFamily) -> list[str] | Non
         return None
     values = axes[find_axis(axes, config.group_axis)]
     return [value or keys.lone_group_key(id_) for value, id_ in zip(values, task.ids, strict=True)]
+
+
+def _low_to_high(part: Slice) -> list[tuple[int, str]]:
+    """Puts `dark` before `bright`, and leaves other values in the order of the alphabet."""
+    places = {name: place for names in CONDITIONS.values() for place, name in enumerate(names)}
+    return [(places.get(value, 0), value) for value in part.value.split(JOIN)]
 
 
 def _warn_of_strays(sizes: dict[str, int]) -> None:

@@ -75,6 +75,20 @@ def settle(
     _warn_of_sizes(misfits, is_scaled, warn)
 
 
+def needs_others(files: Files, facts: Facts, task: TaskFamily, config: SuiteConfig) -> bool:
+    """Whether `settle` could decode one of these files otherwise, were it given the whole suite."""
+    for sample, file in files.items():
+        if (found := _facts_of(file, facts)) is None:
+            continue
+        if found.depth and found.depth.white is None and not config.pixel_range:
+            return True
+        if found.orientation == 1 or config.orientation or task.orientation:
+            continue
+        if _Image(files, sample, found, task.declared_size(sample)).is_labelled_turned is None:
+            return True
+    return False
+
+
 def _checked(config: SuiteConfig) -> PixelRange | None:
     if config.orientation not in (None, "exif", "stored"):
         raise InputError(f"orientation is {config.orientation!r}. Give exif or stored.")

@@ -77,6 +77,18 @@ class Inputs:
     def clean_files(self, conditions: Sequence[Condition]) -> Files:
         return self._files(self._folders.clean, conditions, self._finder)
 
+    def clean_images(self, samples: list[int], needed_for: str) -> Files:
+        """Each with its decoding, whether or not a predictor is given it."""
+        folders = self._folders
+        if not all(supply.has_inputs for supply in folders.clean):
+            raise InputError(
+                f"The axis {needed_for!r} is measured from the images. Give the suite `images`: "
+                "the folder that holds them."
+            )
+        files = self.clean_files([Condition("", samples, len(samples))])
+        decodings.settle([(files, self._digests.facts)], folders.task, self._config, log.debug)
+        return files
+
     def _refuse_same_files(self) -> None:
         first_with: dict[object, str] = {}
         for name, files in self.copies.items():

@@ -310,7 +310,7 @@ class Planner:
 
 
 def suite_as_it_is(grid: Grid, name: str) -> Suite:
-    """One suite as its data is now, without looking for checkpoints or images."""
+    """One suite as its data is now, without looking for checkpoints."""
     layout = Store(grid.store).layout
     with naming(f"suites.{name}"):
         digests = DigestCache(layout)

@@ -14,6 +14,7 @@ from gridrank.plan import conditions, keys, protocol
 from gridrank.plan.conditions import DraftCondition, Drafts, TransformedCondition, draft_of
 from gridrank.plan.folders import Folders
 from gridrank.plan.inputs import Inputs
+from gridrank.plan.measured import measured_axes
 from gridrank.plan.plan import EvaluatorSuite, ScoredSuite, ViewPlan
 from gridrank.readers.lookalikes import warn_of_lookalikes
 from gridrank.readers.manifests import Axes
@@ -31,6 +32,11 @@ from gridrank.suites.verdict import Reason, evidence_mismatches
 from gridrank.tasks.family import TaskFamily
 from gridrank.tasks.joined import Joined
 from gridrank.tasks.registry import family_class, open_task, with_classes_read
+
+_ONLY_COPIES = (
+    "Subsets and transforms are of the clean images, and the tree has only copies. "
+    "Name the clean ones as `clean_images`, or drop the other conditions."
+)
 
 
 class SuitePlanner:
@@ -50,6 +56,7 @@ class SuitePlanner:
         self._pinned = read_suite(grid.path(config.file)) if config.file else None
         self._transforms = conditions.transformed(grid, name)
         self._ground_truth_digest: str | None = None
+        self._is_measured = False
 
     @property
     def task(self) -> TaskFamily:
@@ -102,9 +109,9 @@ class SuitePlanner:
         With `ignore_pins`, a pinned suite gives only its metrics, and the data gives the rest.
         """
         task, config, limit = self.task, self._config, self._grid.config.limit
+        axes, manifest_axes = conditions.read_axes(self._grid, config, task, self._measure)
         if not (self._transforms or self._folders.copies):
             self._folders.take_graded_files(file_conditions)
-        axes, manifest_axes = conditions.read_axes(self._grid, config, task)
         drafts = self._drafts(self._subsets(axes), file_conditions)
         if not config.condition_axis:  # an axis is checked where it is read
             warn_of_lookalikes(f"The condition of {self._name}", drafts)
@@ -173,7 +180,7 @@ class SuitePlanner:
         if self._config.ground_truth:
             task = self.task
             labels_digest = task.labels_digest(self._digests.files)
-            axes, _ = conditions.read_axes(self._grid, self._config, task)
+            axes, _ = conditions.read_axes(self._grid, self._config, task, self._measure)
             planned = conditions.finished(self._drafts(self._subsets(axes), ()))
             files = self._inputs().clean_files(planned) if self._config.images else {}
             files = files or {i: SampleFile(task.ids[i]) for i in samples_of(planned).tolist()}
@@ -192,10 +199,23 @@ class SuitePlanner:
     def _inputs(self) -> Inputs:
         return Inputs(self._folders, self._config, self._finder, self._digests)
 
+    def _measure(self, names: list[str], crossed: Axes) -> Axes:
+        """The thirds are those of the samples that are scored, before any `limit`."""
+        folders, size = self._folders, len(self.task.ids)
+        if folders.subsets or self._config.splits:
+            return {}  # `_subsets` refuses any axis beside these
+        if not folders.clean:
+            raise InputError(_ONLY_COPIES)
+        held = range(size) if folders.samples is None else folders.samples
+        samples = [i for i in held if all(values[i] for values in crossed.values())]
+        files, self._is_measured = self._inputs().clean_images(samples, names[0]), True
+        return measured_axes(self._name, names, files, size, self._digests.facts.about)
+
     def _subsets(self, axes: Axes) -> Drafts | None:
         config, task = self._config, self.task
         if not self._folders.subsets:
-            return conditions.subsets(self._grid, config, task, axes, self._pinned is not None)
+            pinned = self._pinned is not None
+            return conditions.subsets(self._grid, config, task, axes, pinned, self._is_measured)
         if config.splits or config.condition_axis:
             raise InputError(
                 "The folders give the conditions, so remove `splits` and `condition_axis`, or "
@@ -208,10 +228,7 @@ class SuitePlanner:
     def _drafts(self, subsets: Drafts | None, file_conditions: Sequence[str]) -> Drafts:
         everything = draft_of(self.task, self._folders.samples)
         if not self._folders.clean and (subsets is not None or self._transforms):
-            raise InputError(
-                "Subsets and transforms are of the clean images, and the tree has only copies. "
-                "Name the clean ones as `clean_images`, or drop the other conditions."
-            )
+            raise InputError(_ONLY_COPIES)
         if subsets is not None:
             drafts = subsets
             overlap = sum(len(d.samples) for d in drafts.values()) > len(_union(drafts.values()))
