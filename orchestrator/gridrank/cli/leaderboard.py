@@ -69,13 +69,18 @@ def _options_of_each(emits: Sequence[Emit], given: dict[str, Any]) -> list[dict[
 @click.option("--percent", is_flag=True, help="With --paper: write 0.221 as 22.1.")
 @click.option("--paths", is_flag=True, help="Add each checkpoint's path to csv and parquet.")
 @click.option(
+    "--classes",
+    is_flag=True,
+    help="Add each class's scores to json, and make them the rows of csv and parquet.",
+)
+@click.option(
     "--figure", type=click.Choice(FIGURES), help="What svg, pdf and png draw.  [default: all]"
 )
 def leaderboard(suite: list[str], store: Path, emits: list[Emit], **options: Any) -> None:
     """Rank what is stored. Each SUITE is `slug` or `slug@version`."""
     from gridrank.api.leaderboard import leaderboard as rank
 
-    shaping = ("paper", "overall_only", "percent", "paths", "figure")
+    shaping = ("paper", "overall_only", "percent", "paths", "figure", "classes")
     shapes = _options_of_each(emits, {name: options.pop(name) for name in shaping})
     ranked = rank(store, suite, **options)
     # A format that fails must not leave a new table beside an old figure.

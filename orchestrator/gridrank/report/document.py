@@ -21,12 +21,17 @@ from gridrank.rank.overview import overview
 LEADERBOARD_VERSION = "1"
 
 
-def document(boards: Sequence[Board]) -> dict[str, Any]:
+def document(boards: Sequence[Board], classes: bool = False) -> dict[str, Any]:
+    parts = list(map(_board, boards))
+    if classes:
+        from gridrank.report.classes import add_classes
+
+        add_classes(parts, boards)
     if len(boards) == 1:
-        return _board(boards[0])
+        return parts[0]
     return {
         "leaderboard_version": LEADERBOARD_VERSION,
-        "boards": [_board(board) for board in boards],
+        "boards": parts,
         "overview": [_overview_row(row) for row in overview(boards)],
     }
 

@@ -10,4 +10,6 @@ def formats_taking(option: str, paper: bool) -> tuple[str, ...]:
     """The formats that an option of `Leaderboard.render` bears on."""
     if option == "paths":  # a row of the paper's table has no one path
         return ("parquet",) if paper else ("csv", "parquet")
+    if option == "classes":
+        return ("json", "parquet") if paper else ("json", "csv", "parquet")
     return FIGURE_FORMATS if option == "figure" else PAPER_FORMATS

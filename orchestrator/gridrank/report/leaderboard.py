@@ -24,9 +24,9 @@ class Leaderboard:
     def __init__(self, boards: Sequence[Board]) -> None:
         self._boards = boards
 
-    def to_dict(self) -> dict[str, Any]:
-        """The document that `--emit json` writes."""
-        return document(self._boards)
+    def to_dict(self, *, classes: bool = False) -> dict[str, Any]:
+        """The document that `--emit json` writes, with `--classes` if that is asked for."""
+        return document(self._boards, classes)
 
     def to_arrow(self, *, groups: bool = False) -> "pa.Table":
         """A row for each score of each model, or for each mean of each group."""
@@ -38,7 +38,8 @@ class Leaderboard:
         """The rows of `to_arrow`."""
         pandas = import_extra("pandas", "pandas")
         # One unranked model would turn every rank into a float.
-        return self.to_arrow(groups=groups).to_pandas().astype({"rank": pandas.Int64Dtype()})
+        whole = dict.fromkeys(("rank", "class_index"), pandas.Int64Dtype())
+        return self.to_arrow(groups=groups).to_pandas().astype(whole)
 
     def render(
         self,
@@ -50,6 +51,7 @@ class Leaderboard:
         percent: bool = False,
         paths: bool = False,
         figure: str = "all",
+        classes: bool = False,
     ) -> bytes:
         """The bytes that `--emit FORMAT` writes, with the flags of these names."""
         if format not in FORMATS:
@@ -58,7 +60,8 @@ class Leaderboard:
             raise InputError(f"There is no figure {figure!r}. {suggest(figure, FIGURES)}")
         if (overall_only or percent) and not paper:
             raise InputError("`overall_only` and `percent` shape a paper's table. Add paper=True.")
-        for name, given in ("paper", paper), ("paths", paths), ("figure", figure != "all"):
+        options = {"paper": paper, "paths": paths, "figure": figure != "all", "classes": classes}
+        for name, given in options.items():
             if given and format not in (formats := formats_taking(name, paper)):
                 raise InputError(f"`{name}` has no effect here. It is for {', '.join(formats)}.")
         boards = self._boards
@@ -66,6 +69,10 @@ class Leaderboard:
             from gridrank.report.figures import as_figure
 
             return as_figure(boards, format, figure)
+        if classes and format != "json":
+            from gridrank.report.classes import class_table
+
+            return class_table(boards, format, paths)
         if format == "parquet":
             return spreadsheet.as_parquet(boards, paths)
         if paper:
@@ -73,7 +80,7 @@ class Leaderboard:
         means = (paper_table([board]) for board in boards if board.groups)
         texts: dict[str, Callable[[], str]] = {
             "text": lambda: terminal(boards, colour=colour),
-            "json": lambda: json_text(document(boards)),
+            "json": lambda: json_text(document(boards, classes)),
             "csv": lambda: spreadsheet.as_csv(boards, paths),
             "md": lambda: tables.as_markdown(boards, list(map(writers.as_markdown, means))),
             "latex": lambda: tables.as_latex(boards, list(map(typeset.as_latex, means))),

@@ -32,9 +32,11 @@ class _Place(NamedTuple):
     axis: str | None = None
     slice: str | None = None
     class_name: str | None = None
+    class_index: int | None = None
+    """Two classes may have one name."""
 
 
-_PLACE: dict[str, type] = dict.fromkeys(_Place._fields, str)
+_PLACE: dict[str, type] = dict.fromkeys(_Place._fields, str) | {"class_index": int}
 _INTERVAL: dict[str, type] = {"low": float, "high": float}
 _NO_INTERVAL = (None, None)
 _Whose = tuple[dict[str, Any], list[tuple[Any, ...]]]
@@ -67,7 +69,9 @@ def _table(
         rows = rows or [(None,) * len(rest)]  # what has no score still has a row
         columns = [[shared.get(name)] * len(rows) for name in whose]
         batches.append(pa.record_batch([*columns, *zip(*rows, strict=True)], schema=schema))
-    return pa.Table.from_batches(batches, schema)
+    # It comes last, so that the columns of earlier releases keep their places.
+    order = sorted(schema.names, key=lambda name: name == "class_index")
+    return pa.Table.from_batches(batches, schema).select(order)
 
 
 def _models(board: Board) -> Iterator[_Whose]:
@@ -125,5 +129,5 @@ def _scores(board: Board, entry: Entry) -> Iterator[tuple[_Place, float | None]]
             yield from each("slice", values, None, None, axis, name)
     measure = evaluation.class_measure or ""
     for name, by_class in evaluation.by_class.items():
-        for class_name, value in zip(board.class_names, by_class, strict=False):
-            yield _Place("class", measure, name, class_name=class_name), value
+        for index, (class_name, value) in enumerate(zip(board.class_names, by_class, strict=False)):
+            yield _Place("class", measure, name, class_name=class_name, class_index=index), value
