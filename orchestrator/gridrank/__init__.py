@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from gridrank.api.compare import compare
     from gridrank.api.leaderboard import leaderboard
     from gridrank.api.merge import MergeResult, merge
+    from gridrank.api.predictions import predictions
     from gridrank.api.run import run
     from gridrank.api.submit import LeaderboardRow, RunManifest, Submission
     from gridrank.bundles.bundle import PredictionBundle
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from gridrank.coco import evaluate
     from gridrank.metric import Metric
     from gridrank.report.comparison import CompareResult
+    from gridrank.report.exports.predictions import Predictions
     from gridrank.report.leaderboard import Leaderboard
     from gridrank.samples.sample import Sample
     from gridrank.tasks.family import RowError, TaskFamily, TaskOptions
@@ -37,6 +39,7 @@ __all__ = [
     "PredictionBundle",
     "PredictionSchemaError",
     "PredictionWriter",
+    "Predictions",
     "RowError",
     "RunManifest",
     "Sample",
@@ -51,6 +54,7 @@ __all__ = [
     "evaluate",
     "leaderboard",
     "merge",
+    "predictions",
     "run",
 ]
 
@@ -60,6 +64,7 @@ _MODULES = {
     "api.clean": ("CleanResult", "clean"),
     "api.compare": ("compare",),
     "api.merge": ("MergeResult", "merge"),
+    "api.predictions": ("predictions",),
     "api.run": ("run",),
     "bundles.bundle": ("PredictionBundle",),
     "bundles.validator": ("SubmissionValidator",),
@@ -69,6 +74,7 @@ _MODULES = {
     "metric": ("Metric",),
     "samples.sample": ("Sample",),
     "report.comparison": ("CompareResult",),
+    "report.exports.predictions": ("Predictions",),
     "report.leaderboard": ("Leaderboard",),
     "tasks.family": ("RowError", "TaskFamily", "TaskOptions"),
     "tasks.table": ("TableFamily",),

@@ -23,6 +23,7 @@ _COMMANDS = {
     "cancel": "status:cancel",
     "leaderboard": "leaderboard:leaderboard",
     "compare": "compare:compare",
+    "predictions": "predictions:predictions",
     "export": "export:export",
     "record": "record:record",
     "withdraw": "record:withdraw",

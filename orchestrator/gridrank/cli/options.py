@@ -90,8 +90,13 @@ class Emit(NamedTuple):
             atomic.write(self.path, data)
 
 
-def emit_option(formats: Collection[str]) -> Callable[[_Command], _Command]:
-    """A repeatable `--emit`, passed as `emits`. The first of `formats` is the default."""
+def emit_option(
+    formats: Collection[str], folders: Collection[str] = ()
+) -> Callable[[_Command], _Command]:
+    """A repeatable `--emit`, passed as `emits`. The first of `formats` is the default.
+
+    Those among `folders` are written as a folder.
+    """
     default = next(iter(formats))
 
     def parse(_context: click.Context, _option: object, values: Sequence[str]) -> list[Emit]:
@@ -106,7 +111,9 @@ def emit_option(formats: Collection[str]) -> Callable[[_Command], _Command]:
                     f"--emit has no format {name!r}. Choose from {', '.join(formats)}."
                 )
             path = Path(target).expanduser() if target not in ("", "-") else None
-            if path is not None and (path.is_dir() or not path.parent.is_dir()):
+            if name in folders and path is None:
+                raise InputError(f"--emit {name} makes a folder. Write --emit {name}=FOLDER.")
+            if name not in folders and path and (path.is_dir() or not path.parent.is_dir()):
                 raise InputError(f"--emit {value}: name a file in a folder that exists.")
             emits.append(Emit(name, path))
         if len({emit.path for emit in emits}) < len(emits):

@@ -1,9 +1,11 @@
-"""The formats of a leaderboard. Kept apart, so that `--help` need not load their writers."""
+"""The formats that commands write. Kept apart, so that `--help` need not load their writers."""
 
 PAPER_FORMATS = ("text", "md", "latex", "csv")
 FIGURE_FORMATS = ("svg", "pdf", "png")
 FORMATS = ("text", "json", "csv", "md", "html", "latex", "parquet", *FIGURE_FORMATS)
 FIGURES = ("all", "board", "heat", "curves")
+TABLE_FORMATS = ("csv", "parquet", "arrow")
+PREDICTION_FORMATS = ("text", *TABLE_FORMATS, "coco", "maps")
 
 
 def formats_taking(option: str, paper: bool) -> tuple[str, ...]:

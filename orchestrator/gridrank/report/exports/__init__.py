@@ -1,0 +1,1 @@
+"""Give a stored row's predictions back, in the formats that other tools read."""
