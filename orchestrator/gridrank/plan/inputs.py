@@ -110,10 +110,12 @@ class Inputs:
                 named = {samples[p]: (task.ids[samples[p]], names[p]) for p in places}
                 files |= finder.find(location, named, task.frame_name)
                 continue
-            for sample, image in ((samples[p], embedded[p]) for p in places):
-                sha256 = self._row_digests(image.shard, image.column)[image.row]
-                files[sample] = SampleFile(task.ids[sample], None, sha256, image)
+            files |= {samples[p]: self.embedded_file(samples[p], embedded[p]) for p in places}
         return dict(sorted(files.items()))
+
+    def embedded_file(self, sample: int, image: Embedded) -> SampleFile:
+        sha256 = self._row_digests(image.shard, image.column)[image.row]
+        return SampleFile(self._folders.task.ids[sample], None, sha256, image)
 
     def _digests_of_rows(self, shard: str, column: str) -> list[str]:
         """An image is its own bytes, so predictions outlive a new division into shards."""

@@ -18,7 +18,7 @@ from gridrank.plan.reuse import Reuse
 from gridrank.plan.rows import ViewRows, view_rows
 from gridrank.samples.loader import fields_of
 from gridrank.store.folder import Store
-from gridrank.store.inputs import Inputs, SampleInputs, ViewInputs, record_name
+from gridrank.store.inputs import Inputs, SampleInputs, ViewInputs, path_digest, record_name
 from gridrank.tasks.family import TaskFamily
 
 
@@ -152,7 +152,7 @@ class Lenders:
         ]
         relative = functools.cache(lambda folder: self._store.layout.relative(Path(folder)))
         places = (os.path.split(file.path or ".") for file in files)
-        paths = [digest_value(ascii((relative(folder), name)))[:16] for folder, name in places]
+        paths = [path_digest(relative(folder), name) for folder, name in places]
         conditions = np.zeros(len(self._tasks[suite].ids), dtype=np.uint64)
         for condition in suite.scoring.conditions:
             conditions[condition.samples] ^= np.uint64(int(digest_value(condition.name)[:12], 16))

@@ -31,6 +31,11 @@ class ViewInputs(Record, frozen=True):
     """The name of its `SampleInputs`, which all models and most views share."""
 
 
+def path_digest(folder: str, name: str) -> str:
+    """`folder` is relative to the store."""
+    return digest_value(ascii((folder, name)))[:16]
+
+
 def record_name(view_keys: Iterable[str]) -> str:
     return digest_value(sorted(view_keys))
 
