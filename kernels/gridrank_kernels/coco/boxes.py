@@ -10,7 +10,7 @@ from gridrank_kernels.jit import in_place
 def box_iou(boxes_xywh: Floats, objects_xywh: Floats, crowd: Flags, pairs: Pairs) -> Floats:
     """Against a crowd, the share of the detection that lies inside it."""
     ious = np.zeros((pairs.stop - pairs.first).sum())
-    _fill(boxes_xywh, objects_xywh, crowd, *pairs, ious)
+    _fill(boxes_xywh, objects_xywh, crowd, pairs.detections, pairs.first, pairs.stop, ious)
     return ious
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gridrank_kernels import Floats, Indices
-from gridrank_kernels.coco.protocol import AREA_BOUNDS
+from gridrank_kernels.coco.protocol import AREA_BOUNDS, IOU_THRESHOLDS
 
 Flags = NDArray[np.bool_]
 Bytes = NDArray[np.uint8]
@@ -33,6 +33,19 @@ class Truth(NamedTuple):
     class_count: int
     pooled: bool
 
+    @property
+    def scored_classes(self) -> Ints:
+        return np.zeros_like(self.classes) if self.pooled else self.classes
+
+    @property
+    def images(self) -> Ints:
+        return np.repeat(np.arange(len(self.starts) - 1, dtype=np.int32), np.diff(self.starts))
+
+    @property
+    def required(self) -> Flags:
+        """Whether the object has to be found when all areas count."""
+        return (self.ranges & 1).view(np.bool_)
+
 
 class Detections(NamedTuple):
     """The detections of some images, in their given order. An unknown class is -1."""
@@ -50,10 +63,12 @@ class Pairs(NamedTuple):
     detections: Indices
     first: Indices
     stop: Indices
+    least: float = float(IOU_THRESHOLDS[0])
+    """A similarity under this may be given as 0."""
 
 
 Similarity = Callable[[Pairs], Floats]
-"""The IoU of every pair, by detection and then object. Any value under 0.5 may be given as 0."""
+"""The IoU of every pair, by detection and then object."""
 
 
 class Encoded(NamedTuple):
@@ -96,6 +111,8 @@ class CocoTally:
     object_starts: Indices
     object_images: Ints
     object_ranges: Bytes
+    at_threshold: Indices | None = None
+    """Each image's hits, detections and objects, if there is a score threshold."""
     derived: dict[object, Any] = field(default_factory=dict, repr=False, compare=False)
     """Rearrangements of the above, kept from one call to the next."""
 

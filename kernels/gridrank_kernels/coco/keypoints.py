@@ -60,12 +60,14 @@ def _exponents(
     detections: Indices,
     first: Indices,
     stop: Indices,
+    least: float,
     exponents: Floats,
     places: Indices,
     lengths: Indices,
 ) -> int:
-    """One row per pair that could reach 0.5, with a term for each labelled keypoint."""
+    """One row per pair that could reach `least`, with a term for each labelled keypoint."""
     pair = count = 0
+    farthest = 0.01 - np.log(least)  # beyond this error, a term is under `least`
     for i in range(len(detections)):
         d = detections[i]
         for o in range(first[i], stop[i]):
@@ -87,7 +89,7 @@ def _exponents(
                 spread = poses.sigmas[poses.classes[o], k] * 2
                 error = (dx * dx + dy * dy) / (spread * spread) / (poses.areas[o] + _EPSILON) / 2
                 exponents[count, length] = -error
-                close |= error < 0.7  # beyond ln 2, a term is under a half
+                close |= error < farthest
                 length += 1
             places[count], lengths[count] = pair, length
             count += close

@@ -10,10 +10,7 @@ import numpy as np
 
 from gridrank_kernels import Floats, Indices
 from gridrank_kernels.coco.columns import Bytes, Encoded, Flags, Ints, Pairs
-from gridrank_kernels.coco.protocol import IOU_THRESHOLDS
 from gridrank_kernels.jit import helper, in_place, int64, jit
-
-_LEAST = float(IOU_THRESHOLDS[0])
 
 
 class Shapes(NamedTuple):
@@ -158,6 +155,7 @@ def _fill(
     detections: Indices,
     first: Indices,
     stop: Indices,
+    least: float,
     scratch: Ints,
     ious: Floats,
 ) -> None:
@@ -169,7 +167,7 @@ def _fill(
             pair += 1
             # Areas alone rule out most pairs, before the detection is decoded.
             least_union = areas[d] if shapes.crowd[o] else max(areas[d], shapes.areas[o])
-            if areas[d] == 0 or min(areas[d], shapes.areas[o]) < _LEAST * least_union:
+            if areas[d] == 0 or min(areas[d], shapes.areas[o]) < least * least_union:
                 continue
             if len(edges) == 0:
                 edges = scratch[: _decode(text, starts[d], starts[d + 1], scratch)]
@@ -187,6 +185,7 @@ def _lower_to_boundaries(
     detections: Indices,
     first: Indices,
     stop: Indices,
+    least: float,
     scratch: Ints,
     ious: Floats,
 ) -> None:
@@ -196,7 +195,7 @@ def _lower_to_boundaries(
         edges = core = scratch[:0]
         for o in range(first[i], stop[i]):
             pair += 1
-            if ious[pair - 1] < _LEAST or shapes.crowd[o]:
+            if ious[pair - 1] < least or shapes.crowd[o]:
                 continue
             if len(edges) == 0:
                 edges = scratch[: _decode(text, starts[d], starts[d + 1], scratch)]

@@ -4,6 +4,7 @@ Most detections come near no object. Only those that do are ever put in order.
 """
 
 import itertools
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -39,6 +40,12 @@ class Matches(NamedTuple):
     places: Indices
     hits: Outcomes
     ignored: Outcomes
+    found: Indices
+    """The object of each hit at the lowest threshold, when all areas count."""
+    ious: Floats
+    """The similarity to that object."""
+    origins: Indices
+    """Where each of `scored` stood among the given detections."""
 
 
 def match(truth: Truth, found: Detections, similarity: Similarity, cap: int) -> Matches:
@@ -53,15 +60,24 @@ def match(truth: Truth, found: Detections, similarity: Similarity, cap: int) -> 
     hits, ignored = np.zeros((2, len(places), _RANGES), np.uint16)
     useful = np.zeros(len(places), np.bool_)
     taken = np.zeros((len(truth.crowd), _RANGES), np.uint16)
+    targets, ious, won_pairs = targets[order], ious[order], np.zeros(len(places), np.int64)
     _assign(
-        places, targets[order], ious[order], scored.ranges[places], truth.ranges, truth.crowd,
-        taken, hits, ignored, useful,
+        places, targets, ious, scored.ranges[places], truth.ranges, truth.crowd,
+        taken, hits, ignored, useful, won_pairs,
     )  # fmt: skip
     chosen = np.flatnonzero(useful)
     if not ranked:
         scores = np.array(scored.scores)
         _rank(places[chosen], rows[chosen], scored.starts, scored.classes, scores, ranks)
-    return Matches(scored, ranks, places[chosen], hits.take(chosen, 0), ignored.take(chosen, 0))
+    outcomes, won = (hits.take(chosen, 0), ignored.take(chosen, 0)), won_pairs[chosen]
+    return Matches(scored, ranks, places[chosen], *outcomes, targets[won], ious[won], origins)
+
+
+def in_parts(pair_counts: Indices) -> Iterator[slice]:
+    """Crowded scenes have millions of pairs, whose similarities need not be held at once."""
+    starts = starts_of(pair_counts)
+    cuts = np.searchsorted(starts, np.arange(0, starts[-1], _PAIRS_AT_ONCE)).tolist()
+    return itertools.starmap(slice, itertools.pairwise([*cuts, len(pair_counts)]))
 
 
 def _scored(truth: Truth, found: Detections, cap: int | None) -> tuple[Indices, Detections, Ints]:
@@ -89,17 +105,14 @@ def _near(
     truth: Truth, scored: Detections, origins: Indices, similarity: Similarity
 ) -> tuple[Indices, Indices, Floats]:
     """The pairs that reach the lowest threshold: their detections, objects and similarities."""
-    classes = np.zeros_like(truth.classes) if truth.pooled else truth.classes
     spans = np.zeros((truth.class_count, 2), np.int64)
     columns = np.empty((3, len(origins) + 1), np.int64)
     detections = scored.images, scored.starts, scored.classes
-    count = _pair_up(*detections, truth.starts, classes, spans, columns)
+    count = _pair_up(*detections, truth.starts, truth.scored_classes, spans, columns)
     places, first, stop = columns[:, :count]
     starts = starts_of(stop - first)
-    # Crowded scenes have millions of pairs, whose similarities need not be held at once.
-    cuts = np.searchsorted(starts, np.arange(0, starts[-1], _PAIRS_AT_ONCE)).tolist()
     reached, values = [np.empty(0, np.int64)], [np.empty(0)]
-    for part in itertools.starmap(slice, itertools.pairwise([*cuts, count])):
+    for part in in_parts(stop - first):
         ious = similarity(Pairs(origins[places[part]], first[part], stop[part]))
         near = np.flatnonzero(ious >= IOU_THRESHOLDS[0])
         reached.append(near + starts[part.start])
@@ -148,6 +161,7 @@ def _assign(
     hits: Outcomes,
     ignored: Outcomes,
     useful: Flags,
+    won_pairs: Indices,
 ) -> None:
     """Settle all thresholds at once, as bits: the best free object that counts, else any.
 
@@ -177,6 +191,8 @@ def _assign(
                         unmatched ^= won
                         hit |= won * counts
                         excused |= won * (1 - counts)
+                        if area == 0 and won & 1:
+                            won_pairs[first] = pair
                         if not crowd[target]:
                             taken[target, area] |= won
             useful[first] |= hit | excused != 0

@@ -9,6 +9,8 @@ from gridrank_kernels import Floats, Indices
 from gridrank_kernels.coco.columns import CocoTally, Ints, Outcomes, Truth, starts_of
 from gridrank_kernels.coco.matching import Matches
 from gridrank_kernels.coco.ordering import by_group_and_score
+from gridrank_kernels.coco.threshold import image_counts, kept_at
+from gridrank_kernels.coco.verdicts import hits_and_ignored, joined
 from gridrank_kernels.jit import helper, in_place, int64
 
 _BUCKETS_PER_MATCH = 4
@@ -27,7 +29,7 @@ class _Ladder(NamedTuple):
     """The first match in each bucket or after it."""
 
 
-def tally(truth: Truth, batches: Sequence[Matches]) -> CocoTally:
+def tally(truth: Truth, batches: Sequence[Matches], threshold: float | None = None) -> CocoTally:
     """Join batches, in any order. There is at least one, and no image is in two."""
     image_count = len(truth.starts) - 1
     class_count = 1 if truth.pooled else truth.class_count
@@ -48,9 +50,8 @@ def tally(truth: Truth, batches: Sequence[Matches]) -> CocoTally:
         ranges[offset + places] = 0
         first[kept.images], counts[kept.images] = offset + kept.starts[:-1], np.diff(kept.starts)
 
-    object_classes = np.zeros_like(truth.classes) if truth.pooled else truth.classes
+    object_classes = truth.scored_classes
     objects = np.argsort(object_classes.astype(np.min_scalar_type(class_count)), kind="stable")
-    object_images = np.repeat(np.arange(image_count, dtype=np.int32), np.diff(truth.starts))
     return CocoTally(
         match_starts=starts,
         match_images=(ladder.ties >> 32).astype(np.int32),
@@ -63,9 +64,14 @@ def tally(truth: Truth, batches: Sequence[Matches]) -> CocoTally:
         ranks=np.concatenate([batch.ranks for batch in batches]),
         miss_ranges=ranges,
         object_starts=starts_of(np.bincount(object_classes, minlength=class_count)),
-        object_images=object_images[objects],
+        object_images=truth.images[objects],
         object_ranges=truth.ranges[objects],
+        at_threshold=None if threshold is None else _counts_at(truth, batches, threshold),
     )
+
+
+def _counts_at(truth: Truth, batches: Sequence[Matches], threshold: float) -> Indices:
+    return image_counts(truth, joined([kept_at(hits_and_ignored(b), threshold) for b in batches]))
 
 
 def _matched(batch: Matches) -> tuple[Ints, Floats, Indices, Ints, Outcomes, Outcomes]:

@@ -1,7 +1,7 @@
 """Classification: one label per sample, and probabilities of the classes or a plain answer."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -20,16 +20,19 @@ from gridrank.readers.lookalikes import lookalikes
 from gridrank.readers.typed_tables import ID_NAMES, TypedTable, read_typed_table
 from gridrank.tasks import answers, class_labels, top_classes
 from gridrank.tasks.classes import ClassesOption, declared_classes, sort_classes
-from gridrank.tasks.family import RowError, TaskOptions
+from gridrank.tasks.diagnosis import Confusions, Diagnosis
+from gridrank.tasks.family import Batch, RowError, TaskOptions
 from gridrank.tasks.table import TableFamily
 from gridrank_kernels import Floats, Indices, Subsets
 from gridrank_kernels import classification as kernel
-from gridrank_kernels.subsets import Tally
+from gridrank_kernels.subsets import Tally, gather
 
 _PREFIX = "p_"
 # Far above what float32 rounding adds up to, and far below any real mistake.
 _SUM_TOLERANCE = 1e-4
 _VALUES_PER_GROUP = 1 << 22
+_CONFIDENT = 2 / 3
+"""An answer that is twice as likely as all others together."""
 
 
 class ClassificationOptions(TaskOptions, frozen=True):
@@ -175,6 +178,32 @@ class Classification(TableFamily):
 
     def by_class(self, tally: Tally, subsets: Subsets) -> tuple[str, Floats]:
         return "recall", kernel.class_recall(tally, subsets)
+
+    def diagnose(self, batches: Iterable[Batch]) -> Diagnosis:
+        """A plain answer counts as a confident one."""
+        kept = ("label", "predicted", "confidence")
+
+        def answered() -> Iterator[tuple[Indices, Tally]]:
+            for samples, table in batches:
+                found = self.measure(self.truth.take(samples), table)
+                yield samples, {"given": samples >= 0} | {k: found[k] for k in kept if k in found}
+
+        tally, names = gather(len(self.ids), answered()), np.array([*self.classes.values()], object)
+        labels, predicted, given = (
+            tally["label"],
+            tally["predicted"],
+            np.flatnonzero(tally["given"]),
+        )
+        is_wrong = labels != predicted
+        scores = {"label": names[labels], "predicted": names[predicted], "correct": ~is_wrong}
+        scores |= {"confidence": tally["confidence"]} if "confidence" in tally else {}
+        sure = np.flatnonzero(is_wrong & (scores.get("confidence", 1.0) >= _CONFIDENT)).tolist()
+        return Diagnosis(
+            scores,
+            is_wrong.astype(np.float64),
+            Confusions(given, labels[given], predicted[given], np.ones_like(given)),
+            [(i, f"{names[predicted[i]]}, not {names[labels[i]]}") for i in sure],
+        )
 
     def _keep_only_top(self, k: int) -> None:
         if k >= len(self.classes):

@@ -8,9 +8,12 @@ from numpy.typing import NDArray
 
 from gridrank_kernels import Floats, Indices
 
+Objection = tuple[int, str]
+"""A sample whose label the model confidently contradicts, and what it says instead."""
+
 
 class Confusions(NamedTuple):
-    """How often each sample has one class in the truth and one in the prediction, right or wrong.
+    """How often a sample has one class in the truth and one in the prediction, right or wrong.
 
     Classes are positions in `TaskFamily.classes`, and a prediction of no class is -1.
     """
@@ -27,10 +30,9 @@ class Confusions(NamedTuple):
 class Diagnosis:
     """Each array has a value for every one of `TaskFamily.ids`. Those not asked for go unread."""
 
-    loss: Floats
-    """Higher is worse. It puts the samples in order."""
     scores: Mapping[str, NDArray[Any]]
-    """Numbers or texts, shown beside each sample."""
+    """Numbers or texts, which are shown beside each sample."""
+    loss: Floats | None = None
+    """0 for a flawless sample, and higher for a worse one. Without it, the headline decides."""
     confusions: Confusions | None = None
-    objections: Sequence[tuple[int, str]] = ()
-    """Samples whose label the model confidently contradicts, each with what it says instead."""
+    objections: Sequence[Objection] = ()

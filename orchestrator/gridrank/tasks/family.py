@@ -1,12 +1,14 @@
 """What a task family must provide to take part in a grid."""
 
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 import msgspec
+import numpy as np
 import pyarrow as pa
 
 from gridrank.digests import FileDigests
@@ -14,7 +16,9 @@ from gridrank.errors import InputError
 from gridrank.metric import Metric
 from gridrank.readers.embedded import Embedded
 from gridrank.readers.ids import IdIndex
+from gridrank.tasks.diagnosis import Diagnosis
 from gridrank_kernels import Floats, Indices, Subsets
+from gridrank_kernels.subsets import blocks
 
 ID_COLUMN = "scene_id"
 _TYPE_NAMES = {pa.float32(): "float", pa.float64(): "double", pa.string(): "string"}
@@ -169,6 +173,25 @@ class TaskFamily(ABC):
     def by_class(self, tally: Any, subsets: Subsets) -> tuple[str, Floats] | None:
         """A per-class measure's name, and its values with shape (subsets, classes)."""
         return None
+
+    def diagnose(self, batches: Iterable[Batch]) -> Diagnosis:
+        """What `explain` says of these samples. By default, every metric of each one alone."""
+        is_given = np.zeros(len(self.ids), np.bool_)
+
+        def noted() -> Iterator[Batch]:
+            for samples, table in batches:
+                is_given[samples] = True
+                yield samples, table
+
+        tally, keys = self.tally(noted()), [metric.key for metric in self.metric_list]
+        given = np.flatnonzero(is_given)
+        scores: dict[str, Floats] = defaultdict(lambda: np.full(len(self.ids), np.nan))
+        for block in blocks(len(given), len(self.ids)):
+            alone = np.zeros((len(given[block]), len(self.ids)), np.bool_)
+            alone[np.arange(len(alone)), given[block]] = True
+            for key, values in self.metrics(tally, alone, keys).items():
+                scores[key][given[block]] = values
+        return Diagnosis(dict(scores))
 
 
 def type_name(kind: pa.DataType) -> str:

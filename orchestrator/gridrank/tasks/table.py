@@ -12,6 +12,7 @@ from typing import Any, ClassVar
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from gridrank.digests import FileDigests, digest_value
 from gridrank.errors import InputError, some
@@ -21,6 +22,7 @@ from gridrank.readers.tables import column_key, find_column
 from gridrank.readers.text import suffix
 from gridrank.readers.typed_tables import ID_NAMES, TypedTable, read_typed_table
 from gridrank.tasks.data_sets import DataSet, read_data_set
+from gridrank.tasks.diagnosis import Diagnosis
 from gridrank.tasks.family import ID_COLUMN, Batch, Remember, RowError, TaskFamily
 from gridrank.tasks.table_rows import FILE_COLUMNS, other_ids, rows_of
 from gridrank_kernels import Floats, Indices, Subsets
@@ -136,6 +138,24 @@ class TableFamily(TaskFamily):
         """Each metric is the mean of what `measure` returned under its key."""
         return {key: means(tally[key], subsets) for key in keys if key in tally}
 
+    def diagnose(self, batches: Iterable[Batch]) -> Diagnosis:
+        """The scores, beside each target and prediction that is a number or text."""
+        shown: dict[str, NDArray[Any]] = {}
+
+        def noted() -> Iterator[Batch]:
+            for samples, table in batches:
+                targets = [name for name in self.targets.names if name in self.truth.column_names]
+                sides = {"true": self.truth.select(targets).take(samples), "predicted": table}
+                for side, rows in sides.items():
+                    for name, values in _readable(rows):
+                        if (key := f"{side}_{name}") not in shown:
+                            shown[key] = np.zeros(len(self.ids), values.dtype)
+                        shown[key][samples] = values
+                yield samples, table
+
+        scores = super().diagnose(noted()).scores
+        return Diagnosis({**scores, **shown})
+
     def refuse_truth(self, wrong: Any, problem: str) -> None:
         """Stop if any sample is `wrong`, which is a boolean for each, and name the first few."""
         if len(samples := np.flatnonzero(wrong)):
@@ -180,6 +200,15 @@ class TableFamily(TaskFamily):
         data_set = read_data_set(location, shards, image_column)
         self.embedded = data_set.embedded
         return data_set
+
+
+def _readable(table: pa.Table) -> Iterator[tuple[str, NDArray[Any]]]:
+    """The columns of numbers and texts. A list of texts is joined, and one of numbers left out."""
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        if is_list(column.type) and column.type.value_type == pa.string():
+            yield name, pc.binary_join(column, " | ").to_numpy()
+        elif is_number(column.type) or column.type == pa.string():
+            yield name, column.to_numpy()
 
 
 def _sorted_rows(records: TypedTable, ids: pa.Array) -> pa.Array:

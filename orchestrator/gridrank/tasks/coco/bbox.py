@@ -20,4 +20,6 @@ class Bbox(Coco):
         iou = partial(box_iou, rows.boxes, truth.boxes, truth.crowd)
         if not truth.difficult.any():
             return Candidates(rows.box_areas(), iou)
-        return Candidates(rows.box_areas(), lambda p: with_difficult(iou(p), truth.difficult, p))
+        return Candidates(
+            rows.box_areas(), lambda p: with_difficult(iou(p), truth.difficult, p), overlap=iou
+        )

@@ -20,6 +20,7 @@ from gridrank.readers.detection_sets import stamps_of
 from gridrank.readers.ids import id_text
 from gridrank.tasks.coco import arrays, class_order, result_formats
 from gridrank.tasks.coco.conventions import standardize
+from gridrank.tasks.coco.diagnosis import DetectionDiagnosis, objections_in
 from gridrank.tasks.coco.ground_truth import GroundTruth
 from gridrank.tasks.coco.hints import Hints
 from gridrank.tasks.coco.names import ClassNames
@@ -42,12 +43,20 @@ from gridrank.tasks.threads import run_ahead
 from gridrank_kernels import Floats, Indices, Subsets
 from gridrank_kernels.coco import columns, protocol
 from gridrank_kernels.coco.columns import CocoTally, Detections, Ints, Similarity, Truth
+from gridrank_kernels.subsets import totals
 
 if TYPE_CHECKING:
     from gridrank_kernels.coco.masks import Shapes
     from gridrank_kernels.coco.matching import Matches
+    from gridrank_kernels.coco.verdicts import Verdicts
 
     _Matched = tuple[Matches, Mapping[str, int], class_order.Confusion]
+
+_AT_THRESHOLD = ("precision", "recall", "f1")
+_NO_THRESHOLD = (
+    "is taken at one score. Give it as `options: {score_threshold: 0.5}`. "
+    "`gridrank explain` prints the one with a model's best F1"
+)
 
 
 class Candidates(NamedTuple):
@@ -56,6 +65,8 @@ class Candidates(NamedTuple):
     areas: Floats
     similarity: Similarity
     quirks: Mapping[str, int] = {}
+    overlap: Similarity | None = None
+    """The plain similarity, if a rule of matching has changed the other."""
 
 
 class Coco(TaskFamily):
@@ -73,7 +84,12 @@ class Coco(TaskFamily):
         super().__init__(name, ground_truth, options)
         self.strict = self.options.parity_mode != "corrected"
         self.caps, self.summary = self.choose_summary(sorted(self.options.max_dets or ()))
-        self.metric_list = [Metric(row.key, "max", (0.0, 1.0)) for row in self.summary]
+        keys = [row.key for row in self.summary]
+        if options.score_threshold is msgspec.UNSET:
+            self.ruled_out_metrics = dict.fromkeys(_AT_THRESHOLD, _NO_THRESHOLD)
+        else:
+            keys += _AT_THRESHOLD
+        self.metric_list = [Metric(key, "max", (0.0, 1.0)) for key in keys]
         self.truth = GroundTruth(ground_truth, self.annotation, options)
         self.images, self.orientation = self.truth.about.folder, self.truth.about.orientation
         self.ids, self.file_names = self.truth.ids, self.truth.file_names
@@ -124,7 +140,10 @@ class Coco(TaskFamily):
 
     def settings(self) -> dict[str, Any]:
         readings = {key: getattr(self.options, key) for key in ("crowds_as_objects", "object_area")}
-        return {key: value for key, value in readings.items() if value} | {
+        chosen = {key: value for key, value in readings.items() if value}
+        if self.options.score_threshold is not msgspec.UNSET:
+            chosen["score_threshold"] = self.options.score_threshold
+        return chosen | {
             "iou_type": self.iou_type,
             "parity_mode": "strict" if self.strict else "corrected",
             "max_dets": self.caps,
@@ -261,28 +280,58 @@ class Coco(TaskFamily):
         for quirk, times in sorted(sum(map(Counter, quirks), Counter[str]()).items()):
             log.warning(f"{count(times, 'detection')} {quirk}")
         self.warn_of_quirks()
-        return tally(truth, matches)
+        threshold = self.options.score_threshold
+        return tally(truth, matches, None if threshold is msgspec.UNSET else threshold)
+
+    def diagnose(
+        self, batches: Iterable[Batch], least_score: float = -np.inf
+    ) -> DetectionDiagnosis:
+        from gridrank_kernels.coco.verdicts import joined
+
+        objects = self._objects
+        verdicts = joined(list(run_ahead(partial(self.judge, *b, least_score) for b in batches)))
+        objections = objections_in(verdicts, objects, list(self.classes.values()))
+        return DetectionDiagnosis({}, objections=objections, objects=objects, verdicts=verdicts)
+
+    def judge(self, samples: Indices, table: pa.Table, least_score: float = -np.inf) -> "Verdicts":
+        """Better scores are matched first, so leaving out the low ones changes no other verdict."""
+        from gridrank_kernels.coco.verdicts import judge
+
+        rows = from_table(table)
+        if not (kept := rows.scores >= least_score).all():
+            rows = rows.only(kept)
+        matches, candidates = self._match(np.array(samples, np.int64), rows, self._classes_of(rows))
+        verdicts = judge(self._objects, matches, candidates.overlap or candidates.similarity)
+        return verdicts._replace(places=np.flatnonzero(kept)[verdicts.places])
+
+    def _classes_of(self, rows: Rows) -> Ints:
+        return arrays.lookup(rows.labels, self.truth.category_ids).astype(np.int32)
 
     def _job(self, samples: Indices, table: pa.Table, hints: Hints) -> Callable[[], "_Matched"]:
         rows = from_table(table)
-        classes = arrays.lookup(rows.labels, self.truth.category_ids).astype(np.int32)
+        classes = self._classes_of(rows)
         hints.watch(samples, rows, classes)
-        return partial(self._match, np.array(samples, np.int64), rows, classes)
+        return partial(self._match_and_check, np.array(samples, np.int64), rows, classes)
 
-    def _match(self, samples: Indices, rows: Rows, classes: Ints) -> "_Matched":
-        from gridrank_kernels.coco.matching import match
-
-        try:
-            areas, similarity, quirks = self.compare(samples, rows)
-        except RowError as error:
-            ids = some([self.ids[samples[row]] for row in error.rows])
-            raise PredictionSchemaError(f"in the predictions for image {ids}, {error}") from error
-        found = Detections(samples, rows.starts, classes, rows.scores, columns.area_ranges(areas))
+    def _match_and_check(self, samples: Indices, rows: Rows, classes: Ints) -> "_Matched":
+        matches, candidates = self._match(samples, rows, classes)
         seen: class_order.Confusion = Counter()
         if len(self.classes) > 1 and self.options.use_cats:
             pairs = class_order.leading_pairs(samples, rows, self.truth)
-            seen = class_order.confusion(pairs, similarity, rows, self.truth)
-        return match(self._objects, found, similarity, self.caps[-1]), quirks, seen
+            seen = class_order.confusion(pairs, candidates.similarity, rows, self.truth)
+        return matches, candidates.quirks, seen
+
+    def _match(self, samples: Indices, rows: Rows, classes: Ints) -> tuple["Matches", Candidates]:
+        from gridrank_kernels.coco.matching import match
+
+        try:
+            candidates = self.compare(samples, rows)
+        except RowError as error:
+            ids = some([self.ids[samples[row]] for row in error.rows])
+            raise PredictionSchemaError(f"in the predictions for image {ids}, {error}") from error
+        ranges = columns.area_ranges(candidates.areas)
+        found = Detections(samples, rows.starts, classes, rows.scores, ranges)
+        return match(self._objects, found, candidates.similarity, self.caps[-1]), candidates
 
     def warn_of_quirks(self) -> None:
         """Say where `strict` follows pycocotools into a number that `corrected` would change."""
@@ -302,10 +351,15 @@ class Coco(TaskFamily):
 
     def metrics(self, tally: CocoTally, subsets: Subsets, keys: Sequence[str]) -> dict[str, Floats]:
         from gridrank_kernels.coco.metrics import metrics
+        from gridrank_kernels.coco.threshold import rates
 
         rows = [row for row in self.summary if row.key in keys]
         values = metrics(tally, self._checked(subsets), rows)
-        return {row.key: by_subset for row, by_subset in zip(rows, values, strict=True)}
+        scores = {row.key: by_subset for row, by_subset in zip(rows, values, strict=True)}
+        if tally.at_threshold is not None and (asked := [k for k in keys if k in _AT_THRESHOLD]):
+            at_threshold = rates(totals(tally.at_threshold, subsets))
+            scores |= {key: at_threshold[key] for key in asked}
+        return scores
 
     def by_class(self, tally: CocoTally, subsets: Subsets) -> tuple[str, Floats] | None:
         from gridrank_kernels.coco.metrics import class_ap

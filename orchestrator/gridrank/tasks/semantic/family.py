@@ -18,8 +18,10 @@ from gridrank.errors import InputError, PredictionSchemaError, count, log, some,
 from gridrank.metric import Metric
 from gridrank.readers.ids import IdIndex
 from gridrank.readers.label_maps import LabelMapError, decode_png, open_png, size_of
+from gridrank.tasks.diagnosis import Diagnosis
 from gridrank.tasks.family import ID_COLUMN, Batch, Remember, RowError, TaskFamily
 from gridrank.tasks.semantic import cityscapes
+from gridrank.tasks.semantic.diagnosis import Frame, diagnose_frames
 from gridrank.tasks.semantic.files import naming_file
 from gridrank.tasks.semantic.labels import Labels
 from gridrank.tasks.semantic.legend import Table
@@ -170,6 +172,19 @@ class Semantic(TaskFamily):
 
     def by_class(self, tally: Tally, subsets: Subsets) -> tuple[str, Floats]:
         return "iou", kernel.class_iou(tally, subsets)
+
+    def diagnose(self, batches: Iterable[Batch]) -> Diagnosis:
+        jobs = (
+            partial(self._tally_frame, sample, labels, None)
+            for samples, table in batches
+            for sample, labels in zip(samples, table["labels"].to_pylist(), strict=True)
+        )
+        legend = self._legend
+        frames = (
+            Frame(sample, tally, truth, predicted_classes(values, legend, legend.predicted), pixels)
+            for sample, tally, (truth, values, pixels) in run_ahead(jobs)
+        )
+        return diagnose_frames(frames, len(self.ids), list(self.classes.values()))
 
     def _reading(self) -> Table:
         """The table for predictions, as far as the options say."""
