@@ -1,6 +1,8 @@
 """Keys and seeds that users' stores depend on. Every expected value comes from commit 8cd2fbb."""
 
+import csv
 import hashlib
+import io
 import json
 import shutil
 
@@ -36,6 +38,34 @@ def stored_work(project):
     return {folder: files_of(project / "results" / folder) for folder in WORK}
 
 
+# The release measured this from the mean of the peers, net of a model's level, and so called the
+# best model behind. These are worked out by hand from the median, and all other rows have none.
+BEHIND_PEERS = {
+    ("photos@1", "classifier"): ("day", -0.4),
+    ("pinned@1", "recall skill=0.4"): ("night", -0.2),
+    ("theirs@2", "sent"): ("night", -0.125),
+    ("theirs@2", "paper"): ("day", -0.05),
+}
+
+
+def with_corrected_peers(document):
+    for board in document["boards"]:
+        suite = "{slug}@{version}".format_map(board["suite"])
+        for entry in board["entries"]:
+            found = BEHIND_PEERS.get((suite, entry["label"]))
+            entry["summary"]["behindPeers"] = found and {"condition": found[0], "delta": found[1]}
+    return document
+
+
+def csv_with_corrected_peers(text):
+    head, *rows = csv.reader(text.splitlines())
+    at = head.index("behind_peers_condition")
+    for row in rows:
+        row[at : at + 2] = map(str, BEHIND_PEERS.get((row[0], row[2]), ("", "")))
+    csv.writer(corrected := io.StringIO(), lineterminator="\n").writerows([head, *rows])
+    return corrected.getvalue()
+
+
 def boards_now_and_as_released(project):
     """Without `tags`, which entries have gained. Only the one sweep gives any, once it has run."""
 
@@ -45,7 +75,7 @@ def boards_now_and_as_released(project):
 
     printed = command(*OUTPUTS["leaderboard.json"], cwd=project).stdout
     released = (project / "expected/leaderboard.json").read_text()
-    return json.loads(printed, object_hook=untagged), json.loads(released)
+    return json.loads(printed, object_hook=untagged), with_corrected_peers(json.loads(released))
 
 
 def test_the_released_store_gives_the_released_outputs(project):
@@ -53,7 +83,9 @@ def test_the_released_store_gives_the_released_outputs(project):
     assert json.dumps(now) == json.dumps(released)
     for name in OUTPUTS.keys() - {"leaderboard.json"}:
         printed = command(*OUTPUTS[name], cwd=project).stdout
-        assert printed == (project / "expected" / name).read_text(), name
+        expected = (project / "expected" / name).read_text()
+        expected = csv_with_corrected_peers(expected) if name == "leaderboard.csv" else expected
+        assert printed == expected, name
 
 
 def test_no_grid_predicts_or_scores_again_and_the_boards_are_the_same(project):

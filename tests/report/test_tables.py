@@ -60,7 +60,7 @@ def test_parquet_has_typed_columns_and_nulls(errors, tmp_path):
         "overall": [2.5, 4.75, None],
         "weakest_condition": ["snow", "fog", None],
         "gap": [0.5, 3.25, None],
-        "behind_peers_delta": [3.75, 3.75, None],
+        "behind_peers_delta": [1.5, 6.0, None],
         "rpc": [2.5, 9.5, None],
         "state": ["eligible", "eligible", "incomplete"],
         "reasons": [None, None, "missing-condition(snow)"],

@@ -1,4 +1,5 @@
 import math
+import statistics
 
 import numpy as np
 import pytest
@@ -126,17 +127,42 @@ def test_ranking_by_a_condition_uses_its_draws(spread_of):
 
 def test_behind_peers_sees_past_the_condition_that_is_hard_for_all():
     scores = np.array([[0.6, 0.5, 0.1], [0.7, 0.3, 0.2], [0.5, 0.4, 0.0]])
-    # Against the others' mean the rows are (0, .15, 0), (.15, -.15, .15) and (-.15, 0, -.15).
-    expected = [(0, -0.05), (1, -0.2), (0, -0.05)]
-    assert behind_peers(scores, SCORE) == expected
-    assert behind_peers(1 - scores, ERROR) == [(index, -delta) for index, delta in expected]
+    # The medians are 0.6, 0.4 and 0.1. The first model is never below them.
+    assert behind_peers(scores, SCORE) == [None, (1, -0.1), (0, -0.1)]
+    assert behind_peers(1 - scores, ERROR) == [None, (1, 0.1), (0, 0.1)]
+
+
+@pytest.mark.parametrize("diverged", [50.0, 5e3, 5e15])
+def test_a_diverged_model_puts_no_other_behind(diverged):
+    leader, second, third, wild = [1.0, 2.0], [1.5, 2.25], [3.0, 2.5], [diverged, 9.0]
+
+    def others(*rows):
+        return behind_peers(np.array([*rows, wild]), ERROR)[:-1]
+
+    assert others(leader) == [None]
+    assert others(leader, second) == [None, None]
+    # The third model's peers have the medians 1.5 and 2.25.
+    assert others(leader, second, third) == [None, None, (0, 1.5)]
+
+
+@pytest.mark.parametrize("metric", [SCORE, ERROR])
+@pytest.mark.parametrize("models", range(2, 8))
+def test_most_peers_beat_a_model_where_it_is_behind(metric, models):
+    scores = np.random.default_rng(models).standard_cauchy((models, 4))
+    found = behind_peers(scores, metric)
+    assert any(found)
+    for row, named in enumerate(found):
+        leads = metric.sign * (np.delete(scores, row, axis=0) - scores[row])
+        lags = [statistics.median_low(column) for column in leads.T]
+        expected = np.argmax(lags), pytest.approx(-metric.sign * max(lags))
+        assert named == (expected if max(lags) > 0 else None)
 
 
 def test_nobody_is_behind_when_models_differ_only_in_level():
     scores = np.add.outer([0.1, 0.25, 0.3], [0.6, 0.2, 0.45])
     assert behind_peers(scores, SCORE) == [None] * 3
-    scores[0, 1] = np.nan
-    assert behind_peers(scores, SCORE) == [None] * 3
+    scores[0, 1] = np.nan  # the middle model is left with one peer there, which beats it
+    assert behind_peers(scores, SCORE) == [None, (1, -0.05), None]
 
 
 def test_behind_peers_needs_peers_and_conditions():
@@ -144,4 +170,4 @@ def test_behind_peers_needs_peers_and_conditions():
     assert behind_peers(np.array([[0.1], [0.9]]), SCORE) == [None, None]
     assert behind_peers(np.empty((0, 3)), SCORE) == []
     gaps = np.array([[0.5, 0.3, np.nan], [0.6, 0.6, 0.1], [0.4, np.nan, np.nan]])
-    assert behind_peers(gaps, SCORE) == [(1, -0.1), (0, -0.1), None]
+    assert behind_peers(gaps, SCORE) == [(1, -0.3), None, None]

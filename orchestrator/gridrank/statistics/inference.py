@@ -110,32 +110,27 @@ def rank_ranges(
 
 
 def behind_peers(scores: Floats, metric: Metric) -> list[tuple[int, float] | None]:
-    """Where each model trails the others most, net of its own level, and by how much.
+    """Where each model is furthest behind the median of the others, and by how much.
 
-    `scores` is models x conditions. The amount is the model's score minus what its peers lead
-    one to expect, so it is negative where higher is better.
+    `scores` is models x conditions. The amount is the model's score minus that median, so it is
+    negative where higher is better. Of two middle peers the worse counts: a model is behind only
+    where most of the others beat it, and a diverged one sets no bar.
+    None if it is behind nowhere, or by the same amount everywhere.
     """
     known = np.isfinite(scores)
-    known &= known.sum(axis=1, keepdims=True) > 1
-    peers = known.sum(axis=0) - 1
-    known &= peers > 0
+    known &= known.sum(axis=0) > 1
     if not known.any():
         return [None] * len(scores)
-    rest = np.where(known, scores, 0.0)
-    tolerance = 1e-12 * np.abs(rest).max()
-    # Take out each condition's level and each model's. One round does it unless there are gaps.
-    for _ in range(200):
-        for axis in 0, 1:
-            counts = known.sum(axis, keepdims=True).clip(min=1)
-            levels = rest.sum(axis, keepdims=True) / counts
-            rest -= known * levels
-        if np.abs(levels).max() <= tolerance:
-            break
-    rest *= (peers + 1) / peers.clip(min=1)  # a model is not its own peer
-    losses = -metric.sign * rest
-    picks = (losses >= losses.max(axis=1, keepdims=True) - tolerance).argmax(axis=1).tolist()
+    losses = np.where(known, -metric.sign * scores, np.nan)
+    # For a model in the worse half, the better middle one of all is that median of the others.
+    middle = (known.sum(axis=0, keepdims=True) - 1).clip(min=0) // 2
+    lags = losses - np.take_along_axis(np.sort(losses, axis=0), middle, axis=0)
+    tolerances = 1e-9 * np.where(known, np.abs(losses), 0).max(axis=1)
+    most, least = np.where(known, lags, -np.inf).max(1), np.where(known, lags, np.inf).min(1)
+    stands_out = most > np.maximum(least, 0) + tolerances
+    picks = (lags >= (most - tolerances)[:, None]).argmax(axis=1).tolist()
     return [
-        (pick, rounded(rest[row, pick])) if losses[row, pick] > 1000 * tolerance else None
+        (pick, rounded(-metric.sign * lags[row, pick])) if stands_out[row] else None
         for row, pick in enumerate(picks)
     ]
 
