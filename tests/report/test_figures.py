@@ -204,3 +204,21 @@ def test_without_matplotlib_the_extra_is_named(errors, monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     with pytest.raises(InputError, match=r"\[figures\]"):
         as_figure(boards_of(errors), "png")
+
+
+def test_a_board_ranked_by_the_weakest_has_its_dots_there(seeded_store):
+    boards = boards_of(seeded_store, suite="test", rank_by="worst", study={"replicates": []})
+    _, markers = plotted(drawn(boards, "board"), BLUE)
+    assert [x for [(x, _)] in markers] == [0.7, 0.5, 0.3, 0.3, 0.2]
+
+
+def test_a_curve_breaks_at_a_checkpoint_that_failed(tmp_path):
+    scores = {f"epoch_{n}": {"day": n / 10, "night": n / 10} for n in range(1, 6)}
+    del scores["epoch_3"]["night"]
+    svg = drawn(
+        boards_of(record(tmp_path, suite_document("toy", ["day", "night"]), scores)), "curves"
+    )
+    assert "A line breaks at a checkpoint that is not ranked." in " ".join(texts(svg))
+    axes = svg.find(f".//{SVG}g[@id='axes_1']")
+    [line] = (p.get("d") for p in axes.findall(f"{SVG}g/{SVG}path") if BLUE in p.get("style"))
+    assert re.findall("[ML]", line) == ["M", "L", "M", "L"]

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from gridrank.rank.board import Unranked
 from gridrank.report.training_runs import step_in_label, step_in_tags, training_runs
 from gridrank.store.schema import Finding, Listing, Model, Select, Study
 from report_support import large_board
@@ -94,8 +95,8 @@ def test_tags_make_runs_whatever_the_labels_say():
         ("alone", "recipe=b seed=1 step=7"),
         replicates=["seed"],
     ) == [
-        ("a seed=0", "step", [(3, 2), (20, 0)], "a"),
-        ("a seed=1", "step", [(3, 3), (20, 1)], "a"),
+        ("a seed=0", "step", [(3, 2), (20, 0)], "a", ()),
+        ("a seed=1", "step", [(3, 3), (20, 1)], "a", ()),
     ]
 
 
@@ -103,8 +104,8 @@ def test_folders_that_no_tag_names_are_not_joined():
     steps = [(1, 1), (1, 2), (2, 3), (2, 4), (3, 5)]
     runs = tagged_runs(*((f"runs/run_{run}/ep_{step}", f"step={step}") for run, step in steps))
     assert runs == [
-        ("run_1/ep_*", "step", [(1, 0), (2, 1)], None),
-        ("run_2/ep_*", "step", [(3, 2), (4, 3)], None),
+        ("run_1/ep_*", "step", [(1, 0), (2, 1)], None, ()),
+        ("run_2/ep_*", "step", [(3, 2), (4, 3)], None, ()),
     ]
 
 
@@ -143,3 +144,24 @@ def test_a_file_with_the_bytes_of_another_keeps_its_point():
         ("ep_2", "step=2", {"twins": [Finding("", {"step": "3"})]}), ("ep_1", "step=1")
     )
     assert run.points == [(1, 1), (2, 0), (3, 0)]
+
+
+@pytest.mark.parametrize("tagged", [False, True], ids=["by label", "by tags"])
+def test_failed_and_repeated_files_keep_their_steps(tagged):
+    """In each folder, epoch 3 repeats epoch 2. Both start from the same bytes."""
+
+    def model(*files):
+        found = [Finding(f"../{file}.pt", {"epoch": file[-1]} if tagged else {}) for file in files]
+        twins = [other for other in found[1:] if other.tags != found[0].tags]
+        origins = [each.origin for each in found]
+        return Model(files[0], [files[0]], origins, tags=found[0].tags, twins=twins)
+
+    ranked = [("a/ep_2", "a/ep_3"), ("b/ep_2", "b/ep_3"), ("a/ep_0", "b/ep_0")]
+    board = large_board(len(ranked), classes=1)
+    for entry, files in zip(board.entries, ranked, strict=True):
+        entry.label, entry.listing = files[0], Listing(model(*files), "", "")
+    board.unranked = [Unranked(f, model(f), "incomplete", []) for f in ("b/ep_4", "a/ep_1")]
+    assert [(run.name, run.points, run.gaps) for run in training_runs(board)] == [
+        ("a/ep_*", [(0, 2), (2, 0), (3, 0)], ((1, 1),)),
+        ("b/ep_*", [(0, 2), (2, 1), (3, 1)], ((4, 0),)),
+    ]

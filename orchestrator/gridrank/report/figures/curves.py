@@ -1,5 +1,6 @@
 """Score against training step: a line for each run, or for each group over its seeds' lines."""
 
+import math
 import statistics
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -81,10 +82,12 @@ def _line(pen: Pen) -> dict[str, Any]:
 
 
 def _mean(runs: Sequence[TrainingRun], values: Sequence[float]) -> tuple[list[float], list[float]]:
-    """Only at the steps that every seed has: a mean over fewer would jump."""
+    """Only at the steps that every seed has: a mean over fewer would jump. A gap breaks it."""
     points = [dict(run.points) for run in runs]
     steps = [step for step in points[0] if all(step in other for other in points)]
-    return steps, [statistics.fmean(values[run[step]] for run in points) for step in steps]
+    means = {step: statistics.fmean(values[run[step]] for run in points) for step in steps}
+    means |= {step: math.nan for run in runs for step, _ in run.gaps}
+    return sorted(means), [means[step] for step in sorted(means)]
 
 
 def _plot(
@@ -135,5 +138,7 @@ def _notes(board: Board, named: Sequence[_Series], total: int) -> Iterator[str]:
         yield f"The best {most} of {count(total, 'curve')}."
     if any(len(runs) > 1 for _, runs in named):
         yield "A thick line is the mean of the seeds, at the steps that all of them have."
+    if any(run.gaps for _, runs in named for run in runs):
+        yield "A line breaks at a checkpoint that is not ranked."
     yield flattery(board)
     yield from captions.on_unranked(board)

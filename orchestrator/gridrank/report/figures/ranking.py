@@ -5,7 +5,7 @@ from typing import Any
 
 from matplotlib.ticker import MaxNLocator
 
-from gridrank.rank.board import Board
+from gridrank.rank.board import Average, Board
 from gridrank.report.figures import captions
 from gridrank.report.figures.rows import Row, number_format, rows_of
 from gridrank.report.figures.sheet import INK, MUTED, PENS, SMALL, WIDTH, Sheet, fitted, width_of
@@ -16,7 +16,7 @@ _MOST_PLAIN_ROWS = 4
 _MEAN = {"linestyle": "", "markersize": 5, "markeredgecolor": "white", "markeredgewidth": 0.5}
 _SEED = {"linestyle": "", "marker": "o", "markersize": 2.8, "markeredgewidth": 0, "alpha": 0.65}
 _INTERVAL = {"linewidth": 1.4, "solid_capstyle": "butt"}
-_WEAKEST = {"linestyle": "", "marker": "x", "markersize": 4, "markeredgewidth": 0.9, "color": INK}
+_CROSS = {"linestyle": "", "marker": "x", "markersize": 4, "markeredgewidth": 0.9, "color": INK}
 
 
 def draw(sheet: Sheet, board: Board) -> None:
@@ -55,13 +55,15 @@ def draw(sheet: Sheet, board: Board) -> None:
 def _plot(sheet: Sheet, axes: Any, board: Board, rows: Sequence[Row]) -> None:
     for level, row in enumerate(rows):
         colour, marker = sheet.group_pens.get(row.group.label, PENS[0]) if row.group else PENS[0]
-        if interval := row.overall.interval:
+        ranked = _ranked(board, row)
+        if interval := ranked.interval:
             axes.plot(interval, [level] * 2, color=colour, **_INTERVAL)
-        if seeds := _seeds(row):
+        if seeds := _seeds(board, row):
             axes.plot(seeds, [level + 0.27] * len(seeds), color=colour, **_SEED)
         if row.worst and len(board.counted) > 1:
-            axes.plot(row.worst[1], level, zorder=3, **_WEAKEST)
-        axes.plot(row.overall.mean, level, color=colour, marker=marker, **_MEAN)
+            other = row.overall.mean if _by_weakest(board) else row.worst[1]
+            axes.plot(other, level, zorder=3, **_CROSS)
+        axes.plot(ranked.mean, level, color=colour, marker=marker, **_MEAN)
     axes.set(ylim=(len(rows) - 0.5, -0.5), yticks=[])
     axes.set_xlabel(fitted(captions.metric_name(board), WIDTH / 2))
     axes.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10]))
@@ -69,23 +71,37 @@ def _plot(sheet: Sheet, axes: Any, board: Board, rows: Sequence[Row]) -> None:
     axes.grid(axis="x")
 
 
-def _seeds(row: Row) -> list[float]:
-    members = row.group.members if row.group else []
-    return [entry.value for entry in members] if len(members) > 1 else []
+def _by_weakest(board: Board) -> bool:
+    return board.rank_by == "worst" and len(board.counted) > 1
+
+
+def _ranked(board: Board, row: Row) -> Average:
+    """The score by which the row ranks, which gets the dot and the interval."""
+    return (row.worst and _by_weakest(board) and row.conditions[row.worst[0]]) or row.overall
+
+
+def _seeds(board: Board, row: Row) -> list[float]:
+    members = row.group.members if row.group and len(row.group.members) > 1 else []
+    if row.worst and _by_weakest(board):
+        return [v for entry in members if (v := entry.conditions[row.worst[0]]) is not None]
+    return [entry.value for entry in members]
 
 
 def _keys(board: Board, rows: Sequence[Row]) -> Iterator[tuple[str, dict[str, Any]]]:
     colour = MUTED if board.groups else PENS[0].colour
-    yield "mean" if board.groups else "overall", _MEAN | {"marker": "o", "color": colour}
-    if any(row.overall.interval for row in rows):
+    dot, cross = "mean" if board.groups else "overall", "weakest condition"
+    if _by_weakest(board):
+        dot, cross = cross, "overall"
+    yield dot, _MEAN | {"marker": "o", "color": colour}
+    if any(_ranked(board, row).interval for row in rows):
         # A model without seeds has only the samples' noise, beside groups that have more.
         covers = sorted({row.group.covers for row in rows if row.group and row.group.covers})
         over = f" (over {', or '.join(reversed(covers))})" if covers else ""
         yield f"95% interval{over}", _INTERVAL | {"color": colour}
-    if any(map(_seeds, rows)):
+    if any(_seeds(board, row) for row in rows):
         yield "one seed", _SEED | {"color": colour}
     if len(board.counted) > 1:
-        yield "weakest condition", _WEAKEST
+        yield cross, _CROSS
 
 
 def _columns(board: Board, rows: Sequence[Row]) -> list[tuple[str, list[str]]]:

@@ -57,5 +57,9 @@ def _of_group(group: Group, label: str, rank: str) -> Row:
 
 def _of_model(entry: Entry, label: str, rank: str) -> Row:
     label = f"{label} {CHOSEN * entry.chosen}{OUTDATED * bool(entry.outdated)}".rstrip()
-    conditions = {c: None if v is None else Average(v, None) for c, v in entry.conditions.items()}
+    intervals = entry.condition_intervals or {}
+    conditions = {
+        name: None if value is None else Average(value, None, intervals.get(name))
+        for name, value in entry.conditions.items()
+    }
     return Row(label, rank, Average(entry.value, None, entry.interval), conditions, entry.worst)
