@@ -17,6 +17,7 @@ import gridrank
 from gridrank import InputError
 from gridrank.report.exports.label_maps import save_label_maps
 from image_support import BOX, save, save_coco
+from report_support import record, suite_document
 from support import gridrank as command
 
 MAPS = {"a/1": [[0, 1], [1, 1]], "b/1": [[0, 0], [255, 1]]}
@@ -124,6 +125,38 @@ def test_plain_answers_are_class_ids_and_top_classes_are_places(store):
     top = gridrank.predictions("m", "top", store=store)
     assert top.to_arrow()["top_indices"].to_pylist() == [[0, 1], [2, 1], [2, 1]]
     assert list(top.classes) == ["3", "7", "9"]
+
+
+def test_each_samples_scores_go_by_the_ids_of_its_predictions(store):
+    one = gridrank.predictions("m", "answers", store=store, severity=2).to_arrow(scores=True)
+    assert one.select(["scene_id", "condition", "severity", "correct"]).to_pydict() == {
+        "scene_id": ["=a", "b", "c"],
+        "condition": ["fog"] * 3,
+        "severity": ["2"] * 3,
+        "correct": [False, True, False],
+    }
+    boxes = gridrank.predictions("m", "boxes", store=store)
+    found = boxes.to_arrow(scores=True, threshold=0.4).to_pydict()
+    # The day's one detection is below the threshold.
+    assert (found["scene_id"], found["missed"]) == (["1", "2", "1", "2"], [1, 1, 0, 0])
+    with pytest.raises(InputError, match="Add --scores"):
+        boxes.to_arrow(threshold=0.4)
+
+
+def test_without_its_bundles_a_row_says_how_to_get_them(tmp_path):
+    recorded = record(tmp_path, suite_document("told", ["day"]), {"m": {"day": 0.5}})
+    with pytest.raises(InputError, match="no predictions in the store"):
+        gridrank.predictions("m", store=recorded)
+    write(tmp_path / "truth.csv", TRUTH)
+    write(tmp_path / "preds/m.csv", GRADED)
+    write(tmp_path / "preds/best.csv", "scene_id,prediction\n=a,3\nb,7\nc,9\n")
+    suites = {"s": CLASSES | {"predictions": "preds/*.csv"}}
+    gridrank.clean(cleaned := run(tmp_path, suites), keep_best=1, remove=True)
+    with pytest.raises(InputError, match="removed by `gridrank clean`"):
+        gridrank.predictions("m", store=cleaned).to_arrow()
+    shutil.rmtree(cleaned / "dropped")
+    table = gridrank.predictions("m", store=run(tmp_path, suites)).to_arrow()
+    assert table["p_3"].to_pylist() == [0.5, 0.125, 0]
 
 
 def test_the_command_writes_a_condition_as_tables(store, tmp_path):

@@ -111,7 +111,7 @@ def _intervals(
 
 
 def _scores(board: Board, entry: Entry) -> Iterator[tuple[_Place, float | None]]:
-    def each(level: str, values: MetricValues, *where: str | None) -> list[tuple[_Place, Any]]:
+    def each(level: str, values: MetricValues, *where: Any) -> list[tuple[_Place, Any]]:
         return [(_Place(level, key, *where), value) for key, value in values.items()]
 
     evaluation = entry.evaluation

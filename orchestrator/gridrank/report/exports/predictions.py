@@ -17,6 +17,7 @@ from gridrank.report.exports.label_maps import save_label_maps
 from gridrank.report.exports.parts import Part
 from gridrank.report.formats import PREDICTION_FORMATS, TABLE_FORMATS
 from gridrank.report.table_files import table_bytes
+from gridrank.samples.views import CLEAN
 from gridrank.store.schema import samples_of
 from gridrank.tasks.coco.family import Coco
 from gridrank.tasks.family import Batch, TaskFamily
@@ -49,7 +50,7 @@ class Predictions:
         if threshold is not None:
             raise InputError("A threshold is for the samples' scores. Add --scores (scores=True).")
         if len(self._views) > 1:
-            return rows.labelled_table(self._row, self._parts)
+            return rows.views_table(self._row, self._parts)
         samples = samples_of(part.condition for part in self._parts)
         return rows.view_table(self._row, self._views[0], samples)
 
@@ -106,20 +107,23 @@ class Predictions:
     def _batches(self, holder: str) -> Iterator[Batch]:
         """The one view's rows, with their positions in `_task`."""
         if len(self._views) > 1:
-            first = next((part for part in self._parts if part.severity), self._parts[0])
+            first = next(part for part in self._parts if part.view != CLEAN)
             flags = ["--condition", first.condition.name]
             flags += ["--severity", first.severity] if first.severity else []
+            choices = [*[f"--condition {CLEAN}"] * (CLEAN in self._views), shlex.join(flags)]
             raise InputError(
                 f"{holder} holds one set of predictions, and {self._name} has {len(self._views)}: "
-                f"{some(self._views)}. Choose one, as with {shlex.join(flags)}."
+                f"{some(self._views)}. Choose one, as with {' or '.join(choices)}."
             )
         samples = samples_of(part.condition for part in self._parts)
         start = own_part(self._row.suite.task, samples)[1]
         return ((found - start, t) for found, t in self._row.batches(self._views[0], samples))
 
     def _first_rows(self) -> pa.Table:
+        """Enough to show the columns."""
         first = self._parts[0]
-        return rows.view_table(self._row, first.view, samples_of([first.condition])[:1])
+        table = rows.view_table(self._row, first.view, samples_of([first.condition])[:1])
+        return rows.labelled(table, first) if len(self._views) > 1 else table
 
     def _formats(self, schema: pa.Schema) -> list[str]:
         task = self._task()

@@ -23,21 +23,22 @@ def view_table(row: StoredRow, view: str, samples: Indices) -> pa.Table:
     )
 
 
-def labelled_table(row: StoredRow, parts: Sequence[Part]) -> pa.Table:
+def views_table(row: StoredRow, parts: Sequence[Part]) -> pa.Table:
     """The rows of several views, each with its condition and severity."""
-    tables = []
-    for part in parts:
-        table = view_table(row, part.view, samples_of([part.condition]))
-        for name, text in ("severity", part.severity), ("condition", part.condition.name):
-            table = table.add_column(1, name, pa.repeat(pa.scalar(text, pa.string()), len(table)))
-        tables.append(table)
+    tables = (labelled(view_table(row, p.view, samples_of([p.condition])), p) for p in parts)
     # One condition's file may have had an optional column that another's lacked.
     return pa.concat_tables(tables, promote_options="default")
 
 
+def labelled(table: pa.Table, part: Part) -> pa.Table:
+    for name, text in ("severity", part.severity), ("condition", part.condition.name):
+        table = table.add_column(1, name, pa.repeat(pa.scalar(text, pa.string()), len(table)))
+    return table
+
+
 def scores_table(row: StoredRow, parts: Sequence[Part], threshold: float | None) -> pa.Table:
     """Each sample's scores, under the id that its predictions have."""
-    from gridrank.explanations.sample_scores import sample_scores
+    from gridrank.explanations.sample_scores import sample_scores  # loads numba
 
     task, names = row.suite.task, list(dict.fromkeys(part.condition.name for part in parts))
     table = sample_scores(row, names, threshold)
