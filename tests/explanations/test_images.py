@@ -59,6 +59,7 @@ SUITES = {
     "copies": BOXES | {"images": "c/{condition}/{severity}", "clean_images": "images"},
     "joined": {"task": "bbox", "ground_truth": "by/{condition}.json", "images": "by/{condition}"},
     "photos": {"task": "bbox", "ground_truth": "photos.json", "images": "photos"},
+    "yolo": {"task": "bbox", "ground_truth": "yolo/data.yaml"},
     "classes": {"task": "classification", "ground_truth": "classes/{condition}/{severity}"},
     "deep": {"task": "classification", "ground_truth": "deep"},
     "shards": {"task": "classification", "ground_truth": "test.parquet"},
@@ -76,11 +77,14 @@ def write_data(folder):
     def noise(shape=(32, 40, 3)):
         return rng.integers(0, 256, shape, np.uint8)
 
-    for place in ("images", "c/fog/1", "c/fog/2", "by/day", "by/night"):
+    for place in ("images", "c/fog/1", "c/fog/2", "by/day", "by/night", "yolo/images/val"):
         for name in NAMES:
             save(folder / place / name, noise())
     for name in ("truth", "by/day", "by/night", "photos"):
         save_coco(folder / f"{name}.json", NAMES)
+    (folder / "yolo/labels/val").mkdir(parents=True)
+    (folder / "yolo/labels/val/0.txt").write_text("1 0.5 0.5 0.2 0.2")
+    (folder / "yolo/data.yaml").write_text("val: images/val\nnames: [a, b]")
     # Only the first shows by its size that it was labelled turned. The second follows it.
     for name, orientation, shape in zip(NAMES, (6, 3, 1), [(16, 24), *[(24, 16)] * 2], strict=True):
         (exif := Image.Exif())[0x0112] = orientation

@@ -79,6 +79,7 @@ def write_detections(folder):
     write(folder / "found/b.json", [thing(LOST, category_id=2, score=0.8)])
     write(folder / "by/day.json", truth | {"annotations": [thing(GHOST, id=1)]})
     write(folder / "by/night.json", truth)
+    write(folder / "sizeless.json", truth | {"images": [{"id": 1}]})
     for condition in ("day", "night"):
         write(folder / f"each/a/{condition}.json", results)
 
@@ -111,6 +112,8 @@ def project(tmp_path_factory):
         "segm": boxes | files | images | {"task": "segm"},
         "poses": boxes | files | images | {"task": "keypoints", "options": {"sigmas": [0.2] * 3}},
         "blank": boxes | files,
+        "sizeless": boxes | files | {"ground_truth": "sizeless.json"},
+        "many-classes": maps | {"options": {"classes": 150, "ignore_label": 255}},
         "by": boxes
         | {"ground_truth": "by/{condition}.json", "predictions": "each/{model}/{condition}.json"},
         "maps": maps | images | {"options": {"classes": ["road", "sky"], "ignore_label": 255}},
@@ -190,6 +193,19 @@ def test_the_note_explains_the_threshold_the_colours_and_numbered_classes(projec
 def test_without_a_threshold_every_detection_is_drawn(project):
     [panel] = drawn(project, "bbox", threshold=None).pictures[0].panels
     assert "orange" in lower_edge(panel, FAINT)
+
+
+def test_without_an_image_or_its_size_the_canvas_holds_all_that_is_drawn(project):
+    [panel] = drawn(project, "sizeless").pictures[0].panels
+    rows, columns = np.nonzero(pixels_of(panel).max(axis=2) > 150)
+    assert 0.9 < rows.max() / panel.height < 0.99
+    assert 0.9 < columns.max() / panel.width < 0.99
+
+
+def test_a_class_keeps_its_colour_within_a_picture_however_many_there_are(project):
+    truth, predicted, _ = map(pixels_of, drawn(project, "many-classes").pictures[0].panels)
+    assert truth[8, 8].tolist() == predicted[8, 8].tolist() != truth[8, -8].tolist()
+    assert truth[8, -8].tolist() == predicted[8, -8].tolist()
 
 
 def test_poses_are_points(project):

@@ -1,5 +1,6 @@
 """Draw an image's objects and detections, each in the colour of its verdict."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import chain, zip_longest
 from typing import NamedTuple
@@ -21,6 +22,7 @@ RIGHT = Pen((86, 180, 233), 1.5)
 NOT_FOUND = Pen((240, 228, 66), 2.5, is_dashed=True)
 WRONG = Pen((235, 110, 20), 2.5)
 _BOTTOM_TO_TOP = (NOT_COUNTED, FOUND, RIGHT, WRONG, NOT_FOUND)
+_MOST_ALIKE = 3
 _SMALL = 60
 """A tag would hide much of a shape with shorter sides on the panel."""
 
@@ -45,7 +47,8 @@ def key(task: Coco, threshold: float | None) -> str:
         "Thick orange is a wrong one, with its class, score and type of error (both is "
         "classification and localization), and blue is a right one. "
         "Dashed yellow is an object that was not found, and thin white is one that was. "
-        "Dashed grey does not count, as a crowd does not. Text that has no room is left out."
+        "Dashed grey does not count, as a crowd does not. "
+        "Text is left out if it has no room, or repeats."
     )
 
 
@@ -166,7 +169,9 @@ def _tag(canvas: Canvas, marks: list[_Mark]) -> None:
     }
     small = [b for b, _ in chain(*boxes.values()) if max(b[2] - b[0], b[3] - b[1]) < _SMALL]
     mistakes = filter(None, chain(*zip_longest(boxes[WRONG], boxes[NOT_FOUND])))
+    times = Counter[str]()
     for box, (_, pen, text) in chain(mistakes, boxes[RIGHT]):
         room, font_size, reach = (0.07, 11, 1) if pen == RIGHT else (0.15, 12, 6)
-        if canvas.share_under_tags < room:
+        times[text] += 1
+        if canvas.share_under_tags < room and times[text] <= _MOST_ALIKE:
             canvas.tag_beside(box, Tag(text, pen.colour, font_size), small, reach)
