@@ -9,6 +9,7 @@ from gridrank.errors import CellsFailedError, GridrankError, InputError, Predict
 if TYPE_CHECKING:
     from gridrank.api.clean import CleanResult, clean
     from gridrank.api.compare import compare
+    from gridrank.api.explain import explain
     from gridrank.api.leaderboard import leaderboard
     from gridrank.api.merge import MergeResult, merge
     from gridrank.api.predictions import predictions
@@ -20,9 +21,11 @@ if TYPE_CHECKING:
     from gridrank.coco import evaluate
     from gridrank.metric import Metric
     from gridrank.report.comparison import CompareResult
+    from gridrank.report.explanation.result import ExplainResult
     from gridrank.report.exports.predictions import Predictions
     from gridrank.report.leaderboard import Leaderboard
     from gridrank.samples.sample import Sample
+    from gridrank.tasks.diagnosis import Confusions, Diagnosis
     from gridrank.tasks.family import RowError, TaskFamily, TaskOptions
     from gridrank.tasks.table import TableFamily
 
@@ -30,6 +33,9 @@ __all__ = [
     "CellsFailedError",
     "CleanResult",
     "CompareResult",
+    "Confusions",
+    "Diagnosis",
+    "ExplainResult",
     "GridrankError",
     "InputError",
     "Leaderboard",
@@ -52,6 +58,7 @@ __all__ = [
     "clean",
     "compare",
     "evaluate",
+    "explain",
     "leaderboard",
     "merge",
     "predictions",
@@ -63,6 +70,7 @@ _MODULES = {
     "api.leaderboard": ("leaderboard",),
     "api.clean": ("CleanResult", "clean"),
     "api.compare": ("compare",),
+    "api.explain": ("explain",),
     "api.merge": ("MergeResult", "merge"),
     "api.predictions": ("predictions",),
     "api.run": ("run",),
@@ -74,8 +82,10 @@ _MODULES = {
     "metric": ("Metric",),
     "samples.sample": ("Sample",),
     "report.comparison": ("CompareResult",),
+    "report.explanation.result": ("ExplainResult",),
     "report.exports.predictions": ("Predictions",),
     "report.leaderboard": ("Leaderboard",),
+    "tasks.diagnosis": ("Confusions", "Diagnosis"),
     "tasks.family": ("RowError", "TaskFamily", "TaskOptions"),
     "tasks.table": ("TableFamily",),
 }

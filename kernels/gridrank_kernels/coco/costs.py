@@ -52,7 +52,7 @@ def _best_errors(found: Verdicts, unfound: Flags) -> Indices:
     errors = np.flatnonzero(found.kinds <= kind.LOCALIZATION)
     errors = errors[unfound[found.targets[errors]]]
     errors = errors[by_group_and_score(found.targets[errors], found.scores[errors])]
-    return errors[np.diff(found.targets[errors], prepend=-1) != 0]
+    return errors[np.flatnonzero(np.diff(found.targets[errors], prepend=-1))]
 
 
 def _in_score_order(truth: Truth, found: Verdicts, best: Indices) -> tuple[Indices, Bytes]:

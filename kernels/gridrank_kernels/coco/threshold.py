@@ -38,7 +38,7 @@ def best_threshold(parts: Iterable[tuple[Truth, Verdicts, Flags]]) -> float:
         counted = members[verdicts.images] & (verdicts.kinds != IGNORED)
         scores.append(verdicts.scores[counted])
         hits.append(verdicts.scores[counted & (verdicts.kinds == HIT)])
-        objects += np.count_nonzero(truth.required & members[truth.images])
+        objects += int(np.count_nonzero(truth.required & members[truth.images]))
     every, right = np.sort(np.concatenate(scores)), np.sort(np.concatenate(hits))
     if not len(right):
         return _shortest(-math.inf, every[0]) if len(every) else 0.0

@@ -23,6 +23,7 @@ _COMMANDS = {
     "cancel": "status:cancel",
     "leaderboard": "leaderboard:leaderboard",
     "compare": "compare:compare",
+    "explain": "explain:explain",
     "predictions": "predictions:predictions",
     "export": "export:export",
     "record": "record:record",

@@ -37,15 +37,18 @@ def _store_folder(_context: click.Context, _option: object, path: Path) -> Path:
     return store_folder(path)
 
 
-store_option = click.option(
+_store = functools.partial(
+    click.option,
     "--store",
     type=PATH,
     default="results",
     show_default=True,
     metavar="DIR",
-    callback=_store_folder,
     help="The store, or a grid file that names it.",
 )
+store_option = _store(callback=_store_folder)
+store_or_grid_option = _store()
+"""For a command that has a use for the grid itself."""
 
 
 def study_options(command: _Command) -> _Command:

@@ -32,7 +32,7 @@ def _entry(board: Board, side: Side) -> Entry:
     if isinstance(side, Entry):
         return side
     if isinstance(side, Group):
-        labels = [member.label for member in (*side.members, *side.missing)]
+        labels = [entry.label for entry in side.members] or [m.label for m in side.missing]
         raise InputError(f"{side.label!r} is a group. Name one of its models: {some(labels)}.")
     raise InputError(
         f"{side.label} is not ranked on {board.suite.reference} "

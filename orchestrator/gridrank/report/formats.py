@@ -4,6 +4,7 @@ PAPER_FORMATS = ("text", "md", "latex", "csv")
 FIGURE_FORMATS = ("svg", "pdf", "png")
 FORMATS = ("text", "json", "csv", "md", "html", "latex", "parquet", *FIGURE_FORMATS)
 FIGURES = ("all", "board", "heat", "curves")
+EXPLANATION_FORMATS = ("text", "json", "html")
 TABLE_FORMATS = ("csv", "parquet", "arrow")
 PREDICTION_FORMATS = ("text", *TABLE_FORMATS, "coco", "maps")
 
