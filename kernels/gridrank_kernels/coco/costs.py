@@ -34,13 +34,15 @@ def error_costs(truth: Truth, verdicts: Verdicts, members: Flags) -> tuple[float
     unfound[found.targets[best]] = False
     starts, kinds = _in_score_order(truth, found, best)
 
+    # Every mean is over these. A class whose objects are all taken away stays in it, at 0.
+    class_count = np.count_nonzero(np.bincount(truth.scored_classes[objects]))
+
     def ap50(counted: Flags, mend: dict[int, int]) -> float:
         outcomes = np.full(_RELABELLED + 1, _WRONG, np.uint8)
         outcomes[[kind.HIT, _RELABELLED]] = _RIGHT, _ABSENT
         outcomes[list(mend)] = list(mend.values())
         totals = np.bincount(truth.scored_classes[counted], minlength=truth.class_count)
-        # If every object was missed, that is all that was lost.
-        return float(_class_ap(starts, outcomes[kinds], totals).mean()) if totals.any() else 1.0
+        return float(_class_ap(starts, outcomes[kinds], totals).sum() / class_count)
 
     base = ap50(objects, {})
     mended = [*(ap50(objects, mend) for mend in _MENDS.values()), ap50(objects & ~unfound, {})]
