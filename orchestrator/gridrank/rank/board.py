@@ -208,6 +208,8 @@ class Board:
     store: Path | None = None
     """For the commands that a terminal suggests. No document holds it."""
     study: Study = field(default_factory=Study)
+    overridden: list[str] = field(default_factory=list)
+    """The fields of `study` that were asked for in place of the stored ones."""
     where: dict[str, list[str]] = field(default_factory=dict)
     """The tags to which it is narrowed."""
     selection: Selection | None = None

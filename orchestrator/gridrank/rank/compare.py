@@ -110,11 +110,7 @@ class Comparison:
     @property
     def flattered(self) -> list[str]:
         """The sides whose models were chosen from several for their scores on this very suite."""
-        selection = self.board.selection
-        if not (selection and selection.chose_here):
-            return []
-        contests = (c for c in selection.choices if len(c.candidates) - len(c.unranked) > 1)
-        winners = {c.winner.row.model.key for c in contests if c.winner}
+        winners = flattered_keys(self.board)
         return [
             name
             for name, side in self.sides.items()
@@ -153,12 +149,13 @@ def compare_store(
         for c in comparisons
         if c.reference and c.candidate and all(map(entries_of, c.sides.values()))
     ]
-    tests = sum(len(_scores(comparison.board)) for comparison, _, _ in pairs)
+    tests = sum(len(compared_scores(comparison.board)) for comparison, _, _ in pairs)
     for comparison, reference, candidate in pairs:
         board = comparison.board
         change = _change_of_means if comparison.has_group else _change_of_models
         comparison.changes = [
-            change(board, reference, candidate, condition, tests) for condition in _scores(board)
+            change(board, reference, candidate, condition, tests)
+            for condition in compared_scores(board)
         ]
         comparison.classes = _moved_classes(board, reference, candidate)
         comparison.class_measure = candidate.members[0].evaluation.class_measure
@@ -202,7 +199,16 @@ def _faults(side: Side | None) -> Iterator[ObjectionCode]:
         yield "outdated"
 
 
-def _scores(board: Board) -> list[str | None]:
+def flattered_keys(board: Board) -> set[str]:
+    """Of the models that were chosen from several for their scores on this very suite."""
+    selection = board.selection
+    if not (selection and selection.chose_here):
+        return set()
+    contests = (c for c in selection.choices if len(c.candidates) - len(c.unranked) > 1)
+    return {c.winner.row.model.key for c in contests if c.winner}
+
+
+def compared_scores(board: Board) -> list[str | None]:
     """What to compare: None for the overall score, and each condition but a sole counted one."""
     return [None, *(name for name in board.roles if [name] != board.counted)]
 
@@ -235,7 +241,7 @@ def _change_of_means(
 
 
 def _moved_classes(board: Board, reference: Group, candidate: Group) -> list[ClassChange]:
-    scores = (_by_class(group.members) for group in (reference, candidate))
+    scores = (class_means(group.members) for group in (reference, candidate))
     moved = [
         ClassChange(name, before, after)
         for name, before, after in zip(board.class_names, *scores, strict=False)
@@ -244,6 +250,8 @@ def _moved_classes(board: Board, reference: Group, candidate: Group) -> list[Cla
     return sorted(moved, key=lambda change: -abs(change.delta))[:_MOVED_CLASSES]
 
 
-def _by_class(entries: Sequence[Entry]) -> list[float | None]:
-    by_entry = (entry.evaluation.by_class.get(OVERALL, []) for entry in entries)
+def class_means(entries: Sequence[Entry]) -> list[float | None]:
+    by_entry = [entry.evaluation.by_class.get(OVERALL, []) for entry in entries]
+    if len(by_entry) == 1:  # a report asks this of hundreds of models
+        return by_entry[0]
     return [None if None in s else statistics.fmean(s) for s in zip(*by_entry, strict=False)]

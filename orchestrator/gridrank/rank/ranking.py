@@ -55,6 +55,7 @@ def rank_store(
             continue
         if board:
             board.rank_by, board.study = rank_by, replace(history.study, **study)
+            board.overridden = list(study)
             boards.append((board, history))
     if not boards:
         raise lacking or InputError(f"{store.layout.root}: holds no results yet. Run a grid first.")

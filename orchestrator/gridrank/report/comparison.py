@@ -113,8 +113,8 @@ def _suite_parts(comparison: Comparison) -> Iterator[_Part]:
     board, changes = comparison.board, comparison.changes
     yield _Line(wording.title(board), "bold")
     for name, side in comparison.sides.items():
-        yield _Line(f"{_LETTERS[name]}, the {name}: {_standing(side)}")
-        yield from map(_Line, _flaws(side)) if isinstance(side, Group) else ()
+        yield _Line(f"{_LETTERS[name]}, the {name}: {standing(side)}")
+        yield from map(_Line, flaws(side)) if isinstance(side, Group) else ()
     if changes:
         widened = any(c.joint_interval != c.interval for c in changes)
         columns = [
@@ -132,7 +132,7 @@ def _suite_parts(comparison: Comparison) -> Iterator[_Part]:
         yield [Column("class", [c.name for c in classes], numeric=False), *_score_columns(classes)]
 
 
-def _standing(side: Side | None) -> str:
+def standing(side: Side | None) -> str:
     if side is None:
         return "not run on this suite"
     if isinstance(side, Group):
@@ -144,12 +144,12 @@ def _standing(side: Side | None) -> str:
     return f"{side.label}, outdated: {side.outdated}" if side.outdated else side.label
 
 
-def _flaws(group: Group) -> Iterator[str]:
-    flaws = [(f"missing ({absent.reason})", absent.label) for absent in group.missing]
-    flaws += [(f"outdated ({m.outdated})", m.label) for m in group.members if m.outdated]
-    flaws += [("not ranked, and so left out of the choice", x) for x in left_out_of_choice(group)]
-    for flaw in dict(flaws):
-        yield f"  {flaw}: {names_text(label for kind, label in flaws if kind == flaw)}"
+def flaws(group: Group) -> Iterator[str]:
+    found = [(f"missing ({absent.reason})", absent.label) for absent in group.missing]
+    found += [(f"outdated ({m.outdated})", m.label) for m in group.members if m.outdated]
+    found += [("not ranked, and so left out of the choice", x) for x in left_out_of_choice(group)]
+    for flaw in dict(found):
+        yield f"  {flaw}: {names_text(label for kind, label in found if kind == flaw)}"
 
 
 def _notes_on_groups(comparison: Comparison) -> Iterator[str]:

@@ -39,7 +39,7 @@ class Seeds(NamedTuple):
 
 def mean_interval(seeds: Seeds, metric: Metric) -> tuple[float, float] | None:
     """The 95% interval of the mean. One seed alone has none."""
-    mean = _Mean.of(seeds)
+    mean = GroupMean.of(seeds)
     if not mean.measured:
         return None
     if not mean.seeds.variance:
@@ -58,7 +58,7 @@ def mean_difference(
     reference: Seeds, candidate: Seeds, metric: Metric, comparisons: int = 1
 ) -> tuple[float, float] | None:
     """The interval of the candidate's mean minus the reference's, among so many comparisons."""
-    a, b = _Mean.of(reference), _Mean.of(candidate)
+    a, b = GroupMean.of(reference), GroupMean.of(candidate)
     delta = b.value - a.value
     if a.fixed and b.fixed:
         return difference(a.spread, b.spread, None, delta, metric, comparisons)
@@ -76,7 +76,7 @@ def mean_rank_ranges(groups: Sequence[Seeds], metric: Metric) -> list[RankRange 
     """
     if not groups:
         return []
-    means = [_Mean.of(group) for group in groups]
+    means = [GroupMean.of(group) for group in groups]
     scores = metric.sign * np.array([mean.value for mean in means])
     differences = _Differences(means, max(1, len(means) - 1))
     ranges: list[RankRange | None] = []
@@ -90,7 +90,7 @@ def mean_rank_ranges(groups: Sequence[Seeds], metric: Metric) -> list[RankRange 
     return ranges
 
 
-class _Mean(NamedTuple):
+class GroupMean(NamedTuple):
     """A group's mean, and how it varies."""
 
     value: float
@@ -105,7 +105,7 @@ class _Mean(NamedTuple):
     """False if it could be anywhere, as with one seed of a recipe."""
 
     @classmethod
-    def of(cls, group: Seeds) -> "_Mean":
+    def of(cls, group: Seeds) -> "GroupMean":
         count = len(group.values)
         if not all(map(math.isfinite, group.values)):
             return cls(math.nan, None, measured=False)
@@ -136,7 +136,7 @@ class _Mean(NamedTuple):
 class _Differences:
     """How far apart two means must be for the difference to count."""
 
-    def __init__(self, means: Sequence[_Mean], comparisons: int) -> None:
+    def __init__(self, means: Sequence[GroupMean], comparisons: int) -> None:
         resamples = min((m.noise.resamples for m in means if m.noise), default=MIN_RESAMPLES)
         steady = packed(np.zeros(resamples), math.inf, math.inf, 0.0)
         self._comparisons = comparisons

@@ -11,7 +11,7 @@ from gridrank_kernels import Floats
 # Student's t is too slow to work out for a million pairs. It is exact at all degrees of freedom
 # that have two digits, as those of `joint_freedom` do, and interpolated between them.
 _TWO_DIGITS = np.arange(10, 100)
-_FREEDOMS = np.r_[_TWO_DIGITS[-10:] / 100, _TWO_DIGITS / 10, *np.outer([1, 10, 100], _TWO_DIGITS)]
+FREEDOMS = np.r_[_TWO_DIGITS[-10:] / 100, _TWO_DIGITS / 10, *np.outer([1, 10, 100], _TWO_DIGITS)]
 
 
 class Term(NamedTuple):
@@ -40,7 +40,7 @@ def reach(samples: Term, twice: Floats | float, a: Term, b: Term, comparisons: i
 
 def critical(freedom: Floats | float, comparisons: int) -> Floats:
     """Student's t for an interval that is one of so many."""
-    return np.asarray(np.interp(freedom, _FREEDOMS, _critical_values(comparisons)))
+    return np.asarray(np.interp(freedom, FREEDOMS, _critical_values(comparisons)))
 
 
 def _squared_reach(term: Term, comparisons: int) -> Floats:
@@ -57,5 +57,5 @@ def _doubt(term: Term) -> Floats:
 def _critical_values(comparisons: int) -> Floats:
     from scipy.special import stdtrit  # slow to import, and only error bars need it
 
-    values: Floats = -stdtrit(_FREEDOMS, ALPHA / 2 / comparisons)
+    values: Floats = -stdtrit(FREEDOMS, ALPHA / 2 / comparisons)
     return values
