@@ -1,8 +1,10 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
 
+import gridrank
 from gridrank.api.record import record_scores
 from gridrank.report.html import as_html
 from gridrank.store.schema import Select
@@ -54,6 +56,36 @@ def errors(tmp_path_factory):
     return record(tmp_path_factory.mktemp("errors"), suite, scores)
 
 
+@pytest.fixture(scope="session")
+def recipes(tmp_path_factory):
+    """Groups with draws: of three seeds, of two and a twin, of one, and a model without a seed."""
+    folder, rng = tmp_path_factory.mktemp("recipes"), np.random.default_rng(0)
+    ids, classes = np.arange(96), list("abcdefg")
+    truth = [{"scene_id": i, "label": classes[i % 7]} for i in ids.tolist()]
+    (folder / "truth.jsonl").write_text("\n".join(map(json.dumps, truth)))
+    # Hail has too few samples for an interval.
+    weather = ["day"] * 48 + ["fog"] * 44 + ["hail"] * 4
+    (folder / "m.csv").write_text("key,weather\n" + "\n".join(map("{},{}".format, ids, weather)))
+    hard, columns = rng.random(len(ids)), [f"p_{name}" for name in classes]
+    skills = {"wide": [0.95, 0.9, 0.93], "narrow": [0.4, 0.45], "solo": [0.7], "plain": [0.6]}
+    for recipe, by_seed in skills.items():
+        for seed, skill in enumerate(by_seed):
+            wrong = hard + rng.normal(0, 0.1, len(ids)) > skill
+            rows = np.eye(7)[(ids + wrong) % 7].tolist()
+            named = (dict(zip(columns, row, strict=True)) for row in rows)
+            lines = (json.dumps({"scene_id": i} | row) for i, row in enumerate(named))
+            name = "plain" if recipe == "plain" else f"{recipe}-{seed}"
+            (folder / f"{name}.jsonl").write_text("\n".join(lines))
+    shutil.copy(folder / "narrow-1.jsonl", folder / "narrow-2.jsonl")
+    suite = {"task": "classification", "ground_truth": "truth.jsonl", "manifest": "m.csv"}
+    suite |= {"condition_axis": "weather", "options": {"classes": classes}}
+    suite["predictions"] = ["{recipe}-{seed}.jsonl", "plain.jsonl"]
+    grid = {"store": "store", "settle_seconds": 0, "replicates": "seed", "suites": {"roads": suite}}
+    (folder / "grid.yaml").write_text(json.dumps(grid))
+    gridrank.run(folder / "grid.yaml")
+    return folder / "store"
+
+
 @pytest.fixture(scope="module")
 def browser():
     need("playwright")
@@ -70,9 +102,9 @@ def open_report(browser, tmp_path):
     """Opens boards as a file. Any console message, error or request fails the test."""
     contexts, problems = [], []
 
-    def open_(boards, place="", **options):
+    def open_(boards, place="", writeups=None, **options):
         path = tmp_path / f"report-{len(contexts)}.html"
-        path.write_text(as_html(boards), encoding="utf-8")
+        path.write_text(as_html(boards, writeups), encoding="utf-8")
         contexts.append(browser.new_context(**options))
         page = contexts[-1].new_page()
         page.set_default_timeout(20_000)

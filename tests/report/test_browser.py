@@ -5,51 +5,10 @@ import pytest
 from gridrank.rank.board import Missing, Unranked
 from gridrank.report import wording
 from gridrank.suites.verdict import Reason
+from report.pages import column, each_view, lightness, names, sort_by, switch
 from report_support import HOSTILE, boards_of, large_board, record, suite_document
 
 RANKED = ["a/epoch_10", "b/epoch_10", "a/epoch_2", "b/epoch_2"]
-
-
-def names(page):
-    return page.locator("#panel tbody th").all_text_contents()
-
-
-def column(page, title, within="#panel"):
-    return page.locator(f"{within} table").evaluate(
-        """(table, title) => {
-          const at = [...table.rows[0].cells].findIndex((c) => c.firstChild.textContent === title);
-          const texts = [...table.tBodies[0].rows].map((row) => row.cells[at].innerText);
-          return texts.map((text) => text.replace(/\\s+/g, " ").replaceAll("\\u2212", "-"));
-        }""",
-        title,
-    )
-
-
-def sort_by(page, title):
-    page.locator("#panel thead").get_by_role("button", name=title).first.click()
-
-
-def switch(page, view):
-    page.get_by_role("tab", name=view).click()
-
-
-def each_view(page):
-    for tab in page.get_by_role("tab").all():
-        tab.click()
-        yield tab.inner_text()
-
-
-def lightness(page, selector):
-    """Of the background as painted, from 0 to 255."""
-    return page.locator(selector).evaluate_all(
-        """(elements) => elements.map((element) => {
-          const canvas = new OffscreenCanvas(1, 1).getContext("2d");
-          canvas.fillStyle = getComputedStyle(element).backgroundColor;
-          canvas.fillRect(0, 0, 1, 1);
-          const [red, green, blue] = canvas.getImageData(0, 0, 1, 1).data;
-          return (red + green + blue) / 3;
-        })"""
-    )
 
 
 def test_the_board_agrees_with_the_terminal(open_report, weather):
@@ -62,7 +21,9 @@ def test_the_board_agrees_with_the_terminal(open_report, weather):
     assert column(page, "Rank") == ["~1", "~2", "3", "4"]
     assert [cell.replace("\N{EN DASH}", "-") for cell in column(page, "Range")] == printed["ranks"]
     assert column(page, "Weakest")[1:3] == ["0.800day may be noise", "0.100night"]
-    assert "cannot tell it from 1 other" in page.locator(".card").first.inner_text()
+    card = page.locator(".card").first.text_content()
+    assert card.startswith("First, but tieda/epoch_10accuracy 0.933. It is weakest in night (0.850")
+    assert card.endswith("These samples cannot tell it from b/epoch_10.")
     lefts = [dot.bounding_box()["x"] for dot in page.locator(".dot").all()]
     assert lefts == sorted(set(lefts), reverse=True)
     assert page.locator(".range").count() == 4
@@ -98,10 +59,21 @@ def test_the_relative_map_agrees_with_behind_peers(open_report, weather):
     page = open_report([board], "view=conditions")
     assert page.locator("td.marked").all_inner_texts() == ["0.850", "0.800", "0.100", "0.450"]
     page.get_by_label("Show").select_option("Relative to peers")
-    marked = [
-        text.replace("\N{MINUS SIGN}", "-") for text in page.locator("td.marked").all_inner_texts()
+    # At night the models score 0.85, 0.95, 0.10 and 0.55, and by day 1, 0.8, 1 and 0.5.
+    assert column(page, "night") == ["+0.300", "+0.400", "-0.750", "-0.300"]
+    assert page.locator("td.marked").all_inner_texts() == [
+        f"\N{MINUS SIGN}{amount}" for amount in ("0.200", "0.750", "0.500")
     ]
-    assert marked == [f"{entry.behind_peers[1]:.3f}" for entry in board.entries]
+    assert [e.behind_peers and e.behind_peers[1] for e in board.entries] == [
+        None,
+        -0.2,
+        -0.75,
+        -0.5,
+    ]
+    page.get_by_label("Show").select_option("Strong and weak spots")
+    assert column(page, "night")[2] == "-0.700"  # its gaps are +0.2, -0.05 and -0.75
+    switch(page, "Leaderboard")
+    assert column(page, "Behind peers")[:3] == ["nowhere", "by 0.200in day", "by 0.750in night"]
 
 
 def test_training_curves_have_a_line_for_each_run(open_report, weather):
@@ -139,7 +111,8 @@ def test_the_keyboard_reaches_views_sorting_and_a_model(open_report, weather):
             assert page.locator(":focus").inner_text() == "Provenance"
     page.keyboard.press("/")
     page.keyboard.type("b/")
-    for key in ("Tab", "Tab", "Enter", "Enter"):
+    # Past the cards' three links and the table's frame, to the heading of the ranks.
+    for key in ["Tab"] * 5 + ["Enter"] * 2:
         page.keyboard.press(key)
     assert names(page) == ["b/epoch_2", "b/epoch_10"]
     page.get_by_role("button", name="b/epoch_2").press("Enter")
@@ -260,7 +233,10 @@ def test_500_models(open_report):
         "Provenance",
     ]
     switch(page, "Classes")
-    assert "these scores for the best" in page.locator("#panel").text_content()
+    assert page.locator("th.heat button").all_text_contents() == labels[:12]
+    page.get_by_label("Filter models").fill(labels[-1])
+    assert "this page lacks the class scores of 1 of" in page.locator("#panel").text_content()
+    page.get_by_label("Filter models").clear()
     switch(page, "Training")
     assert page.locator(".legend li").last.inner_text() == "the next 34, of 50 runs"
 

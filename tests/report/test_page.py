@@ -16,7 +16,7 @@ def test_a_run_writes_the_page_that_emit_gives(weather):
 
 
 def test_a_small_board_makes_a_small_page(errors):
-    assert len(as_html(boards_of(errors))) < 80_000
+    assert len(as_html(boards_of(errors))) < 160_000
 
 
 def test_class_scores_cannot_swell_the_page():

@@ -17,17 +17,22 @@ from gridrank.report.html.records import shown
 from gridrank.report.writeup import Writeups
 
 _FOLDER = Path(__file__).parent
-_VIEWS = ("board", "heat", "groups", "curves", "details")
-_SCRIPTS = ("dom", "filter", "table", "chart", *(f"views/{name}" for name in _VIEWS), "app")
+_TOOLS = ("dom", "address", "suites", "filter", "files", "formats", "table", "copying", "printing")
+_CHARTS = ("chart", "drawing")
+_VIEWS = ("board", "unranked", "heat", "classes", "groups", "overview", "curves", "details")
+_DIALOGS = ("views/explanation", "difference", "views/comparison", "dialog")
+_SCRIPTS = (*_TOOLS, *_CHARTS, *(f"views/{name}" for name in _VIEWS), *_DIALOGS, "app")
 """They share one scope, in this order. `app.js` lays the views out on the page."""
 _PLAIN_ROWS = 200
 """How much of each board is also written as plain HTML, for readers without JavaScript."""
 
 
-def as_html(boards: Sequence[Board], writeups: Writeups = {}) -> str:
+def as_html(boards: Sequence[Board], writeups: Writeups | None = None) -> str:
+    """A model without one of the `writeups` gets a short explanation, made by the page."""
     style, script = _read("report.css"), "\n".join(_read(f"{name}.js") for name in _SCRIPTS)
+    encoded = msgspec.json.encode(page_data(boards, writeups or {}))
     # Without "<", no name can end the element that holds the data, or open a comment in it.
-    data = msgspec.json.encode(page_data(boards)).replace(b"<", rb"\u003c").decode()
+    data = encoded.replace(b"<", rb"\u003c").decode()
     plain = [
         (heading, tables.rows(columns, shown), notes)
         for board in boards

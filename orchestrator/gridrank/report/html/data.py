@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import msgspec
-import numpy as np
 
 from gridrank._version import __version__
 from gridrank.rank.board import Board, Entry, Stopped, Unranked
@@ -12,12 +11,16 @@ from gridrank.rank.fixes import fixes_for
 from gridrank.rank.overview import overview
 from gridrank.report import wording
 from gridrank.report.decimals import decimals_for, shortened
-from gridrank.report.html.records import Records, shown
+from gridrank.report.html import commands
+from gridrank.report.html.classes import classes_data
+from gridrank.report.html.comparing import comparing_data
+from gridrank.report.html.explanations import explanations_data
+from gridrank.report.html.records import Records, shown, sparse
 from gridrank.report.html.study import study_data
 from gridrank.report.training_runs import training_runs
+from gridrank.report.writeup import Writeups
 from gridrank.samples.views import CLEAN
 from gridrank.store.shards import summed
-from gridrank.suites.format import OVERALL
 from gridrank.suites.scores import MetricValues, finite
 
 # Detail that grows as a product is kept for the best models, within these totals for the page.
@@ -28,25 +31,27 @@ BUNDLES = 10_000
 _ERROR_LENGTH = 2000
 
 
-def page_data(boards: Sequence[Board]) -> dict[str, Any]:
+def page_data(boards: Sequence[Board], writeups: Writeups) -> dict[str, Any]:
     records = Records()
-    suites = [_suite(board, records, 1 / len(boards)) for board in boards]
-    rows = overview(boards) if len(boards) > 1 else []
+    suites = [
+        _suite(board, records, 1 / len(boards)) | {"explanations": explanations}
+        for board, explanations in zip(boards, explanations_data(boards, writeups), strict=True)
+    ]
     return {
         "version": __version__,
         "suites": suites,
+        "overview": _overview(boards) if len(boards) > 1 else [],
         "records": records.flat,
-        "overview": [
-            {"label": shown(row.label), "ranks": list(row.ranks.values()), "outdated": row.outdated}
-            | _sparse(tags=records.tags(row.tags))
-            for row in rows
-        ],
     }
 
 
-def _sparse(**fields: Any) -> dict[str, Any]:
-    """Without the fields that say nothing, which would only make each row longer."""
-    return {name: value for name, value in fields.items() if value or type(value) is float}
+def _overview(boards: Sequence[Board]) -> list[tuple[str, list[int | None]]]:
+    """Each model's label, and its position among each suite's rows."""
+    positions = {id(row): n for board in boards for n, row in enumerate(board.rows)}
+    return [
+        (shown(model.label), [positions.get(id(row)) for row in model.rows.values()])
+        for model in overview(boards)
+    ]
 
 
 def _suite(board: Board, records: Records, share: float) -> dict[str, Any]:
@@ -55,11 +60,13 @@ def _suite(board: Board, records: Records, share: float) -> dict[str, Any]:
     counts = counts | {c.name: c.sample_count for c in suite.protocol.conditions}
     metrics = [metric.key for metric in suite.protocol.metrics]
     ties = {id(entry) for entry in wording.tied(board)}
+    group_labels = {group.label for group in board.groups if not commands.model_meant(group)}
     models = [_entry(board, entry, decimals) | _origin(entry, records) for entry in entries]
     for entry, model in zip(entries, models, strict=True):
         overall = [_significant(entry.evaluation.verdict.overall.get(key)) for key in metrics]
         model |= {"tied": id(entry) in ties, "metrics": overall}
-        model |= _sparse(
+        model |= sparse(
+            word=commands.model_word(entry, group_labels),
             tags=records.tags(entry.model.tags, *entry.model.twin_tags),
             chosen=entry.chosen,
             mce=entry.mce and round(entry.mce, 4),
@@ -67,6 +74,7 @@ def _suite(board: Board, records: Records, share: float) -> dict[str, Any]:
         )
     _add_bundles(entries, models, records, int(BUNDLES * share))
     room, race = int(CUT_SCORES * share), wording.race_note(board)
+    positions = {id(row): position for position, row in enumerate(board.unranked)}
     return {
         "reference": suite.reference,
         "name": shown(suite.name),
@@ -83,14 +91,19 @@ def _suite(board: Board, records: Records, share: float) -> dict[str, Any]:
         "metrics": [shown(key) for key in metrics],
         "models": models,
         "runs": [
-            (shown(run.name), shown(run.unit), run.points, run.group and shown(run.group))
+            {"name": shown(run.name), "unit": shown(run.unit), "points": run.points}
+            | sparse(gaps=run.gaps, group=run.group and shown(run.group))
             for run in training_runs(board)
         ],
         "severities": _cuts(board, [e.evaluation.severities for e in entries], decimals, room),
         "slices": _cuts(board, [e.evaluation.slices for e in entries], decimals, room),
-        "classes": _classes(board, int(CLASS_SCORES * share)),
-        "unranked": [_unranked(row, records) for row in board.unranked if not row.stopped],
-        "stopped": [_stopped(row, found, records, decimals) for row, found in board.stopped],
+        "classes": classes_data(board, int(CLASS_SCORES * share)),
+        "withoutRank": [_unranked(row, records) for row in board.unranked],
+        "stops": [(positions[id(row)], _stop(found, decimals)) for row, found in board.stopped],
+        "comparing": comparing_data(board, share),
+        "metricFlags": commands.metric_flags(board),
+        "studyFlags": commands.study_flags(board),
+        "narrowed": bool(board.where),
         "race": shown(race),
         "protocol": records.number(_protocol(board)),
         **study_data(board, records, decimals),
@@ -195,23 +208,6 @@ def _cuts(
     ]
 
 
-def _classes(board: Board, room: int) -> dict[str, Any] | None:
-    """For each model a row of classes: overall, then in each condition while there is room."""
-    found = [entry.evaluation for entry in board.entries]
-    measure = next((evaluation.class_measure for evaluation in found if evaluation.by_class), None)
-    if not (measure and board.class_names):
-        return None
-    rows, parts = room // len(board.class_names), [OVERALL, *board.roles]
-    models = min(len(found), max(2, rows * 2 // 3))
-    in_full = max(1, (rows - models) // len(board.roles))
-    scores = []
-    for position, evaluation in enumerate(found[:models]):
-        kept = parts if position < in_full else parts[:1]
-        by_class = (np.array(evaluation.by_class.get(part, []), float) for part in kept)
-        scores.append([values.round(3).tolist() for values in by_class])
-    return {"measure": measure, "names": list(map(shown, board.class_names)), "scores": scores}
-
-
 def _unranked(row: Unranked, records: Records) -> dict[str, Any]:
     return {
         "label": shown(row.label),
@@ -223,11 +219,9 @@ def _unranked(row: Unranked, records: Records) -> dict[str, Any]:
     }
 
 
-def _stopped(row: Unranked, stopped: Stopped, records: Records, decimals: int) -> dict[str, Any]:
+def _stop(stopped: Stopped, decimals: int) -> dict[str, Any]:
     stop = stopped.stop
     return {
-        "label": shown(row.label),
-        "tags": records.tags(row.model.tags, *row.model.twin_tags),
         "samples": (stop.samples, stop.sample_count),
         "measure": shown(stopped.measure),
         "value": stop.value and shortened(stop.value, decimals),

@@ -32,7 +32,7 @@ const coded = (text) => text.split("`").map((part, n) => (n % 2 ? html("code", {
 const count = (n, noun) => `${n.toLocaleString("en")} ${noun}${n === 1 ? "" : "s"}`;
 const percent = (share) => `${(100 * share).toFixed(2)}%`;
 const defined = (values) => values.filter((value) => value != null);
-const mean = (values) => values.reduce((sum, value) => sum + value, 0) / values.length;
+const sum = (values) => values.reduce((total, value) => total + value, 0);
 const natural = new Intl.Collator("en", { numeric: true }).compare;
 
 /** A name that may wrap after its separators, rather than within a word. */
@@ -78,25 +78,14 @@ function padded([low, high], share) {
   return [low - margin, high + margin];
 }
 
-/** A labelled choice among [value, text] pairs. It keeps its value in `memory[name]`. */
-function choice(name, options, memory, changed) {
-  if (!options.some(([value]) => value === memory[name])) memory[name] = options[0][0];
-  const onchange = (event) => {
-    memory[name] = options[event.target.selectedIndex][0];
-    changed();
-  };
-  const items = options.map(([value, text]) =>
-    html("option", { selected: value === memory[name] }, text),
-  );
-  const select = html("select", { onchange, "aria-label": name }, items);
-  return html("label", { class: "choice" }, name, select);
-}
+const median = (values) => {
+  const sorted = [...values].sort((a, b) => a - b);
+  return (sorted[(sorted.length - 1) >> 1] + sorted[sorted.length >> 1]) / 2;
+};
 
-/** Controls above a body that `draw` makes anew, so that a control keeps the focus. */
-function controlled(controls, draw) {
-  const body = html("div");
-  const redraw = () => show(body, draw());
-  const bar = html("div", { class: "controls" }, controls(redraw));
-  redraw();
-  return [bar, body];
-}
+/** A button that looks like a link. */
+const link = (content, onclick, title) => html("button", { class: "link", onclick, title }, content);
+
+/** The items as "a, b and c". */
+const listed = (items) =>
+  items.map((item, n) => [n > 0 && (n < items.length - 1 ? ", " : " and "), item]);

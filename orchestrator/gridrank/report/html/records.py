@@ -14,6 +14,11 @@ def shown(text: str) -> str:
     return text if text.isprintable() else printable(text)
 
 
+def sparse(**fields: Any) -> dict[str, Any]:
+    """Without the fields that say nothing, which would only make each row longer."""
+    return {name: value for name, value in fields.items() if value or type(value) is float}
+
+
 class Records:
     """Settings, tags and provenance, which models share. Each is written once, and numbered."""
 

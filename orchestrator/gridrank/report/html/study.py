@@ -8,6 +8,7 @@ from gridrank.errors import count
 from gridrank.rank.board import DISPLACED, Average, Board, Group, Missing, Selection
 from gridrank.rank.fixes import FIXES
 from gridrank.report.decimals import shortened
+from gridrank.report.html import commands
 from gridrank.report.html.records import Records, shown
 from gridrank.report.study_notes import flattery, rule_text
 
@@ -31,6 +32,7 @@ def study_data(board: Board, records: Records, decimals: int) -> dict[str, Any]:
             "members": [positions[id(entry)] for entry in group.members],
             "missing": [_missing(absent, records) for absent in group.missing],
             "outdated": any(entry.outdated for entry in group.members),
+            "isModel": bool(commands.model_meant(group)),
         }
         for group in board.groups
     ]
@@ -49,14 +51,17 @@ def _scores(board: Board, group: Group, decimals: int) -> dict[str, Any]:
     def pair(average: Average | None) -> list[float | None] | None:
         return average and [value and shortened(value, decimals) for value in average[:2]]
 
+    def interval(average: Average | None) -> list[float] | None:
+        ends = average and average.interval
+        return [shortened(end, decimals) for end in ends] if ends else None
+
     names, overall, ranks = list(board.roles), group.overall, group.rank_range
     return {
         "rank": group.rank,
         "ranks": ranks and (ranks.best, ranks.worst),
         "overall": pair(overall),
-        "interval": overall
-        and overall.interval
-        and [shortened(end, decimals) for end in overall.interval],
+        "interval": interval(overall),
+        "intervals": [interval(group.conditions.get(name)) for name in names],
         "covers": group.covers,
         "scores": [pair(group.conditions.get(name)) for name in names],
         "worst": group.worst and names.index(group.worst[0]),

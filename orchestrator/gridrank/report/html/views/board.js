@@ -1,11 +1,8 @@
-// The leaderboard, the unranked and the overview. A view takes the suite and a context of
-// {models, matches, memory}: the models that pass the filter, the filter, and its own state.
+// The leaderboard. A view takes the suite and a context of {models, matches}: the models that pass
+// the filter, and the filter.
 
-const weakest = (model) => model.scores[model.worst];
-const weakestName = (suite, model) => suite.conditions[model.worst].name;
-const baselineOf = (suite) => suite.conditions.findIndex(({ role }) => role === "baseline");
-const severalCounted = (suite) => suite.conditions.filter((c) => c.role === "counted").length > 1;
-const overallTitle = (suite) => (baselineOf(suite) < 0 ? suite.metric : "mPC");
+const MOST_RIVALS = 3;
+
 const rankRange = ({ ranks }) => (ranks ? [...new Set(ranks)].join("–") : UNDEFINED);
 const speedRemark = ([, device, cold]) => (cold ? `${device}, with start-up` : device);
 
@@ -18,32 +15,52 @@ function card(title, headline, ...lines) {
   return html("section", { class: "card" }, parts);
 }
 
+/** The name of a model's or a group's weakest condition, which opens its explanation. */
+const weakestLink = (suite, row) =>
+  link(weakestName(suite, row), () => explain(row, weakestName(suite, row), suite), "Why?");
+
+function weakestSentence(suite, row) {
+  if (!severalCounted(suite) || row.worst == null) return null;
+  const score = figure(isGroup(row) ? weakest(row)[0] : weakest(row), suite.decimals);
+  const remark = row.remark && `, ${row.remark}`;
+  return ["It is weakest in ", weakestLink(suite, row), ` (${score}`, remark, ")."];
+}
+
+/** The first few rivals of the first row, each of which opens its comparison with that. */
+function rivalLinks(suite, rows) {
+  const rivals = rivalsOf(rows);
+  const named = rivals
+    .slice(0, MOST_RIVALS)
+    .map((row) => link(breakable(row.label), () => compare(suite, rows[0], row), "Compare the two"));
+  const rest = rivals.length - named.length;
+  return listed(rest ? [...named, count(rest, "other")] : named);
+}
+
 function leaderCard(suite) {
   const [best, ...others] = suite.models;
-  const tied = others.filter((model) => model.tied || model.rank === 1);
-  const worst = suite.rankBy === "worst";
-  const score = figure(worst ? weakest(best) : best.value, suite.decimals);
-  const where = worst ? ` in ${weakestName(suite, best)}` : "";
+  const isTied = rivalsOf(suite.models).length > 0;
   let verdict = "Without error bars, a small lead may be chance.";
   if (!others.length) verdict = "It is the only ranked model.";
-  else if (tied.length)
-    verdict = `These samples cannot tell it from ${count(tied.length, "other")}.`;
+  else if (isTied && best.ranks)
+    verdict = ["These samples cannot tell it from ", rivalLinks(suite, suite.models), "."];
+  else if (isTied) verdict = ["It shares the rank with ", rivalLinks(suite, suite.models), "."];
   else if (suite.models.every((model) => model.ranks))
     verdict = "It leads by more than the choice of samples explains.";
-  const title = tied.length ? "First, but tied" : "First";
-  return card(title, best.label, `${overallTitle(suite)} ${score}${where}. ${verdict}`);
+  const scores = [`${overallTitle(suite)} ${figure(best.value, suite.decimals)}. `];
+  const lines = [[...scores, weakestSentence(suite, best)], verdict];
+  const title = byWeakest(suite) ? "First by its weakest condition" : "First";
+  return card(isTied ? `${title}, but tied` : title, best.label, ...lines);
 }
 
 function conditionCards(suite) {
-  const { models, sign, decimals } = suite;
+  const { models, sign } = suite;
   const steady = models.reduce((a, b) => (sign * weakest(b) > sign * weakest(a) ? b : a));
   const times = suite.conditions.map((_, at) => models.filter((m) => m.worst === at).length);
   const most = Math.max(...times);
   const names = suite.conditions.filter((_, at) => times[at] === most).map(({ name }) => name);
-  const worstCase = `${figure(weakest(steady), decimals)}, in ${weakestName(suite, steady)}`;
   const share = `${most} of ${count(models.length, "model")}`;
   return [
-    card("Best worst case", steady.label, `Its weakest score is ${worstCase}.`),
+    card("Best worst case", steady.label, weakestSentence(suite, steady)),
     card(
       "Most often the weakest",
       names.slice(0, 3).join(", ") + (names.length > 3 ? ", …" : ""),
@@ -66,6 +83,10 @@ function rankColumns(rows) {
       class: "rank",
       key: (row) => row.rank,
       cell: (row) => [row.tied && tie(), row.rank ?? UNDEFINED],
+      fields: [
+        numberField("Rank", (row) => row.rank),
+        textField("Tied with best", (row) => (row.tied ? "yes" : null)),
+      ],
     },
     rows.some((row) => row.ranks) &&
       rows.length > 1 && {
@@ -74,20 +95,61 @@ function rankColumns(rows) {
         hint: "The ranks that the noise leaves open",
         key: ({ ranks }) => ranks && ranks[0] + ranks[1],
         cell: rankRange,
+        fields: ["Best rank", "Worst rank"].map((name, n) => numberField(name, (r) => r.ranks?.[n])),
       },
   ];
 }
 
-const weakestColumn = (suite) =>
-  scoreColumn(suite, "Weakest", weakest, {
+function weakestColumn(suite) {
+  // The score that ranks is the one that needs its interval.
+  const interval = (model) => (byWeakest(suite) ? model.intervals?.[model.worst] : null);
+  return scoreColumn(suite, "Weakest", weakest, {
     class: "pair",
-    hint: "The counted condition with the worst score",
-    cell: (model) =>
+    hint: "The counted condition with the worst score. Click it for why.",
+    sub: suite.models.some(interval) && "95% interval",
+    cell: (model) => [
       pair(figure(weakest(model), suite.decimals), [
-        weakestName(suite, model),
+        weakestLink(suite, model),
         model.remark && small(model.remark),
       ]),
+      interval(model) && html("small", { class: "interval" }, span(interval(model), suite.decimals)),
+    ],
+    fields: [
+      figureField("Weakest", weakest, suite.decimals),
+      ...intervalFields("Weakest", interval, suite.decimals),
+      textField("Weakest condition", (model) => weakestName(suite, model)),
+      textField("On the weakest", (model) => model.remark),
+    ],
   });
+}
+
+/** The amount has no sign, which would mean a loss for one metric and a gain for the next. */
+function behindColumn(suite) {
+  const amount = ({ behind }) => behind && Math.abs(behind[1]);
+  const where = ({ behind }) => behind && suite.conditions[behind[0]].name;
+  const trails = (model) =>
+    countedOf(suite).some((at) => suite.sign * peerGaps(suite)[at][model.at] < 0);
+  const otherwise = (model) => (trails(model) ? "equally everywhere" : "nowhere");
+  return {
+    title: "Behind peers",
+    sub: "worse than their median",
+    class: "pair",
+    hint: "The condition in which it is furthest behind the median of the other models",
+    sign: -1,
+    key: (model) => amount(model) ?? (trails(model) ? null : 0),
+    cell: (model) =>
+      model.behind
+        ? pair(`by ${figure(amount(model), suite.decimals)}`, [
+            "in ",
+            link(where(model), () => explain(model, where(model)), "Why?"),
+          ])
+        : html("span", { class: "condition" }, otherwise(model)),
+    fields: [
+      textField("Behind peers in", (model) => where(model) ?? `(${otherwise(model)})`),
+      figureField("Worse than their median by", amount, suite.decimals),
+    ],
+  };
+}
 
 /** The titles and fields of mCE and its relative form, as far as the suite has them. */
 function errorRatios(suite) {
@@ -95,54 +157,55 @@ function errorRatios(suite) {
   return [["mCE", "mce"], ...(baselineOf(suite) < 0 ? [] : [["Relative mCE", "relativeMce"]])];
 }
 
-/** The bars' scale fits the models that pass the filter, so that filtering zooms in. */
+/** The bars show the score that ranks. Their scale fits the rows, so that filtering zooms in. */
+function rankingBars(suite, first, passing) {
+  const at = (row) => (byWeakest(suite) ? row.worst : null);
+  const score = (row, where) => (where == null ? (row.overall ?? row.value) : row.scores[where]);
+  const value = (row) => (row.rank ? [score(row, at(row))].flat()[0] : null);
+  const interval = (row) => (at(row) == null ? row.interval : row.intervals?.[at(row)]);
+  return barColumn([first, ...passing], value, interval, suite.decimals, {
+    guide: value(first),
+    sub: byWeakest(suite) ? "the weakest condition" : undefined,
+    strong: (row) => row.tied || row.rank === 1,
+    seeds: (row) => (isGroup(row) ? seedsOf(suite, row).map((seed) => score(seed, at(row))) : []),
+  });
+}
+
 function boardColumns(suite, passing) {
-  const { models, decimals, sign } = suite;
+  const { models, decimals } = suite;
   const any = (field) => models.some((model) => model[field]);
-  const [baseline, several] = [baselineOf(suite), severalCounted(suite)];
+  const [baseline, several, title] = [baselineOf(suite), severalCounted(suite), overallTitle(suite)];
+  const overall = scoreColumn(suite, title, (model) => model.value, {
+    class: "score",
+    sub: any("interval") && "95% interval",
+    hint: suite.summary,
+    cell: (model) => [
+      figure(model.value, decimals),
+      model.interval && small(span(model.interval, decimals)),
+    ],
+    fields: [
+      figureField(title, (model) => model.value, decimals),
+      ...intervalFields(title, (model) => model.interval, decimals),
+    ],
+  });
+  const scores = [overall, rankingBars(suite, models[0], passing), several && weakestColumn(suite)];
   return [
+    suite.models.length > 1 && tickColumn(suite),
     ...rankColumns(models),
     modelColumn(suite, { tags: true }),
-    scoreColumn(suite, overallTitle(suite), (model) => model.value, {
-      class: "score",
-      sub: any("interval") && "95% interval",
-      hint: suite.summary,
-      cell: (model) => [
-        figure(model.value, decimals),
-        model.interval && small(span(model.interval, decimals)),
-      ],
-    }),
-    barColumn(
-      [models[0], ...passing],
-      (model) => model.value,
-      (model) => model.interval,
-      decimals,
-      {
-        guide: models[0].value,
-        strong: (model) => model.tied || model.rank === 1,
-      },
-    ),
-    several && weakestColumn(suite),
+    ...(byWeakest(suite) ? scores.reverse() : scores),
     several &&
       scoreColumn(suite, "Gap", (model) => model.gap, {
         sign: -1,
         hint: "How much worse the weakest condition is than the overall score",
       }),
-    any("behind") && {
-      title: "Behind peers",
-      class: "pair",
-      hint: "Where it trails the other models most, net of its own level",
-      sign,
-      key: ({ behind }) => behind?.[1],
-      cell: ({ behind }) =>
-        behind ? pair(signed(behind[1], decimals), suite.conditions[behind[0]].name) : UNDEFINED,
-    },
+    any("behind") && behindColumn(suite),
     baseline >= 0 &&
       scoreColumn(suite, suite.conditions[baseline].name, (model) => model.scores[baseline]),
     baseline >= 0 &&
       scoreColumn(suite, "rPC", (model) => model.rpc, { cell: (model) => figure(model.rpc, 3) }),
-    ...errorRatios(suite).map(([title, field]) =>
-      scoreColumn(suite, title, (model) => model[field], {
+    ...errorRatios(suite).map(([name, field]) =>
+      scoreColumn(suite, name, (model) => model[field], {
         sign: -1,
         cell: (model) => figure(model[field], 1),
       }),
@@ -154,6 +217,10 @@ function boardColumns(suite, passing) {
       sign: 1,
       key: ({ speed }) => speed?.[0],
       cell: ({ speed }) => (speed ? [speed[0], small(speedRemark(speed))] : UNDEFINED),
+      fields: [
+        numberField("Samples a second", ({ speed }) => speed?.[0]),
+        textField("Device", ({ speed }) => speed && speedRemark(speed)),
+      ],
     },
   ].filter(Boolean);
 }
@@ -181,20 +248,26 @@ const glossaryOf = (lines) =>
 function glossary(suite) {
   const any = (field) => suite.models.some((model) => model[field]);
   return glossaryOf([
+    [
+      severalCounted(suite) && "Click a condition to see why a model is weak there. ",
+      suite.models.length > 1 && "Tick two models to compare them.",
+    ],
     ...suite.notes,
     any("interval") &&
       "Range, 95% interval: the ranks and scores that other test samples might give. Training seeds are not covered.",
     any("behind") &&
-      "Behind peers: where a model trails the others most, net of its own level. It may be noise.",
+      "Behind peers: where a model is furthest behind the median of the other models. " +
+        "Most of them beat it there. It is not tested, and may be noise.",
     ...ratioGlossary(suite),
+    explanationsCut(suite),
   ]);
 }
 
 /** What a reader must know before trusting the ranks. */
 function notices(suite) {
   const absent = suite.unranked.length;
-  const why = html("button", { onclick: () => go({ view: "unranked" }) }, "See why");
-  const which = html("button", { onclick: () => go({ view: "stopped" }) }, "See which");
+  const why = link("See why", () => goToView({ view: "unranked" }));
+  const which = link("See which", () => goToView({ view: "stopped" }));
   return [
     suite.race && html("p", { class: "selection" }, `${suite.race} `, which),
     suite.selection && html("p", { class: "selection" }, suite.selection),
@@ -203,92 +276,12 @@ function notices(suite) {
   ];
 }
 
-function boardView(suite, { models, memory }) {
+function boardView(suite, { models }) {
   const several = severalCounted(suite) && suite.models.length > 1;
   return [
     html("div", { class: "cards" }, leaderCard(suite), several && conditionCards(suite)),
     notices(suite),
-    table("Leaderboard", boardColumns(suite, models), models, memory, "board"),
+    table("Leaderboard", boardColumns(suite, models), models, { kind: "board" }),
     glossary(suite),
-  ];
-}
-
-function unrankedView(suite, { matches, memory }) {
-  const detail = (title, text) => text && html("p", {}, small(title), html("code", {}, text));
-  const columns = [
-    textColumn("Model", (row) => row.label, {
-      class: "name",
-      cell: (row) => [row.label, tagLine(row)],
-    }),
-    textColumn("Reason", (row) => row.reasons, {
-      class: "prose",
-      cell: (row) => [row.reasons, detail("Cause", row.cause), detail("Log", row.log)],
-    }),
-    textColumn("What to do", (row) => row.fix, { class: "prose", cell: (row) => coded(row.fix) }),
-  ];
-  return [
-    note(suite.models.length ? "These models have no rank on this suite." : "No model is ranked."),
-    table("Not ranked", columns, suite.unranked.filter(matches), memory),
-  ];
-}
-
-function stoppedView(suite, { matches, memory }) {
-  const measures = [...new Set(suite.stopped.map((row) => row.measure))];
-  const estimate = (row) =>
-    `${measures.length > 1 ? `${row.measure} ` : ""}${figure(row.value, suite.decimals)}`;
-  const columns = [
-    textColumn("Model", (row) => row.label, {
-      class: "name",
-      cell: (row) => [row.label, tagLine(row)],
-    }),
-    {
-      title: "Samples",
-      key: (row) => row.samples[0],
-      sign: 1,
-      cell: (row) => row.samples.map((n) => n.toLocaleString("en")).join(" of "),
-    },
-    { title: `${measures.join(", ")} there`, cell: estimate },
-    textColumn("Trails", (row) => row.trails, { class: "prose" }),
-  ];
-  return [
-    note(suite.race),
-    table("Stopped", columns, suite.stopped.filter(matches), memory),
-    note(
-      coded("Scores on fewer samples do not compare with those on more. `race=null` finishes these."),
-    ),
-  ];
-}
-
-function overviewView({ matches, memory }) {
-  const rankColumn = (suite, at) => {
-    const last = Math.max(suite.models.length - 1, 1);
-    return {
-      title: suite.reference,
-      sub: `of ${suite.models.length}`,
-      class: "heat",
-      key: (row) => row.ranks[at],
-      cell: (row) => [
-        row.ranks[at] ?? UNDEFINED,
-        row.outdated.includes(suite.reference) && small("outdated"),
-      ],
-      attributes: ({ ranks }) =>
-        ranks[at] ? { style: shade(1 - (0.85 * (ranks[at] - 1)) / last) } : { title: "not ranked" },
-    };
-  };
-  const suiteCard = (suite) => {
-    const open = html("button", { onclick: () => go({ suite: suite.reference }) }, suite.reference);
-    const rows = suite.groups[0]?.rank ? suite.groups : suite.models;
-    const tied = rows.filter((row) => row.tied || row.rank === 1).length - 1;
-    const first = tied > 0 ? `First, tied with ${count(tied, "other")}` : "First";
-    if (!suite.models.length) return card(open, "No model is ranked", suite.summary);
-    return card(open, rows[0].label, `${first}: ${suite.summary}.`, suite.optimism);
-  };
-  const name = textColumn("Model", (row) => row.label, { class: "name" });
-  const rows = data.overview.filter(matches);
-  return [
-    html("div", { class: "cards" }, data.suites.map(suiteCard)),
-    groupsOverview(matches, (memory.groups ??= {})),
-    table("Rank on each suite", [name, ...data.suites.map(rankColumn)], rows, memory, "map"),
-    note(`There is no score across suites. ${UNDEFINED} is a model that is not ranked there.`),
   ];
 }

@@ -4,21 +4,35 @@ const chartWidth = () => Math.max(280, panel.clientWidth - 34);
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 6 });
 const pointsOf = (lines) => lines.slice(0, MOST_LINES).flatMap((line) => line.points);
 
-function trainingView(suite, { matches, memory }) {
+function trainingView(suite, { matches }) {
+  const overall = { id: "overall", text: `${overallTitle(suite)}, overall`, at: () => null };
+  const worst = { id: "weakest", text: "The weakest condition", at: (model) => model.worst };
+  const conditions = suite.conditions.map(({ name }, at) => ({ id: `in ${name}`, text: name, at: () => at }));
   const measures = [
-    ["overall", `${overallTitle(suite)}, overall`],
-    ...(severalCounted(suite) ? [["weakest", "The weakest condition"]] : []),
-    ...(suite.conditions.length > 1 ? suite.conditions.map(({ name }, at) => [at, name]) : []),
+    ...(byWeakest(suite) ? [worst, overall] : severalCounted(suite) ? [overall, worst] : [overall]),
+    ...(conditions.length > 1 ? conditions : []),
   ];
 
-  function point([x, position]) {
-    const model = suite.models[position];
-    const at = memory.Score === "weakest" ? model.worst : memory.Score;
-    const [y, interval] =
-      at === "overall" ? [model.value, model.interval] : [model.scores[at], model.intervals?.[at]];
-    const title = `${model.label}: ${figure(y, suite.decimals)}`;
-    const open = () => openModel(suite, model);
-    return { x, y, interval, title, model, chosen: model.chosen, open };
+  /** Files with the same bytes are one model, which stands at each of their steps. */
+  function pointsOfRun({ unit, points, gaps = [] }) {
+    const seen = new Set();
+    const ranked = points.map(([x, position]) => {
+      const model = suite.models[position];
+      const at = picked("score", measures).at(model);
+      const [y, interval] =
+        at == null ? [model.value, model.interval] : [model.scores[at], model.intervals?.[at]];
+      const isRepeat = seen.has(model);
+      seen.add(model);
+      const name = isRepeat ? `${unit} ${x}, with the bytes of ${model.label}` : model.label;
+      const title = `${name}: ${figure(y, suite.decimals)}`;
+      return { x, y, interval, title, row: model, chosen: model.chosen && !isRepeat, open: () => openRow(model) };
+    });
+    const absent = gaps.map(([x, position]) => {
+      const row = suite.withoutRank[position];
+      const open = () => goToView({ view: viewOf(row) });
+      return { x, gap: true, title: `${row.label}: ${row.reasons}`, row, open };
+    });
+    return [...ranked, ...absent].sort((a, b) => a.x - b.x);
   }
 
   function chart(unit, lines) {
@@ -27,7 +41,7 @@ function trainingView(suite, { matches, memory }) {
     const whole = points.every(({ x }) => Number.isInteger(x));
     const keys = [...new Set(lines.map(({ key }) => key))];
     const drawn = lineChart({
-      label: `${suite.metric} against the training ${unit}`,
+      label: `${picked("score", measures).text}, against the training ${unit}`,
       lines: lines.map((line) => ({ ...line, pen: keys.indexOf(line.key) })),
       xRange,
       xTitle: unit,
@@ -36,7 +50,9 @@ function trainingView(suite, { matches, memory }) {
       width,
       height: 360,
     });
-    return html("figure", {}, legend(keys, keys.length < lines.length ? "group" : "run"), drawn);
+    const noun = keys.length < lines.length ? "group" : "run";
+    const key = legend(keys, noun, { gaps: points.some(({ gap }) => gap) });
+    return html("figure", {}, html("div", { class: "above" }, key, chartButton(drawn, key)), drawn);
   }
 
   function peak({ points }) {
@@ -45,22 +61,41 @@ function trainingView(suite, { matches, memory }) {
   }
 
   // `recipe=wide` must not find a run that is named `recipe=wider`.
-  const named = (label, [[, first]]) => matches({ label, tags: suite.models[first].tags });
+  const passes = ({ name, points }) =>
+    points.some(({ row }) => matches(row)) || matches({ label: name, tags: points[0].row.tags });
 
-  function draw() {
+  /** The run's last step, and not the last that has a score. */
+  function lastColumn() {
+    const last = (line) => line.points.at(-1);
+    const state = (line) => (last(line).gap ? withoutRankText(last(line).row) : null);
+    const step = (line) => `${line.unit} ${last(line).x}`;
+    return scoreColumn(suite, "Last", (line) => last(line).y, {
+      cell: (line) => [
+        state(line) ? html("span", { class: "caution" }, state(line)) : figure(last(line).y, suite.decimals),
+        small(step(line)),
+      ],
+      fields: [
+        figureField("Last", (line) => last(line).y, suite.decimals),
+        textField("Last step", step),
+        textField("Note", state),
+      ],
+    });
+  }
+
+  function drawBody() {
     const lines = suite.runs
-      .filter(([label, , own]) => own.some(([, n]) => matches(suite.models[n])) || named(label, own))
-      .map(([name, unit, own, group]) => ({ name, unit, key: group ?? name, points: own.map(point) }));
+      .map((run) => ({ ...run, key: run.group ?? run.name, points: pointsOfRun(run) }))
+      .filter(passes);
     const seeded = new Set(lines.map(({ key }) => key)).size < lines.length;
     // The bands of a recipe's seeds would hide its lines.
     if (seeded) for (const { points } of lines) points.forEach((own) => (own.interval = null));
-    const chosen = ({ points }) => points.find((own) => own.chosen)?.model.label;
+    const chosen = ({ points }) => points.find((own) => own.chosen)?.row.label;
     const units = [...new Set(lines.map(({ unit }) => unit))];
     const columns = [
       textColumn("Run", (line) => line.name, { class: "name" }),
-      textColumn("Best checkpoint", (line) => peak(line)?.model.label),
+      textColumn("Best checkpoint", (line) => peak(line)?.row.label),
       scoreColumn(suite, "Best", (line) => peak(line)?.y),
-      scoreColumn(suite, "Last", (line) => line.points.at(-1).y),
+      lastColumn(),
       suite.selection && textColumn("Chosen", chosen),
     ].filter(Boolean);
     const bands = pointsOf(lines).some(({ interval }) => interval);
@@ -74,57 +109,69 @@ function trainingView(suite, { matches, memory }) {
       bands && note("Bands are 95% intervals."),
       seeded && note("Each line is one seed."),
       suite.selection && note(`${suite.selection} A ring marks it.`),
-      table("Runs", columns, lines, memory, "map"),
+      table(`Runs: ${picked("score", measures).text}`, columns, lines, { kind: "map" }),
     ];
   }
 
-  return controlled((redraw) => choice("Score", measures, memory, redraw), draw);
+  return controlled((redraw) => choice("Score", "score", measures, redraw), drawBody);
+}
+
+/** Where each severity stands on the axis: at its number, if all have one. */
+function severityPlaces(values) {
+  const numbers = values.map(Number);
+  const places = numbers.every(Number.isFinite) ? numbers : values.map((_, n) => n + 1);
+  const [low, high] = extent(places);
+  // The baseline is at 0, unless a severity is there already.
+  return { places, clean: low > 0 ? 0 : low - ((high - low) / values.length || 1) };
 }
 
 function severityView(suite, { models }) {
   const kept = suite.severities[0].scores.length;
   const chosen = models.filter((model) => model.at < kept);
   const baseline = baselineOf(suite);
-  const start = baseline < 0 ? [] : [suite.conditions[baseline].name];
+  const key = legend(chosen.map(({ label }) => label), "model");
 
   const panels = suite.severities.map(({ name, values, scores }) => {
-    const steps = [...start, ...values];
+    const { places, clean } = severityPlaces(values);
+    const steps = values.map((text, n) => ({ text, x: places[n], of: (model) => scores[model.at][n] }));
+    if (baseline >= 0)
+      steps.push({ text: suite.conditions[baseline].name, x: clean, of: (m) => m.scores[baseline] });
+    steps.sort((a, b) => a.x - b.x);
     const lines = chosen.slice(0, MOST_LINES).map((model) => ({
       name: model.label,
-      points: [...start.map(() => model.scores[baseline]), ...scores[model.at]].map((y, x) => ({
+      points: steps.map(({ text, x, of }) => ({
         x,
-        y,
-        title: `${model.label}, ${name} ${steps[x]}: ${figure(y, suite.decimals)}`,
+        y: of(model),
+        title: `${model.label}, ${name} ${text}: ${figure(of(model), suite.decimals)}`,
+        open: () => explain(model, name),
       })),
     }));
     return { name, steps, lines };
   });
   const yRange = extent(panels.flatMap(({ lines }) => pointsOf(lines).map(({ y }) => y)));
 
-  function draw({ name, steps, lines }) {
+  function drawPanel({ name, steps, lines }) {
     const heldOut = suite.conditions.some((c) => c.name === name && c.role === "held-out");
     const chart = lineChart({
       label: `${suite.metric} against the severity of ${name}`,
       lines,
-      xRange: [0, steps.length - 1],
+      xRange: [steps[0].x, steps.at(-1).x],
       xTitle: "severity",
-      xTicks: [...steps.entries()],
+      xTicks: steps.map(({ x, text }) => [x, text]),
       yRange,
       width: 280,
       height: 200,
     });
-    return html("figure", {}, html("figcaption", {}, name, heldOut && small("held out")), chart);
+    const caption = html("figcaption", {}, name, heldOut && small("held out"));
+    return html("figure", {}, html("div", { class: "above" }, caption, chartButton(chart, key)), chart);
   }
 
   return [
-    legend(
-      chosen.map(({ label }) => label),
-      "model",
-    ),
-    chosen.length ? html("div", { class: "multiples" }, panels.map(draw)) : table("", [], []),
+    key,
+    chosen.length ? html("div", { class: "multiples" }, panels.map(drawPanel)) : table("", [], []),
     note(
       `Each panel shows ${suite.metric} on the same scale. Use the filter to choose the models.`,
     ),
-    keptNote(suite, kept, "--emit json has them all."),
+    keptNote(suite, kept),
   ];
 }

@@ -20,7 +20,11 @@ function conditionTable(suite, model) {
   const columns = [
     textColumn("Condition", (row) => row.name, {
       class: "name",
-      cell: (row) => [row.name, remark(row) && small(remark(row))],
+      cell: (row) => [
+        link(row.name, () => explain(model, row.name), "Why?"),
+        remark(row) && small(remark(row)),
+      ],
+      fields: [textField("Condition", (row) => row.name), textField("Note", (row) => remark(row) || null)],
     }),
     { title: "Samples", key: (row) => row.samples, cell: (row) => row.samples ?? UNDEFINED },
     scoreColumn(suite, suite.metric, value, { class: "score" }),
@@ -28,9 +32,10 @@ function conditionTable(suite, model) {
     model.intervals && {
       title: "95% interval",
       cell: (row) => span(interval(row), suite.decimals),
+      fields: intervalFields(suite.metric, interval, suite.decimals),
     },
   ];
-  return table("Conditions", columns.filter(Boolean), rows);
+  return table(`Conditions of ${model.label}`, columns.filter(Boolean), rows, { scope: "open." });
 }
 
 function predictionFacts([record, total, bundles]) {
@@ -42,19 +47,7 @@ function predictionFacts([record, total, bundles]) {
   return facts(title, [["bundles", total], ...data.records[record]], folded);
 }
 
-function openDialog(title, content) {
-  const dialog = html("dialog", {
-    "aria-label": title,
-    onclose: () => dialog.remove(),
-    onclick: (event) => event.target === dialog && dialog.close(),
-  });
-  const close = html("button", { class: "plain-button", onclick: () => dialog.close() }, "Close");
-  const header = html("header", {}, html("h2", {}, title), close);
-  document.body.append(show(dialog, html("div", {}, header, content)));
-  dialog.showModal();
-}
-
-function openModel(suite, model) {
+function modelDetails(suite, model) {
   const { decimals } = suite;
   const standing = [
     `Rank ${model.rank} of ${suite.models.length} on ${suite.reference}`,
@@ -64,10 +57,18 @@ function openModel(suite, model) {
       (model.interval ? ` (${span(model.interval, decimals)})` : ""),
   ];
   const [hardest, p] = model.hardest ?? [];
-  openDialog(model.label, [
+  const group = !model.group?.isModel && model.group;
+  const explained = (name) => link(name, () => explain(model, name));
+  // An explanation may cut conditions of its own from a suite that has none.
+  const beyond = writeupsOf(suite, model)
+    .map(({ condition }) => condition)
+    .filter((name) => !suite.conditions.some((condition) => condition.name === name));
+  const content = [
     note(standing.filter(Boolean).join(" · ")),
     model.chosen && note(`${suite.selection} ${suite.optimism}`),
+    group && note("It counts in the mean of ", link(group.label, () => openRow(group)), "."),
     conditionTable(suite, model),
+    beyond.length > 0 && note("It is also explained in ", listed(beyond.map(explained)), "."),
     hardest && note(`Hardest condition once sizes are matched: ${hardest} (p = ${p}).`),
     data.records[model.warnings].map(([, text]) => html("p", { class: "notice" }, text)),
     facts(
@@ -88,10 +89,11 @@ function openModel(suite, model) {
     facts("Predictor settings", data.records[model.settings]),
     model.predicted.map(predictionFacts),
     facts("Scoring", data.records[model.scored]),
-  ]);
+  ];
+  return { title: model.label, content };
 }
 
-function provenanceView(suite, { models, memory }) {
+function provenanceView(suite, { models }) {
   const predicted = (key) => (model) =>
     [...new Set(defined(model.predicted.map(([n]) => recorded(n, key))))].join(", ") || null;
   const brief = (key) => key && (/^(sha256:)?[0-9a-f]{12}/.exec(key)?.[0] ?? key);
@@ -107,7 +109,7 @@ function provenanceView(suite, { models, memory }) {
   return [
     suite.models.length > 0 && [
       note("Open a model for its settings, bundles and library versions."),
-      table("Provenance", [modelColumn(suite), ...known], models, memory),
+      table("Provenance", [modelColumn(suite), ...known], models),
     ],
     html("div", { class: "card" }, facts(`Suite ${suite.reference}`, data.records[suite.protocol])),
   ];

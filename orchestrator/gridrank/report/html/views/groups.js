@@ -6,24 +6,27 @@ const meanOverStd = (average, decimals) => [
   figure(average?.[0], decimals),
   average?.[1] != null && small(`± ${figure(average[1], decimals)}`),
 ];
-const seedsOf = (suite, group) => group.members.map((at) => suite.models[at]);
-const groupMatches = (suite, matches) => (group) =>
-  [group, ...seedsOf(suite, group), ...group.missing].some(matches);
+const averageFields = (title, average, decimals) => [
+  figureField(title, (row) => average(row)?.[0], decimals),
+  figureField(`${title} std`, (row) => average(row)?.[1], decimals),
+];
 
 const averageColumn = (suite, title, average, { decimals = suite.decimals, ...rest } = {}) =>
   scoreColumn(suite, title, (group) => average(group)?.[0], {
     cell: (group) => meanOverStd(average(group), decimals),
+    fields: averageFields(title, average, decimals),
     ...rest,
   });
 
-const groupColumn = (suite) => ({
+const groupColumn = () => ({
   title: "Group",
   class: "name",
   key: (group) => group.label,
   cell: (group) => [
-    html("button", { onclick: () => openGroup(suite, group) }, breakable(group.label)),
+    html("button", { onclick: () => openRow(group) }, breakable(group.label)),
     group.outdated && small("outdated"),
   ],
+  fields: nameFields("Group", true),
 });
 
 const missingMark = ({ missing }) =>
@@ -35,76 +38,95 @@ function agreement({ agreeing, members }) {
   return small(`in ${agreeing} of ${members.length} seeds`);
 }
 
+function weakestMeanColumn(suite) {
+  const average = (group) => group.scores[group.worst];
+  const interval = (group) => (byWeakest(suite) ? group.intervals[group.worst] : null);
+  const name = (group) => (group.worst == null ? null : weakestName(suite, group));
+  return averageColumn(suite, "Weakest", average, {
+    class: "pair",
+    hint: "The counted condition with the worst mean. Click it for why.",
+    sub: suite.groups.some(interval) && "95% interval",
+    cell: (group) =>
+      group.worst == null
+        ? UNDEFINED
+        : [
+            pair(figure(average(group)[0], suite.decimals), [weakestLink(suite, group), agreement(group)]),
+            interval(group) && html("small", { class: "interval" }, span(interval(group), suite.decimals)),
+          ],
+    fields: [
+      ...averageFields("Weakest", average, suite.decimals),
+      ...intervalFields("Weakest", interval, suite.decimals),
+      textField("Weakest condition", name),
+      numberField("Seeds that agree", (group) => (group.members.length > 1 ? group.agreeing : null)),
+    ],
+  });
+}
+
 function groupColumns(suite, passing) {
   const { groups, decimals } = suite;
-  const any = (field) => groups.some((group) => group[field]);
-  const baseline = baselineOf(suite);
-  const value = (group) => group.overall?.[0];
+  const [baseline, title] = [baselineOf(suite), overallTitle(suite)];
+  const overall = averageColumn(suite, title, (group) => group.overall, {
+    class: "score",
+    sub: groups.some(({ interval }) => interval) ? "mean ± std, 95% interval" : "mean ± std",
+    cell: (group) => [
+      meanStd(group.overall, decimals),
+      group.interval && small(span(group.interval, decimals)),
+    ],
+  });
+  overall.fields.push(...intervalFields(title, (group) => group.interval, decimals));
+  const size = {
+    title: "n",
+    hint: "The seeds in the mean",
+    key: (group) => group.members.length,
+    sign: 1,
+    cell: (group) => [group.members.length, missingMark(group)],
+    fields: [
+      numberField("n", (group) => group.members.length),
+      numberField("Missing", (group) => group.missing.length || null),
+    ],
+  };
+  const weakestMean = severalCounted(suite) && weakestMeanColumn(suite);
+  const [ranking, other] = byWeakest(suite) ? [weakestMean, overall] : [overall, weakestMean];
   return [
+    suite.models.length > 1 && tickColumn(suite),
     ...rankColumns(groups),
-    groupColumn(suite),
-    averageColumn(suite, overallTitle(suite), (group) => group.overall, {
-      class: "score",
-      sub: any("interval") ? "mean ± std, 95% interval" : "mean ± std",
-      cell: (group) => [
-        meanStd(group.overall, decimals),
-        group.interval && small(span(group.interval, decimals)),
-      ],
-    }),
-    {
-      title: "n",
-      hint: "The seeds in the mean",
-      key: (group) => group.members.length,
-      sign: 1,
-      cell: (group) => [group.members.length, missingMark(group)],
-    },
-    barColumn([groups[0], ...passing], value, (group) => group.interval, decimals, {
-      guide: value(groups[0]),
-      strong: (group) => group.tied || group.rank === 1,
-      seeds: (group) => seedsOf(suite, group).map((model) => model.value),
-    }),
-    severalCounted(suite) &&
-      averageColumn(suite, "Weakest", (group) => group.scores[group.worst], {
-        class: "pair",
-        hint: "The counted condition with the worst mean",
-        cell: (group) =>
-          group.worst == null
-            ? UNDEFINED
-            : pair(figure(group.scores[group.worst][0], decimals), [
-                weakestName(suite, group),
-                agreement(group),
-              ]),
-      }),
+    groupColumn(),
+    ranking,
+    size,
+    rankingBars(suite, groups[0], passing),
+    other,
     baseline >= 0 &&
       averageColumn(suite, suite.conditions[baseline].name, (group) => group.scores[baseline]),
     baseline >= 0 && averageColumn(suite, "rPC", (group) => group.rpc, { decimals: 3 }),
-    ...errorRatios(suite).map(([title, field]) =>
-      averageColumn(suite, title, (group) => group[field], { decimals: 1, sign: -1 }),
+    ...errorRatios(suite).map(([name, field]) =>
+      averageColumn(suite, name, (group) => group[field], { decimals: 1, sign: -1 }),
     ),
   ].filter(Boolean);
 }
 
-function groupMap(suite, groups, memory) {
+function groupMap(suite, groups) {
   const means = suite.groups.flatMap(({ scores }) => scores.map((average) => average?.[0]));
   const scale = absoluteScale(means, suite.sign, suite.decimals);
   const columns = suite.conditions.slice(0, MOST_COLUMNS).map(({ name, role }, at) => ({
     ...heatColumn(name, (group) => group.scores[at]?.[0], scale, suite.sign, {
       sub: role !== "counted" && role.replace("-", " "),
       marked: (group) => group.worst === at && severalCounted(suite),
+      content: ({ scores }) => meanOverStd(scores[at], suite.decimals),
+      open: (group) => explain(group, name),
     }),
-    cell: ({ scores }) => meanOverStd(scores[at], suite.decimals),
+    fields: averageFields(name, ({ scores }) => scores[at], suite.decimals),
   }));
   const mark = severalCounted(suite) && [html("i", { class: "swatch marked" }), "the weakest"];
   return [
     html("h2", {}, "By condition"),
     scaleKey(scale, mark),
-    table("Groups by condition", [groupColumn(suite), ...columns], groups, memory, "map"),
+    table("Groups by condition", [groupColumn(), ...columns], groups, { kind: "map", scope: "map." }),
     suite.conditions.length > MOST_COLUMNS &&
       note(`The first ${MOST_COLUMNS} conditions. --emit json has them all.`),
   ];
 }
 
-function missingSeeds(groups, memory) {
+function missingSeeds(groups, scope) {
   const rows = groups.flatMap(({ label, missing }) => missing.map((m) => ({ ...m, of: label })));
   const columns = [
     textColumn("Group", (row) => row.of, { class: "name" }),
@@ -115,29 +137,31 @@ function missingSeeds(groups, memory) {
   return (
     rows.length > 0 && [
       html("h2", {}, "Missing from the means"),
-      table("Missing seeds", columns, rows, memory),
+      table("Missing seeds", [columns[0], ...columns.slice(1).map(titled)], rows, { kind: "stacked", scope }),
     ]
   );
 }
 
-function openGroup(suite, group) {
+function groupDetails(suite, group) {
   const seeds = seedsOf(suite, group);
   const columns = [
     modelColumn(suite, { tags: true }),
     scoreColumn(suite, overallTitle(suite), (model) => model.value, { class: "score" }),
     severalCounted(suite) && weakestColumn(suite),
   ];
-  openDialog(group.label, [
+  const content = [
     note(`${count(seeds.length, "model")} in the mean on ${suite.reference}`),
-    seeds.length > 0 && table("Seeds", columns.filter(Boolean), seeds),
-    missingSeeds([group], {}),
+    seeds.length > 0 && table("Seeds", columns.filter(Boolean), seeds, { scope: "open." }),
+    missingSeeds([group], "open.missing."),
     facts("Tags", tagsOf(group)[0] ?? []),
-  ]);
+  ];
+  return { title: group.label, content };
 }
 
 function groupGlossary(suite) {
   const covered = (what) => suite.groups.some(({ covers }) => covers === what);
   const lines = [
+    "Tick two groups to compare them. A group can also be compared with a model of the leaderboard.",
     suite.groups.some(({ tied }) => tied) && "~ tied with the best: they cannot be told apart.",
     "± is the standard deviation over the seeds, and a small dot is one seed.",
     covered("seeds and samples") &&
@@ -152,44 +176,13 @@ function groupGlossary(suite) {
   return glossaryOf(lines);
 }
 
-function groupsView(suite, { matches, memory }) {
-  const groups = suite.groups.filter(groupMatches(suite, matches));
-  const own = (name) => (memory[name] ??= {});
+function groupsView(suite, { groupMatches }) {
+  const groups = suite.groups.filter(groupMatches(suite));
   return [
     notices(suite),
-    table("Groups", groupColumns(suite, groups), groups, own("board"), "board"),
+    table("Groups", groupColumns(suite, groups), groups, { kind: "board" }),
     groupGlossary(suite),
-    missingSeeds(groups, own("missing")),
-    suite.conditions.length > 1 && groups.length > 0 && groupMap(suite, groups, own("map")),
+    missingSeeds(groups, "missing."),
+    suite.conditions.length > 1 && groups.length > 0 && groupMap(suite, groups),
   ];
-}
-
-/** Each group's mean on every suite that has groups. */
-function groupsOverview(matches, memory) {
-  const suites = data.suites.filter(({ groups }) => groups.length);
-  const rows = new Map();
-  for (const suite of suites) {
-    for (const group of suite.groups) {
-      if (!rows.has(group.key)) rows.set(group.key, { label: group.label, on: new Map() });
-      const row = rows.get(group.key);
-      row.on.set(suite, group);
-      row.passes ||= groupMatches(suite, matches)(group);
-    }
-  }
-  const passing = [...rows.values()].filter((row) => row.passes);
-  const column = (suite) =>
-    scoreColumn(suite, suite.reference, ({ on }) => on.get(suite)?.overall?.[0], {
-      sub: suite.optimism ? `${suite.metric}, optimistic` : suite.metric,
-      cell: ({ on }) => [
-        meanStd(on.get(suite)?.overall, suite.decimals),
-        on.has(suite) && [missingMark(on.get(suite)), on.get(suite).outdated && small("outdated")],
-      ],
-    });
-  const name = textColumn("Group", (row) => row.label, { class: "name" });
-  return (
-    passing.length > 0 && [
-      table("Groups on each suite", [name, ...suites.map(column)], passing, memory, "map"),
-      html("h2", {}, "Each model's rank"),
-    ]
-  );
 }

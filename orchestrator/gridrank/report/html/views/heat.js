@@ -1,7 +1,8 @@
-// Heat maps of conditions, slices and classes. Each cell also prints its number.
+// Heat maps of conditions and slices. Each cell also prints its number.
 
 const MOST_COLUMNS = 100;
-const COMPARED_MODELS = 12;
+/** A gap of more than so many usual ones gets the full colour, so that an outlier bleaches no other. */
+const USUAL_GAPS = 6;
 
 /** From -1 (orange, worse) through 0 (plain) to 1 (blue, better). */
 function shade(strength) {
@@ -18,7 +19,8 @@ function absoluteScale(values, sign, decimals) {
 }
 
 function relativeScale(values, sign, decimals) {
-  const reach = sign * (Math.max(...extent(values).map(Math.abs)) || 1);
+  const sizes = defined(values).filter(Boolean).map(Math.abs);
+  const reach = sign * (Math.min(extent(sizes)[1], USUAL_GAPS * median(sizes)) || 1);
   const strength = (value) => value / reach;
   return { kind: "relative", ends: [-reach, reach], strength, text: (v) => signed(v, decimals) };
 }
@@ -30,14 +32,19 @@ function scaleKey({ kind, ends, text }, ...more) {
   return html("p", { class: "key" }, scale, parts);
 }
 
-function heatColumn(title, value, scale, sign, { sub, marked, detail } = {}) {
+/** `open(row)` is what a click on a cell does. */
+function heatColumn(title, value, scale, sign, { sub, marked, detail, open, content } = {}) {
+  const text = content ?? ((row) => scale.text(value(row)));
   return {
     title,
     sub,
     sign,
     class: "heat",
+    legend: `Blue is better${scale.kind === "relative" ? ", and orange worse" : ""}.`,
     key: value,
-    cell: (row) => scale.text(value(row)),
+    cell: (row) =>
+      open && value(row) != null ? html("button", { onclick: () => open(row) }, text(row)) : text(row),
+    fields: [numberField(title, (row) => scale.text(value(row)))],
     attributes: (row) =>
       value(row) == null
         ? { class: "heat undefined", title: `${title}: undefined` }
@@ -49,163 +56,111 @@ function heatColumn(title, value, scale, sign, { sub, marked, detail } = {}) {
   };
 }
 
+const SHOWN = [
+  { id: "scores", text: "Scores" },
+  { id: "peers", text: "Relative to peers", meaning: "minus the median of the other models" },
+  {
+    id: "profile",
+    text: "Strong and weak spots",
+    meaning: "minus the median of the other models, less this model's usual gap to that",
+    caution: "Orange is weak for this model, which may still be ahead of the others there.",
+  },
+];
+
+const scaleChoice = (suite, redraw) => suite.models.length > 1 && choice("Show", "show", SHOWN, redraw);
+
+function shownValues(id, scores, parts) {
+  if (id === "scores") return scores;
+  const columns = parts.map((_, at) => againstPeers(scores.map((row) => row[at])));
+  return scores.map((_, n) => {
+    const gaps = columns.map((column) => column[n]);
+    const usual = id === "profile" ? median(defined(gaps.filter((_, at) => parts[at].counted))) : 0;
+    return gaps.map((gap) => (gap == null || Number.isNaN(usual) ? null : gap - usual));
+  });
+}
+
 /**
- * Each score minus what the other models lead one to expect. The model's own level comes from the
- * `counted` columns, so the least of those is the board's "behind peers".
+ * `scores` has a row for each of the suite's first models. A part is {name, sub, counted}, and
+ * `condition` is its position among the suite's conditions if it is one.
  */
-function againstPeers(scores, counted) {
-  const sizes = counted.map((_, at) => defined(scores.map((row) => row[at])).length);
-  const rest = scores.map((row) => row.map((value, at) => (sizes[at] > 1 ? value : null)));
-  const level = (values) => mean(defined(values)) || 0;
-  // One round does it, unless some scores are undefined.
-  const rounds = rest.some((row) => row.includes(null)) ? 30 : 1;
-  for (let round = 0; round < rounds; round++) {
-    const columns = counted.map((_, at) => level(rest.map((row) => row[at])));
-    for (const row of rest) {
-      const centred = row.map((value, at) => (value == null ? null : value - columns[at]));
-      const own = level(centred.filter((_, at) => counted[at]));
-      centred.forEach((value, at) => (row[at] = value == null ? null : value - own));
-    }
-  }
-  return rest.map((row) => row.map((v, at) => v && (v * sizes[at]) / (sizes[at] - 1)));
-}
-
-function scaleChoice(suite, memory, redraw) {
-  const options = [
-    ["absolute", "Scores"],
-    ["relative", "Relative to peers"],
-  ];
-  return suite.models.length > 1 && choice("Show", options, memory, redraw);
-}
-
-/** `scores` has a row for each of the suite's first models. A part is {name, sub, counted}. */
-function modelMap(label, suite, { models, memory }, parts, scores, extras = () => ({})) {
-  const relative = memory.Show === "relative";
-  const values = relative
-    ? againstPeers(
-        scores,
-        parts.map((part) => part.counted),
-      )
-    : scores;
-  const scale = (relative ? relativeScale : absoluteScale)(
-    values.flat(),
-    suite.sign,
-    suite.decimals,
+function modelMap(label, suite, models, parts, scores, marks = {}) {
+  const { id, meaning, caution } = suite.models.length > 1 ? picked("show", SHOWN) : SHOWN[0];
+  const values = shownValues(id, scores, parts);
+  const scale = (meaning ? relativeScale : absoluteScale)(values.flat(), suite.sign, suite.decimals);
+  const mark = marks[id];
+  const columns = parts.slice(0, MOST_COLUMNS).map(({ name, sub, condition }, at) =>
+    heatColumn(name, (model) => values[model.at][at], scale, suite.sign, {
+      sub,
+      marked: (model) => mark?.of(model) === at,
+      open: condition != null && ((model) => explain(model, name)),
+      detail(model) {
+        const interval = model.intervals?.[condition];
+        const sure = interval ? ` (${span(interval, suite.decimals)})` : "";
+        return `${model.label}, ${name}: ${figure(scores[model.at][at], suite.decimals)}${sure}`;
+      },
+    }),
   );
-  const columns = parts
-    .slice(0, MOST_COLUMNS)
-    .map(({ name, sub }, at) =>
-      heatColumn(name, (model) => values[model.at][at], scale, suite.sign, { sub, ...extras(at) }),
-    );
   const overall = scoreColumn(suite, overallTitle(suite), (m) => m.value, { class: "score" });
+  if (mark) overall.legend = `A frame marks ${mark.meaning}.`;
   const rows = models.filter((model) => model.at < scores.length);
-  const meaning = relative ? "furthest behind its peers" : "the model's weakest";
-  const mark = extras(0).marked && [html("i", { class: "swatch marked" }), meaning];
+  const title = meaning ? `${label}, ${meaning}` : label;
+  const loss = `A ${suite.sign > 0 ? "negative" : "positive"} number is worse.`;
   return [
-    scaleKey(scale, mark),
-    table(label, [modelColumn(suite), overall, ...columns], rows, memory, "map"),
-    relative &&
-      note(
-        "Each score minus what the other models lead one to expect, given how good this model " +
-          "is overall. A column that is hard for all of them shows as zero.",
-      ),
+    scaleKey(scale, mark && [html("i", { class: "swatch marked" }), mark.meaning]),
+    meaning && note(`Each score ${meaning}. ${caution ?? loss}`),
+    table(title, [modelColumn(suite), overall, ...columns], rows, { kind: "map" }),
+    parts.some(({ condition }) => condition != null) && note("Click a cell to see why."),
     parts.length > MOST_COLUMNS &&
       note(`The first ${MOST_COLUMNS} of ${parts.length} columns. --emit json has them all.`),
-    keptNote(suite, scores.length, "--emit json has them all."),
+    keptNote(suite, scores.length),
   ];
 }
 
-const keptNote = (suite, kept, advice) =>
+const keptNote = (suite, kept) =>
   kept < suite.models.length &&
-  note(`To stay small, this page has these scores for the best ${count(kept, "model")}. ${advice}`);
+  note(
+    `To stay small, this page has these scores for the best ${count(kept, "model")}. ` +
+      "--emit json has them all.",
+  );
 
-function conditionsView(suite, context) {
+function conditionsView(suite, { models }) {
   const uneven = new Set(defined(suite.conditions.map(({ samples }) => samples))).size > 1;
-  const parts = suite.conditions.map(({ name, role, samples }) => ({
+  const parts = suite.conditions.map(({ name, role, samples }, condition) => ({
     name,
+    condition,
     sub: role === "counted" ? uneven && `n = ${samples}` : role.replace("-", " "),
     counted: role === "counted",
   }));
-  const extras = (at) => ({
-    marked: (model) =>
-      at === (context.memory.Show === "relative" ? model.behind?.[0] : model.worst),
-    detail(model) {
-      const interval = model.intervals?.[at];
-      const sure = interval ? ` (${span(interval, suite.decimals)})` : "";
-      return `${model.label}, ${parts[at].name}: ${figure(model.scores[at], suite.decimals)}${sure}`;
-    },
-  });
+  const marks = {
+    scores: { of: (model) => model.worst, meaning: "the model's weakest" },
+    peers: { of: (model) => model.behind?.[0], meaning: "where it is furthest behind its peers" },
+  };
   const scores = suite.models.map((model) => model.scores);
   return controlled(
-    (redraw) => severalCounted(suite) && scaleChoice(suite, context.memory, redraw),
-    () => modelMap("Scores by condition", suite, context, parts, scores, extras),
+    (redraw) => severalCounted(suite) && scaleChoice(suite, redraw),
+    () => modelMap("Scores by condition", suite, models, parts, scores, marks),
   );
 }
 
-function slicesView(suite, context) {
-  const { memory } = context;
-  const axes = suite.slices.map(({ name }, at) => [at, name]);
+function slicesView(suite, { models }) {
+  const axes = suite.slices.map((axis) => ({ ...axis, id: axis.name, text: axis.name }));
+
+  /** A slice is a condition if it has its name and its scores, as on the axis of the conditions. */
+  function conditionOf(name, own) {
+    const at = suite.conditions.findIndex((condition) => condition.name === name);
+    const same = (score, n) => Math.abs(score - suite.models[n].scores[at]) < 10 ** -suite.decimals;
+    return at >= 0 && own.every(same) ? at : null;
+  }
+
   return controlled(
-    (redraw) => [choice("Axis", axes, memory, redraw), scaleChoice(suite, memory, redraw)],
+    (redraw) => [choice("Axis", "axis", axes, redraw), scaleChoice(suite, redraw)],
     () => {
-      const { values, scores } = suite.slices[memory.Axis];
-      const parts = values.map((name) => ({ name, counted: true }));
-      return modelMap("Scores by slice", suite, context, parts, scores);
+      const { name: axis, values, scores } = picked("axis", axes);
+      const parts = values.map((name, at) => {
+        const condition = conditionOf(name, scores.map((row) => row[at]));
+        return { name, condition, counted: true };
+      });
+      return modelMap(`Scores by ${axis}`, suite, models, parts, scores);
     },
   );
-}
-
-function classesView(suite, { models, memory }) {
-  const { measure, names, scores } = suite.classes;
-  const places = ["overall", ...suite.conditions.map(({ name }) => name)];
-  const having = (place) => models.filter((model) => scores[model.at]?.[place]);
-  const comparisons = [
-    ...places.map((name, at) => [`place ${at}`, at ? `Models in ${name}` : "Models, overall"]),
-    ...having(1).map((model) => [`model ${model.at}`, `Conditions of ${model.label}`]),
-  ];
-
-  function draw() {
-    const [kind, at] = memory.Compare.split(" ");
-    const chosen =
-      kind === "model"
-        ? places.map((name, place) => [name, scores[at][place]])
-        : having(at)
-            .slice(0, COMPARED_MODELS)
-            .map((model) => [model.label, scores[model.at][at]]);
-    const scale = absoluteScale(
-      chosen.flatMap(([, values]) => values),
-      1,
-      3,
-    );
-    const columns = chosen.map(([title, values]) => heatColumn(title, (n) => values[n], scale, 1));
-    const matches = matcher(memory.query ?? "");
-    const rows = chosen.length ? [...names.keys()].filter((n) => matches({ label: names[n] })) : [];
-    const name = textColumn("Class", (n) => names[n], { class: "name" });
-    const kept = scores.filter((own) => own[kind === "model" ? 1 : at]).length;
-    const capped = kind === "place" && having(at).length > COMPARED_MODELS;
-    return [
-      scaleKey(scale, `${measure} of each class`),
-      table("Scores by class", [name, ...columns], rows, memory, "map"),
-      capped && note(`The best ${COMPARED_MODELS} models. Use the model filter to see others.`),
-      keptNote(suite, kept, "gridrank compare lists the classes that differ between any two."),
-    ];
-  }
-
-  function controls(redraw) {
-    const oninput = (event) => {
-      memory.query = event.target.value;
-      redraw();
-    };
-    const search = {
-      type: "search",
-      placeholder: "Filter classes",
-      "aria-label": "Filter classes",
-    };
-    return [
-      choice("Compare", comparisons, memory, redraw),
-      html("input", { ...search, value: memory.query, oninput }),
-    ];
-  }
-
-  return controlled(controls, draw);
 }
