@@ -38,7 +38,8 @@ class Verdicts(NamedTuple):
     """For a hit, its IoU."""
 
     def only(self, kept: Flags | Indices) -> "Verdicts":
-        return Verdicts._make(column[kept] for column in self)
+        rows = np.flatnonzero(kept) if kept.dtype == np.bool_ else kept  # once for all columns
+        return Verdicts._make(column.take(rows) for column in self)
 
 
 def hits_and_ignored(matches: Matches) -> Verdicts:

@@ -28,7 +28,7 @@ def end_detached_run(run: Run) -> None:
         plan = PlanFile(run.layout.plan).without_steps()
         mark_what_changed(plan, store)
         submitted = run.layout.cancelled.exists() or _Successor(run, plan, store).submit()
-        print(terminal(fan_in(run.store.root), most=ROWS_AFTER_A_RUN))
+        print(terminal(fan_in(run.store.root, plan, [run]), most=ROWS_AFTER_A_RUN))
         say_if_bound_by_input(plan, store, {run.record.id})
     finally:
         run.end()

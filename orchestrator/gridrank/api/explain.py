@@ -1,9 +1,8 @@
 """Say why a model is weak in a condition."""
 
 import os
-from pathlib import Path
 
-from gridrank.api.stores import store_folder
+from gridrank.api.stores import grid_file, store_folder
 from gridrank.errors import InputError, some
 from gridrank.explanations.images import SuiteImages
 from gridrank.explanations.inquiry import Question, explain_row, explain_versus
@@ -40,7 +39,7 @@ def explain(
         raise InputError(f"samples is {samples}. Give how many to list, as 0 or more.")
     listed, shown = (_LISTED, _SHOWN) if samples is None else (samples, samples)
     rows = find_rows(Store.existing(store_folder(store)), names, suite)
-    images = SuiteImages(rows[0], Path(store) if Path(store).is_file() else None)
+    images = SuiteImages(rows[0], grid_file(store))
     question = Question(condition, against, axis, threshold, listed)
     if versus is None:
         explanation = explain_row(rows[0], question, images)

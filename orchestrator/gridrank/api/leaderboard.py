@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from gridrank.api.stores import store_folder
+from gridrank.api.stores import grid_file, store_folder
 from gridrank.api.study import SelectArgument, TagNames, asked_study, asked_tags
 from gridrank.rank.ranking import rank_store
 from gridrank.report.leaderboard import Leaderboard
@@ -38,4 +38,4 @@ def leaderboard(
         where=asked_tags(where),
         study=asked_study(select, replicates, reference),
     )
-    return Leaderboard(boards)
+    return Leaderboard(boards, grid=grid_file(store))

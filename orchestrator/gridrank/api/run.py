@@ -127,7 +127,8 @@ def _run(planner: Planner, executor: Executor, mode: Mode) -> RunResult:
     left, lost = driver.undone()
     result = RunResult(plan, planner.first_board, unfinished=len(left), lost=len(lost))
     if mode.share is None:
-        boards = {board.suite.reference: board for board in fan_in(store.layout.root)}
+        ranked = fan_in(store.layout.root, plan, driver.runs)
+        boards = {board.suite.reference: board for board in ranked}
         for suite in plan.boards:
             result.boards += [boards[suite]] if suite in boards else rank_store(store, suite)
         _warn_of_no_reference(result.boards)

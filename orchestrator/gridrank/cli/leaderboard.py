@@ -7,9 +7,12 @@ from typing import Any
 
 import click
 
-from gridrank.cli.options import Emit, _suite, emit_option, store_option, study_options
+from gridrank.cli.options import Emit, _suite, emit_option, store_or_grid_option, study_options
 from gridrank.errors import InputError
 from gridrank.report.formats import FIGURES, FORMATS, formats_taking
+
+_SHAPING = ("paper", "overall_only", "percent", "paths", "figure", "classes", "explain", "pictures")
+"""The options that go to `Leaderboard.render`."""
 
 
 def _where(_context: click.Context, _option: object, texts: Sequence[str]) -> dict[str, list[str]]:
@@ -28,7 +31,8 @@ def _suites(context: click.Context, argument: object, texts: Sequence[str]) -> l
 
 def _options_of_each(emits: Sequence[Emit], given: dict[str, Any]) -> list[dict[str, Any]]:
     """An option goes to the formats that it bears on, and there must be one."""
-    takers = {name: formats_taking(name, given["paper"]) for name, value in given.items() if value}
+    asked = (name for name, value in given.items() if value is not None and value is not False)
+    takers = {name: formats_taking(name, given["paper"]) for name in asked}
     for name, formats in takers.items():
         flag = f"--{name.replace('_', '-')}"
         if name in ("overall_only", "percent") and not given["paper"]:
@@ -40,7 +44,7 @@ def _options_of_each(emits: Sequence[Emit], given: dict[str, Any]) -> list[dict[
 
 @click.command()
 @click.argument("suite", nargs=-1, callback=_suites)
-@store_option
+@store_or_grid_option
 @emit_option(FORMATS)
 @click.option("--metric", help="Rank by this metric of the suite, not by its headline.")
 @click.option(
@@ -76,12 +80,18 @@ def _options_of_each(emits: Sequence[Emit], given: dict[str, Any]) -> list[dict[
 @click.option(
     "--figure", type=click.Choice(FIGURES), help="What svg, pdf and png draw.  [default: all]"
 )
+@click.option(
+    "--explain",
+    type=int,
+    metavar="N",
+    help="Explain the best N models in html.  [default: 3, if that is quick]",
+)
+@click.option("--pictures", is_flag=True, help="Add the worst images to those explanations.")
 def leaderboard(suite: list[str], store: Path, emits: list[Emit], **options: Any) -> None:
     """Rank what is stored. Each SUITE is `slug` or `slug@version`."""
     from gridrank.api.leaderboard import leaderboard as rank
 
-    shaping = ("paper", "overall_only", "percent", "paths", "figure", "classes")
-    shapes = _options_of_each(emits, {name: options.pop(name) for name in shaping})
+    shapes = _options_of_each(emits, {name: options.pop(name) for name in _SHAPING})
     ranked = rank(store, suite, **options)
     # A format that fails must not leave a new table beside an old figure.
     contents = [

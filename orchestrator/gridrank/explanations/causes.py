@@ -67,9 +67,9 @@ class Detected(NamedTuple):
         return Confusions(samples, classes.astype(np.int64), predicted, ones, "objects")
 
 
-def _fit(objects: Objects) -> Floats:
+def _fit(overlaps: Floats) -> Floats:
     """The share of COCO's ten IoU thresholds at which each object counts as found."""
-    return np.searchsorted(IOU_THRESHOLDS, objects.overlaps, "right") / len(IOU_THRESHOLDS)
+    return np.searchsorted(IOU_THRESHOLDS, overlaps, "right") / len(IOU_THRESHOLDS)
 
 
 class Causes:
@@ -88,7 +88,7 @@ class Causes:
         }
 
     def detection(self, threshold: Threshold) -> Detection:
-        fit = self._change(lambda d: self._of_found(d, _fit(d.objects)), _CAUSES)
+        fit = self._change(lambda d: self._of_found(d, _fit(d.objects.overlaps)), _CAUSES)
         recall = self._change(lambda d: self._share(d, d.objects.overlaps > 0))
         causes = self._causes(fit, recall)
         first = next((cause.name for cause in causes if cause.beyond_noise), None)
@@ -111,7 +111,7 @@ class Causes:
         objects, events = detected.objects, detected.events
         ours = slice(None) if label is None else objects.classes == label
         said = events.kinds != MISSED if label is None else events.said == label
-        fits = self._sum(objects.samples[ours], _fit(objects)[ours])
+        fits = self._sum(objects.samples[ours], _fit(objects.overlaps[ours]))
         return Rate(2 * fits, self._sum(objects.samples[ours]) + self._sum(events.samples[said]))
 
     def _causes(self, fit: Change, recall: Change) -> list[Cause]:

@@ -64,6 +64,7 @@ class Explainer:
         ours, theirs = evidence.views[0], evidence.views[-1] if has_twins else []
         ranking = SampleRanking(self._suite.task, ours, theirs)
         changes, confusions = self._classes(evidence), self._contrast(evidence.confusions)
+        headline = self._headline(evidence, changes)
         model = (against if against and is_versus else side).examiner.row.entry
         unlisted_loss = np.inf if is_versus else evidence.flawless  # then only what it broke
         return Explanation(
@@ -76,14 +77,14 @@ class Explainer:
             against=against.name if against else None,
             sample_count=len(side.samples),
             against_sample_count=len(against.samples) if against else None,
-            headline=self._headline(evidence, changes),
+            headline=headline,
             class_measure=side.evaluation.class_measure,
             classes=changes,
             confusions=classes.grown_confusions(confusions, names) if confusions.sides else [],
             errors=evidence.errors,
             detection=evidence.detection,
             breakage=ranking.breakage(self._test),
-            samples=ranking.worst(most_samples, unlisted_loss, _blame(evidence)),
+            samples=ranking.worst(most_samples, unlisted_loss, _blame(evidence, headline)),
         )
 
     def _of_detections(self, threshold: Threshold) -> _Evidence:
@@ -172,17 +173,18 @@ class Explainer:
         return Headline(value, other, is_clear, metric.key, metric.direction)
 
 
-def _blame(evidence: _Evidence) -> Callable[[ViewScores], Floats] | None:
+def _blame(evidence: _Evidence, headline: Headline) -> Callable[[ViewScores], Floats] | None:
     """For detection, an image's errors beyond those that its objects would have had anyway.
 
-    If one cause stands out, only that counts.
+    If one cause stands out in a loss, only that counts.
     """
     detection, errors = evidence.detection, evidence.errors
     if detection is None or errors is None or len(evidence.views) < 2:
         return None
-    if detection.cause == LOOSE:
+    cause = detection.cause if headline.is_worse else None
+    if cause == LOOSE:
         usual = detection.overlap.against or 0.0
         return lambda view: view.scores["found"] * np.nan_to_num(usual - view.scores["overlap"])
-    kinds = [detection.cause] if detection.cause else list(errors)
+    kinds = [cause] if cause else list(errors)
     rate = sum(errors[kind].per_object.against or 0.0 for kind in kinds)
     return lambda view: sum(view.scores[kind] for kind in kinds) - rate * view.scores["objects"]

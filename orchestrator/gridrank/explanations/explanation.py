@@ -32,6 +32,11 @@ class Headline(Change, frozen=True):
     key: str
     direction: Direction
 
+    @property
+    def is_worse(self) -> bool:
+        """Whether the side that is explained has the worse score."""
+        return self.growth < 0 if self.direction == "max" else self.growth > 0
+
 
 class ClassChange(Change, frozen=True):
     name: str

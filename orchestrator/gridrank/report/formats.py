@@ -15,4 +15,6 @@ def formats_taking(option: str, paper: bool) -> tuple[str, ...]:
         return ("parquet",) if paper else ("csv", "parquet")
     if option == "classes":
         return ("json", "parquet") if paper else ("json", "csv", "parquet")
+    if option in ("explain", "pictures"):
+        return ("html",)
     return FIGURE_FORMATS if option == "figure" else PAPER_FORMATS

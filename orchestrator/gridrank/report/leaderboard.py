@@ -1,12 +1,14 @@
 """The leaderboards of a store, in any format."""
 
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from gridrank.errors import InputError, import_extra, suggest
 from gridrank.rank.board import Board
 from gridrank.report import latex, notebook, spreadsheet, tables
 from gridrank.report.document import document, json_text
+from gridrank.report.explanation.leaders import explained
 from gridrank.report.formats import FIGURE_FORMATS, FIGURES, FORMATS, formats_taking
 from gridrank.report.html import as_html
 from gridrank.report.paper import typeset, writers
@@ -21,8 +23,8 @@ if TYPE_CHECKING:
 class Leaderboard:
     """One board for each suite. Printing it gives the terminal table."""
 
-    def __init__(self, boards: Sequence[Board]) -> None:
-        self._boards = boards
+    def __init__(self, boards: Sequence[Board], *, grid: Path | None = None) -> None:
+        self._boards, self._grid = boards, grid
 
     def to_dict(self, *, classes: bool = False) -> dict[str, Any]:
         """The document that `--emit json` writes, with `--classes` if that is asked for."""
@@ -52,6 +54,8 @@ class Leaderboard:
         paths: bool = False,
         figure: str = "all",
         classes: bool = False,
+        explain: int | None = None,
+        pictures: bool = False,
     ) -> bytes:
         """The bytes that `--emit FORMAT` writes, with the flags of these names."""
         if format not in FORMATS:
@@ -61,6 +65,7 @@ class Leaderboard:
         if (overall_only or percent) and not paper:
             raise InputError("`overall_only` and `percent` shape a paper's table. Add paper=True.")
         options = {"paper": paper, "paths": paths, "figure": figure != "all", "classes": classes}
+        options |= {"explain": explain is not None, "pictures": pictures}
         for name, given in options.items():
             if given and format not in (formats := formats_taking(name, paper)):
                 raise InputError(f"`{name}` has no effect here. It is for {', '.join(formats)}.")
@@ -84,7 +89,7 @@ class Leaderboard:
             "csv": lambda: spreadsheet.as_csv(boards, paths),
             "md": lambda: tables.as_markdown(boards, list(map(writers.as_markdown, means))),
             "latex": lambda: tables.as_latex(boards, list(map(typeset.as_latex, means))),
-            "html": lambda: as_html(boards),
+            "html": lambda: as_html(boards, explained(boards, explain, pictures, self._grid)),
         }
         return texts[format]().encode()
 

@@ -44,6 +44,8 @@ class RateTest:
         units = int(np.count_nonzero(sizes, axis=1).min())
         if units < MIN_UNITS:
             return False
+        takes_part = np.flatnonzero(counts.any(axis=0) | sizes.any(axis=0))
+        counts, sizes = counts[:, takes_part], sizes[:, takes_part]
         error = np.sqrt(max(_variance_apart(counts, sizes), _variance_if_equal(counts, sizes)))
         critical = -stdtrit(units - 1, ALPHA / 2 / among / self._choices)
         return bool(abs(one.value - other.value) > critical * error)

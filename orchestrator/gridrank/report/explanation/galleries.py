@@ -29,7 +29,7 @@ def galleries(
         said = _scores(explanation, sample.scores)
         if (view := sample.against_view) and sample.against is not None:
             sides.insert(0, Shown(label(words.theirs, view), rows[0], view))
-            said = f"{said} {words.here}; {_scores(explanation, sample.against)} {words.there}"
+            said = f"{_scores(explanation, sample.against)} {words.there}; {said} {words.here}"
         return Wanted(f"{_name(sample)}: {said}.", position[sample.id], sides)
 
     def suspect(error: LabelError) -> Wanted:

@@ -3,7 +3,14 @@
 from collections.abc import Iterator, Sequence
 
 from gridrank.errors import count
-from gridrank.explanations.explanation import LOOSE, Change, Detection, ErrorType, Explanation
+from gridrank.explanations.explanation import (
+    LOOSE,
+    Change,
+    Detection,
+    ErrorType,
+    Explanation,
+    Headline,
+)
 from gridrank.report.explanation.words import Words, number, per_hundred, percent
 
 _CLASSES_NAMED = 3
@@ -16,7 +23,7 @@ def sentences(explanation: Explanation, words: Words) -> list[str]:
     said = [*_gap(explanation, words)]
     if explanation.detection and explanation.errors:
         said += _operating_point(explanation.detection, words)
-        said += _causes(explanation.detection, explanation.errors, explanation.headline.key, words)
+        said += _causes(explanation.detection, explanation.errors, explanation.headline, words)
     for part in (_classes, _confusions, _breakage, _labels):
         said += part(explanation, words)
     return [*said, *explanation.notes]
@@ -66,7 +73,7 @@ def _operating_point(detection: Detection, words: Words) -> Iterator[str]:
 
 
 def _causes(
-    detection: Detection, errors: dict[str, ErrorType], metric: str, words: Words
+    detection: Detection, errors: dict[str, ErrorType], headline: Headline, words: Words
 ) -> Iterator[str]:
     def named(cause: str) -> str:
         if cause == LOOSE:
@@ -88,8 +95,10 @@ def _causes(
     if real := [cause for cause in detection.causes if cause.beyond_noise]:
         first, *others = real
         what = named(first.name) + _above_all(detection, words)
-        loss = "the loss" if metric.startswith("ap") else "the loss in ap"
-        if first.share < _MINOR:
+        loss = "the loss" if headline.key.startswith("ap") else "the loss in ap"
+        if not headline.is_worse:
+            yield f"Although its {headline.key} is no worse, there is a rise in {what}."
+        elif first.share < _MINOR:
             yield f"There is a rise in {what}, which costs little ap."
         else:
             yield f"{'Most' if first.share > 0.5 else 'Part'} of {loss} is {what}."
@@ -104,12 +113,8 @@ def _causes(
     else:
         yield "No type of error has grown beyond noise."
     largest = max(detection.causes, key=lambda cause: cause.share, default=None)
-    if (
-        largest
-        and largest.share > _MINOR
-        and not largest.beyond_noise
-        and not (real and real[0].share > 0.5)
-    ):
+    is_explained = bool(real) and real[0].share > 0.5
+    if largest and largest.share > _MINOR and not (largest.beyond_noise or is_explained):
         yield f"The costliest rise is in {named(largest.name)}, and may be noise."
 
 
