@@ -92,4 +92,5 @@ def _explained(
 def _axis(known: Conditions, condition: str) -> Axis | None:
     if (axis := known.axes.get(condition)) is None:
         return None
-    return Axis(axis, {name: b for name, b in known.bounds.items() if known.axes[name] == axis})
+    names = (name for name in known.bounds if known.axes.get(name) == axis)
+    return Axis(axis, {name: known.bounds[name] for name in names})

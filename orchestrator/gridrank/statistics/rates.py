@@ -36,7 +36,7 @@ class RateTest:
 
     def differs(self, one: Rate, other: Rate, among: int = 1) -> bool:
         """Whether the difference is beyond noise, if `among` such rates were looked at."""
-        from scipy.special import stdtrit  # slow to import
+        from scipy.special import ndtri, stdtrit  # slow to import
 
         if one.value is None or other.value is None or one.value == other.value:
             return False
@@ -46,9 +46,13 @@ class RateTest:
             return False
         takes_part = np.flatnonzero(counts.any(axis=0) | sizes.any(axis=0))
         counts, sizes = counts[:, takes_part], sizes[:, takes_part]
-        error = np.sqrt(max(_variance_apart(counts, sizes), _variance_if_equal(counts, sizes)))
-        critical = -stdtrit(units - 1, ALPHA / 2 / among / self._choices)
-        return bool(abs(one.value - other.value) > critical * error)
+        tail = ALPHA / 2 / among / self._choices
+        # The second variance grows with the difference itself, so it needs no Student's t.
+        margin = max(
+            -stdtrit(units - 1, tail) * np.sqrt(_variance_apart(counts, sizes)),
+            -ndtri(tail) * np.sqrt(_variance_if_equal(counts, sizes)),
+        )
+        return bool(abs(one.value - other.value) > margin)
 
     def _by_unit(self, values: NDArray[Any]) -> Floats:
         by_unit = values if self._units is None else np.bincount(self._units, values)

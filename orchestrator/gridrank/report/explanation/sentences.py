@@ -11,7 +11,7 @@ from gridrank.explanations.explanation import (
     Explanation,
     Headline,
 )
-from gridrank.report.explanation.words import Words, number, per_hundred, percent
+from gridrank.report.explanation.words import Words, class_word, number, per_hundred, percent
 
 _CLASSES_NAMED = 3
 _CONFUSIONS_NAMED = 2
@@ -131,11 +131,13 @@ def _classes(explanation: Explanation, words: Words) -> Iterator[str]:
     if len(classes) < 2:
         return
     if words.theirs is None:
-        weakest = [f"{c.name} ({number(c.value)})" for c in classes[:_CLASSES_NAMED]]
+        weakest = [f"{class_word(c.name)} ({number(c.value)})" for c in classes[:_CLASSES_NAMED]]
         yield f"The lowest {measure} is that of {_listed(weakest)}. Their order may be noise."
         return
     if lost := [change for change in classes if change.beyond_noise][:_CLASSES_NAMED]:
-        named = [f"{c.name} ({number(c.value)} against {number(c.against)})" for c in lost]
+        named = [
+            f"{class_word(c.name)} ({number(c.value)} against {number(c.against)})" for c in lost
+        ]
         share, verb = percent(sum(c.share or 0.0 for c in lost)), "s" * (len(lost) == 1)
         if len(lost) == len(classes):
             yield f"Every class loses {measure}: {_listed(named)}."
@@ -143,7 +145,7 @@ def _classes(explanation: Explanation, words: Words) -> Iterator[str]:
             yield f"Of the loss in {measure} by class, {_listed(named)} account{verb} for {share}."
     elif (first := classes[0]).share:
         doubt = "was not tested for noise" if first.beyond_noise is None else "may be noise"
-        yield f"The class that loses most {measure} is {first.name}, and that {doubt}."
+        yield f"The class that loses most {measure} is {class_word(first.name)}, and that {doubt}."
     if alone := sum(change.share is None for change in classes):
         yield (
             f"Of the {len(classes):,} classes, {alone:,} {'has' if alone == 1 else 'have'} a score "
@@ -156,9 +158,10 @@ def _confusions(explanation: Explanation, words: Words) -> Iterator[str]:
     grown = [c for c in confusions if c.beyond_noise and c.growth > _MINOR * confusions[0].growth]
     shown = grown[:_CONFUSIONS_NAMED] or (confusions[:1] if not explanation.detection else [])
     for confusion in shown:
-        taken = f"taken for {confusion.predicted}" if confusion.predicted else "given no class"
+        predicted = confusion.predicted
+        taken = f"taken for {class_word(predicted)}" if predicted else "given no class"
         said = (
-            f"{_capital(words.here)}, {percent(confusion.value)} of {confusion.truth} "
+            f"{_capital(words.here)}, {percent(confusion.value)} of {class_word(confusion.truth)} "
             f"{confusion.unit} are {taken}"
         )
         if confusion.against is None:

@@ -147,7 +147,12 @@ class _Tables:
         )
 
     def confusions(self) -> FigureTable:
-        confusions = self._explanation.confusions[:_ROWS]
+        confusions = self._explanation.confusions
+        if self._has_two:  # the largest are shown even if they may be noise
+            by_growth = sorted(confusions, key=lambda confusion: -confusion.growth)
+            kept = list(dict.fromkeys([*by_growth[: _ROWS // 2], *confusions]))[:_ROWS]
+            confusions = [confusion for confusion in by_growth if confusion in kept]
+        confusions = confusions[:_ROWS]
         return FigureTable(
             "Confusions that grew" if self._has_two else "Commonest confusions",
             ["true class", "taken for", *self._pair_titles],

@@ -44,6 +44,11 @@ class Words:
         return f"{sized} of the class {focus.name}" if focus.name else sized
 
 
+def class_word(name: str) -> str:
+    """In a sentence, a class that is only a number would read as a count."""
+    return f"class {name}" if name.isdecimal() else name
+
+
 def number(value: float | None, decimals: int = 3) -> str:
     """With more decimals where it would otherwise look like 0."""
     if value is None:
