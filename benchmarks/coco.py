@@ -97,7 +97,7 @@ def target(label, ratio, least=0, most=float("inf")):
         missed.append(label)
 
 
-def our_grid(folder, suffix, *overrides):
+def our_grid(folder, suffix, *overrides, **environment):
     """A whole `gridrank run` into an empty store, and each model's AP by weather."""
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         suite = {
@@ -109,7 +109,7 @@ def our_grid(folder, suffix, *overrides):
         }
         grid = Path(scratch, "grid.yaml")
         grid.write_text(json.dumps({"store": "results", "suites": {"weather": suite}}))
-        measured = run("-m", "gridrank", "run", grid, *overrides)
+        measured = run("-m", "gridrank", "run", grid, *overrides, **environment)
         store = Path(scratch, "results")
         board = run("-m", "gridrank", "leaderboard", "--store", store, "--emit", "json").output
     scores = {entry["label"]: entry["conditions"] for entry in json.loads(board)["entries"]}

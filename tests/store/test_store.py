@@ -53,6 +53,12 @@ def test_keys_of_format_1_still_find_their_work(old):
     assert len(list(old.glob("results/evaluations/*/*"))) == 5  # only the failed cell is new
 
 
+def test_the_predictions_of_format_1_can_be_explained(old):
+    found = gridrank.explain("diurnal", "toy", store=old / "results").to_dict()
+    assert (found["headline"]["value"], found["headline"]["against"]) == (2 / 8, 8 / 8)
+    assert [sample["id"] for sample in found["samples"]] == [f"night_{n}" for n in range(2, 8)]
+
+
 def test_a_newer_format_is_refused_and_left_alone(old):
     (old / "results/gridrank-format-1").rename(old / "results/gridrank-format-2")
     before = files_of(old / "results")
