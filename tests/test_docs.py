@@ -48,6 +48,8 @@ def test_the_first_grid_and_then_pinning_it(tmp_path):
     assert "6 cells: 5 stored, 1 to run" in done.stderr
     assert "plain min_score=0.3" in done.stdout
     demo = tmp_path / "demo"
+    explained = shell(blocks("explain", "sh")[0], demo).stdout
+    assert blocks("explain", "text")[0] in explained
     assert yaml.safe_load(blocks("first-grid", "yaml")[0]) == yaml.safe_load(
         (demo / "grid.yaml").read_text()
     )

@@ -5,6 +5,7 @@ import re
 import shlex
 import subprocess
 import sys
+import textwrap
 import tomllib
 
 import pytest
@@ -46,6 +47,19 @@ def test_a_family_from_another_package_is_scored_and_ranked(project):
     (entry,) = json.loads(gridrank("leaderboard", "--emit", "json", cwd=project).stdout)["entries"]
     assert entry["conditions"] == {"street": 0.5, "stadium": 15}
     assert entry["summary"]["worst"]["condition"] == "stadium"
+
+
+def test_a_family_from_another_package_joins_explanations(project):
+    def worst():
+        found = json.loads(gridrank("explain", "counter", "--emit", "json", cwd=project).stdout)
+        return [(sample["id"], sample["scores"]) for sample in found["samples"]]
+
+    gridrank("run", "grid.yaml", cwd=project)
+    assert [(name, scores["mean_error"]) for name, scores in worst()] == [("c", 20), ("d", 10)]
+    (method,) = re.findall(r"```python\n(def diagnose.*?)```", page("new-task.md"), re.S)
+    with (project / "crowd_count.py").open("a") as file:
+        file.write(textwrap.indent(method, "    "))
+    assert worst() == [("c", {"true": 120, "counted": 100}), ("d", {"true": 200, "counted": 190})]
 
 
 def test_the_examples_of_writing_and_validating_agree(tmp_path, monkeypatch, capsys):

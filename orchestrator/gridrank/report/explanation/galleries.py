@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from gridrank.explanations.explanation import Explanation, LabelError, SampleReport
+from gridrank.explanations.explanation import LOOSE, Explanation, LabelError, SampleReport
 from gridrank.explanations.images import SuiteImages
 from gridrank.explanations.row import StoredRow
 from gridrank.report.explanation.tables import errors_of, samples_title
@@ -50,5 +50,8 @@ def _name(sample: SampleReport | LabelError) -> str:
 
 def _scores(explanation: Explanation, scores: dict[str, object]) -> str:
     if explanation.detection:
-        return f"{scores['found']} of {scores['objects']} found (errors: {errors_of(scores)})"
+        found = f"{scores['found']} of {scores['objects']} found"
+        if explanation.detection.cause == LOOSE and scores["found"]:
+            found += f" with a mean overlap of {cell(scores['overlap'])}"
+        return f"{found} (errors: {errors_of(scores)})"
     return ", ".join(f"{name} {cell(value)}" for name, value in scores.items() if name != "correct")

@@ -22,7 +22,6 @@ from gridrank.report.explanation.words import (
     share,
 )
 from gridrank.report.writeup import FigureTable
-from gridrank.samples.views import CLEAN
 
 _ROWS = 8
 _DETECTION_COLUMNS = ("objects", "found")
@@ -45,7 +44,11 @@ def errors_of(scores: dict[str, Any]) -> str:
 def _names(samples: Sequence[SampleReport | LabelError]) -> dict[str, list[str]]:
     """The ids, and the files unless those say the same."""
     files = [sample.file_name or sample.id for sample in samples]
-    are_said = all(s.id in (f, f.rpartition(".")[0]) for s, f in zip(samples, files, strict=True))
+    stems = (file.rpartition(".")[0] for file in files)
+    are_said = all(
+        sample.id in (file, stem, stem.lstrip("0"))
+        for sample, file, stem in zip(samples, files, stems, strict=True)
+    )
     return {"sample": [sample.id for sample in samples]} | ({} if are_said else {"file": files})
 
 
@@ -79,7 +82,8 @@ class _Tables:
             rows.append(["samples worse than on the other side", *self._pair(sides, "{:,}".format)])
         if detection := e.detection:
             named = {key: getattr(detection, key) for key in ("precision", "recall", "f1")}
-            named |= {f"recall of {s.objects:,} {s.size} objects": s for s in detection.sizes}
+            sizes = detection.sizes if len(detection.sizes) > 1 else []
+            named |= {f"recall of {s.objects:,} {s.size} objects": s for s in sizes}
             named["found only under the threshold"] = detection.faint
             named["mean overlap of those found"] = detection.overlap
             rows += [[name, *self._pair(change)] for name, change in named.items()]
@@ -117,7 +121,7 @@ class _Tables:
                 percent(f.growth_share),
             ]
             for f in detection.focus
-            if any(focus.stands_out for focus in detection.focus)
+            if f.object_share < 1 and any(focus.stands_out for focus in detection.focus)
         ]
         return FigureTable(
             f"Where the {self._words.cause(detection.cause)} are" if detection.cause else "",
@@ -166,7 +170,7 @@ class _Tables:
         samples = e.samples[:most]
         is_paired = any(sample.against is not None for sample in samples)
         columns = _names(samples)
-        if {sample.view for sample in samples} - {e.condition, CLEAN}:
+        if len({sample.view for sample in samples}) > 1:
             columns["view"] = [sample.view for sample in samples]
         ours = self._score_columns([s.scores for s in samples])
         theirs = self._score_columns([s.against or {} for s in samples]) if is_paired else {}
