@@ -97,26 +97,37 @@ def browser():
         yield playwright.chromium.launch(executable_path=chromium, args=_QUIET)
 
 
+@pytest.fixture(scope="module")
+def tab(browser):
+    """Shared, since starting one takes longer than most tests do."""
+    return browser.new_page(permissions=["clipboard-read", "clipboard-write"])
+
+
 @pytest.fixture
-def open_report(browser, tmp_path):
+def open_report(tab, tmp_path):
     """Opens boards as a file. Any console message, error or request fails the test."""
-    contexts, problems = [], []
+    addresses, problems = [], []
+    listeners = {
+        "console": lambda message: problems.append(message.text),
+        "pageerror": lambda error: problems.append(error.stack),
+        "request": lambda r: r.url.startswith(addresses[-1]) or problems.append(r.url),
+    }
 
-    def open_(boards, place="", writeups=None, **options):
-        path = tmp_path / f"report-{len(contexts)}.html"
+    def open_(boards, place="", writeups=None, width=1280, scheme="light"):
+        path = tmp_path / f"report-{len(addresses)}.html"
         path.write_text(as_html(boards, writeups), encoding="utf-8")
-        contexts.append(browser.new_context(**options))
-        page = contexts[-1].new_page()
-        page.set_default_timeout(20_000)
-        page.on("console", lambda message: problems.append(message.text))
-        page.on("pageerror", lambda error: problems.append(error.stack))
-        page.on("request", lambda r: r.url.startswith(path.as_uri()) or problems.append(r.url))
-        page.goto(f"{path.as_uri()}#{place}")
-        return page
+        addresses.append(path.as_uri())
+        tab.set_viewport_size({"width": width, "height": 720})
+        tab.emulate_media(media="screen", color_scheme=scheme)
+        tab.goto(f"{addresses[-1]}#{place}")
+        return tab
 
+    tab.set_default_timeout(20_000)
+    for event, listener in listeners.items():
+        tab.on(event, listener)
     yield open_
-    for context in contexts:
-        context.close()
+    for event, listener in listeners.items():
+        tab.remove_listener(event, listener)
     assert problems == []
 
 

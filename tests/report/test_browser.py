@@ -76,6 +76,19 @@ def test_the_relative_map_agrees_with_behind_peers(open_report, weather):
     assert column(page, "Behind peers")[:3] == ["nowhere", "by 0.200in day", "by 0.750in night"]
 
 
+def test_a_diverged_model_does_not_put_the_leader_behind(open_report, tmp_path):
+    errors = {"leader": (1, 2), "second": (1.5, 2.25), "third": (3, 2.5), "diverged": (900, 9)}
+    scores = {name: {"fog": fog, "snow": snow} for name, (fog, snow) in errors.items()}
+    store = record(tmp_path, suite_document("toy", ["fog", "snow"], "err", "min"), scores)
+    # The median of the others is 1.5 in fog for both of the last two.
+    assert column(open_report(boards_of(store)), "Behind peers") == [
+        "nowhere",
+        "nowhere",
+        "by 1.500in fog",
+        "by 898.500in fog",
+    ]
+
+
 def test_training_curves_have_a_line_for_each_run(open_report, weather):
     page = open_report(boards_of(weather), "view=training")
     assert page.locator(".legend li").all_inner_texts() == ["a/epoch_*", "b/epoch_*"]
@@ -126,7 +139,7 @@ def test_the_keyboard_reaches_views_sorting_and_a_model(open_report, weather):
 
 
 def test_lower_is_better_the_right_way_round(open_report, errors):
-    page = open_report(boards_of(errors), color_scheme="light")
+    page = open_report(boards_of(errors))
     assert names(page) == ["steady", "brittle"]
     assert column(page, "mPC") == ["2.500", "4.750"]
     assert column(page, "Weakest") == ["3.000snow", "8.000fog"]
@@ -195,15 +208,16 @@ def test_hostile_names_stay_text(open_report, hostile):
     assert page.evaluate("[window.hit, document.scripts.length]") == [None, 2]
 
 
-def test_the_board_reads_without_javascript(open_report, hostile):
-    page = open_report(boards_of(hostile), java_script_enabled=False)
+def test_the_board_reads_without_javascript(browser, hostile):
+    page = browser.new_page(java_script_enabled=False)
+    page.goto((hostile / "leaderboards" / "report.html").as_uri())
     assert page.locator("td:nth-child(2)").all_inner_texts() == ["model", *HOSTILE]
     assert page.locator("td:nth-child(3)").all_inner_texts()[:2] == ["accuracy", "0.950"]
 
 
 @pytest.mark.parametrize("scheme", ["light", "dark"])
 def test_the_theme_follows_the_system_and_can_be_switched(open_report, errors, scheme):
-    page = open_report(boards_of(errors), color_scheme=scheme)
+    page = open_report(boards_of(errors), scheme=scheme)
     assert (lightness(page, "body")[0] < 50) == (scheme == "dark")
     page.get_by_role("button", name="Light / dark").click()
     assert (lightness(page, "body")[0] < 50) == (scheme == "light")
@@ -211,7 +225,7 @@ def test_the_theme_follows_the_system_and_can_be_switched(open_report, errors, s
 
 def test_a_narrow_window_never_scrolls_sideways(open_report, weather, errors):
     for store in (weather, errors):
-        page = open_report(boards_of(store), viewport={"width": 360, "height": 700})
+        page = open_report(boards_of(store), width=360)
         for view in each_view(page):
             assert page.evaluate("document.documentElement.scrollWidth") <= 360, view
 

@@ -42,6 +42,11 @@ def test_two_ticks_give_what_the_command_prints(open_report, recipes):
     lines, arguments = compared(page)
     assert arguments == ["compare", "wide", "narrow", "--suite", "roads@1"]
     assert lines == printed(command(*arguments, "--store", recipes).stdout)
+    page.set_viewport_size({"width": 360, "height": 700})
+    cells = page.locator("[aria-label=Comparison] tbody tr").first.locator("td")
+    boxes = [cell.bounding_box() for cell in cells.all()]
+    assert len(boxes) == 6
+    assert all(0 < box["x"] < box["x"] + box["width"] < 360 for box in boxes)
     page.keyboard.press("Escape")
     page.get_by_role("button", name="Clear").click()
     switch(page, "Leaderboard")
@@ -103,7 +108,7 @@ def sentences(page):
 
 
 def test_any_model_has_a_short_explanation(open_report, weather):
-    page = open_report(boards_of(weather), permissions=["clipboard-read", "clipboard-write"])
+    page = open_report(boards_of(weather))
     page.locator("tbody tr").nth(2).get_by_role("button", name="night").first.press("Enter")
     assert page.url.endswith("#model=a/epoch_2&explain=night")
     scores, trust, weakest, peers = sentences(page)
@@ -128,6 +133,35 @@ def test_any_model_has_a_short_explanation(open_report, weather):
     assert page.locator("dialog h2").text_content() == "b/epoch_10 in day"
     assert "It may be noise." in sentences(page)[1]
     assert "chance alone could make one look this weak" in sentences(page)[2]
+
+
+def test_a_slice_opens_an_explanation_whose_command_works(open_report, weather):
+    page = open_report(boards_of(weather), "view=slices&axis=site")
+    page.locator("td.heat button").first.click()
+    page.reload()
+    # Its mistakes are samples 20, 40 and 41 in the east, and 42 in the west, of 30 each.
+    assert sentences(page)[0] == (
+        "In east, accuracy is 0.900. "
+        "That is worse than in west, its strongest other site, where it is 0.967."
+    )
+    words = shlex.split(page.locator(".command code").text_content())
+    said = command(*words[1:], "--store", weather).stdout
+    assert "In east, accuracy is 0.900, against 0.967 in west." in said
+
+
+def test_a_run_explains_its_leader_in_the_page_that_it_writes(tab, weather):
+    tab.goto((weather / "leaderboards" / "report.html").as_uri())
+    tab.locator("tbody tr").first.get_by_role("button", name="night").click()
+    assert sentences(tab)[0] == gridrank.explain("a/epoch_10", store=weather).sentences[0]
+    assert "The full explanation" not in tab.get_by_role("dialog").text_content()
+
+
+def test_a_suite_of_one_condition_leads_to_its_explanation(open_report, tmp_path):
+    [board] = boards_of(record(tmp_path, suite_document("toy", ["all"]), {"m": {"all": 0.5}}))
+    writeups = {board.entries[0].listing.evaluation_key: {"all": writeup("Why")}}
+    page = open_report([board], writeups=writeups)
+    page.get_by_role("button", name="See the explanation").click()
+    assert sentences(page)[0] == "Why"
 
 
 def test_a_group_leads_on_to_its_seeds(open_report, seeded):

@@ -43,6 +43,9 @@ def test_a_link_without_a_suite_opens_the_view_that_it_names(open_report, two_su
     ]:
         follow(page, address)
         assert page.locator("h1").inner_text() == heading
+    page.goto(page.url.partition("#")[0] + "#suite=roads%401&view=provenance&filter=_2%2C+H_4")
+    page.reload()  # the first release wrote its addresses like that
+    assert (view(page), names(page)) == (["Provenance"], ["run_a/epoch_4", "run_a/epoch_2"])
     follow(page, {"suite": "roads@1", "model": "gone"})
     assert "the model gone, which roads@1 does not have" in page.get_by_role("dialog").inner_text()
 
@@ -92,7 +95,7 @@ def test_the_filter_picks_an_exact_model(open_report, two_suites):
 def test_the_unranked_are_seen_on_the_overview_under_a_filter_and_on_a_phone(
     open_report, two_suites
 ):
-    page = open_report(two_suites, viewport={"width": 360, "height": 700})
+    page = open_report(two_suites, width=360)
     assert "2 models not ranked" in page.locator(".card").last.inner_text()
     assert column(page, "roads@1").count("not ranked") == 2
     for address in ({}, {"suite": "roads@1"}, {"suite": "roads@1", "view": "unranked"}):
@@ -123,6 +126,20 @@ def test_training_breaks_at_a_failed_epoch_and_knows_the_last(open_report, two_s
     assert "run_a/epoch_*" in [text.text for text in drawing.iter(f"{SVG}text")]
     [path] = (path for path in drawing.iter(f"{SVG}path") if path.get("d") == line)
     assert (path.get("stroke"), path.get("fill"), path.get("class")) == ("#0072b2", "none", None)
+
+
+def test_training_keeps_an_epoch_with_the_bytes_of_another(open_report):
+    board = large_board(2, classes=1)
+    first, second = sorted(board.entries, key=lambda entry: entry.label)
+    first.value, second.value = 0.5, 0.75
+    second.model.origins.extend(["run_0/epoch_1.pt", "run_0/epoch_2.pt"])
+    page = open_report([board], "view=training")
+    assert page.locator(".point title").all_text_contents() == [
+        "run_0/epoch_0: 0.500",
+        "run_0/epoch_1: 0.750",
+        "epoch 2, with the bytes of run_0/epoch_1: 0.750",
+    ]
+    assert column(page, "Last") == ["0.750 epoch 2"]
 
 
 def test_models_in_a_condition_are_the_best_there(open_report, weather, monkeypatch):
@@ -164,9 +181,7 @@ def test_severities_stand_at_their_numbers(open_report, tmp_path):
 
 
 def test_a_table_leaves_the_page_with_its_names_as_text(open_report, two_suites):
-    page = open_report(
-        two_suites, "suite=alone@1", permissions=["clipboard-read", "clipboard-write"]
-    )
+    page = open_report(two_suites, "suite=alone@1")
     menu, labels = page.locator("details.export"), [*ODD, *HOSTILE]
     rows = [[str(n), label, f"-{n}.000"] for n, label in enumerate(labels, 1)]
     guarded = [[rank, not_a_formula(label), score] for rank, label, score in rows]
@@ -194,7 +209,7 @@ def test_a_table_leaves_the_page_with_its_names_as_text(open_report, two_suites)
 
 
 def test_a_table_copied_by_hand_has_a_line_for_each_row(open_report, weather):
-    page = open_report(boards_of(weather), permissions=["clipboard-read", "clipboard-write"])
+    page = open_report(boards_of(weather))
     page.locator("#panel").evaluate("(panel) => getSelection().selectAllChildren(panel)")
     page.keyboard.press("Control+c")
     lines = page.evaluate("navigator.clipboard.readText()").splitlines()
@@ -205,11 +220,19 @@ def test_a_table_copied_by_hand_has_a_line_for_each_row(open_report, weather):
     ]
     assert lines[0] == "First, but tied"
     assert lines[-1].startswith("Behind peers: ")
+    page.get_by_role("button", name="b/epoch_2").first.click()
+    page.keyboard.press("Control+a")
+    page.keyboard.press("Control+c")
+    lines = page.evaluate("navigator.clipboard.readText()").splitlines()
+    assert [line.split("\t")[0] for line in lines if "\t" in line] == [
+        "Condition",
+        *("day", "fog", "night"),
+    ]
 
 
 def test_a_wide_heat_map_is_whole_in_a_file_and_on_paper(open_report):
     board = large_board(101, conditions=24, classes=1)
-    page = open_report([board], "view=conditions", viewport={"width": 700, "height": 900})
+    page = open_report([board], "view=conditions", width=700)
     menu = page.locator("details.export")
     assert len(download(page, menu, "CSV").splitlines()) == 102
     drawing = ElementTree.fromstring(download(page, menu, "SVG"))

@@ -85,7 +85,8 @@ function filtered(query, suite, view) {
   else if (view.id === "groups") [rows, passes] = [suite.groups, groupMatches(suite)];
   const passing = rows.filter(passes);
   const elsewhere = (row) => matches(row) && !passing.includes(row);
-  const ofOverview = (row) => row.on.map((own, n) => own && { ...own, suite: data.suites[n].reference });
+  const ofOverview = (row) =>
+    row.on.map((own, n) => own && { ...own, suite: data.suites[n].reference });
   const unranked = suite
     ? suite.withoutRank.filter(elsewhere)
     : passing.flatMap(ofOverview).filter((own) => own && !own.rank);
@@ -149,7 +150,8 @@ function drawPage(isSameView) {
 
 /** Draw what differs from the address `before`, or without one everything. */
 function draw(before) {
-  const differs = (belongs) => !before || `${partOf(before, belongs)}` !== `${partOf(place, belongs)}`;
+  const differs = (belongs) =>
+    !before || `${partOf(before, belongs)}` !== `${partOf(place, belongs)}`;
   const isSameView = Boolean(before) && viewKey(current(before)) === viewKey(current());
   const isTicks = (key) => key === "a" || key === "b";
   const { suite } = current();

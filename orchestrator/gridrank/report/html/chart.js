@@ -22,7 +22,11 @@ function barColumn(rows, value, interval, decimals, options = {}) {
   return {
     title: "Scores on a scale",
     heading: () =>
-      html("div", { class: "axis", role: "img", "aria-label": "Scores on a scale" }, marks.map(label)),
+      html(
+        "div",
+        { class: "axis", role: "img", "aria-label": "Scores on a scale" },
+        marks.map(label),
+      ),
     sub,
     class: "bars",
     fields: [],
@@ -82,7 +86,11 @@ function legend(names, noun, { gaps } = {}) {
   const rest = Math.min(names.length, MOST_LINES) - MARKERS.length;
   const of = names.length > MOST_LINES ? `, of ${count(names.length, noun)}` : "";
   if (rest > 0) items.push(html("li", {}, swatch(MARKERS.length), `the next ${rest}${of}`));
-  const gap = svg("svg", { viewBox: "0 0 28 12", class: "series s5", "aria-hidden": "true" }, cross(14, 6));
+  const gap = svg(
+    "svg",
+    { viewBox: "0 0 28 12", class: "series s5", "aria-hidden": "true" },
+    cross(14, 6),
+  );
   if (gaps) items.push(html("li", {}, gap, "not ranked"));
   return html("ul", { class: "legend" }, items);
 }
@@ -135,7 +143,8 @@ function lineChart({ label, lines, xTicks, xTitle, xRange, yRange, width, height
       coloured && stretches(points, (point) => point.y != null && point.interval).map(band),
       svg("path", { class: "line", d: path.join("") }, svg("title", {}, name)),
       coloured && known.map(dot),
-      coloured && points.map((point) => point.gap && target(point, bottom, cross(x(point.x), bottom))),
+      coloured &&
+        points.map((point) => point.gap && target(point, bottom, cross(x(point.x), bottom))),
     );
   }
 

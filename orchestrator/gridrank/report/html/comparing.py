@@ -23,7 +23,7 @@ from gridrank.statistics.replicates import GroupMean
 from gridrank.statistics.spread import Noise
 
 # In bytes, for the whole page. The best rows come first.
-SCORE_ROOM = 700_000
+SCORE_ROOM = 2_000_000
 CLASS_ROOM = 250_000
 
 

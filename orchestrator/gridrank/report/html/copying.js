@@ -1,16 +1,20 @@
 // Take a table out of the page: from the menu under it, or by selecting it and copying.
 
-/** A cell's content on one line. */
+/** A cell's content on one line, with its small print in brackets. */
 function plainText(content) {
   const holder = html("span", {}, content);
   for (const part of holder.querySelectorAll("small, .condition, .chosen")) part.before(" ");
+  for (const part of holder.querySelectorAll("small"))
+    if (!part.textContent.startsWith("±")) part.textContent = `(${part.textContent})`;
   return oneLine(holder.textContent);
 }
 
 /** A field that is empty in every row is left out, unless it is its column's first. */
 function sheetOf(columns, rows) {
   const filled = columns.flatMap((column) => {
-    const fields = column.fields ?? [numberField(column.title, (row) => plainText(column.cell(row)))];
+    const fields = column.fields ?? [
+      numberField(column.title, (row) => plainText(column.cell(row))),
+    ];
     const cell = (field, row) => {
       const text = `${field.value(row) ?? ""}`;
       if (field.isText) return text || null;
@@ -71,7 +75,11 @@ function copyTables(event) {
     const text = selection.toString().trim();
     if (!text) return;
     plain.push(`${text}\n`);
-    fill(rich, {}, text.split(/\n+/).map((line) => html("p", {}, line)));
+    fill(
+      rich,
+      {},
+      text.split(/\n+/).map((line) => html("p", {}, line)),
+    );
   };
   for (const [frame, lines] of found) {
     const before = rest.cloneRange();

@@ -12,6 +12,9 @@ const rowKeys = (row) => (isGroup(row) ? { group: row.label } : { model: row.lab
 const openRow = (row, suite) => openDialog(rowKeys(row), suite);
 const closeDialog = () => go(cleared(isOfDialog));
 
+const explainSlice = (model, axis, value) =>
+  openDialog({ ...rowKeys(model), explain: value, "open.axis": axis });
+
 function explain(row, condition, suite = current().suite) {
   const single = isGroup(row) && row.members.length === 1 ? seedsOf(suite, row)[0] : row;
   openDialog({ ...rowKeys(single), explain: condition }, suite);
@@ -22,7 +25,9 @@ function dialogNamed(suite) {
   const [model, group, condition] = ["model", "group", "explain"].map((key) => place.get(key));
   const absent = (what) => ({
     title: "Not in this report",
-    content: note(`The link asks for ${what}, which ${suite?.reference ?? "this page"} does not have.`),
+    content: note(
+      `The link asks for ${what}, which ${suite?.reference ?? "this page"} does not have.`,
+    ),
   });
   if (place.has("compare")) {
     const sides = tickedSides(suite);
@@ -30,10 +35,18 @@ function dialogNamed(suite) {
     return absent(`ranks for both ${place.get("a")} and ${place.get("b")}`);
   }
   if (!model && !group) return null;
-  const row = (model ? suite?.rows : suite?.groups)?.find(({ label }) => label === (model ?? group));
+  const row = (model ? suite?.rows : suite?.groups)?.find(
+    ({ label }) => label === (model ?? group),
+  );
   if (!row) return absent(model ? `the model ${model}` : `the group ${group}`);
   if (model && !row.rank) return { title: row.label, content: unrankedTable([row], "open.") };
   if (!condition) return (model ? modelDetails : groupDetails)(suite, row);
+  const axis = model && place.get("open.axis");
+  if (axis)
+    return (
+      sliceExplanation(suite, row, axis, condition) ??
+      absent(`its score where ${axis} is ${condition}`)
+    );
   const explained = (model ? modelExplanation : groupExplanation)(suite, row, condition);
   return explained ?? absent(`the condition ${condition}`);
 }
@@ -56,9 +69,13 @@ function drawDialog(suite) {
     onclose: (event) => event.target === dialog && closeDialog(),
     onclick: (event) => event.target === dialog && closeDialog(),
   });
-  const close = html("button", { class: "plain-button", onclick: closeDialog }, "Close");
-  const header = html("header", {}, html("h2", {}, named.title), close);
-  fill(show(dialog, html("div", {}, header, named.content)), { "aria-label": named.title }, []);
+  const close = html("button", { class: "plain-button close", onclick: closeDialog }, "Close");
+  const title = html("h2", { class: "title" }, named.title);
+  fill(
+    show(dialog, html("div", {}, close, title, named.content)),
+    { "aria-label": named.title },
+    [],
+  );
   if (!dialog.isConnected) document.body.appendChild(dialog).showModal();
   dialog.scrollTop = 0;
   close.focus();

@@ -36,7 +36,8 @@ function sampleTerm(first, second) {
     const products = sum(a.draws.map((draw, at) => draw * b.draws[at]));
     return ((products - (sum(a.draws) * sum(b.draws)) / n) * a.scale * b.scale) / (n - 1);
   };
-  const seen = covariance(first, first) + covariance(second, second) - 2 * covariance(first, second);
+  const seen =
+    covariance(first, first) + covariance(second, second) - 2 * covariance(first, second);
   const noises = defined([first, second]);
   return {
     variance: Math.max(seen, 0) + sum(noises.map(({ grain }) => grain ** 2)),
@@ -57,7 +58,9 @@ function welchReach(student, samples, twice, a, b) {
 function reachOf(student, a, b, areGroups) {
   const samples = sampleTerm(a.noise, b.noise);
   if (!areGroups.some(Boolean))
-    return a.noise && b.noise ? Math.sqrt(samples.variance) * critical(student, samples.freedom) : null;
+    return a.noise && b.noise
+      ? Math.sqrt(samples.variance) * critical(student, samples.freedom)
+      : null;
   if ([a, b].some(({ std }, n) => areGroups[n] && std == null)) return null; // a single seed
   const reach = welchReach(student, samples, a.twice + b.twice, a.seeds, b.seeds);
   const ofSeeds = !a.noise === !b.noise ? 0 : welchReach(student, NO_VARIANCE, 0, a.seeds, b.seeds);
@@ -80,9 +83,13 @@ function changesBetween(suite, sides, areGroups) {
     const [a, b] = sides.map((side) => side.scores[n] && unpackedScore(side.scores[n]));
     const delta = a && b ? b.value - a.value : null;
     const [interval, joint] = [1, 2].map((column) => {
-      const reach = delta == null || !student ? null : reachOf([student[0], student[column]], a, b, areGroups);
+      const reach =
+        delta == null || !student ? null : reachOf([student[0], student[column]], a, b, areGroups);
       if (reach == null) return null;
-      const [low, high] = [Math.max(-most, sevenDigits(delta - reach)), Math.min(most, sevenDigits(delta + reach))];
+      const [low, high] = [
+        Math.max(-most, sevenDigits(delta - reach)),
+        Math.min(most, sevenDigits(delta + reach)),
+      ];
       return hasGroup ? [Math.min(delta, low), Math.max(delta, high)] : [low, high];
     });
     const change = {

@@ -27,16 +27,27 @@ function show(parent, ...children) {
 
 const note = (...children) => html("p", { class: "note" }, children);
 const small = (...children) => html("small", {}, children);
+/** Code in which no line ends within a flag, where it would read as a dash and a word. */
+function code(text) {
+  const parts = text.split(/(?<!\S)(--[a-z-]{1,20})(?!\S)/);
+  return html(
+    "code",
+    {},
+    parts.map((part, n) => (n % 2 ? html("span", { class: "flag" }, part) : part)),
+  );
+}
+
 /** Text in which backticks mark code. */
-const coded = (text) => text.split("`").map((part, n) => (n % 2 ? html("code", {}, part) : part));
+const coded = (text) => text.split("`").map((part, n) => (n % 2 ? code(part) : part));
 const count = (n, noun) => `${n.toLocaleString("en")} ${noun}${n === 1 ? "" : "s"}`;
 const percent = (share) => `${(100 * share).toFixed(2)}%`;
 const defined = (values) => values.filter((value) => value != null);
 const sum = (values) => values.reduce((total, value) => total + value, 0);
 const natural = new Intl.Collator("en", { numeric: true }).compare;
 
-/** A name that may wrap after its separators, rather than within a word. */
-const breakable = (name) => name.split(/(?<=[/_])/).map((part, n) => [n > 0 && html("wbr"), part]);
+/** A name that may wrap after its separators, rather than within a word or `epoch_4`. */
+const breakable = (name) =>
+  name.split(/(?<=\/|[^/.][_.](?=\p{L}))/u).map((part, n) => [n > 0 && html("wbr"), part]);
 
 function extent(values) {
   let [low, high] = [Infinity, -Infinity];
@@ -84,7 +95,8 @@ const median = (values) => {
 };
 
 /** A button that looks like a link. */
-const link = (content, onclick, title) => html("button", { class: "link", onclick, title }, content);
+const link = (content, onclick, title) =>
+  html("button", { class: "link", onclick, title }, content);
 
 /** The items as "a, b and c". */
 const listed = (items) =>

@@ -7,8 +7,8 @@ const [MARGIN, LINE_HEIGHT, ROW_HEIGHT, BAR_WIDTH] = [14, 18, 26, 260];
 let brush = null;
 const canvas = () => (brush ??= html("canvas").getContext("2d", { willReadFrequently: true }));
 
-function textWidth(text, size = 12) {
-  canvas().font = `${size}px ${FONT}`;
+function textWidth(text, weight = "normal") {
+  canvas().font = `${weight} 12px ${FONT}`;
   // Another program may choose a wider font.
   return Math.ceil(1.08 * canvas().measureText(text).width);
 }
@@ -53,7 +53,11 @@ function painted(element, paint) {
   if (element.matches(".point circle:not(.ring)")) return null; // only for the pointer
   const style = getComputedStyle(element);
   if (element.matches("svg, g")) {
-    return svg("g", {}, [...element.children].map((child) => painted(child, paint)));
+    return svg(
+      "g",
+      {},
+      [...element.children].map((child) => painted(child, paint)),
+    );
   }
   const colour = (value) =>
     value === "none" ? value : paint(value.toLowerCase() === "currentcolor" ? style.color : value);
@@ -90,14 +94,19 @@ const chartButton = (chart, key) =>
   html(
     "span",
     { class: "export" },
-    downloadButton("SVG", chart.getAttribute("aria-label"), SVG_FORMAT, () => chartDrawing(chart, key)),
+    downloadButton("SVG", chart.getAttribute("aria-label"), SVG_FORMAT, () =>
+      chartDrawing(chart, key),
+    ),
   );
 
 function barDrawing(column, rows, paint) {
   const { ticks: marks, share, guide, of } = column.bar;
   const x = (value) => Number((12 + share(value) * (BAR_WIDTH - 24)).toFixed(1));
   const line = (value, stroke) =>
-    svg("path", { d: `M${x(value)},${ROW_HEIGHT}v${ROW_HEIGHT * rows.length}`, stroke: paint(stroke) });
+    svg("path", {
+      d: `M${x(value)},${ROW_HEIGHT}v${ROW_HEIGHT * rows.length}`,
+      stroke: paint(stroke),
+    });
   const bars = rows.map((row, n) => {
     const { value, interval, seeds, strong } = of(row);
     const [y, colour] = [ROW_HEIGHT * (n + 1.5), paint(strong ? "var(--accent)" : "var(--muted)")];
@@ -111,23 +120,37 @@ function barDrawing(column, rows, paint) {
   });
   const axis = marks.map((at) => svg("text", { x: x(at), y: 17, "text-anchor": "middle" }, at));
   const rules = marks.map((at) => line(at, "var(--line)"));
-  return { width: BAR_WIDTH, parts: [axis, rules, guide != null && line(guide, "var(--faint)"), bars] };
+  return {
+    width: BAR_WIDTH,
+    parts: [axis, rules, guide != null && line(guide, "var(--faint)"), bars],
+  };
 }
 
 function cellsDrawing(column, rows, paint) {
   const title = column.sub ? `${column.title} (${column.sub})` : column.title;
   const texts = [title, ...rows.map((row) => plainText(column.cell(row)))];
-  const width = texts.reduce((most, text) => Math.max(most, textWidth(text)), 0) + 16;
+  const width =
+    texts.reduce((most, text) => Math.max(most, textWidth(text)), textWidth(title, "bold")) + 16;
   const isLeft = ["name", "text", "pair"].includes(column.class);
-  const [x, anchor] = isLeft ? [8, "start"] : column.class === "heat" ? [width / 2, "middle"] : [width - 8, "end"];
+  const [x, anchor] = isLeft
+    ? [8, "start"]
+    : column.class === "heat"
+      ? [width / 2, "middle"]
+      : [width - 8, "end"];
   const shades = rows.map((row, n) => {
     const { style, class: kinds } = column.attributes?.(row) ?? {};
     const box = { x: 1, y: ROW_HEIGHT * (n + 1) + 1, width: width - 2, height: ROW_HEIGHT - 2 };
     const stroke = kinds?.includes("marked") && paint("var(--ink)");
-    return style && svg("rect", { ...box, fill: paint(style.background), stroke, "stroke-width": 1.5 });
+    return (
+      style && svg("rect", { ...box, fill: paint(style.background), stroke, "stroke-width": 1.5 })
+    );
   });
   const words = texts.map((text, n) =>
-    svg("text", { x, y: ROW_HEIGHT * n + 17, "text-anchor": anchor, "font-weight": !n && "bold" }, text),
+    svg(
+      "text",
+      { x, y: ROW_HEIGHT * n + 17, "text-anchor": anchor, "font-weight": !n && "bold" },
+      text,
+    ),
   );
   return { width, parts: [shades, words] };
 }

@@ -44,6 +44,10 @@ const commandBox = (line) =>
   html(
     "div",
     { class: "command" },
-    html("code", {}, line),
-    html("span", {}, copyButton("Copy", "Copy the command", () => line)),
+    code(line),
+    html(
+      "span",
+      {},
+      copyButton("Copy", "Copy the command", () => line),
+    ),
   );

@@ -83,7 +83,9 @@ function bodyRows(columns, rows) {
     const isName = column.class === "name";
     const attributes = { class: column.class, scope: isName && "row", ...column.attributes?.(row) };
     const content = column.cell(row);
-    return isName ? html("th", attributes, html("div", {}, content)) : html("td", attributes, content);
+    return isName
+      ? html("th", attributes, html("div", {}, content))
+      : html("td", attributes, content);
   };
   return rows.map((row) => {
     const line = html("tr", {}, ...columns.map((column) => cell(column, row)));
@@ -111,7 +113,9 @@ const numberField = (title, value) => ({ title, value, isText: false });
 const figureField = (title, value, decimals) =>
   numberField(title, (row) => figure(value(row), decimals));
 const intervalFields = (title, interval, decimals) =>
-  ["low", "high"].map((end, n) => figureField(`${title} ${end}`, (r) => interval(r)?.[n], decimals));
+  ["low", "high"].map((end, n) =>
+    figureField(`${title} ${end}`, (r) => interval(r)?.[n], decimals),
+  );
 
 const textColumn = (title, value, rest = {}) => ({
   title,

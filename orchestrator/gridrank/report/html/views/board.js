@@ -31,7 +31,9 @@ function rivalLinks(suite, rows) {
   const rivals = rivalsOf(rows);
   const named = rivals
     .slice(0, MOST_RIVALS)
-    .map((row) => link(breakable(row.label), () => compare(suite, rows[0], row), "Compare the two"));
+    .map((row) =>
+      link(breakable(row.label), () => compare(suite, rows[0], row), "Compare the two"),
+    );
   const rest = rivals.length - named.length;
   return listed(rest ? [...named, count(rest, "other")] : named);
 }
@@ -47,7 +49,12 @@ function leaderCard(suite) {
   else if (suite.models.every((model) => model.ranks))
     verdict = "It leads by more than the choice of samples explains.";
   const scores = [`${overallTitle(suite)} ${figure(best.value, suite.decimals)}. `];
-  const lines = [[...scores, weakestSentence(suite, best)], verdict];
+  // With one counted condition, no column leads to an explanation.
+  const where = weakestName(suite, best);
+  const why =
+    weakestSentence(suite, best) ??
+    (writeupsOf(suite, best).length > 0 && link("See the explanation", () => explain(best, where)));
+  const lines = [[...scores, why], verdict];
   const title = byWeakest(suite) ? "First by its weakest condition" : "First";
   return card(isTied ? `${title}, but tied` : title, best.label, ...lines);
 }
@@ -95,7 +102,9 @@ function rankColumns(rows) {
         hint: "The ranks that the noise leaves open",
         key: ({ ranks }) => ranks && ranks[0] + ranks[1],
         cell: rankRange,
-        fields: ["Best rank", "Worst rank"].map((name, n) => numberField(name, (r) => r.ranks?.[n])),
+        fields: ["Best rank", "Worst rank"].map((name, n) =>
+          numberField(name, (r) => r.ranks?.[n]),
+        ),
       },
   ];
 }
@@ -112,7 +121,8 @@ function weakestColumn(suite) {
         weakestLink(suite, model),
         model.remark && small(model.remark),
       ]),
-      interval(model) && html("small", { class: "interval" }, span(interval(model), suite.decimals)),
+      interval(model) &&
+        html("small", { class: "interval" }, span(interval(model), suite.decimals)),
     ],
     fields: [
       figureField("Weakest", weakest, suite.decimals),
@@ -174,7 +184,11 @@ function rankingBars(suite, first, passing) {
 function boardColumns(suite, passing) {
   const { models, decimals } = suite;
   const any = (field) => models.some((model) => model[field]);
-  const [baseline, several, title] = [baselineOf(suite), severalCounted(suite), overallTitle(suite)];
+  const [baseline, several, title] = [
+    baselineOf(suite),
+    severalCounted(suite),
+    overallTitle(suite),
+  ];
   const overall = scoreColumn(suite, title, (model) => model.value, {
     class: "score",
     sub: any("interval") && "95% interval",
@@ -212,7 +226,7 @@ function boardColumns(suite, passing) {
     ),
     any("speed") && {
       title: "Speed",
-      sub: "samples a second",
+      sub: "samples/s",
       hint: "Of one worker, with reading and decoding, and without loading the model",
       sign: 1,
       key: ({ speed }) => speed?.[0],

@@ -3,7 +3,8 @@
 const COMPARED_MODELS = 12;
 
 /** A model's class scores overall (null) or in a condition, if the page has room for them. */
-const classScores = (suite, model, at) => suite.classes?.scores[model.at]?.[at == null ? 0 : at + 1];
+const classScores = (suite, model, at) =>
+  suite.classes?.scores[model.at]?.[at == null ? 0 : at + 1];
 
 function classesView(suite, { models }) {
   const { measure, names } = suite.classes;
@@ -12,7 +13,11 @@ function classesView(suite, { models }) {
   const scoreIn = (model, at) => (at == null ? model.value : model.scores[at]);
   const comparisons = [
     { id: "overall", text: "Models, overall", at: null },
-    ...suite.conditions.map(({ name }, at) => ({ id: `in ${name}`, text: `Models in ${name}`, at })),
+    ...suite.conditions.map(({ name }, at) => ({
+      id: `in ${name}`,
+      text: `Models in ${name}`,
+      at,
+    })),
     ...models
       .filter((model) => places.every((at) => classScores(suite, model, at)))
       .map((model) => ({ id: `of ${model.label}`, text: `Conditions of ${model.label}`, model })),
@@ -54,7 +59,8 @@ function classesView(suite, { models }) {
     const label = `${measure} by class: ${picked("classes", comparisons).text}`;
     return [
       scaleKey(scale, `${measure} of each class`),
-      (shown.length > 0 || !models.length) && table(label, [name, ...columns], rows, { kind: "map" }),
+      (shown.length > 0 || !models.length) &&
+        table(label, [name, ...columns], rows, { kind: "map" }),
       note(remarks),
     ];
   }
@@ -64,7 +70,11 @@ function classesView(suite, { models }) {
       keep({ class: event.target.value }, "class");
       redraw();
     };
-    const search = { type: "search", placeholder: "Filter classes", "aria-label": "Filter classes" };
+    const search = {
+      type: "search",
+      placeholder: "Filter classes",
+      "aria-label": "Filter classes",
+    };
     return [
       choice("Compare", "classes", comparisons, redraw),
       html("input", { ...search, value: place.get("class"), oninput }),

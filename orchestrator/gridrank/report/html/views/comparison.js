@@ -12,7 +12,8 @@ const sideNamed = (suite, word) =>
   suite.groups.find((group) => group.label === word && group.members.length && !group.isModel) ??
   suite.models.find((model) => model.label === word || model.word === word);
 
-const tickedSides = (suite) => defined(["a", "b"].map((key) => suite && sideNamed(suite, place.get(key))));
+const tickedSides = (suite) =>
+  defined(["a", "b"].map((key) => suite && sideNamed(suite, place.get(key))));
 
 function compare(suite, ...rows) {
   const [a, b] = rows.map((row) => wordFor(sideOf(suite, row)));
@@ -55,14 +56,18 @@ function drawTicks(suite) {
   tickBar.sides = [a, b];
   const said = b ? `A: ${a.label} · B: ${b.label}` : `A: ${a?.label} · Tick another to compare.`;
   const clear = link("Clear", () => go({ a: null, b: null }));
-  show(tickBar, a && [html("span", {}, said), b && link("Compare", () => compare(suite, a, b)), clear]);
+  show(
+    tickBar,
+    a && [html("span", {}, said), b && link("Compare", () => compare(suite, a, b)), clear],
+  );
 }
 
 /** As `wording.number` writes it. */
 function plainNumber(value) {
   if (value == null) return UNDEFINED;
   const size = Math.abs(value);
-  const exponent = (text) => text.replace(/^-/, "−").replace(/e([-+])(\d)$/, (_, sign, digit) => `e${sign}0${digit}`);
+  const exponent = (text) =>
+    text.replace(/^-/, "−").replace(/e([-+])(\d)$/, (_, sign, digit) => `e${sign}0${digit}`);
   if (size > 0 && size < 0.001) return exponent(value.toExponential(1));
   if (size >= 1e6) return exponent(value.toExponential(2).replace(/\.?0+e/, "e"));
   return figure(value, size < 10 ? 3 : 2);
@@ -73,14 +78,20 @@ const plainSigned = (value) => (value > 0 ? "+" : "") + plainNumber(value);
 function sideColumns(what) {
   const side = (title, n) => ({
     title,
-    cell: ({ values, stds }) => plainNumber(values[n]) + (stds?.[n] == null ? "" : ` ± ${plainNumber(stds[n])}`),
+    cell: ({ values, stds }) =>
+      plainNumber(values[n]) + (stds?.[n] == null ? "" : ` ± ${plainNumber(stds[n])}`),
     fields: [
       numberField(title, ({ values }) => plainNumber(values[n])),
       numberField(`${title} std`, ({ stds }) => plainNumber(stds?.[n])),
     ],
   });
   const name = textColumn(what, (change) => change.name, { class: "name", key: null });
-  return [name, side("A", 0), side("B", 1), { title: "B - A", cell: ({ delta }) => plainSigned(delta) }];
+  return [
+    name,
+    side("A", 0),
+    side("B", 1),
+    { title: "B - A", cell: ({ delta }) => plainSigned(delta) },
+  ];
 }
 
 const isWidened = (changes) => changes.some(({ interval, joint }) => `${interval}` !== `${joint}`);
@@ -89,24 +100,30 @@ function changeTable(changes) {
   const intervalColumn = (title, field) => ({
     title,
     cell: (change) => change[field]?.map(plainSigned).join(" to "),
-    fields: ["low", "high"].map((end, n) => numberField(`${title} ${end}`, (c) => plainSigned(c[field]?.[n]))),
+    fields: ["low", "high"].map((end, n) =>
+      numberField(`${title} ${end}`, (c) => plainSigned(c[field]?.[n])),
+    ),
   });
-  const columns = [
-    ...sideColumns("condition"),
+  const [name, ...scores] = sideColumns("condition");
+  const figures = [
+    ...scores,
     changes.some(({ interval }) => interval) && intervalColumn("95% interval", "interval"),
     isWidened(changes) && intervalColumn("joint interval", "joint"),
-    textColumn("finding", ({ finding }) => finding, {
-      key: null,
-      attributes: ({ finding }) => ({ class: `text finding ${finding}` }),
-    }),
   ];
-  return table("Comparison", columns.filter(Boolean), changes, { scope: "open." });
+  const verdict = textColumn("finding", ({ finding }) => finding, {
+    key: null,
+    attributes: ({ finding }) => ({ class: `text finding ${finding}` }),
+  });
+  const columns = [name, ...figures.filter(Boolean).map(titled), verdict];
+  return table("Comparison", columns, changes, { kind: "stacked changes", scope: "open." });
 }
 
 function movedClasses(suite, held) {
   if (!suite.classes) return null;
   if (!held.every(({ classes }) => classes != null))
-    return note("To stay small, this page lacks their exact class scores. The command lists the classes that moved most.");
+    return note(
+      "To stay small, this page lacks their exact class scores. The command lists the classes that moved most.",
+    );
   const [before, after] = held.map(({ classes }) => new Float64Array(bytesOf(classes)));
   const moved = suite.classes.names
     .map((name, n) => ({ name, values: [before[n], after[n]], delta: after[n] - before[n] }))
@@ -115,7 +132,10 @@ function movedClasses(suite, held) {
   const title = `Classes that moved most, by ${suite.classes.measure}`;
   const shown = moved.slice(0, MOVED_CLASSES);
   return (
-    shown.length > 0 && [html("h3", {}, title), table(title, sideColumns("class"), shown, { kind: "map", scope: "open." })]
+    shown.length > 0 && [
+      html("h3", {}, title),
+      table(title, sideColumns("class"), shown, { kind: "map", scope: "open." }),
+    ]
   );
 }
 
@@ -140,11 +160,14 @@ function notesOnGroups(sides, held, changes) {
 }
 
 const comparisonLegend = (changes) => [
-  isWidened(changes) && `joint interval: allows for all ${changes.length} scores. The finding rests on it.`,
-  changes.some(({ stds }) => defined(stds ?? []).length) && "±: the standard deviation over a group's n seeds.",
+  isWidened(changes) &&
+    `joint interval: allows for all ${changes.length} scores. The finding rests on it.`,
+  changes.some(({ stds }) => defined(stds ?? []).length) &&
+    "±: the standard deviation over a group's n seeds.",
   changes.some(({ delta, interval, unmeasured }) => delta != null && !interval && !unmeasured) &&
     "A score without an interval is judged by its plain difference, which may be noise.",
-  changes.some(({ unmeasured }) => unmeasured) && "Without an interval, a group is called neither better nor worse.",
+  changes.some(({ unmeasured }) => unmeasured) &&
+    "Without an interval, a group is called neither better nor worse.",
 ];
 
 function comparisonOf(suite, sides, held) {
@@ -164,21 +187,36 @@ function comparisonOf(suite, sides, held) {
 
 function comparisonDialog(suite, sides) {
   const { groups, models } = suite.comparing;
-  const held = sides.map((side) => (isGroup(side) ? groups[suite.groups.indexOf(side)] : models[side.at]));
+  const held = sides.map((side) =>
+    isGroup(side) ? groups[suite.groups.indexOf(side)] : models[side.at],
+  );
   const lacking = sides.filter((_, n) => !held[n]).map(({ label }) => label);
   const hasGroup = sides.some(isGroup);
-  const flags = ["--suite", suite.reference, ...suite.metricFlags, ...(hasGroup ? suite.studyFlags : [])];
+  const flags = [
+    "--suite",
+    suite.reference,
+    ...suite.metricFlags,
+    ...(hasGroup ? suite.studyFlags : []),
+  ];
   const swap = link("Swap A and B", () => compare(suite, sides[1], sides[0]));
   const caution = (...text) => html("p", { class: "notice" }, text);
   const content = [
     note(`${suite.reference}: ${suite.summary} · `, swap),
     lacking.length
-      ? caution("To stay small, this page lacks what it takes to compare ", listed(lacking), ". The command does it.")
+      ? caution(
+          "This page lacks what it takes to compare ",
+          listed(lacking),
+          ". The command does it.",
+        )
       : comparisonOf(suite, sides, held),
     html("h3", {}, "In a terminal"),
     hasGroup &&
       suite.narrowed &&
-      caution(coded("This board was narrowed by `--where`. The command takes every model of a group, so its numbers may differ.")),
+      caution(
+        coded(
+          "This board was narrowed by `--where`. The command takes every model of a group, so its numbers may differ.",
+        ),
+      ),
     commandBox(commandLine("compare", sides.map(wordFor), flags)),
     note(coded(STORE_ADVICE)),
   ];

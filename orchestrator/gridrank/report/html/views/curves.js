@@ -7,7 +7,11 @@ const pointsOf = (lines) => lines.slice(0, MOST_LINES).flatMap((line) => line.po
 function trainingView(suite, { matches }) {
   const overall = { id: "overall", text: `${overallTitle(suite)}, overall`, at: () => null };
   const worst = { id: "weakest", text: "The weakest condition", at: (model) => model.worst };
-  const conditions = suite.conditions.map(({ name }, at) => ({ id: `in ${name}`, text: name, at: () => at }));
+  const conditions = suite.conditions.map(({ name }, at) => ({
+    id: `in ${name}`,
+    text: name,
+    at: () => at,
+  }));
   const measures = [
     ...(byWeakest(suite) ? [worst, overall] : severalCounted(suite) ? [overall, worst] : [overall]),
     ...(conditions.length > 1 ? conditions : []),
@@ -25,7 +29,15 @@ function trainingView(suite, { matches }) {
       seen.add(model);
       const name = isRepeat ? `${unit} ${x}, with the bytes of ${model.label}` : model.label;
       const title = `${name}: ${figure(y, suite.decimals)}`;
-      return { x, y, interval, title, row: model, chosen: model.chosen && !isRepeat, open: () => openRow(model) };
+      return {
+        x,
+        y,
+        interval,
+        title,
+        row: model,
+        chosen: model.chosen && !isRepeat,
+        open: () => openRow(model),
+      };
     });
     const absent = gaps.map(([x, position]) => {
       const row = suite.withoutRank[position];
@@ -71,7 +83,9 @@ function trainingView(suite, { matches }) {
     const step = (line) => `${line.unit} ${last(line).x}`;
     return scoreColumn(suite, "Last", (line) => last(line).y, {
       cell: (line) => [
-        state(line) ? html("span", { class: "caution" }, state(line)) : figure(last(line).y, suite.decimals),
+        state(line)
+          ? html("span", { class: "caution" }, state(line))
+          : figure(last(line).y, suite.decimals),
         small(step(line)),
       ],
       fields: [
@@ -129,13 +143,24 @@ function severityView(suite, { models }) {
   const kept = suite.severities[0].scores.length;
   const chosen = models.filter((model) => model.at < kept);
   const baseline = baselineOf(suite);
-  const key = legend(chosen.map(({ label }) => label), "model");
+  const key = legend(
+    chosen.map(({ label }) => label),
+    "model",
+  );
 
   const panels = suite.severities.map(({ name, values, scores }) => {
     const { places, clean } = severityPlaces(values);
-    const steps = values.map((text, n) => ({ text, x: places[n], of: (model) => scores[model.at][n] }));
+    const steps = values.map((text, n) => ({
+      text,
+      x: places[n],
+      of: (model) => scores[model.at][n],
+    }));
     if (baseline >= 0)
-      steps.push({ text: suite.conditions[baseline].name, x: clean, of: (m) => m.scores[baseline] });
+      steps.push({
+        text: suite.conditions[baseline].name,
+        x: clean,
+        of: (m) => m.scores[baseline],
+      });
     steps.sort((a, b) => a.x - b.x);
     const lines = chosen.slice(0, MOST_LINES).map((model) => ({
       name: model.label,
@@ -163,7 +188,12 @@ function severityView(suite, { models }) {
       height: 200,
     });
     const caption = html("figcaption", {}, name, heldOut && small("held out"));
-    return html("figure", {}, html("div", { class: "above" }, caption, chartButton(chart, key)), chart);
+    return html(
+      "figure",
+      {},
+      html("div", { class: "above" }, caption, chartButton(chart, key)),
+      chart,
+    );
   }
 
   return [

@@ -4,7 +4,10 @@ const recorded = (number, key) => data.records[number].find(([name]) => name ===
 
 function facts(title, pairs, ...more) {
   const known = pairs.filter(([, value]) => value != null);
-  const items = known.map(([name, value]) => [html("dt", {}, name), html("dd", {}, value)]);
+  const items = known.map(([name, value]) => [
+    html("dt", {}, breakable(name)),
+    html("dd", {}, value),
+  ]);
   const list = html("dl", {}, items);
   return known.length > 0 && html("section", {}, html("h3", {}, title), list, more);
 }
@@ -24,7 +27,10 @@ function conditionTable(suite, model) {
         link(row.name, () => explain(model, row.name), "Why?"),
         remark(row) && small(remark(row)),
       ],
-      fields: [textField("Condition", (row) => row.name), textField("Note", (row) => remark(row) || null)],
+      fields: [
+        textField("Condition", (row) => row.name),
+        textField("Note", (row) => remark(row) || null),
+      ],
     }),
     { title: "Samples", key: (row) => row.samples, cell: (row) => row.samples ?? UNDEFINED },
     scoreColumn(suite, suite.metric, value, { class: "score" }),
@@ -58,17 +64,16 @@ function modelDetails(suite, model) {
   ];
   const [hardest, p] = model.hardest ?? [];
   const group = !model.group?.isModel && model.group;
-  const explained = (name) => link(name, () => explain(model, name));
-  // An explanation may cut conditions of its own from a suite that has none.
-  const beyond = writeupsOf(suite, model)
-    .map(({ condition }) => condition)
-    .filter((name) => !suite.conditions.some((condition) => condition.name === name));
   const content = [
     note(standing.filter(Boolean).join(" · ")),
     model.chosen && note(`${suite.selection} ${suite.optimism}`),
-    group && note("It counts in the mean of ", link(group.label, () => openRow(group)), "."),
+    group &&
+      note(
+        "It counts in the mean of ",
+        link(group.label, () => openRow(group)),
+        ".",
+      ),
     conditionTable(suite, model),
-    beyond.length > 0 && note("It is also explained in ", listed(beyond.map(explained)), "."),
     hardest && note(`Hardest condition once sizes are matched: ${hardest} (p = ${p}).`),
     data.records[model.warnings].map(([, text]) => html("p", { class: "notice" }, text)),
     facts(

@@ -1,7 +1,11 @@
 // One row for all the seeds of a recipe. An average is [mean, standard deviation], or null.
 
 const meanStd = (average, decimals) =>
-  average ? defined(average).map((value) => figure(value, decimals)).join(" ± ") : UNDEFINED;
+  average
+    ? defined(average)
+        .map((value) => figure(value, decimals))
+        .join(" ± ")
+    : UNDEFINED;
 const meanOverStd = (average, decimals) => [
   figure(average?.[0], decimals),
   average?.[1] != null && small(`± ${figure(average[1], decimals)}`),
@@ -50,14 +54,20 @@ function weakestMeanColumn(suite) {
       group.worst == null
         ? UNDEFINED
         : [
-            pair(figure(average(group)[0], suite.decimals), [weakestLink(suite, group), agreement(group)]),
-            interval(group) && html("small", { class: "interval" }, span(interval(group), suite.decimals)),
+            pair(figure(average(group)[0], suite.decimals), [
+              weakestLink(suite, group),
+              agreement(group),
+            ]),
+            interval(group) &&
+              html("small", { class: "interval" }, span(interval(group), suite.decimals)),
           ],
     fields: [
       ...averageFields("Weakest", average, suite.decimals),
       ...intervalFields("Weakest", interval, suite.decimals),
       textField("Weakest condition", name),
-      numberField("Seeds that agree", (group) => (group.members.length > 1 ? group.agreeing : null)),
+      numberField("Seeds that agree", (group) =>
+        group.members.length > 1 ? group.agreeing : null,
+      ),
     ],
   });
 }
@@ -120,7 +130,10 @@ function groupMap(suite, groups) {
   return [
     html("h2", {}, "By condition"),
     scaleKey(scale, mark),
-    table("Groups by condition", [groupColumn(), ...columns], groups, { kind: "map", scope: "map." }),
+    table("Groups by condition", [groupColumn(), ...columns], groups, {
+      kind: "map",
+      scope: "map.",
+    }),
     suite.conditions.length > MOST_COLUMNS &&
       note(`The first ${MOST_COLUMNS} conditions. --emit json has them all.`),
   ];
@@ -137,7 +150,10 @@ function missingSeeds(groups, scope) {
   return (
     rows.length > 0 && [
       html("h2", {}, "Missing from the means"),
-      table("Missing seeds", [columns[0], ...columns.slice(1).map(titled)], rows, { kind: "stacked", scope }),
+      table("Missing seeds", [columns[0], ...columns.slice(1).map(titled)], rows, {
+        kind: "stacked",
+        scope,
+      }),
     ]
   );
 }

@@ -1,7 +1,9 @@
 // Heat maps of conditions and slices. Each cell also prints its number.
 
 const MOST_COLUMNS = 100;
-/** A gap of more than so many usual ones gets the full colour, so that an outlier bleaches no other. */
+/** The slice of the samples that have no value on an axis. */
+const UNASSIGNED = "__unassigned__";
+/** So many usual gaps get the full colour, so that an outlier bleaches no other cell. */
 const USUAL_GAPS = 6;
 
 /** From -1 (orange, worse) through 0 (plain) to 1 (blue, better). */
@@ -43,7 +45,9 @@ function heatColumn(title, value, scale, sign, { sub, marked, detail, open, cont
     legend: `Blue is better${scale.kind === "relative" ? ", and orange worse" : ""}.`,
     key: value,
     cell: (row) =>
-      open && value(row) != null ? html("button", { onclick: () => open(row) }, text(row)) : text(row),
+      open && value(row) != null
+        ? html("button", { onclick: () => open(row) }, text(row))
+        : text(row),
     fields: [numberField(title, (row) => scale.text(value(row)))],
     attributes: (row) =>
       value(row) == null
@@ -67,7 +71,8 @@ const SHOWN = [
   },
 ];
 
-const scaleChoice = (suite, redraw) => suite.models.length > 1 && choice("Show", "show", SHOWN, redraw);
+const scaleChoice = (suite, redraw) =>
+  suite.models.length > 1 && choice("Show", "show", SHOWN, redraw);
 
 function shownValues(id, scores, parts) {
   if (id === "scores") return scores;
@@ -80,19 +85,23 @@ function shownValues(id, scores, parts) {
 }
 
 /**
- * `scores` has a row for each of the suite's first models. A part is {name, sub, counted}, and
- * `condition` is its position among the suite's conditions if it is one.
+ * `scores` has a row for each of the suite's first models. A part is {name, sub, counted, open},
+ * and `condition` is its position among the suite's conditions if it is one.
  */
 function modelMap(label, suite, models, parts, scores, marks = {}) {
   const { id, meaning, caution } = suite.models.length > 1 ? picked("show", SHOWN) : SHOWN[0];
   const values = shownValues(id, scores, parts);
-  const scale = (meaning ? relativeScale : absoluteScale)(values.flat(), suite.sign, suite.decimals);
+  const scale = (meaning ? relativeScale : absoluteScale)(
+    values.flat(),
+    suite.sign,
+    suite.decimals,
+  );
   const mark = marks[id];
-  const columns = parts.slice(0, MOST_COLUMNS).map(({ name, sub, condition }, at) =>
+  const columns = parts.slice(0, MOST_COLUMNS).map(({ name, sub, condition, open }, at) =>
     heatColumn(name, (model) => values[model.at][at], scale, suite.sign, {
       sub,
       marked: (model) => mark?.of(model) === at,
-      open: condition != null && ((model) => explain(model, name)),
+      open,
       detail(model) {
         const interval = model.intervals?.[condition];
         const sure = interval ? ` (${span(interval, suite.decimals)})` : "";
@@ -109,7 +118,7 @@ function modelMap(label, suite, models, parts, scores, marks = {}) {
     scaleKey(scale, mark && [html("i", { class: "swatch marked" }), mark.meaning]),
     meaning && note(`Each score ${meaning}. ${caution ?? loss}`),
     table(title, [modelColumn(suite), overall, ...columns], rows, { kind: "map" }),
-    parts.some(({ condition }) => condition != null) && note("Click a cell to see why."),
+    note("Click a cell to see why."),
     parts.length > MOST_COLUMNS &&
       note(`The first ${MOST_COLUMNS} of ${parts.length} columns. --emit json has them all.`),
     keptNote(suite, scores.length),
@@ -130,6 +139,7 @@ function conditionsView(suite, { models }) {
     condition,
     sub: role === "counted" ? uneven && `n = ${samples}` : role.replace("-", " "),
     counted: role === "counted",
+    open: (model) => explain(model, name),
   }));
   const marks = {
     scores: { of: (model) => model.worst, meaning: "the model's weakest" },
@@ -157,8 +167,13 @@ function slicesView(suite, { models }) {
     () => {
       const { name: axis, values, scores } = picked("axis", axes);
       const parts = values.map((name, at) => {
-        const condition = conditionOf(name, scores.map((row) => row[at]));
-        return { name, condition, counted: true };
+        const condition = conditionOf(
+          name,
+          scores.map((row) => row[at]),
+        );
+        const open = (model) =>
+          condition == null ? explainSlice(model, axis, name) : explain(model, name);
+        return { name, condition, counted: true, open: name !== UNASSIGNED && open };
       });
       return modelMap(`Scores by ${axis}`, suite, models, parts, scores);
     },

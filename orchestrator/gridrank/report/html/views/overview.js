@@ -18,7 +18,8 @@ function suiteCard(suite) {
   if (!suite.models.length) return card(open, "No model is ranked", suite.summary, caution);
   const rows = suite.groups[0]?.rank ? suite.groups : suite.models;
   const tie = rivalsOf(rows).length > 0 && [", but tied with ", rivalLinks(suite, rows)];
-  const first = ["First", tie, ". ", weakestSentence(suite, rows[0])];
+  // The tie comes last, or "it" could be the rival.
+  const first = [weakestSentence(suite, rows[0]), " It is first", tie, "."];
   return card(open, rows[0].label, first, `${suite.summary}.`, suite.optimism, caution);
 }
 
@@ -26,14 +27,23 @@ function overviewRankColumn(suite, at) {
   const last = Math.max(suite.models.length - 1, 1);
   const rank = (row) => row.on[at]?.rank;
   const state = ({ on: { [at]: own } }) =>
-    own && (own.rank ? ["chosen", "outdated"].filter((mark) => own[mark]).join(", ") : withoutRankText(own));
+    own &&
+    (own.rank
+      ? ["chosen", "outdated"].filter((mark) => own[mark]).join(", ")
+      : withoutRankText(own));
   function cell(row) {
     const own = row.on[at];
     if (!own) return UNDEFINED;
     const why = () => goToView({ suite: suite.reference, view: viewOf(own), filter: own.label });
     if (!own.rank) return html("button", { class: "caution", onclick: why }, state(row));
     const open = () => openRow(own, suite);
-    return html("button", { onclick: open }, own.rank, own.chosen && " ★", own.outdated && small("outdated"));
+    return html(
+      "button",
+      { onclick: open },
+      own.rank,
+      own.chosen && " ★",
+      own.outdated && small("outdated"),
+    );
   }
   return {
     title: suite.reference,
@@ -71,11 +81,19 @@ function groupsOverview(passes) {
       ],
       fields: [
         ...averageFields(suite.reference, ({ on }) => on.get(suite)?.overall, suite.decimals),
-        numberField(`${suite.reference} missing`, ({ on }) => on.get(suite)?.missing.length || null),
-        textField(`${suite.reference} note`, ({ on }) => (on.get(suite)?.outdated ? "outdated" : null)),
+        numberField(
+          `${suite.reference} missing`,
+          ({ on }) => on.get(suite)?.missing.length || null,
+        ),
+        textField(`${suite.reference} note`, ({ on }) =>
+          on.get(suite)?.outdated ? "outdated" : null,
+        ),
       ],
     });
-  const columns = [textColumn("Group", (row) => row.label, { class: "name" }), ...suites.map(column)];
+  const columns = [
+    textColumn("Group", (row) => row.label, { class: "name" }),
+    ...suites.map(column),
+  ];
   return (
     passing.length > 0 && [
       table("Groups on each suite", columns, passing, { kind: "map", scope: "groups." }),
@@ -95,7 +113,9 @@ function overviewView({ matches, groupMatches }) {
   return [
     html("div", { class: "cards" }, data.suites.map(suiteCard)),
     groupsOverview(groupMatches),
-    table("Rank on each suite", columns, overview.filter(overviewMatches(matches)), { kind: "map" }),
+    table("Rank on each suite", columns, overview.filter(overviewMatches(matches)), {
+      kind: "map",
+    }),
     note(`There is no score across suites. ${UNDEFINED} is a model that is not on that board.`),
     chosen && note(`★ ${chosen}`),
   ];

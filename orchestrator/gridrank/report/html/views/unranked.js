@@ -3,7 +3,7 @@
 const labelColumn = () =>
   textColumn("Model", (row) => row.label, {
     class: "name",
-    cell: (row) => [row.label, row.suite && small(`on ${row.suite}`), tagLine(row)],
+    cell: (row) => [breakable(row.label), row.suite && small(`on ${row.suite}`), tagLine(row)],
     fields: [...nameFields("Model", true), textField("Suite", (row) => row.suite)],
   });
 
@@ -16,8 +16,14 @@ function unrankedTable(rows, scope) {
     class: "prose",
     cell: (row) => [row.reasons, detail("Cause", row.cause), detail("Log", row.log)],
   });
-  reason.fields.push(textField("Cause", (row) => row.cause), textField("Log", (row) => row.log));
-  const fix = textColumn("What to do", (row) => row.fix, { class: "prose", cell: (r) => coded(r.fix) });
+  reason.fields.push(
+    textField("Cause", (row) => row.cause),
+    textField("Log", (row) => row.log),
+  );
+  const fix = textColumn("What to do", (row) => row.fix, {
+    class: "prose",
+    cell: (r) => coded(r.fix),
+  });
   const columns = [labelColumn(), titled(reason), titled(fix)];
   return table("Not ranked", columns, rows, { kind: "stacked", scope });
 }
@@ -29,7 +35,10 @@ const unrankedView = (suite, { matches }) => [
 
 /** Under a filter, so that a model without a rank does not seem not to exist. */
 const alsoMatching = (rows) =>
-  rows.length > 0 && [html("h2", {}, "Matching, but without a rank"), unrankedTable(rows, "unranked.")];
+  rows.length > 0 && [
+    html("h2", {}, "Matching, but without a rank"),
+    unrankedTable(rows, "unranked."),
+  ];
 
 function stoppedView(suite, { matches }) {
   const measures = [...new Set(suite.stopped.map(({ stop }) => stop.measure))];
@@ -51,7 +60,9 @@ function stoppedView(suite, { matches }) {
     note(suite.race),
     table("Stopped", [labelColumn(), ...columns.map(titled)], rows, { kind: "stacked" }),
     note(
-      coded("Scores on fewer samples do not compare with those on more. `race=null` finishes these."),
+      coded(
+        "Scores on fewer samples do not compare with those on more. `race=null` finishes these.",
+      ),
     ),
   ];
 }
