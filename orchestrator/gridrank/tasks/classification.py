@@ -49,6 +49,7 @@ class ClassificationOptions(TaskOptions, frozen=True):
 
 class Classification(TableFamily):
     Options = ClassificationOptions
+    model_output = "class_scores"
     targets = pa.schema({"label": pa.string()})
     metric_list: Sequence[Metric] = (
         Metric("accuracy", "max", (0, 1)),

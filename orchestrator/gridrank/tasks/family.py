@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Literal
 import msgspec
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from gridrank.digests import FileDigests
 from gridrank.errors import InputError
@@ -26,6 +27,7 @@ _TYPE_NAMES |= {pa.int32(): "int32", pa.int64(): "int64", pa.binary(): "binary"}
 
 Batch = tuple[Indices, pa.Table]
 """Some rows of a bundle without `scene_id`, and each row's position in `TaskFamily.ids`."""
+ModelOutput = Literal["columns", "class_scores", "pixel_scores", "detections", "segments"]
 Remember = Callable[[str, Callable[[], str]], str]
 """Given a kind of fact about a file and a way to find it out, finds it once for those bytes."""
 
@@ -50,6 +52,12 @@ class TaskFamily(ABC):
     """Raised when a change to the kernel changes a score, so that stores are scored again."""
     conversions: ClassVar[tuple[str, ...]] = ()
     """The options that convert predictions into a bundle, and so do not apply to one."""
+    model_output: ClassVar[ModelOutput] = "columns"
+    """What a network returns for this task, by which the built-in predictors serve it."""
+    pixel_columns: ClassVar[tuple[str, ...]] = ()
+    """Those of its `columns` with a number for each pixel, which they bring to the image's size."""
+    picture_key: ClassVar[str] = ""
+    """What the colours of `pictures` mean. A family that draws some must say."""
     rows_per_group: int = 65_536
     """Rows of a bundle held in memory at once. Part of the bundle's canonical bytes."""
 
@@ -192,6 +200,10 @@ class TaskFamily(ABC):
             for key, values in self.metrics(tally, alone, keys).items():
                 scores[key][given[block]] = values
         return Diagnosis(dict(scores))
+
+    def pictures(self, sample: int, row: pa.Table) -> Mapping[str, NDArray[np.uint8]]:
+        """RGB images by title, which an explanation shows beside the sample's own image."""
+        return {}
 
 
 def type_name(kind: pa.DataType) -> str:

@@ -15,6 +15,7 @@ from gridrank.report.pictures.canvas import Canvas, ClassNames, Scene
 from gridrank.report.writeup import Gallery, Panel, Picture
 from gridrank.samples.sample import Image
 from gridrank.tasks.coco.family import Coco
+from gridrank.tasks.family import TaskFamily
 from gridrank.tasks.joined import own_part
 from gridrank.tasks.semantic import Semantic
 
@@ -43,7 +44,7 @@ def gallery(
     """Detections are drawn from the score `threshold` up, or all of them if it is None."""
     task = images.row.suite.task
     family, _ = own_part(task, np.zeros(1, np.int64))
-    is_drawn_on = isinstance(family, Coco | Semantic)
+    is_drawn_on = isinstance(family, Coco | Semantic) or bool(family.picture_key)
     rows = _bundle_rows(wanted) if is_drawn_on else {}
     backdrops, names, pictures = _Backdrops(images, is_drawn_on), ClassNames(task.classes), []
     for caption, sample, sides in wanted:
@@ -54,13 +55,19 @@ def gallery(
             panels = detections.panels(part, sample - start, scenes, tables, names, threshold)
         elif isinstance(part, Semantic):
             panels = label_maps.panels(part, sample - start, scenes, tables, names)
+        elif is_drawn_on:
+            panels = _drawn_by(part, sample - start, scenes, tables)
         else:
             panels = _images_alone(scenes, {side.view for side in sides})
         pictures += [Picture(caption, panels)] if panels else []
-    key = ""
-    if pictures and is_drawn_on:
-        key = detections.key(family, threshold) if isinstance(family, Coco) else label_maps.KEY
+    key = _key(family, threshold) if pictures else ""
     return Gallery(title, pictures, " ".join(filter(None, [*backdrops.notes(), key, names.note()])))
+
+
+def _key(family: TaskFamily, threshold: float | None) -> str:
+    if isinstance(family, Coco):
+        return detections.key(family, threshold)
+    return label_maps.KEY if isinstance(family, Semantic) else family.picture_key
 
 
 class _Backdrops:
@@ -115,6 +122,18 @@ def _bundle_rows(wanted: Sequence[Wanted]) -> dict[tuple[StoredRow, str, int], p
         for found, table in row.batches(view, np.array(sorted(chosen))):
             rows |= {(row, view, int(sample)): table.slice(i, 1) for i, sample in enumerate(found)}
     return rows
+
+
+def _drawn_by(
+    task: TaskFamily, sample: int, scenes: list[Scene], tables: list[pa.Table]
+) -> list[Panel]:
+    panels = []
+    for scene, table in zip(scenes, tables, strict=True):
+        drawn = task.pictures(sample, table).items()
+        titled = {scene.title: scene.pixels} | {f"{scene.label}: {t}": image for t, image in drawn}
+        shown = ((title, image) for title, image in titled.items() if image is not None)
+        panels += [Canvas(image.shape[:2], image).panel(title) for title, image in shown]
+    return panels
 
 
 def _images_alone(scenes: list[Scene], views: set[str]) -> list[Panel]:

@@ -71,6 +71,7 @@ class Candidates(NamedTuple):
 
 class Coco(TaskFamily):
     Options = CocoOptions
+    model_output = "detections"
     conversions = CONVERSIONS
     rows_per_group = 512
     iou_type: ClassVar[str]

@@ -40,6 +40,7 @@ _Pairs = tuple[Indices, Indices, Indices]
 
 class Semantic(TaskFamily):
     Options = SemanticOptions
+    model_output = "pixel_scores"
     conversions = ("prediction_map",)
     rows_per_group = 8
     schema = pa.schema({"labels": pa.binary(), "probabilities": pa.list_(pa.binary())})
