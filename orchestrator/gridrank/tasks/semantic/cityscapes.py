@@ -2,10 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from functools import cached_property
 from pathlib import Path
-
-from gridrank.readers.ids import IdIndex
 
 _LABELS = re.compile(r"_gt(?:Fine|Coarse)?(_ref)?_label(Train)?Ids\.\w+$")
 _ENDING = re.compile(
@@ -36,15 +33,3 @@ def label_files(files: Mapping[str, Path]) -> dict[str, Path]:
         if match := _LABELS.search(file.name):
             kinds.setdefault((bool(match[1]), bool(match[2])), {})[name] = file
     return kinds[min(kinds)] if kinds else dict(files)
-
-
-class FrameIndex(IdIndex):
-    """Also finds a frame by the name of its image, or of any of its label files."""
-
-    def find_id_or_file(self, text: str) -> int | None:
-        position = super().find_id_or_file(text)
-        return self._frames.find_id_or_file(frame_name(text)) if position is None else position
-
-    @cached_property
-    def _frames(self) -> IdIndex:
-        return IdIndex(list(map(frame_name, self._ids)))

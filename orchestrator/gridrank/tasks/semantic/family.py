@@ -3,7 +3,6 @@
 import io
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -14,15 +13,15 @@ from msgspec import UNSET
 from numpy.typing import NDArray
 
 from gridrank.digests import FileDigests, digest_array, digest_file, digest_value
-from gridrank.errors import InputError, PredictionSchemaError, count, log, some, without_warnings
+from gridrank.errors import InputError, PredictionSchemaError, count, log, without_warnings
 from gridrank.metric import Metric
 from gridrank.readers.ids import IdIndex
 from gridrank.readers.label_maps import LabelMapError, decode_png, open_png, size_of
 from gridrank.tasks.diagnosis import Diagnosis
 from gridrank.tasks.family import ID_COLUMN, Batch, Remember, RowError, TaskFamily
+from gridrank.tasks.frames import FrameIndex, check_every_frame, naming_file, naming_row
 from gridrank.tasks.semantic import cityscapes
 from gridrank.tasks.semantic.diagnosis import Frame, diagnose_frames
-from gridrank.tasks.semantic.files import naming_file
 from gridrank.tasks.semantic.labels import Labels
 from gridrank.tasks.semantic.legend import Table
 from gridrank.tasks.semantic.numbering import Overlaps
@@ -67,7 +66,7 @@ class Semantic(TaskFamily):
     @cached_property
     def index(self) -> IdIndex:
         is_cityscapes = self._labels.has_cityscapes_names
-        return cityscapes.FrameIndex(self.ids) if is_cityscapes else IdIndex(self.ids)
+        return FrameIndex(self.ids, cityscapes.frame_name) if is_cityscapes else IdIndex(self.ids)
 
     def frame_name(self, name: str) -> str:
         return cityscapes.frame_name(name) if self._labels.has_cityscapes_names else name
@@ -107,7 +106,7 @@ class Semantic(TaskFamily):
     def from_outputs(self, samples: Indices, outputs: Sequence[Mapping[str, Any]]) -> pa.Table:
         rows, reading = [], self._reading()
         for row, output in enumerate(outputs):
-            with _naming_row(row):
+            with naming_row(row):
                 rows.append(encode(output, self._legend, reading))
             if rows[row].keys() != rows[0].keys():
                 raise RowError("only some outputs have probabilities. Give all or none.", [row])
@@ -117,11 +116,7 @@ class Semantic(TaskFamily):
     def from_file(self, path: Path, samples: Indices) -> Iterator[pa.Table]:
         """`path` is a folder or a glob of label maps, named as the labels or their images are."""
         folder = PredictionFolder(path, self._labels, self.index)
-        if missing := [self.ids[sample] for sample in samples if sample not in folder.files]:
-            kind = next(iter(folder.files.values())).suffix[1:].upper()
-            raise PredictionSchemaError(
-                f"{path}: no {kind} for {some(missing)}. Predict every frame of the suite."
-            )
+        check_every_frame(path, folder.files, samples, self.ids)
         for start in range(0, len(samples), self.rows_per_group):
             maps = list(map(folder.png, samples[start : start + self.rows_per_group]))
             yield pa.table({"labels": pa.array(maps, pa.binary())})
@@ -139,13 +134,13 @@ class Semantic(TaskFamily):
                     "classes. Give one for each class.",
                     [row],
                 )
-            with _naming_row(row):
+            with naming_row(row):
                 for data in (labels, *(planes or ())):
                     check_size(open_png(io.BytesIO(data)).size, self.label_files[samples[row]])
 
     def check_encoded(self, samples: Indices, table: pa.Table) -> None:
         for row, (labels, planes) in enumerate(_frames(table)):
-            with _naming_row(row):
+            with naming_row(row):
                 predicted_classes(decode_png(labels), self._legend, self._legend.predicted)
                 for data in planes or ():
                     _decode_plane(data)
@@ -233,11 +228,3 @@ def _decode_plane(data: bytes) -> NDArray[np.uint8]:
     if plane.dtype != np.uint8:
         raise LabelMapError("has 16-bit probabilities. Save them with 8 bits, where 255 is 1.")
     return plane
-
-
-@contextmanager
-def _naming_row(row: int) -> Iterator[None]:
-    try:
-        yield
-    except LabelMapError as error:
-        raise RowError(f"the prediction {error}", [row]) from error

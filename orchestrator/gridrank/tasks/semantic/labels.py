@@ -20,14 +20,9 @@ from gridrank.readers.label_maps import (
     palette_of,
 )
 from gridrank.readers.text import read_bytes
+from gridrank.tasks.frames import by_frame, naming_file
 from gridrank.tasks.semantic import cityscapes, colours, hints, shades
-from gridrank.tasks.semantic.files import (
-    by_frame,
-    fullest_first,
-    maps_by_kind,
-    naming_file,
-    readable,
-)
+from gridrank.tasks.semantic.files import fullest_first, maps_by_kind, readable
 from gridrank.tasks.semantic.legend import UNKNOWN, Legend, Table, classes_of, values_in
 from gridrank.tasks.semantic.options import SemanticOptions
 from gridrank.tasks.semantic.presets import CITYSCAPES, VOC, VOID, Preset, preset_named
