@@ -1,6 +1,6 @@
 """How often gridrank's error bars are right, measured on simulated test sets.
 
-    python benchmarks/error_bars.py [--trials 1000] [--resamples 100] [--only WORD]
+    python benchmarks/error_bars.py [--trials 1000] [--resamples 100] [--only WORD] [--task NAME]
 
 Every trial draws a fresh test set and fresh predictions. An interval should hold the mean score
 over all trials. Prints a Markdown table of percentages.
@@ -15,7 +15,7 @@ import numpy as np
 from gridrank.metric import Metric
 from gridrank.statistics.inference import ALPHA, difference, interval, rank_ranges
 from gridrank.statistics.resample import Part, Resampler
-from simulated import TASKS
+from simulated import EVERY_TASK
 
 METRIC = Metric("headline", "max", (0, 1))
 SIZES = (26, 100, 400)
@@ -27,9 +27,9 @@ MODELS = 50
 class Suite:
     """Conditions of given sizes over consecutive samples, with the Resampler that scores them."""
 
-    def __init__(self, sizes, resamples, *, groups=None, own_views=False):
+    def __init__(self, sizes, resamples, *, groups=None, own_views=False, metric=METRIC):
         samples = np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1])
-        self.size, self.groups = sum(sizes), groups
+        self.size, self.groups, self.metric = sum(sizes), groups, metric
         self.parts = [
             Part(str(index), part_samples, (str(index) if own_views else "clean",), 1)
             for index, part_samples in enumerate(samples)
@@ -43,7 +43,7 @@ class Suite:
             self.parts,
             groups=None if groups is None else [str(group) for group in groups],
             pooled=False,
-            metric=METRIC,
+            metric=metric,
             seed="error bars",
             resamples=resamples,
         )
@@ -81,13 +81,13 @@ def pairs(task, rng, trials, suite):
     figures = {
         "score covered": covered(
             [value for value, _ in firsts],
-            [interval(spread, None, value, METRIC) for value, spread in firsts],
+            [interval(spread, None, value, suite.metric) for value, spread in firsts],
         )
     }
     for name, other in ("difference covered", 1), ("twin's difference covered", 2):
         deltas = [run[other][0] - run[0][0] for run in runs]
         found = [
-            difference(run[0][1], run[other][1], None, delta, METRIC)
+            difference(run[0][1], run[other][1], None, delta, suite.metric)
             for run, delta in zip(runs, deltas, strict=True)
         ]
         figures[name] = covered(deltas, found)
@@ -106,7 +106,7 @@ def conditions(task, rng, trials, suite, loss=0.0):
     flagged = [s.hardest.condition if s.hardest and s.hardest.p <= ALPHA else None for _, s in runs]
     if loss:
         return {"real loss flagged": flagged.count(str(smallest)) / trials}
-    found = [interval(spread, None, value, METRIC) for value, spread in runs]
+    found = [interval(spread, None, value, suite.metric) for value, spread in runs]
     return {
         "overall covered": covered([value for value, _ in runs], found),
         "false alarms": 1 - flagged.count(None) / trials,
@@ -119,17 +119,18 @@ def board(task, rng, trials, suite):
     for _ in range(trials):
         test_set, skill = task(rng, suite.size), suite.skill(rng)
         runs = [suite.evaluate(test_set.model(rng, skill - 1e-4 * n)) for n in range(MODELS)]
-        best = rank_ranges(*zip(*runs, strict=True), METRIC)[0]
+        best = rank_ranges(*zip(*runs, strict=True), suite.metric)[0]
         tied.append(best is not None and best.tied_with_best)
     return {"true best tied with best": np.mean(tied)}
 
 
-def experiments(resamples):
+def experiments(resamples, metric=METRIC):
     """Each experiment's name, its share of the trials, and the function that runs it."""
-    plain = {size: Suite([size], resamples) for size in SIZES}
-    five = Suite(CONDITIONS, resamples)
-    files = Suite(CONDITIONS, resamples, own_views=True)
-    video = Suite([sum(SEQUENCES)], resamples, groups=np.repeat(range(len(SEQUENCES)), SEQUENCES))
+    suite_of = partial(Suite, resamples=resamples, metric=metric)
+    plain = {size: suite_of([size]) for size in SIZES}
+    five = suite_of(CONDITIONS)
+    files = suite_of(CONDITIONS, own_views=True)
+    video = suite_of([sum(SEQUENCES)], groups=np.repeat(range(len(SEQUENCES)), SEQUENCES))
     return {
         **{f"{size} samples": (1, partial(pairs, suite=plain[size])) for size in SIZES},
         "12 sequences": (1, partial(pairs, suite=video)),
@@ -145,9 +146,10 @@ def experiments(resamples):
 
 def run(experiment, task, trials, resamples, seed=0):
     """One experiment's figures. They do not depend on which others are run."""
-    share, function = experiments(resamples)[experiment]
+    metric = getattr(EVERY_TASK[task], "METRIC", METRIC)
+    share, function = experiments(resamples, metric)[experiment]
     rng = np.random.default_rng([seed, zlib.crc32(f"{experiment} {task}".encode())])
-    return function(TASKS[task], rng, round(share * trials))
+    return function(EVERY_TASK[task], rng, round(share * trials))
 
 
 def main():
@@ -156,13 +158,15 @@ def main():
     parser.add_argument("--resamples", type=int, default=100)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--only", default="", help="run the experiments with this in their name")
+    parser.add_argument("--task", action="append", choices=EVERY_TASK)
     args = parser.parse_args()
-    print(f"| Test set | Figure | Trials | {' | '.join(TASKS)} |")
-    print("|---|---|" + "--:|" * (1 + len(TASKS)))
+    tasks = args.task or EVERY_TASK
+    print(f"| Test set | Figure | Trials | {' | '.join(tasks)} |")
+    print("|---|---|" + "--:|" * (1 + len(tasks)))
     for name, (share, _) in experiments(args.resamples).items():
         if args.only not in name:
             continue
-        results = [run(name, task, args.trials, args.resamples, args.seed) for task in TASKS]
+        results = [run(name, task, args.trials, args.resamples, args.seed) for task in tasks]
         for figure in results[0]:
             cells = " | ".join(f"{100 * result[figure]:.1f}" for result in results)
             print(f"| {name} | {figure} | {round(share * args.trials):,} | {cells} |", flush=True)

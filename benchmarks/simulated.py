@@ -2,13 +2,15 @@
 
 A test set is built from a generator and its size. `model(rng, skill)` returns a model's headline
 on any subsets. `skill` has one value per sample: 0 is ordinary, and higher is better.
+Its `METRIC` describes the headline, unless it is among `TASKS`.
 """
 
 from functools import partial
 
 import numpy as np
 
-from gridrank_kernels import classification, semantic
+from gridrank.metric import Metric
+from gridrank_kernels import classification, depth, semantic
 from gridrank_kernels.coco import boxes, columns, matching, metrics, protocol, tally
 
 
@@ -102,9 +104,29 @@ class Classification:
         return lambda subsets: classification.metrics(kept, subsets, ["accuracy"])["accuracy"]
 
 
+class Depth:
+    """abs_rel near 0.11. The images' errors are lognormal, with a skew of 1.7 and a long tail.
+
+    One image in 50 has no valid pixel.
+    """
+
+    METRIC = Metric("abs_rel", "min")
+
+    def __init__(self, rng, size):
+        self.hardness = rng.normal(0, 0.4, size)
+        self.pixels = (rng.random(size) > 0.02).astype(np.int64)
+
+    def model(self, rng, skill):
+        errors = 0.1 * np.exp(self.hardness - 0.4 * skill + rng.normal(0, 0.2, len(skill)))
+        kept = {"pixels": self.pixels, "abs_rel": errors}
+        return lambda subsets: depth.metrics(kept, subsets, ["abs_rel"])["abs_rel"]
+
+
 TASKS = {
     "AP": Detection,
     "mIoU": Segmentation,
     "accuracy 0.75": partial(Classification, margin=1.0),
     "accuracy 0.97": partial(Classification, margin=2.85),
 }
+"""Those whose headline is a share, of which more is better."""
+EVERY_TASK = TASKS | {"abs_rel": Depth}
