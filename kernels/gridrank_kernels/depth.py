@@ -39,7 +39,9 @@ def aligned(
     """
     low, high, align = protocol
     if align == "inverse-scale-and-shift" and not is_inverse:
-        predicted, is_inverse = 1 / np.maximum(predicted, low), True
+        # Not `low`, which is in metres, as these are not yet.
+        nearest = predicted.min(where=valid & (predicted > 0), initial=math.inf)
+        predicted, is_inverse = 1 / np.where(predicted > 0, predicted, nearest), True
     if align in ("scale-and-shift", "inverse-scale-and-shift"):
         target = 1 / truth[valid] if is_inverse else truth[valid]
         predicted = _fitted(predicted, predicted[valid], target)

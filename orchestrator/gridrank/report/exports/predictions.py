@@ -13,13 +13,14 @@ from gridrank.errors import InputError, count, import_extra, printable, some
 from gridrank.explanations.row import StoredRow
 from gridrank.report.exports import rows
 from gridrank.report.exports.coco import coco_results
-from gridrank.report.exports.label_maps import save_label_maps
+from gridrank.report.exports.label_maps import save_depth_maps, save_label_maps
 from gridrank.report.exports.parts import Part
 from gridrank.report.formats import PREDICTION_FORMATS, TABLE_FORMATS
 from gridrank.report.table_files import table_bytes
 from gridrank.samples.views import CLEAN
 from gridrank.store.schema import samples_of
 from gridrank.tasks.coco.family import Coco
+from gridrank.tasks.depth import Depth
 from gridrank.tasks.family import Batch, TaskFamily
 from gridrank.tasks.joined import own_part
 from gridrank.tasks.semantic.family import Semantic
@@ -66,10 +67,13 @@ class Predictions:
         return coco_results(task, self._batches("A COCO file"))
 
     def save_maps(self, folder: str | os.PathLike[str]) -> None:
-        """Make a folder with a PNG of class ids for each sample."""
-        if not isinstance(task := self._task(), Semantic):
+        """Make a folder with a PNG of class ids, or a .npy file of depths, for each sample."""
+        if isinstance(task := self._task(), Semantic):
+            save_label_maps(task, self._batches("A folder of label maps"), Path(folder))
+        elif isinstance(task, Depth):
+            save_depth_maps(task, self._batches("A folder of depth maps"), Path(folder))
+        else:
             raise self._not_in("maps")
-        save_label_maps(task, self._batches("A folder of label maps"), Path(folder))
 
     def render(
         self, format: str = "text", *, scores: bool = False, threshold: float | None = None
@@ -127,7 +131,7 @@ class Predictions:
 
     def _formats(self, schema: pa.Schema) -> list[str]:
         task = self._task()
-        own = ["coco"] * isinstance(task, Coco) + ["maps"] * isinstance(task, Semantic)
+        own = ["coco"] * isinstance(task, Coco) + ["maps"] * isinstance(task, Semantic | Depth)
         return [*own, *["csv"] * _is_flat(schema), "parquet", "arrow"]
 
     def _not_in(self, format: str) -> InputError:
