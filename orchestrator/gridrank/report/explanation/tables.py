@@ -24,6 +24,8 @@ from gridrank.report.explanation.words import (
 from gridrank.report.writeup import FigureTable
 
 _ROWS = 8
+_SCORES_ON_BOTH_SIDES = 4
+"""With more pairs of columns, a terminal breaks the numbers across lines."""
 _DETECTION_COLUMNS = ("objects", "found")
 
 
@@ -174,15 +176,19 @@ class _Tables:
             columns["view"] = [sample.view for sample in samples]
         ours = self._score_columns([s.scores for s in samples])
         theirs = self._score_columns([s.against or {} for s in samples]) if is_paired else {}
+        differing = [name for name, cells in ours.items() if theirs.get(name, cells) != cells]
+        differing.sort(key=lambda name: name != e.headline.key)
+        left_out = differing[_SCORES_ON_BOTH_SIDES:]
         for name, cells in ours.items():
-            if theirs.get(name, cells) == cells:
+            if name not in differing:
                 columns[name] = cells
-            else:
+            elif name not in left_out:
                 columns[f"{name}: {self._words.ours}"] = cells
                 columns[f"{name}: {self._words.theirs}"] = theirs[name]
         rows = _rows(columns)
+        note = f"--emit json also has {', '.join(left_out)}." if left_out else ""
         return FigureTable(
-            samples_title(samples, self._words), list(columns), rows, "", len(columns)
+            samples_title(samples, self._words), list(columns), rows, note, len(columns)
         )
 
     def _score_columns(self, scores: Sequence[dict[str, Any]]) -> dict[str, list[str]]:
