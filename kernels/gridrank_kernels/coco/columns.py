@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gridrank_kernels import Floats, Indices
-from gridrank_kernels.coco.protocol import AREA_BOUNDS, IOU_THRESHOLDS
+from gridrank_kernels.coco.protocol import AREA_BOUNDS, FREQUENCIES, IOU_THRESHOLDS
 
 Flags = NDArray[np.bool_]
 Bytes = NDArray[np.uint8]
@@ -45,6 +45,24 @@ class Truth(NamedTuple):
     def required(self) -> Flags:
         """Whether the object has to be found when all areas count."""
         return (self.ranges & 1).view(np.bool_)
+
+
+class ClassLists(NamedTuple):
+    """Some classes for each image."""
+
+    starts: Indices
+    classes: Ints
+
+
+class Federation(NamedTuple):
+    """What LVIS knows of each image beside its objects."""
+
+    absent: ClassLists
+    """The classes that it is known not to have."""
+    incomplete: ClassLists
+    """Those of which it has more objects than are labelled."""
+    frequencies: Bytes
+    """For each class, its place in `protocol.FREQUENCIES`."""
 
 
 class Detections(NamedTuple):
@@ -113,8 +131,16 @@ class CocoTally:
     object_ranges: Bytes
     at_threshold: Indices | None = None
     """Each image's hits, detections and objects, if there is a score threshold."""
+    frequencies: Bytes | None = None
+    """As in `Federation`."""
     derived: dict[object, Any] = field(default_factory=dict, repr=False, compare=False)
     """Rearrangements of the above, kept from one call to the next."""
+
+    def classes_of(self, frequency: str | None) -> Flags:
+        """Whether each class is of this frequency, or with None, of any."""
+        if frequency is None or self.frequencies is None:
+            return np.full(len(self.match_starts) - 1, frequency is None)
+        return np.equal(self.frequencies, FREQUENCIES.index(frequency))
 
 
 def area_ranges(areas: Floats) -> Bytes:

@@ -32,6 +32,9 @@ def many_subsets(tally: CocoTally, subsets: Subsets, row: SummaryRow) -> Floats:
     if (area, row.cap) not in tally.derived:
         tally.derived[area, row.cap] = _images(tally, area, row.cap)
     objects, matches, misses, slot_starts = tally.derived[area, row.cap]
+    if row.frequency:  # a class without objects is in no mean
+        is_ours = np.repeat(tally.classes_of(row.frequency), np.diff(tally.object_starts))
+        objects = np.where(is_ours, objects, uint32(nowhere))
     span = row.thresholds
     hits, ignored = (
         (outcomes[:, area] & (1 << span.stop) - 1) >> span.start

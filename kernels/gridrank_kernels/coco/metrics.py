@@ -33,8 +33,12 @@ def metrics(tally: CocoTally, subsets: Subsets, rows: Sequence[SummaryRow]) -> F
                 if area == "all" and with_precision:
                     kept[_key(members, cap)] = _by_class(tally, classes, precision)
                 for index, row in capped.items():
-                    if row.area == area and len(classes):
+                    if (
+                        row.area == area
+                        and (ours := tally.classes_of(row.frequency)[classes]).any()
+                    ):
                         cells = precision if row.measure == "AP" else recall
+                        cells = cells if ours.all() else cells.compress(ours, axis=-1)
                         # NumPy's pairwise sum, over the cells in this order, gives the bits.
                         values[index, column] = cells[row.thresholds].ravel().mean()
     return values

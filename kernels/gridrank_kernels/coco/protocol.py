@@ -14,6 +14,9 @@ AREA_BOUNDS = ((0.0, 1e10), (0.0, 32.0**2), (32.0**2, 96.0**2), (96.0**2, 1e10))
 """Both ends belong to a range."""
 
 USUAL_CAP = 100
+LVIS_CAP = 300
+"""On all of an image's detections, whereas COCO's is on those of each class."""
+FREQUENCIES = ("rare", "common", "frequent")
 _PAIRED_SIGMAS = (0.25, 0.35, 0.79, 0.72, 0.62, 1.07, 0.87, 0.89)
 PERSON_SIGMAS = tuple(tenfold / 10 for tenfold in (0.26, *np.repeat(_PAIRED_SIGMAS, 2).tolist()))
 """The nose, then left and right of: eye, ear, shoulder, elbow, wrist, hip, knee, ankle."""
@@ -31,6 +34,8 @@ class SummaryRow(NamedTuple):
     threshold: float | None
     area: str
     cap: int
+    frequency: str | None = None
+    """If set, only the classes of this frequency count."""
 
     @property
     def thresholds(self) -> slice:
@@ -52,6 +57,13 @@ def detection_rows(caps: Sequence[int], headline_cap: int) -> list[SummaryRow]:
         *(SummaryRow(f"ar_{cap}", "AR", None, "all", cap) for cap in caps[:3]),
         *(SummaryRow(f"ar_{area}", "AR", None, area, top) for area in AREAS[1:]),
     ]
+
+
+def lvis_rows(cap: int) -> list[SummaryRow]:
+    """The thirteen rows of LVIS, in its own order."""
+    rows = detection_rows([cap] * 3, cap)
+    by_frequency = [SummaryRow(f"ap_{name}", "AP", None, "all", cap, name) for name in FREQUENCIES]
+    return [*rows[:6], *by_frequency, *rows[8:]]
 
 
 def keypoint_rows(cap: int) -> list[SummaryRow]:

@@ -86,6 +86,11 @@ def _category_map(text: str) -> str | dict[int, int]:
     metavar="N,N,N",
     help="Caps on the detections of an image and category.  [default: 1,10,100; keypoints: 20]",
 )
+@click.option(
+    "--rules",
+    type=click.Choice(["coco", "lvis"]),
+    help="lvis counts only the categories for which an image was checked.  [default: coco]",
+)
 @click.option("--use-cats/--no-use-cats", default=True, help="Keep categories apart, or pool them.")
 @click.option(
     "--sigmas",

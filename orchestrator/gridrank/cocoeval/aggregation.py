@@ -58,6 +58,7 @@ class _Line(msgspec.Struct):
     area: str
     max_dets: int
     value: float | None
+    frequency: str | None = None
 
 
 class _Lines(msgspec.Struct):
@@ -67,12 +68,14 @@ class _Lines(msgspec.Struct):
 class _Head(msgspec.Struct):
     iou_type: str
     label: str | None = None
+    rules: str = "coco"
 
 
 class _Document(NamedTuple):
     path: Path
     label: str
     iou_type: str
+    rules: str
     values: Values
 
 
@@ -132,10 +135,13 @@ def _read_run(path: Path) -> _Document:
             raise InputError(f"{path}: a line's value is {line.value}. Write the document again.")
         for name in _names(line):
             values.setdefault(name, None if line.value == UNDEFINED else line.value)
-    return _Document(path, stem(path) if head.label is None else head.label, head.iou_type, values)
+    label = stem(path) if head.label is None else head.label
+    return _Document(path, label, head.iou_type, head.rules, values)
 
 
 def _names(line: _Line) -> list[str]:
+    if line.frequency:
+        return [f"ap_{line.frequency}"]
     what = (line.metric, line.iou_threshold_label, line.area)
     return [f"{'_'.join(what)}_{line.max_dets}"] + [
         row.key
@@ -160,6 +166,11 @@ def _joined(runs: list[_Document], rows: Mapping[str, object], manifest: Path) -
         raise InputError(
             f"{joined[0].path} is {joined[0].iou_type}, and {other[0].path} is "
             f"{other[0].iou_type}. Aggregate one IoU type at a time."
+        )
+    if other := [run for run in joined if run.rules != joined[0].rules]:
+        raise InputError(
+            f"{joined[0].path} is scored by the rules of {joined[0].rules}, and {other[0].path} by "
+            f"those of {other[0].rules}. Evaluate all with the same --rules."
         )
     return joined
 

@@ -48,12 +48,14 @@ def evaluate(
     crowds_as_objects: bool = False,
     object_area: Literal["mask", "box", "crowdpose"] | None = None,
     axes: Sequence[str] = (),
+    rules: Literal["coco", "lvis"] | None = None,
 ) -> Summary:
     """Score a model's predictions, or a Parquet bundle, on all images and on slices of them.
 
     The slices are those of a `manifest`, and of the ground truth's own `axes`. `cross` lists
     groups of axes to slice jointly, as in `[("weather", "time_of_day")]`. The options from
-    `parity_mode` to `object_area` are those of a COCO suite. Bad input raises `InputError`.
+    `parity_mode` to `object_area`, and `rules`, are those of a COCO suite. Bad input raises
+    `InputError`.
     """
     source = Path(predictions)
     conventions: dict[str, Any] = {
@@ -75,7 +77,7 @@ def evaluate(
             f"so {stated[0]} does not apply. Set it where the bundle is written."
         )
     options: dict[str, Any] = {"use_cats": use_cats, **conventions}
-    options |= {"parity_mode": parity_mode, "max_dets": max_dets}
+    options |= {"parity_mode": parity_mode, "max_dets": max_dets, "rules": rules}
     options |= {"sigmas": sigmas, "boundary_ratio": boundary_ratio}
     options |= {"format": format, "split": split, "classes": classes, "first_pixel": first_pixel}
     options |= {"crowds_as_objects": crowds_as_objects or None, "object_area": object_area}
@@ -84,8 +86,8 @@ def evaluate(
     slices = _slices(task, manifest, axes, cross) if sliced else []
     overall, *parts = _scores(task, _tally(task, source), slices, per_class)
 
-    plan = task.summary.copy()
-    if task.strict and iou_type != "keypoints" and USUAL_CAP not in task.caps:
+    plan, is_lvis = task.summary.copy(), task.truth.federation is not None
+    if task.strict and iou_type != "keypoints" and not is_lvis and USUAL_CAP not in task.caps:
         log.warning(
             f"the first row is -1, as in pycocotools, because {USUAL_CAP} is not among the caps. "
             f"The parity mode corrected gives it at {task.caps[-1]}: "
@@ -107,6 +109,7 @@ def evaluate(
         max_dets=task.caps,
         use_cats=use_cats,
         plan=plan,
+        rules="lvis" if is_lvis else "coco",
     )
 
 

@@ -51,6 +51,7 @@ class Summary(ImageScores):
     max_dets: list[int]
     use_cats: bool
     plan: list[SummaryRow] = field(repr=False)
+    rules: str = "coco"
 
     def to_json(self) -> str:
         """The eval document: version 1, or version 2 with slices."""
@@ -59,7 +60,7 @@ class Summary(ImageScores):
             "parity_mode": self.parity_mode,
             "max_dets": self.max_dets,
             "use_cats": self.use_cats,
-        }
+        } | ({} if self.rules == "coco" else {"rules": self.rules})
         if self.slices is None:
             return json_line({"version": "1"} | settings | self._lines(self) | _classes(self))
         overall = self._lines(self) | _counts(self) | _classes(self)
@@ -75,7 +76,7 @@ class Summary(ImageScores):
         text = "".join(
             f" {_TITLES[row.measure]:<18} ({row.measure}) @[ "
             f"IoU={threshold_label(row.threshold):<9} | area={row.area:>6} | "
-            f"maxDets={row.cap:>3} ] = {value:.3f}\n"
+            f"maxDets={row.cap:>3}{self._classes_label(row)} ] = {value:.3f}\n"
             for row, value in zip(self.plan, self.stats, strict=True)
         )
         if self.slices:
@@ -89,6 +90,9 @@ class Summary(ImageScores):
             text += "\n" + text_table(["id", "category", "ap"], rows)
         return text
 
+    def _classes_label(self, row: SummaryRow) -> str:
+        return "" if self.rules == "coco" else f" | classes={row.frequency or 'all':>8}"
+
     def _lines(self, scores: ImageScores) -> dict[str, Any]:
         lines = [
             {
@@ -99,6 +103,7 @@ class Summary(ImageScores):
                 "max_dets": row.cap,
                 "value": value,
             }
+            | ({"frequency": row.frequency} if row.frequency else {})
             for row, value in zip(self.plan, scores.stats, strict=True)
         ]
         return {"lines": lines, "stats": scores.stats}

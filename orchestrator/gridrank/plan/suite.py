@@ -70,7 +70,7 @@ class SuitePlanner:
         if not name or not config.ground_truth:
             raise InputError("It needs a `task` and a `ground_truth`.")
         known = family_class(name).Options.__struct_fields__
-        inherited = (pinned and pinned.gridrank.options) or {}
+        inherited = (pinned and pinned.gridrank.options) or family_class(name).suite_defaults
         options = {key: value for key, value in inherited.items() if key in known}
         path = self._grid.path(config.ground_truth)
         options |= with_classes_read(name, config.options, self._grid.folder)

@@ -33,12 +33,14 @@ class ImageInfo(msgspec.Struct, gc=False):
     # Only these show that a file is CrowdPose's or LVIS's.
     crowd_index: Any = msgspec.field(default=None, name="crowdIndex")
     neg_category_ids: Any = None
+    not_exhaustive_category_ids: Any = None
 
 
 class Category(msgspec.Struct, gc=False):
     id: CategoryId
     name: Id | None = None
     supercategory: Any = None
+    frequency: Any = None
 
 
 # A task declares only the fields that it uses, so that the others are skipped and never built.

@@ -193,11 +193,9 @@ def test_crowdpose_files_get_its_area_and_its_sigmas():
     assert score(truth, found, "keypoints").stats == expected
 
 
-def test_boxes_with_an_area_of_0_and_lvis_are_warned_of_as_they_are_read(tmp_path, caplog):
+def test_boxes_with_an_area_of_0_are_warned_of_as_they_are_read(tmp_path, caplog):
     truth = dataset({"bbox": [0, 0, 50, 50], "area": 0})
-    truth["images"][0]["neg_category_ids"] = []
     open_task("bbox", save(tmp_path, "gt.json", truth))
-    assert "LVIS's rules are not applied" in caplog.text
     assert "set the option object_area" in caplog.text
     assert score(truth, [result([0, 0, 50, 50])], object_area="box").metrics["ap_medium"] == ONE
 

@@ -4,8 +4,10 @@ import copy
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import msgspec
@@ -57,6 +59,15 @@ _NO_THRESHOLD = (
     "is taken at one score. Give it as `options: {score_threshold: 0.5}`. "
     "`gridrank explain` prints the one with a model's best F1"
 )
+_NOT_IN_LVIS = "is not among LVIS's metrics. For COCO's, set `options: {rules: coco}`"
+_BY_LVIS_RULES = (
+    "is LVIS ground truth, and is scored by LVIS's rules. For COCO's, set `options: {rules: coco}`."
+)
+_BY_COCO_RULES = (
+    "this is LVIS ground truth, and LVIS's rules are not applied. A detection of a category for "
+    "which its image was not checked counts as false, so AP is lower than LVIS's. Set the option "
+    "rules (--rules) to lvis for that figure, or to coco to keep this one."
+)
 
 
 class Candidates(NamedTuple):
@@ -72,6 +83,7 @@ class Candidates(NamedTuple):
 class Coco(TaskFamily):
     Options = CocoOptions
     model_output = "detections"
+    suite_defaults = MappingProxyType({"rules": "auto"})
     conversions = CONVERSIONS
     rows_per_group = 512
     iou_type: ClassVar[str]
@@ -84,14 +96,12 @@ class Coco(TaskFamily):
         options = msgspec.structs.replace(options, **with_names_read(files, Path()))
         super().__init__(name, ground_truth, options)
         self.strict = self.options.parity_mode != "corrected"
-        self.caps, self.summary = self.choose_summary(sorted(self.options.max_dets or ()))
-        keys = [row.key for row in self.summary]
-        if options.score_threshold is msgspec.UNSET:
-            self.ruled_out_metrics = dict.fromkeys(_AT_THRESHOLD, _NO_THRESHOLD)
-        else:
-            keys += _AT_THRESHOLD
-        self.metric_list = [Metric(key, "max", (0.0, 1.0)) for key in keys]
+        if options.rules == "lvis" and self.iou_type == "keypoints":
+            raise InputError("LVIS has no rules for keypoints. Leave out the option rules.")
         self.truth = GroundTruth(ground_truth, self.annotation, options)
+        if options.rules == "auto":
+            self._settle_rules()
+        self._choose_metrics(sorted(options.max_dets or ()))
         self.images, self.orientation = self.truth.about.folder, self.truth.about.orientation
         self.ids, self.file_names = self.truth.ids, self.truth.file_names
         if embedded := self.truth.about.embedded:
@@ -104,6 +114,31 @@ class Coco(TaskFamily):
         names = numbered(options.predicted_classes) or {}
         self._by_name = ClassNames(self.truth).table(names, "predicted_classes") if names else {}
         self._counted = self.truth.class_ids
+
+    def _settle_rules(self) -> None:
+        """A store keeps what `auto` came to, so that its scores never change their rules."""
+        self.options = msgspec.structs.replace(
+            self.options, rules="lvis" if self.truth.federation else msgspec.UNSET
+        )
+        if self.truth.federation:
+            log.info(f"{self.ground_truth} {_BY_LVIS_RULES}")
+
+    def _choose_metrics(self, caps: list[int]) -> None:
+        ruled_out = {}
+        if self.truth.federation:
+            self.caps = caps[-1:] or [protocol.LVIS_CAP]
+            self.summary = protocol.lvis_rows(self.caps[0])
+            others = {f"ar_{cap}" for cap in (1, 10, protocol.USUAL_CAP, *caps)}
+            ruled_out = dict.fromkeys(others - {f"ar_{self.caps[0]}"}, _NOT_IN_LVIS)
+        else:
+            self.caps, self.summary = self.choose_summary(caps)
+        keys = [row.key for row in self.summary]
+        if self.options.score_threshold is msgspec.UNSET:
+            ruled_out |= dict.fromkeys(_AT_THRESHOLD, _NO_THRESHOLD)
+        else:
+            keys += _AT_THRESHOLD
+        self.ruled_out_metrics = ruled_out
+        self.metric_list = [Metric(key, "max", (0.0, 1.0)) for key in keys]
 
     def choose_summary(self, caps: list[int]) -> tuple[list[int], list[protocol.SummaryRow]]:
         caps = caps or [1, 10, protocol.USUAL_CAP]
@@ -144,6 +179,8 @@ class Coco(TaskFamily):
         chosen = {key: value for key, value in readings.items() if value}
         if self.options.score_threshold is not msgspec.UNSET:
             chosen["score_threshold"] = self.options.score_threshold
+        if self.truth.federation:
+            chosen["rules"] = "lvis"
         return chosen | {
             "iou_type": self.iou_type,
             "parity_mode": "strict" if self.strict else "corrected",
@@ -280,9 +317,12 @@ class Coco(TaskFamily):
         hints.report(sum(confusions, Counter()))
         for quirk, times in sorted(sum(map(Counter, quirks), Counter[str]()).items()):
             log.warning(f"{count(times, 'detection')} {quirk}")
+        if self.truth.is_lvis and self.options.rules is msgspec.UNSET:
+            log.warning(f"{self.ground_truth.name}: {_BY_COCO_RULES}")
         self.warn_of_quirks()
-        threshold = self.options.score_threshold
-        return tally(truth, matches, None if threshold is msgspec.UNSET else threshold)
+        threshold, federation = self.options.score_threshold, self.truth.federation
+        found = tally(truth, matches, None if threshold is msgspec.UNSET else threshold)
+        return replace(found, frequencies=federation.frequencies) if federation else found
 
     def diagnose(
         self, batches: Iterable[Batch], least_score: float = -np.inf
@@ -332,11 +372,17 @@ class Coco(TaskFamily):
             raise PredictionSchemaError(f"in the predictions for image {ids}, {error}") from error
         ranges = columns.area_ranges(candidates.areas)
         found = Detections(samples, rows.starts, classes, rows.scores, ranges)
+        if federation := self.truth.federation:
+            from gridrank_kernels.coco.federated import counted
+
+            found = counted(self._objects, federation, found, self.caps[-1])
+            if self.strict:  # LVIS's own code passes over these
+                found.classes[candidates.areas <= 0] = -1
         return match(self._objects, found, candidates.similarity, self.caps[-1]), candidates
 
     def warn_of_quirks(self) -> None:
         """Say where `strict` follows pycocotools into a number that `corrected` would change."""
-        if not self.strict:
+        if not self.strict or self.truth.federation:
             return
         ignore = self.truth.ignore
         if len(differ := np.flatnonzero(~np.isnan(ignore) & ((ignore != 0) != self.truth.crowd))):
@@ -392,7 +438,7 @@ class Coco(TaskFamily):
     def _objects(self) -> Truth:
         truth = self.truth
         ignored = truth.crowd
-        if not self.strict:
+        if not self.strict or truth.federation:
             ignored = np.where(np.isnan(truth.ignore), ignored, truth.ignore != 0)
         ranges = columns.area_ranges(self.areas) * ~(ignored | truth.unlabelled | truth.difficult)
         pooled, shared = not self.options.use_cats, truth.crowd | truth.difficult

@@ -15,13 +15,18 @@ from gridrank.readers import coco_json, limits
 from gridrank.readers.coco_json import Annotation, MaskAnnotation, PoseAnnotation
 from gridrank.readers.detection_sets import DetectionSet
 from gridrank.readers.ids import IdIndex, id_text, is_whole_number
-from gridrank.tasks.coco import arrays, segmentations, truth_warnings
+from gridrank.tasks.coco import arrays, lvis, segmentations, truth_warnings
 from gridrank.tasks.coco.options import CocoOptions
 from gridrank.tasks.coco.truth_formats import read_labels
 from gridrank.tasks.family import RowError
 from gridrank_kernels import Floats, Indices
-from gridrank_kernels.coco.columns import Encoded, Flags, Polygons, starts_of
+from gridrank_kernels.coco.columns import Encoded, Federation, Flags, Polygons, starts_of
 from gridrank_kernels.coco.protocol import POSE_SHARE_OF_BOX
+
+_NO_CROWDS = "a crowd is scored as one object, as in LVIS. The parity mode corrected honours it."
+_NO_AREA = (
+    "with an area of 0, as LVIS does. To measure them, set the option object_area to mask or box."
+)
 
 
 class GroundTruth:
@@ -34,15 +39,24 @@ class GroundTruth:
     masks: Encoded | None = None
     polygons: Polygons | None = None
     points: Floats | None = None
+    federation: Federation | None = None
+    """Set if LVIS's rules apply."""
 
     def __init__(self, path: Path, kind: type[Annotation], options: CocoOptions) -> None:
         self.path = path
         labels = read_labels(path, options, kind)
         self.about = replace(labels, images=[], categories=[], annotations=[], with_masks=None)
         """What the format says beside its records."""
-        self._read_images(labels.images)
+        images = self._read_images(labels.images)
         self._read_categories(labels.categories)
-        objects = self._place(labels.annotations)
+        self.is_lvis = kind is not PoseAnnotation and lvis.has_lvis_fields(images)
+        if options.rules == "lvis" or (options.rules == "auto" and self.is_lvis):
+            self.federation = lvis.read_federation(
+                path, images, labels.categories, self.category_ids
+            )
+        # LVIS's own code knows of no crowds, and passes over an object without an area.
+        has_quirks = self.federation is not None and options.parity_mode != "corrected"
+        objects = self._place(labels.annotations, has_quirks and not options.object_area)
         self.has_root = self._has_root(labels.categories)
         self.class_ids = self.category_ids[int(self.has_root) :]
         """The categories but for Roboflow's root."""
@@ -50,7 +64,9 @@ class GroundTruth:
         with self.naming_objects():
             self.areas = self._finite(objects, "area")
             self.crowd: Flags = np.nan_to_num(self._finite(objects, "iscrowd")) != 0
-            self.crowd &= not options.crowds_as_objects
+            if has_quirks and self.crowd.any() and not options.crowds_as_objects:
+                log.warning(f"{self.name(np.flatnonzero(self.crowd))}: {_NO_CROWDS}")
+            self.crowd &= not (options.crowds_as_objects or has_quirks)
             self.ignore = self._finite(objects, "ignore")
             self.boxes = self._read_boxes(objects, needed=kind is not MaskAnnotation)
             self.unlabelled, self.difficult = np.zeros((2, len(objects)), np.bool_)
@@ -61,11 +77,10 @@ class GroundTruth:
             elif kind is PoseAnnotation:
                 self._read_points(objects)
             self._settle_areas(labels, kind, options.object_area or None)
-        if absent := arrays.column(objects, "iscrowd").count(None):
+        if not self.is_lvis and (absent := arrays.column(objects, "iscrowd").count(None)):
             log.warning(f"{path}: iscrowd is taken as 0 for {count(absent, 'annotation')} without.")
         truth_warnings.warn_of_crowds(self, labels)
         truth_warnings.warn_of_zero_areas(self)
-        truth_warnings.warn_of_lvis(self, labels)
 
     def digest(self) -> str:
         """Stored keys rest on this order and these types, with NaN for what is absent."""
@@ -79,6 +94,9 @@ class GroundTruth:
             columns.append((self.points, "<f8"))
         if self.difficult.any():
             columns.append((self.difficult, "?"))
+        if federation := self.federation:
+            columns += [(part, "<i8") for part in (*federation.absent, *federation.incomplete)]
+            columns.append((federation.frequencies, "u1"))
         return digest_value(self.ids, [digest_array(*column) for column in columns])
 
     def name(self, objects: Sequence[int] | Indices) -> str:
@@ -105,7 +123,7 @@ class GroundTruth:
                 f"image its true size, of at most {limits.IMAGE_PIXELS:,} pixels."
             )
 
-    def _read_images(self, images: list[coco_json.ImageInfo]) -> None:
+    def _read_images(self, images: list[coco_json.ImageInfo]) -> list[coco_json.ImageInfo]:
         by_id: dict[str, coco_json.ImageInfo] = {}
         for index, image in enumerate(images):
             text = id_text(image.id)
@@ -124,6 +142,7 @@ class GroundTruth:
         names = arrays.column(ordered, "file_name")
         self.file_names: list[str] | None = names if all(names) else None
         self.sizes = np.array([(i.height or 0, i.width or 0) for i in ordered], np.int64)
+        return ordered
 
     def _read_categories(self, categories: list[coco_json.Category]) -> None:
         names: dict[int, str] = {}
@@ -145,7 +164,7 @@ class GroundTruth:
         below = {(c.id == first, c.supercategory == name) for c in categories}
         return below == {(True, False), (False, True)} and not (self.classes == 0).any()
 
-    def _place(self, annotations: list[Any]) -> list[Any]:
+    def _place(self, annotations: list[Any], needs_area: bool) -> list[Any]:
         """Set each object's image and class, and return the objects in scoring order."""
         image_ids = arrays.column(annotations, "image_id")
         category_ids = arrays.column(annotations, "category_id")
@@ -165,6 +184,9 @@ class GroundTruth:
                 f"{self.path}: {count(repeats, 'annotation')} with a repeated id. All are scored, "
                 "though pycocotools would keep one for each id."
             )
+        if needs_area and (empty := np.array(arrays.column(annotations, "area"), float) <= 0).any():
+            log.warning(f"{self.path}: left out {count(int(empty.sum()), 'annotation')} {_NO_AREA}")
+            images[empty] = -1
         order = np.lexsort((classes, images))
         self._in_file = order[np.minimum(images, classes)[order] >= 0]
         self.images = images[self._in_file]

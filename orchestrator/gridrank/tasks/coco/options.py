@@ -29,6 +29,7 @@ class CocoOptions(TaskOptions, frozen=True, kw_only=True):
     parity_mode: Literal["strict", "corrected", "aligned"] = "strict"
     max_dets: _Caps | None = None
     use_cats: bool = True
+    rules: Literal["auto", "coco", "lvis"] | UnsetType = UNSET
     score_threshold: Annotated[float, Meta(ge=-1e300, le=1e300)] | UnsetType = UNSET
     # These say how the ground truth is written.
     format: Literal["coco", "yolo", "voc", "bdd100k"] | UnsetType = UNSET

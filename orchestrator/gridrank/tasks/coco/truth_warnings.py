@@ -39,12 +39,3 @@ def warn_of_zero_areas(truth: "GroundTruth") -> None:
             f"{truth.name(zero)}: area is 0, so the scores by size take them for "
             "small. To measure them, set the option object_area to mask or box (--object-area)."
         )
-
-
-def warn_of_lvis(truth: "GroundTruth", labels: DetectionSet) -> None:
-    if labels.images[0].neg_category_ids is not None:
-        log.warning(
-            f"{truth.path}: this is LVIS ground truth, and LVIS's rules are not applied. A "
-            "detection of a category for which its image was not checked counts as false, so AP "
-            "is lower than LVIS's. For that figure, use the package lvis."
-        )
