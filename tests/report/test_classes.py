@@ -36,8 +36,14 @@ def test_each_format_gives_the_recalls_only_when_asked(weather, tmp_path):
     assert len(rows) == 4 * 4 * 2
     assert [row["value"] for row in rows[:8]] == pytest.approx([*chain(*RECALLS.values())])
     assert rows[7] == {
-        "suite": "weather@1", "rank": 1, "model": "a/epoch_10", "outdated": False,
-        "metric": "recall", "condition": "night", "class_index": 1, "class_name": "dog",
+        "suite": "weather@1",
+        "rank": 1,
+        "model": "a/epoch_10",
+        "outdated": False,
+        "metric": "recall",
+        "condition": "night",
+        "class_index": 1,
+        "class_name": "dog",
         "value": 0.9,
     }
     texts = csv.DictReader((tmp_path / "a.csv").read_text().splitlines())

@@ -44,8 +44,8 @@ def key(task: Coco, threshold: float | None) -> str:
     which = "All detections" if threshold is None else f"Detections from a score of {threshold:.3g}"
     return (
         f"{which} are drawn, and judged at an {'OKS' if task.keypoints else 'IoU'} of 0.5. "
-        "Thick orange is a wrong one, with its class, score and type of error (both is "
-        "classification and localization), and blue is a right one. "
+        "Blue is a right one. Thick orange is a wrong one, with its class, score and type of "
+        "error, where “both” means a wrong class in a wrong place. "
         "Dashed yellow is an object that was not found, and thin white is one that was. "
         "Dashed grey does not count, as a crowd does not. "
         "Text is left out if it has no room, or repeats."
