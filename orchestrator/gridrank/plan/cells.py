@@ -15,6 +15,7 @@ from gridrank.models import hub
 from gridrank.models.checkpoints import Checkpoint, LocalCheckpoint
 from gridrank.models.sources import Source
 from gridrank.plan import keys
+from gridrank.plan.companions import predictions_digest
 from gridrank.plan.plan import (
     Cell,
     CheckpointCell,
@@ -111,7 +112,8 @@ def file_cells(
             where = source.location.replace(CONDITION, name)
             warnings.add(where, f"absent, so {condition!r} is not scored.")
         whole = source.paths.get(None)
-        key = digests.content(whole) if whole and not source.column else keys.files_model_key(files)
+        is_one_file = whole and not source.column
+        key = next(iter(files.values()))[0].digest if is_one_file else keys.files_model_key(files)
         model = Model(key, source.names, [source.origin or layout.relative(Path(source.location))])
         model = _described(model, source, folder)
         present = [c for c in suite.scoring.conditions if c.name not in missing]
@@ -151,7 +153,7 @@ def _files_by_view(
 
     def file(name: str | None, condition: str | None = None) -> PredictionFile:
         path = source.paths[name]
-        digest = digests.content(path)
+        digest = predictions_digest(path, task, digests)
         remember = functools.partial(digests.facts.about, digest)
         reader = task.parts[name][0] if isinstance(task, Joined) and name else task
         is_read = source.column or not is_bundle(path)

@@ -15,8 +15,9 @@ from gridrank.digests import Stamp, stamp_if_file
 from gridrank.errors import InputError, changed_since_planned
 from gridrank.models.checkpoints import Checkpoint, LocalCheckpoint
 from gridrank.plan import pickled_truth
+from gridrank.plan.companions import predictions_digest
 from gridrank.plan.file import PlanFile
-from gridrank.plan.plan import Cell, CheckpointCell, EvaluatorCell, ScoredSuite
+from gridrank.plan.plan import Cell, CheckpointCell, EvaluatorCell, PredictionFile, ScoredSuite
 from gridrank.process import job_id
 from gridrank.store.digest_cache import DigestCache
 from gridrank.store.folder import Store
@@ -43,6 +44,10 @@ class Context:
         """Refuse a file that was overwritten while the job was in the queue."""
         if self.digests.content(Path(path)) != digest:
             raise changed_since_planned(path)
+
+    def verify_predictions(self, file: PredictionFile, task: TaskFamily) -> None:
+        if predictions_digest(Path(file.path), task, self.digests) != file.digest:
+            raise changed_since_planned(file.path)
 
     def verify_checkpoint(self, checkpoint: Checkpoint) -> Path:
         """Call this before and after loading, since training may write in between."""

@@ -112,5 +112,5 @@ def _import(
         batches = [batch for reader in readers for batch in beating(reader)]
         write_bundle(target, task, [in_order(task, batches, order)])
     for file in files:
-        context.verify(file.path, file.digest)
+        context.verify_predictions(file, task)
     return NewBundle(files[0].digest if copied else None)

@@ -50,6 +50,8 @@ class TaskFamily(ABC):
     Options: ClassVar[type[TaskOptions]] = TaskOptions
     version: ClassVar[int] = 1
     """Raised when a change to the kernel changes a score, so that stores are scored again."""
+    suite_defaults: ClassVar[Mapping[str, Any]] = {}
+    """Options that a grid's suite starts with, unless it is pinned with options of its own."""
     conversions: ClassVar[tuple[str, ...]] = ()
     """The options that convert predictions into a bundle, and so do not apply to one."""
     model_output: ClassVar[ModelOutput] = "columns"
@@ -90,6 +92,10 @@ class TaskFamily(ABC):
         self.ground_truth = Path(ground_truth)
         self.options = options
 
+    @classmethod  # noqa: B027
+    def warm_up(cls) -> None:
+        """Load what scoring needs, so that workers which are forked later have it."""
+
     @cached_property
     def index(self) -> IdIndex:
         return IdIndex(self.ids, self.file_names)
@@ -120,6 +126,14 @@ class TaskFamily(ABC):
     def from_file(self, path: Path, samples: Indices) -> Iterator[pa.Table]:
         """Rows for `samples`, in that order, from predictions in the field's own format."""
         raise InputError(f"{path}: {self.name} predictions are a Parquet bundle. Write one.")
+
+    @staticmethod
+    def companion_files(path: Path) -> Sequence[Path]:
+        """The further files that `from_file` reads for this one, whether they exist or not.
+
+        Their bytes are part of the model. For a faulty file this is empty, and does not raise.
+        """
+        return ()
 
     def reading_key(self, path: Path, remember: Remember) -> str | None:
         """A digest of what decides how `from_file` reads this file, beside its bytes and `layout`.
