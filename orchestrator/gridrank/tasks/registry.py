@@ -24,6 +24,8 @@ _BUILT_IN = {
     "boundary": "gridrank.tasks.coco.segm:Boundary",
     "keypoints": "gridrank.tasks.coco.keypoints:Keypoints",
     "semantic": "gridrank.tasks.semantic:Semantic",
+    "panoptic": "gridrank.tasks.panoptic:Panoptic",
+    "depth": "gridrank.tasks.depth:Depth",
     "classification": "gridrank.tasks.classification:Classification",
     "angular": "gridrank.tasks.angular:Angular",
     "beam": "gridrank.tasks.beam:Beam",
@@ -69,7 +71,7 @@ def is_built_in(task: str) -> bool:
 
 def with_classes_read(task: str, options: Mapping[str, Any], folder: Path) -> dict[str, Any]:
     """Options in which a file of `classes` has become its names, so that keys hold no path."""
-    if _BUILT_IN.get(family_name(task), "").startswith("gridrank.tasks.coco."):
+    if is_built_in(task) and "predicted_classes" in family_class(task).conversions:
         from gridrank.tasks.coco.options import with_names_read
 
         return with_names_read(options, folder)
