@@ -9,9 +9,11 @@ import yaml
 from pycocotools import mask as codec
 
 import gridrank
+import image_support
 from coco_support import dataset, reference, result, save, scene, score, task_and_rows
 from gridrank import InputError
 from gridrank.coco import aggregate
+from predict_support import bundles
 from support import gridrank as command
 from support import need
 
@@ -178,6 +180,23 @@ def test_a_suite_keeps_the_rules_that_it_was_pinned_with(grid, tmp_path):
         pinned = tmp_path / f"{len(rules)}.json"
         command("suites", "freeze", grid(options=rules), "-o", pinned, "--version", 1 + len(rules))
         assert gridrank.run(grid(file=pinned.name)) == pytest.approx(expected)
+
+
+def test_images_are_found_by_id_and_other_rules_predict_nothing_again(tmp_path):
+    """LVIS v1 has no file names. The object in image 3 is not labelled, nor known to be absent."""
+    truth = dataset({"bbox": image_support.BOX}, images=(1, 3), size=(24, 16))
+    for image in truth["images"]:
+        image.pop("file_name", None)
+        image |= {"neg_category_ids": [], "not_exhaustive_category_ids": []}
+        photo = tmp_path / f"coco/val2017/{image['id']:012}.png"
+        image_support.save(photo, image_support.scene(shade=image["id"]))
+    save(tmp_path, "truth.json", truth)
+    suite = {"task": "bbox", "ground_truth": "truth.json", "images": "coco"}
+    for options, expected in ({"rules": "coco"}, 1 / 2), ({}, 1):
+        image_support.run(tmp_path, {"val": suite | {"options": options}})
+        (entry,) = gridrank.leaderboard(tmp_path / "results").to_dict()["entries"]
+        assert entry["metrics"]["all"]["ap"] == pytest.approx(expected)
+    assert len(bundles(tmp_path / "results")) == 1
 
 
 def test_an_edited_list_of_absent_categories_is_scored_again(grid, tmp_path):
