@@ -11,15 +11,18 @@ from pathlib import Path
 from gridrank.api.run import Mode, RunResult, compatible_groups, run_models
 from gridrank.config.schema import Grid
 from gridrank.digests import Stamp, stamp_of
-from gridrank.errors import GridrankError, log
+from gridrank.errors import GridrankError, InputError, log
 from gridrank.models.sources import Source
+from gridrank.plan.companions import companions
 from gridrank.plan.models import GridModels, Recipe, find_models
 from gridrank.plan.planner import suite_as_it_is
+from gridrank.plan.setups import task_name
 from gridrank.plan.study import rule_of
 from gridrank.rank.stops import REOPENED
 from gridrank.readers.folders import files_under
 from gridrank.store.layout import Layout
 from gridrank.store.schema import LABEL
+from gridrank.tasks.registry import family_class
 
 _Snapshot = tuple[tuple[str, Stamp], ...]
 _RETRIES = 3
@@ -86,11 +89,25 @@ def _changed(grids: Sequence[Grid], stamps: dict[str, _Snapshot]) -> bool:
 def _stamps(grids: Sequence[Grid]) -> dict[str, _Snapshot]:
     stamps = {}
     for models in (find_models(grid, required=False) for grid in grids):
-        for source in (source for recipe in models.recipes for source in recipe.all_sources):
-            with suppress(FileNotFoundError):
-                files = _files(source.paths.values())
-                stamps[source.location] = tuple((str(path), stamp_of(path)) for path in files)
+        for recipe in models.recipes:
+            named = {} if recipe.predictor else _companions(models.grid, recipe)
+            for source in recipe.all_sources:
+                with suppress(FileNotFoundError):
+                    files = _files([*source.paths.values(), *named.get(source.location, ())])
+                    stamps[source.location] = tuple((str(path), stamp_of(path)) for path in files)
     return stamps
+
+
+def _companions(grid: Grid, recipe: Recipe) -> dict[str, list[Path]]:
+    """By source, the further files that its prediction files name, as far as they exist."""
+    named: dict[str, list[Path]] = {}
+    for suite, sources in recipe.sources.items():
+        with suppress(InputError):  # planning says what is wrong with the suite
+            family = family_class(task_name(grid, suite))
+            for source in sources:
+                files = (f for path in source.paths.values() for f in companions(path, family))
+                named.setdefault(source.location, []).extend(filter(Path.is_file, files))
+    return named
 
 
 def _ready_models(grid: Grid, ready: Collection[str], settled: Collection[str]) -> GridModels:

@@ -38,7 +38,7 @@ def output_options(grid: Grid, recipe: Recipe) -> dict[str, dict[str, Any]]:
     """By suite, the options that say how the recipe's outputs are read, in place of the suite's."""
     options, known = recipe.config.options, dict[str, tuple[str, ...]]()
     for suite in recipe.sources:
-        task = options and _task_name(grid, suite)
+        task = options and task_name(grid, suite)
         known[suite] = family_class(task).conversions if task else ()
     choices = dict.fromkeys(key for keys in known.values() for key in keys)
     for key in (key for key in options if key not in choices):
@@ -68,7 +68,7 @@ def naming(key: str | None) -> Iterator[None]:
 
 def _setup(grid: Grid, recipe: Recipe, suite: str | None) -> Setup:
     config, written = grid.config, recipe.predictor or {}
-    facts = {"suite": suite, "task": _task_name(grid, suite)} if suite else {}
+    facts = {"suite": suite, "task": task_name(grid, suite)} if suite else {}
     filled = served.filled_in(written, facts) if facts else written
     predictor = predictor_spec(filled, grid.folder, transform_targets(grid), grid.session)
     if facts:
@@ -100,7 +100,7 @@ def _usual_batch_size(grid: Grid, recipe: Recipe) -> int:
     return _GPU_BATCH_SIZE if all(map(is_on_gpu, recipe.sources)) else config.batch_size
 
 
-def _task_name(grid: Grid, suite: str) -> str:
+def task_name(grid: Grid, suite: str) -> str:
     config = grid.config.suites[suite]
     if config.task or not config.file:
         return family_name(config.task or "")

@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 
 import gridrank
+from gridrank.api import watch
+from gridrank.config.compose import load_grid
 from gridrank.plan.companions import predictions_digest
 from gridrank.store.digest_cache import DigestCache
 from gridrank.store.layout import Layout
@@ -76,6 +78,19 @@ def test_a_model_is_its_json_and_the_pngs_that_it_names(tmp_path):
     assert digest() != whole
     (tmp_path / "2.png").rename(tmp_path / "model/2.png")
     assert digest() == whole
+
+
+def test_watching_notices_a_png_that_comes_after_its_json(tmp_path):
+    save_truth(tmp_path, [STREET] * 2)
+    save_set(tmp_path / "model.json", [STREET] * 2)
+    suite = {"task": "panoptic", "ground_truth": "truth.json", "predictions": "model.json"}
+    (tmp_path / "grid.yaml").write_text(json.dumps({"suites": {"streets": suite}}))
+    grids = [load_grid(tmp_path / "grid.yaml", [])]
+    (tmp_path / "model/2.png").unlink()
+    before = watch._stamps(grids)
+    assert not watch._changed(grids, before)
+    save_ids(tmp_path / "model/2.png", STREET[0])
+    assert watch._changed(grids, before)
 
 
 def test_the_images_fields_are_axes(tmp_path):
