@@ -1,7 +1,7 @@
 """Undo a PNG's row filters straight into runs.
 
 An id map's filtered rows are nearly all zeros. Passing over those, and never writing the pixels
-out, takes a tenth of the time that an image library needs.
+out, is several times as fast as an image library.
 """
 
 import numpy as np

@@ -3,11 +3,12 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 
 from gridrank.errors import InputError, PredictionSchemaError, log, some
 from gridrank.readers.label_maps import LabelMapError
 from gridrank.readers.panoptic_json import Category
-from gridrank.tasks.coco.options import numbered
+from gridrank.tasks.coco.options import numbered, with_names_read
 from gridrank.tasks.panoptic.options import PanopticOptions
 from gridrank.tasks.panoptic.truth import Truth
 
@@ -23,7 +24,8 @@ class Numbering:
     @classmethod
     def of(cls, truth: Truth, options: PanopticOptions) -> "Numbering":
         same, mapping = {key: key for key in truth.categories}, options.category_map
-        if names := numbered(options.predicted_classes):
+        read = with_names_read({"predicted_classes": options.predicted_classes}, Path())
+        if names := numbered(read["predicted_classes"]):
             if mapping:
                 raise InputError("predicted_classes and category_map both map labels. Keep one.")
             table = _by_name(truth, names, "predicted_classes")

@@ -11,10 +11,10 @@ from gridrank.tasks.panoptic.diagnosis import Frame
 from gridrank_kernels.panoptic.segments import Ints, Segments
 
 KEY = (
-    "A class has one colour in the truth and the prediction, with a white line around each "
-    "segment, and black is void. Among the errors, a missed segment is blue and a false one is "
-    "orange, with stripes where they overlap. Matched segments are light grey, and void and crowds "
-    "are dark grey."
+    "Within an image, a class has one colour in the truth and the prediction. A white line goes "
+    "around each segment, and black is void. Among the errors, a missed segment is blue and a "
+    "false one is orange, with stripes where they overlap. Matched segments are light grey, and "
+    "void and crowds are dark grey."
 )
 _MISSED, _FALSE = (0, 114, 178), (230, 140, 0)
 _MATCHED, _IGNORED = (215, 218, 222), (85, 90, 98)
@@ -33,9 +33,11 @@ def drawn(frame: Frame, size: Size) -> dict[str, Pixels]:
     stripes = np.add.outer(*map(np.arange, true.shape)) // 5 % 2 == 0
     errors[is_missed] = _MISSED
     errors[is_false & (stripes | ~is_missed)] = _FALSE
+    # Each frame deals out the colours, as few of a hundred fixed ones could be told apart.
+    order = list(dict.fromkeys([*frame.truth.classes.tolist(), *frame.predicted.classes.tolist()]))
     return {
-        "truth": _outlined(_colours(frame.truth)[true], true),
-        "prediction": _outlined(_colours(frame.predicted)[said], said),
+        "truth": _outlined(_colours(frame.truth, order)[true], true),
+        "prediction": _outlined(_colours(frame.predicted, order)[said], said),
         "errors": _outlined(errors, true),
     }
 
@@ -47,11 +49,11 @@ def _shown(segments: Segments, size: Size) -> Ints:
     return np.asarray(image.resize((width, height), Image.Resampling.NEAREST))
 
 
-def _colours(segments: Segments) -> Pixels:
+def _colours(segments: Segments, order: list[int]) -> Pixels:
     """For each value of its runs."""
     shades = [
         colorsys.hsv_to_rgb(n * _GOLDEN_TURN % 1, 0.7 - 0.25 * (n % 2), 235 - 45 * (n % 3))
-        for n in segments.classes.tolist()
+        for n in map(order.index, segments.classes.tolist())
     ]
     return np.array([(0, 0, 0), *shades, _IGNORED], np.uint8)
 
