@@ -385,3 +385,14 @@ def test_a_plain_detectors_numbers_are_mapped_exactly_once(torch, export, tmp_pa
     gridrank.run(grid)
     [entry] = gridrank.leaderboard(tmp_path / "results").to_dict()["entries"]
     assert entry["summary"]["headline"]["value"] == pytest.approx(0.5)
+
+
+@pytest.mark.parametrize("names", [["result"], ["features", "predicted_depth"]])
+def test_a_depth_map_is_resized_as_torch_would(torch, export, names):
+    layer = torch.nn.Conv2d(3, 1, 3, 2)
+    module = module_of(torch, lambda x: (-x, layer(x))[-len(names) :], layer)
+    path = export(module, torch.zeros(1, 3, 32, 32), dynamic_axes=FREE, output_names=names)
+    for sample, found in zip(SAMPLES, predicted(path, "depth", {}), strict=True):
+        size = sample.image.shape[:2]
+        expected = torch.nn.functional.interpolate(layer(batch_of(sample)), size, mode="bilinear")
+        np.testing.assert_allclose(found["depth"], expected[0, 0], atol=1e-5)

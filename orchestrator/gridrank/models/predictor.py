@@ -1,9 +1,10 @@
 """A predictor: the code and settings that run a checkpoint."""
 
+import dataclasses
 import fnmatch
 import re
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,8 @@ from gridrank.digests import digest_value
 from gridrank.errors import InputError, suggest
 from gridrank.models.declarations import OUR_KEYS, find_depends, idle_files, texts_of, without
 from gridrank.readers.label_lists import read_labels
+from gridrank.tasks.family import ModelOutput
+from gridrank.tasks.registry import family_class
 from gridrank.usercode.check import Call
 from gridrank.usercode.finder import TARGET
 from gridrank.usercode.modules import Code, find_code, targets_in
@@ -33,14 +36,16 @@ BUILT_IN_VERSIONS = {
     ONNX: 1,
     f"{BUILT_IN}TorchModule": 1,
     f"{BUILT_IN}TransformersClassifier": 1,
+    f"{BUILT_IN}TransformersDepthEstimator": 1,
     f"{BUILT_IN}TransformersDetector": 1,
+    f"{BUILT_IN}TransformersPanopticSegmenter": 1,
     f"{BUILT_IN}TransformersSegmenter": 1,
     ULTRALYTICS: 1,
 }
 _PLACEHOLDER = re.compile(r"\{\w+\}")
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class SuiteInfo:
     """What a built-in predictor is told of the suite: its task, and each class's id and name."""
 
@@ -50,6 +55,21 @@ class SuiteInfo:
     """Whether the outputs go straight into a bundle, and so need hold no more than it keeps."""
     root: str | None = None
     """The id of Roboflow's root category. It is among `classes`, but no name stands for it."""
+    stuff: Collection[str] = ()
+    """The classes that have at most one segment in an image."""
+
+    @cached_property
+    def model_output(self) -> ModelOutput:
+        return family_class(self.task).model_output
+
+    @cached_property
+    def pixel_columns(self) -> tuple[str, ...]:
+        return family_class(self.task).pixel_columns
+
+    @property
+    def scores_whole_images(self) -> bool:
+        """Whether outputs have places in the image, so that a model may not see just a crop."""
+        return bool(self.pixel_columns) or self.model_output not in ("columns", "class_scores")
 
 
 class PredictorSpec(msgspec.Struct, frozen=True):
@@ -111,7 +131,7 @@ class PredictorSpec(msgspec.Struct, frozen=True):
     def build(self, checkpoint: Path, device: str, suite: SuiteInfo) -> Any:
         supplied: dict[str, Any] = {"checkpoint": checkpoint, "device": device}
         if self.built_in:
-            supplied["suite"] = SuiteInfo(suite.task, suite.classes, True, suite.root)
+            supplied["suite"] = dataclasses.replace(suite, for_bundle=True)
         return self.code.load(self.target)(**supplied, **self.settings)
 
 

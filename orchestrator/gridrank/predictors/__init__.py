@@ -7,6 +7,8 @@ from gridrank.predictors.pretrained import (
     TransformersDetector,
     TransformersSegmenter,
 )
+from gridrank.predictors.pretrained_depth import TransformersDepthEstimator
+from gridrank.predictors.pretrained_panoptic import TransformersPanopticSegmenter
 from gridrank.predictors.torch_module import TorchModule
 from gridrank.predictors.ultralytics import Ultralytics
 
@@ -15,7 +17,9 @@ __all__ = [
     "Onnx",
     "TorchModule",
     "TransformersClassifier",
+    "TransformersDepthEstimator",
     "TransformersDetector",
+    "TransformersPanopticSegmenter",
     "TransformersSegmenter",
     "Ultralytics",
 ]

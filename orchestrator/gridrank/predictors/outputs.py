@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gridrank.errors import InputError, log
 from gridrank.predictors.labels import Labels
@@ -107,6 +108,15 @@ def scaled_back(found: Mapping[str, Tensor], seen: Size, size: Size) -> dict[str
         points = found["keypoints"]
         found["keypoints"] = points * points.new_tensor([x, y, 1][: points.shape[-1]])
     return found
+
+
+def nearest(values: NDArray[Any], size: Size) -> NDArray[Any]:
+    """A map of ids, of the shape (height, width), at another size."""
+    rows, columns = (
+        ((np.arange(new) + 0.5) * old / new).astype(int)
+        for old, new in zip(values.shape, size, strict=True)
+    )
+    return values.take(rows, 0).take(columns, 1)
 
 
 def resized(planes: Tensor, size: Size) -> Tensor:

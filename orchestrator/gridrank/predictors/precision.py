@@ -5,11 +5,12 @@ from contextlib import contextmanager, nullcontext, suppress
 from typing import Any, Literal
 
 from gridrank.errors import InputError
+from gridrank.models.predictor import SuiteInfo
 from gridrank.transfers import Tensor, map_tensors
 
 PrecisionName = Literal["float32", "float16", "bfloat16"]
 
-_TASKS_WITHOUT_COORDINATES = ("classification", "semantic", "beam")
+_SCORES = ("class_scores", "pixel_scores", "segments")
 _FEATURE_PARTS = ("backbone", "encoder")
 _SOFTMAX_TOLERANCE = 1e-4
 
@@ -24,7 +25,7 @@ class Precision:
         self.softmax_tolerance = max(_SOFTMAX_TOLERANCE, torch.finfo(self._dtype).eps)
         """How far from one the sum of a softmax may be."""
 
-    def applied_to(self, model: Any, task: str) -> Any:
+    def applied_to(self, model: Any, suite: SuiteInfo) -> Any:
         """What to call in place of the model.
 
         Near 1,000 pixels, bfloat16 counts in steps of 4. So a model that gives coordinates has
@@ -32,12 +33,12 @@ class Precision:
         """
         if self._is_full:
             return model
-        if task in _TASKS_WITHOUT_COORDINATES:
+        if suite.model_output in _SCORES or suite.task == "beam":
             return self._lowered(model, widen=False)
         if not (parts := list(_feature_parts(model))):
             raise InputError(
-                f"predictor.precision is {self._name}. For the task {task} that applies only to "
-                "submodules named `backbone` or `encoder`, so that coordinates stay in float32, "
+                f"predictor.precision is {self._name}. For the task {suite.task} that applies only "
+                "to submodules named `backbone` or `encoder`, so that coordinates stay in float32, "
                 f"and {type(model).__name__} has none. Name one so, or drop `precision`."
             )
         for part in parts:

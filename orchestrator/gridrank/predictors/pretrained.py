@@ -1,4 +1,4 @@
-"""Detectors, classifiers and segmenters in the transformers format."""
+"""Detectors, classifiers and segmenters in the transformers format, and what all such share."""
 
 import functools
 import inspect
@@ -17,6 +17,7 @@ from gridrank.predictors.processors import placement, with_size, without_crop
 from gridrank.predictors.saved_pretrained import EXTRA, load
 from gridrank.predictors.segmentation import LabelMaps
 from gridrank.samples.sample import Sample
+from gridrank.tasks.registry import family_class, is_built_in
 from gridrank.transfers import Tensor
 
 _PIXELS, _MASK = "pixel_values", "pixel_mask"
@@ -26,7 +27,9 @@ _MASK2FORMER_SIZE = (384, 384)
 _UNLABELLED = ("background", "bg", "unlabeled", "unlabelled", "void", "other", "ignore")
 
 
-class _Pretrained(TorchPredictor):
+class Pretrained(TorchPredictor):
+    """Serves `task`, and any other package's task whose models return the same."""
+
     task: ClassVar[str]
     _auto_models: ClassVar[tuple[str, ...]]
 
@@ -35,30 +38,26 @@ class _Pretrained(TorchPredictor):
         checkpoint: Path,
         device: str,
         suite: SuiteInfo,
-        size: Pixels | None = None,
-        labels: Labels = None,
-        precision: PrecisionName = "float32",
+        size: Pixels | None,
+        precision: PrecisionName,
     ) -> None:
-        if suite.task != self.task:
+        if not self._serves(suite):
             raise InputError(
                 f"{type(self).__name__} serves the task {self.task}, and this suite's is "
                 f"{suite.task}. Give the suite a grid with another predictor."
             )
         super().__init__(device, EXTRA, precision)
         model, self._processor = load(checkpoint, self._auto_models)
-        self._config = model.config
-        if self.task == "semantic":
+        self._suite, self._config = suite, model.config
+        if suite.scores_whole_images and suite.model_output != "detections":
             self._processor = without_crop(self._processor)
-        self._model = self._precision.applied_to(model.to(self._device).eval(), self.task)
-        labels, self._root = listed(labels), suite.root
-        matched = self._matched(suite.classes, labels)
-        is_binary = len(matched) > len(self._config.id2label)
-        self._relabelling = Relabelling(matched, suite.classes, None if is_binary else labels)
+        self._model = self._precision.applied_to(model.to(self._device).eval(), suite)
         self._arguments = {}
         if size is not None:
             self._processor = with_size(self._processor, size)
             if "interpolate_pos_encoding" in inspect.signature(model.forward).parameters:
                 self._arguments["interpolate_pos_encoding"] = True
+        self._pads = any(getattr(self._processor, name, None) for name in ("do_pad", "pad_size"))
         self._placement = functools.lru_cache(4096)(functools.partial(placement, self._processor))
 
     @staticmethod
@@ -66,9 +65,9 @@ class _Pretrained(TorchPredictor):
         require_extra(EXTRA, "torch", "torchvision", "timm", "transformers")
 
     def prepare_sample(self, sample: Sample) -> Inputs:
-        # The mask comes with eight bytes a pixel.
+        # The mask comes with eight bytes a pixel. EoMT's processor may add an empty list.
         inputs = self._processed(sample).items()
-        return {name: t[0].bool() if name == _MASK else t[0] for name, t in inputs}
+        return {name: t[0].bool() if name == _MASK else t[0] for name, t in inputs if len(t)}
 
     def _processed(self, sample: Sample) -> Any:
         from PIL import Image
@@ -76,14 +75,11 @@ class _Pretrained(TorchPredictor):
         # As an array, an image three pixels high would be taken for channels first.
         return self._processor(Image.fromarray(image_of(sample)), return_tensors="pt")
 
-    def _matched(self, classes: Mapping[str, str], labels: Labels) -> dict[int, str]:
-        names = self._config.id2label
-        if len(names) == 1 and len(classes) == 2 and self.task != "bbox":
-            return match_one_logit(names[0], classes, labels)
-        return match_labels(names, classes, labels, self._root)
-
-    def _shares(self, logits: Tensor) -> Tensor:
-        return self._relabelling.probabilities(with_its_rival(logits))
+    def _serves(self, suite: SuiteInfo) -> bool:
+        if is_built_in(suite.task):
+            return suite.task == self.task
+        own = family_class(self.task)
+        return (suite.model_output, suite.pixel_columns) == (own.model_output, own.pixel_columns)
 
     def _preparation(self) -> Hashable:
         processor: type = type(self._processor)
@@ -93,8 +89,40 @@ class _Pretrained(TorchPredictor):
         inputs = {name: t.long() if name == _MASK else t for name, t in inputs.items()}
         return self._model(**inputs, **self._arguments)
 
+    def _without_padding(self, planes: Tensor, size: Size) -> Tensor:
+        """Of planes that cover the input for an image of this size, the part with the image."""
+        if self._pads and (placed := self._placement(size)).size != placed.input_size:
+            return resized(planes, placed.input_size)[:, placed.rows, placed.columns]
+        return planes
 
-class TransformersDetector(_Pretrained):
+
+class PretrainedWithLabels(Pretrained):
+    def __init__(
+        self,
+        checkpoint: Path,
+        device: str,
+        suite: SuiteInfo,
+        size: Pixels | None = None,
+        labels: Labels = None,
+        precision: PrecisionName = "float32",
+    ) -> None:
+        super().__init__(checkpoint, device, suite, size, precision)
+        labels = listed(labels)
+        matched = self._matched(suite.classes, labels)
+        is_binary = len(matched) > len(self._config.id2label)
+        self._relabelling = Relabelling(matched, suite.classes, None if is_binary else labels)
+
+    def _matched(self, classes: Mapping[str, str], labels: Labels) -> dict[int, str]:
+        names = self._config.id2label
+        if len(names) == 1 and len(classes) == 2 and self.task in ("classification", "semantic"):
+            return match_one_logit(names[0], classes, labels)
+        return match_labels(names, classes, labels, self._suite.root)
+
+    def _shares(self, logits: Tensor) -> Tensor:
+        return self._relabelling.probabilities(with_its_rival(logits))
+
+
+class TransformersDetector(PretrainedWithLabels):
     """Any model that `AutoModelForObjectDetection` loads. It keeps boxes of every score."""
 
     task = "bbox"
@@ -144,7 +172,7 @@ class TransformersDetector(_Pretrained):
         return height, width
 
 
-class TransformersClassifier(_Pretrained):
+class TransformersClassifier(PretrainedWithLabels):
     """Any model that `AutoModelForImageClassification` loads, which includes timm's."""
 
     task = "classification"
@@ -158,7 +186,7 @@ class TransformersClassifier(_Pretrained):
             yield {"probabilities": self._shares(logits)}
 
 
-class TransformersSegmenter(_Pretrained):
+class TransformersSegmenter(PretrainedWithLabels):
     """Models that score pixels, such as SegFormer, and those that score masks, as Mask2Former."""
 
     task = "semantic"
@@ -177,7 +205,6 @@ class TransformersSegmenter(_Pretrained):
         super().__init__(checkpoint, device, suite, size, labels, precision)
         self._label_maps = LabelMaps(suite, probabilities)
         self._splits = getattr(self._processor, "do_split_image", False)
-        self._pads = any(getattr(self._processor, name, None) for name in ("do_pad", "pad_size"))
 
     def prepare_sample(self, sample: Sample) -> Inputs:
         if self._splits:  # all of its patches
@@ -194,8 +221,7 @@ class TransformersSegmenter(_Pretrained):
     def _launch(self, inputs: Inputs, samples: list[Sample]) -> list[dict[str, Tensor]]:
         pixels = inputs[_PIXELS]
         found = self._outputs({_PIXELS: pixels.flatten(0, 1)} if self._splits else inputs)
-        masks = found.get("masks_queries_logits", found.get("pred_masks"))
-        by_class = found.get("class_queries_logits", found.get("logits"))
+        by_class, masks = query_scores(found)
         each, maps = len(by_class) // len(samples), []
         for number, size in enumerate(map(size_of, samples)):
             rows = slice(number * each, (number + 1) * each)
@@ -227,10 +253,13 @@ class TransformersSegmenter(_Pretrained):
         if self._splits:
             offsets, processor = self._placement(size).patch_offsets, self._processor
             return processor.merge_image_patches(scores, offsets, [size], processor.size)[0]
-        planes = scores[0]
-        if self._pads and (placed := self._placement(size)).size != placed.input_size:
-            planes = resized(planes, placed.input_size)[:, placed.rows, placed.columns]
-        return resized(planes, size)
+        return resized(self._without_padding(scores[0], size), size)
+
+
+def query_scores(found: Mapping[str, Tensor]) -> tuple[Tensor, Tensor | None]:
+    """The logits of the classes, and those of the masks if the model has any."""
+    by_class = found.get("class_queries_logits", found.get("logits"))
+    return by_class, found.get("masks_queries_logits", found.get("pred_masks"))
 
 
 def _after_reducing(

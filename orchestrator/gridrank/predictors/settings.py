@@ -5,10 +5,18 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
+from gridrank.errors import InputError
+from gridrank.models.predictor import SuiteInfo
 from gridrank.usercode.finder import TARGET
 
-DETECTION_TASKS = ("bbox", "segm", "boundary", "keypoints")
+TASKS_WITHOUT_MASKS = ("bbox", "keypoints")
+"""A detector's masks are costly to resize, and these would not read them."""
 IMAGENET_SCALE = {"mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225]}
+
+
+def check_crop(crop: int | None, suite: SuiteInfo) -> None:
+    if crop and suite.scores_whole_images:
+        raise InputError(f"The task {suite.task} scores whole images. Drop `predictor.crop`.")
 
 
 def bound_function(config: Mapping[str, Any]) -> partial[Any]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from gridrank.errors import InputError, count, log, require_extra, some
 from gridrank.models.predictor import SuiteInfo
-from gridrank.predictors import outputs
+from gridrank.predictors import outputs, pixel_columns, segments
 from gridrank.predictors.activation import Returns
 from gridrank.predictors.base import Inputs, Pixels, TorchPredictor, image_of, size_of
 from gridrank.predictors.class_scores import ClassOrder, Scale, classifier_relabelling
@@ -20,7 +20,12 @@ from gridrank.predictors.labels import Labels, are_alphabetical, listed, match_l
 from gridrank.predictors.outputs import Relabelling, Size
 from gridrank.predictors.precision import PrecisionName
 from gridrank.predictors.segmentation import LabelMaps
-from gridrank.predictors.settings import DETECTION_TASKS, IMAGENET_SCALE, bound_function
+from gridrank.predictors.settings import (
+    IMAGENET_SCALE,
+    TASKS_WITHOUT_MASKS,
+    bound_function,
+    check_crop,
+)
 from gridrank.predictors.unpickling import read_checkpoint
 from gridrank.predictors.weights import load_weights
 from gridrank.samples.sample import Sample
@@ -34,7 +39,7 @@ _HeightAndWidth = Annotated[list[Pixels], msgspec.Meta(min_length=2, max_length=
 
 
 class TorchModule(TorchPredictor):
-    """Calls the module as torchvision's models are called, for the suite's task."""
+    """Calls the module as torchvision's models are called, by the task's `model_output`."""
 
     def __init__(
         self,
@@ -54,8 +59,7 @@ class TorchModule(TorchPredictor):
         class_order: ClassOrder | None = None,
     ) -> None:
         super().__init__(device, _EXTRA, precision)
-        if crop and suite.task in (*DETECTION_TASKS, "semantic"):
-            raise InputError(f"The task {suite.task} scores whole images. Drop `predictor.crop`.")
+        check_crop(crop, suite)
         self._suite, self._size, self._crop = suite, size, crop
         scale: Any = IMAGENET_SCALE if normalize == "imagenet" else normalize
         # A tensor, since a GPU divides by a plain number as a product, which rounds otherwise.
@@ -82,7 +86,7 @@ class TorchModule(TorchPredictor):
         saved = read_checkpoint(checkpoint)
         built = self._build(filled_in(module, saved, checkpoint))
         load_weights(built, checkpoint, weights, saved)
-        self._module = self._precision.applied_to(built.to(self._device).eval(), suite.task)
+        self._module = self._precision.applied_to(built.to(self._device).eval(), suite)
 
     @staticmethod
     def check_settings(module: dict[str, Any], **rest: Any) -> None:
@@ -162,36 +166,42 @@ class TorchModule(TorchPredictor):
 
     def _launch(self, inputs: Inputs, samples: list[Sample]) -> tuple[list[Any], Size]:
         batch = self._scaled(inputs["pixels"]) if "pixels" in inputs else inputs["input"]
-        task, seen = self._suite.task, tuple(batch.shape[-2:])
-        if task in DETECTION_TASKS:
+        output, seen = self._suite.model_output, tuple(batch.shape[-2:])
+        if output == "detections":
             pairs = zip(self._detect(batch), map(size_of, samples), strict=True)
             return [self._with_masks_fitted(found, seen, size) for found, size in pairs], seen
-        if task in ("classification", "semantic"):
+        if output in ("class_scores", "pixel_scores"):
             self._scale.watch(lambda: _scores_in(self._module(batch[:2].clone())))
         rows = _rows(self._module(batch), len(batch))
-        if task == "classification":
+        if output == "class_scores":
             rows = [_main(row, 1) for row in rows]
-        elif task == "semantic":
+        elif output == "pixel_scores":
             pairs = zip(rows, map(size_of, samples), strict=True)
             logits = (self._scale.logits(_main(row, 3), size) for row, size in pairs)
             rows = [self._label_maps.reduced(self._shares(planes)) for planes in logits]
+        elif columns := self._suite.pixel_columns:
+            pairs = zip(rows, map(size_of, samples), strict=True)
+            rows = [pixel_columns.fitted(row, columns, size, _resized) for row, size in pairs]
         return rows, seen
 
     def _finish(self, launched: Any, samples: list[Sample]) -> Iterator[Mapping[str, Any]]:
-        (rows, seen), task = launched, self._suite.task
+        (rows, seen), output = launched, self._suite.model_output
         for row, sample in zip(rows, samples, strict=True):
-            if task in DETECTION_TASKS:
+            if output == "detections":
                 outputs.check_lowest(
                     row, "A mask", sample, "Return probabilities or booleans, not logits."
                 )
                 found = outputs.scaled_back(row, seen, size_of(sample))
                 yield self._relabelling.detections(found) if self._relabelling else found
-            elif task == "classification":
+            elif output == "class_scores":
                 yield {"probabilities": self._shares(self._scale.logits(row))}
-            elif task == "semantic":
+            elif output == "pixel_scores":
                 yield self._label_maps.finished(row, sample)
+            elif output == "segments":
+                matched = self._relabelling.matched if self._relabelling else None
+                yield segments.fitted(row, size_of(sample), matched)
             else:
-                yield row if isinstance(row, Mapping) else _columns(task, row.flatten())
+                yield row if isinstance(row, Mapping) else _columns(self._suite.task, row.flatten())
         self._scale.warn_if_unsettled()
 
     def _detect(self, batch: Tensor) -> list[Mapping[str, Tensor]]:
@@ -208,7 +218,7 @@ class TorchModule(TorchPredictor):
         self, found: Mapping[str, Any], seen: Size, size: Size
     ) -> dict[str, Any]:
         found, suite = dict(found), self._suite
-        if suite.for_bundle and suite.task not in ("segm", "boundary"):
+        if suite.for_bundle and suite.task in TASKS_WITHOUT_MASKS:
             found.pop("masks", None)
         if (masks := found.get("masks")) is None or not len(masks):
             return found
@@ -219,7 +229,7 @@ class TorchModule(TorchPredictor):
         return found | {"masks": masks}
 
     def _shares(self, logits: Tensor) -> Tensor:
-        if not self._relabelling and self._suite.task == "classification":
+        if not self._relabelling and self._suite.model_output == "class_scores":
             self._relabelling = classifier_relabelling(
                 len(logits), self._suite.classes, self._class_order
             )
@@ -291,7 +301,12 @@ def _main(row: Any, axes: int) -> Tensor:
     return scores
 
 
+def _resized(planes: Tensor, size: Size) -> Tensor:
+    return outputs.resized(planes.float(), size)
+
+
 def _columns(task: str, values: Tensor) -> dict[str, Any]:
+    """Three tasks take a bare tensor, in place of the mapping that any table family takes."""
     if task == "vector":
         return {"vector": values}
     if task == "beam":

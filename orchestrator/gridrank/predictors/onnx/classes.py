@@ -12,7 +12,7 @@ from gridrank.predictors.class_scores import ClassOrder, classifier_relabelling
 from gridrank.predictors.labels import Labels
 from gridrank.predictors.onnx import arrays
 from gridrank.predictors.onnx.session import Array
-from gridrank.predictors.outputs import Size
+from gridrank.predictors.outputs import Size, nearest
 
 _SOFTMAX_TOLERANCE = 2e-3
 """How far from one a sum may be. An export may compute in 16 bits."""
@@ -98,7 +98,7 @@ class ClassScores:
 
     def _labels_of(self, outputs: int) -> Mapping[int, str]:
         classes = self._suite.classes
-        if self._matched is None and self._suite.task == "classification":
+        if self._matched is None and self._suite.model_output == "class_scores":
             found = classifier_relabelling(outputs, classes, self._order)
             self._matched = found.matched if found else dict(enumerate(classes))
         if self._matched is None and outputs != len(classes):
@@ -127,11 +127,7 @@ class ClassScores:
                 "it in `predictor.labels`, or export the model with its scores."
             )
         ids = np.array([int(matched[number]) for number in present.tolist()])
-        rows, columns = (
-            ((np.arange(new) + 0.5) * old / new).astype(int)
-            for old, new in zip(numbers.shape, size, strict=True)
-        )
-        return np.asarray(ids[places.reshape(numbers.shape)[np.ix_(rows, columns)]])
+        return nearest(ids[places.reshape(numbers.shape)], size)
 
 
 def _is_softmax(scores: Array) -> bool:

@@ -8,8 +8,10 @@ from gridrank.errors import InputError, some
 from gridrank.predictors.onnx import arrays
 from gridrank.predictors.onnx.session import Array, Outputs
 from gridrank.predictors.outputs import Size
+from gridrank.predictors.settings import TASKS_WITHOUT_MASKS
 
 _LOGITS = ("logits", "pred_logits")
+_TASKS_WITHOUT_KEYPOINTS = ("bbox", "segm", "boundary")
 
 
 def read_detections(
@@ -23,9 +25,9 @@ def read_detections(
     found, scale = _by_role(outputs), np.divide(size, seen)[::-1]
     found["boxes"] = found["boxes"] * np.tile(scale, 2)
     masks, points = found.pop("masks", None), found.pop("keypoints", None)
-    if points is not None and task == "keypoints":
+    if points is not None and task not in _TASKS_WITHOUT_KEYPOINTS:
         found["keypoints"] = points * [*scale, 1][: points.shape[-1]]
-    if masks is not None and task in ("segm", "boundary"):
+    if masks is not None and task not in TASKS_WITHOUT_MASKS:
         found["masks"] = arrays.resized(masks, size)
     return found
 

@@ -10,11 +10,13 @@ import numpy as np
 from gridrank.errors import InputError, log, require_extra, some
 from gridrank.models.onnx_file import OnnxFile, read_onnx
 from gridrank.models.predictor import SuiteInfo
+from gridrank.predictors import pixel_columns
 from gridrank.predictors.activation import Returns
 from gridrank.predictors.base import Pixels, image_of, size_of
 from gridrank.predictors.class_scores import ClassOrder
 from gridrank.predictors.labels import Labels, are_alphabetical, are_numbers, listed, match_labels
 from gridrank.predictors.letterbox import CONF, IOU, MAX_DET, Share, check_task
+from gridrank.predictors.onnx import arrays
 from gridrank.predictors.onnx.activation import what_it_returns
 from gridrank.predictors.onnx.classes import ClassScores
 from gridrank.predictors.onnx.detections import read_detections
@@ -22,17 +24,17 @@ from gridrank.predictors.onnx.pixels import Preparation
 from gridrank.predictors.onnx.session import Array, Outputs, Session
 from gridrank.predictors.onnx.yolo import Export, Thresholds, Yolo, read_export
 from gridrank.predictors.outputs import Relabelling, Size
-from gridrank.predictors.settings import DETECTION_TASKS, bound_function
+from gridrank.predictors.settings import bound_function, check_crop
 from gridrank.samples.sample import Sample
 from gridrank.usercode.check import check_arguments
 from gridrank.usercode.finder import TARGET
 
-_TASKS = (*DETECTION_TASKS, "classification", "semantic")
+_OUTPUTS = ("detections", "class_scores", "pixel_scores")
 _HeightAndWidth = Annotated[list[Pixels], msgspec.Meta(min_length=2, max_length=2)]
 
 
 class Onnx:
-    """An Ultralytics export, or a plain classifier, segmenter or detector, in ONNX Runtime."""
+    """An Ultralytics export, or a plain classifier, segmenter, detector or depth model."""
 
     def __init__(
         self,
@@ -52,16 +54,15 @@ class Onnx:
         iou: Share | None = None,
         max_det: Pixels = MAX_DET,
     ) -> None:
-        if suite.task not in _TASKS:
+        if suite.model_output not in _OUTPUTS and not suite.pixel_columns:
             raise InputError(
-                f"Onnx serves {', '.join(_TASKS)}, and this suite's task is {suite.task}. "
-                "Run the model in a predictor of your own."
+                "Onnx serves detection, classification, semantic and depth, and this suite's task "
+                f"is {suite.task}. Run the model in a predictor of your own."
             )
-        if crop and suite.task != "classification":
-            raise InputError(f"The task {suite.task} scores whole images. Drop `predictor.crop`.")
+        check_crop(crop, suite)
         file = read_onnx(checkpoint)
-        self._session = session = Session(file, device, wants_images=suite.task != "classification")
-        self._task, self._probabilities = suite.task, probabilities
+        self._session = session = Session(file, device, wants_images=suite.scores_whole_images)
+        self._suite, self._task, self._probabilities = suite, suite.task, probabilities
         self._activation, self._max_det = activation, max_det
         self._preprocess = preprocess and bound_function(preprocess)
         self._preparation, names = Preparation(size, crop, normalize), None
@@ -126,16 +127,19 @@ class Onnx:
     def __call__(self, samples: Sequence[Sample]) -> list[Mapping[str, Any]]:
         inputs = [self.prepare_sample(s) if s.prepared is None else s.prepared for s in samples]
         # A plain detector's graph may serve only the first image of a batch.
-        found = self._session.run(
-            inputs, one_by_one=self._task in DETECTION_TASKS and not self._yolo
-        )
+        one_by_one = self._suite.model_output == "detections" and not self._yolo
+        found = self._session.run(inputs, one_by_one)
         return list(map(self._read, found, inputs, samples))
 
     def _read(self, outputs: Outputs, given: Array, sample: Sample) -> Mapping[str, Any]:
         scores, channels_last = outputs[self._main], self._session.channels_last
-        if self._task == "classification":
+        if columns := self._suite.pixel_columns:
+            is_named = len(columns) > 1 or pixel_columns.name_among(outputs, *columns)
+            row = outputs if is_named else scores
+            return pixel_columns.fitted(row, columns, size_of(sample), arrays.resized)
+        if self._suite.model_output == "class_scores":
             return self._classes.classified(scores)
-        if self._task == "semantic":
+        if self._suite.model_output == "pixel_scores":
             if channels_last and scores.ndim == 3 and scores.shape[1:] != given.shape[:2]:
                 scores = scores.transpose(2, 0, 1)
             return self._classes.segmented(scores, size_of(sample), self._probabilities)
@@ -183,7 +187,8 @@ def _matched(
                 f"The model's outputs are taken as {some(ids)}, in alphabetical order. If it was "
                 "trained in another, list its classes in `predictor.labels`."
             )
-        if not order and suite.task == "classification" and are_numbers(ids) and ids != sorted(ids):
+        classifies = suite.model_output == "class_scores"
+        if not order and classifies and are_numbers(ids) and ids != sorted(ids):
             log.warning(
                 "The model's outputs are taken in the order 0, 1, 2, 10. If it was trained "
                 "with torchvision's ImageFolder, which has 0, 1, 10, 2, set "
