@@ -54,8 +54,9 @@ def check_reading(frames: Sequence[Likeness], options: DepthOptions) -> None:
         if not is_inverse:
             read_as = "depth"
             advice = (
-                "For disparity, set `prediction_kind: inverse-depth`, or `relative-inverse-depth` "
-                "for a model such as MiDaS. If they are depth after all, set it to `depth`."
+                "For 1 over metres, set `prediction_kind: inverse-depth`. For a model such as "
+                "MiDaS, set it to `relative-inverse-depth`, with `align: scale-and-shift`. If "
+                "they are depth after all, set it to `depth`."
             )
         problem = f"Read as {read_as}, the predictions are far where the truth is near. {advice}"
         _object(problem, refuse=options.prediction_kind is None)
