@@ -2,7 +2,7 @@
 
 A test set is built from a generator and its size. `model(rng, skill)` returns a model's headline
 on any subsets. `skill` has one value per sample: 0 is ordinary, and higher is better.
-Its `METRIC` describes the headline, unless it is among `TASKS`.
+Its `METRIC` describes the headline, unless that is a share of which more is better.
 """
 
 from functools import partial
@@ -12,6 +12,9 @@ import numpy as np
 from gridrank.metric import Metric
 from gridrank_kernels import classification, depth, semantic
 from gridrank_kernels.coco import boxes, columns, matching, metrics, protocol, tally
+from gridrank_kernels.panoptic import metrics as quality
+from gridrank_kernels.panoptic.matching import match as match_segments
+from gridrank_kernels.panoptic.segments import Outcomes, Runs, Segments
 
 
 class Detection:
@@ -122,6 +125,51 @@ class Depth:
         return lambda subsets: depth.metrics(kept, subsets, ["abs_rel"])["abs_rel"]
 
 
+class Panoptic:
+    """PQ near 0.5 on street scenes: 8 things and 11 kinds of stuff, from common to 1 frame in 30.
+
+    The whole test set is one strip of pixels, which the kernel matches in one go.
+    """
+
+    IS_THING = np.arange(19) >= 11
+    PER_FRAME = np.r_[np.geomspace(1, 0.1, 11), np.geomspace(6, 0.03, 8)]
+    EASE = np.r_[np.linspace(2.5, 0.3, 11), np.linspace(1.2, 0.3, 8)]
+    PIXELS = 1000
+
+    def __init__(self, rng, size):
+        stuff = rng.random((size, 19)) < self.PER_FRAME
+        things = rng.poisson(self.PER_FRAME * rng.gamma(2, 0.5, (size, 1)))
+        counts = np.where(self.IS_THING, things, stuff)
+        self.frames, self.classes = np.divmod(np.repeat(np.arange(counts.size), counts.ravel()), 19)
+        self.ease = self.EASE[self.classes] + rng.normal(0, 0.8, len(self.classes))
+
+    def model(self, rng, skill):
+        """Each segment is found in part. A third of the rests become false segments."""
+        count = len(self.classes)
+        logits = self.ease + skill[self.frames] + rng.normal(0, 0.7, count)
+        found = np.ceil((self.PIXELS - 1) / (1 + np.exp(-logits)))
+        guesses = rng.choice(19, (count, 2), p=self.PER_FRAME / self.PER_FRAME.sum())
+        guesses[:, 0] = np.where(rng.random(count) < 0.03, guesses[:, 0], self.classes)
+        is_said = np.c_[np.ones(count, bool), (found < 800) & (rng.random(count) < 1 / 3)].ravel()
+        truth = self._strip(np.full(count, self.PIXELS), np.ones(count, bool), self.classes)
+        predicted = self._strip(np.c_[found, self.PIXELS - found].ravel(), is_said, guesses.ravel())
+        matches = match_segments(truth, np.zeros(count, bool), predicted)
+        classes, ious = Outcomes.of(truth, predicted, matches)
+        owners = np.r_[
+            self.frames[matches.true[matches.is_match]],
+            self.frames[matches.is_missed],
+            np.repeat(self.frames, 2)[is_said][matches.is_false],
+        ]
+        order, starts = np.argsort(owners), columns.starts_of(np.bincount(owners, None, len(skill)))
+        kept = quality.PanopticTally(starts, classes[order], ious[order], self.IS_THING)
+        return lambda subsets: quality.metrics(kept, subsets, ["pq"])["pq"]
+
+    @staticmethod
+    def _strip(lengths, is_segment, classes):
+        runs = Runs((is_segment.cumsum() * is_segment).astype(np.int32), lengths.astype(np.int32))
+        return Segments(runs, classes[is_segment], lengths[is_segment].astype(float))
+
+
 TASKS = {
     "AP": Detection,
     "mIoU": Segmentation,
@@ -129,4 +177,4 @@ TASKS = {
     "accuracy 0.97": partial(Classification, margin=2.85),
 }
 """Those whose headline is a share, of which more is better."""
-EVERY_TASK = TASKS | {"abs_rel": Depth}
+EVERY_TASK = TASKS | {"PQ": Panoptic, "abs_rel": Depth}
