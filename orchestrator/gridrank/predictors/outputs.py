@@ -116,7 +116,7 @@ def nearest(values: NDArray[Any], size: Size) -> NDArray[Any]:
         ((np.arange(new) + 0.5) * old / new).astype(int)
         for old, new in zip(values.shape, size, strict=True)
     )
-    return values.take(rows, 0).take(columns, 1)
+    return np.asarray(values[np.ix_(rows, columns)])
 
 
 def resized(planes: Tensor, size: Size) -> Tensor:
