@@ -42,6 +42,7 @@ costs = [error["cost"] for error in document["errors"].values()]
 print(json.dumps({"seconds": time.perf_counter() - start, "costs": costs}))
 """
 _MODELS_PER_STUDY = 10
+_RATES = ("recall", "precision", "f1")
 
 
 def speed(_options):
@@ -103,6 +104,7 @@ def causes(options):
                 show("  none: blame a type of error", f"{shares.get('cause', 0):7.1%} of {trials}")
                 show("  none: blame a type, class or confusion", f"{shares.get('blame', 0):7.1%}")
                 show("  none: call the gap in AP real", f"{shares.get('gap', 0):7.1%}")
+                show("  none: call recall, precision or F1 real", f"{shares.get('rate', 0):7.1%}")
                 target("  blamed / 8%", shares.get("blame", 0) / 0.08, most=1)
 
 
@@ -123,6 +125,7 @@ def _trials(seed, images, fault):
                 cause=bool(found["cause"]),
                 blame=bool(found["cause"]) or any(change["beyondNoise"] for change in changes),
                 gap=bool(found["headline"]["beyondNoise"]),
+                rate=any(found["detection"][key]["beyondNoise"] for key in _RATES),
                 named=found["condition"] == "fog" and found["cause"] == CAUSES.get(fault),
                 images=len(worst & planted) / 10,
             )

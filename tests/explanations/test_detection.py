@@ -10,7 +10,7 @@ from pycocotools import mask as codec
 import gridrank
 from coco_support import dataset, pycocotools, result, save, scene, task_and_rows
 from gridrank import InputError
-from gridrank_kernels.coco.threshold import best_threshold
+from gridrank_kernels.coco.threshold import Scores, best_threshold
 from planted import CAUSES, Study
 from support import gridrank as command
 from support import need
@@ -126,7 +126,7 @@ def test_tied_scores_are_kept_or_dropped_together():
     ties = [result([x, 0, 10, 10], 0.4) for x in (20, 40, 60, 80)]
     family, rows = task_and_rows(truth, [result([0, 0, 10, 10], 0.876), *ties])
     found = family.diagnose([(np.arange(1), rows)])
-    assert best_threshold([(found.objects, found.verdicts, np.ones(1, bool))]) == 0.87
+    assert best_threshold(Scores.of([(found.objects, found.verdicts, np.ones(1, bool))])) == 0.87
 
 
 def test_both_conditions_are_counted_at_the_threshold_of_the_reference(study):
@@ -170,7 +170,7 @@ def test_without_a_fault_a_cause_is_seldom_claimed(tmp_path):
         study.add(model)
     gridrank.run(study.grid() | {"resamples": 50})
     found = [gridrank.explain(model, store=tmp_path / "results") for model in models]
-    for doubt in "That difference may be noise.", "No type of error has grown beyond noise.":
+    for doubt in "That difference may be noise.", "No single type of error has grown beyond noise.":
         assert np.mean([doubt in " ".join(each.sentences) for each in found]) >= 0.92
 
 
@@ -190,6 +190,87 @@ def test_a_model_that_is_ahead_is_said_to_have_no_loss(study):
     assert not any("of the loss is" in sentence for sentence in said)
 
 
+def variants(study, folder, **models):
+    """A store of the study's models, each with its detections changed by a function."""
+    for name, (source, change) in models.items():
+        results = map(change, study.read(f"predictions/{source}.json"))
+        save(folder, f"{name}.json", list(filter(None, results)))
+    grid = study.grid() | {"store": str(folder / "results"), "resamples": 20}
+    grid["suites"]["weather"]["predictions"] = str(folder / "*.json")
+    gridrank.run(grid)
+    return folder / "results"
+
+
+@pytest.mark.parametrize(("how", "rescored"), [("lower", lambda s: s / 2), ("higher", np.cbrt)])
+def test_scores_that_move_as_a_whole_do_not_hide_the_cause(study, tmp_path, how, rescored):
+    """They cost no AP, though at one threshold they make misses or false alarms of everything."""
+
+    def in_fog(found):
+        is_foggy = study.weather[found["image_id"]] == "fog"
+        return found | {"score": float(rescored(found["score"]))} if is_foggy else found
+
+    faults = {fault: (fault, in_fog) for fault in CAUSES}
+    store = variants(study, tmp_path, sound=("sound", dict), moved=("sound", in_fog), **faults)
+    for fault, cause in CAUSES.items():
+        explanation = gridrank.explain(fault, store=store, condition="fog", against="clear")
+        assert explanation.to_dict()["cause"] == cause
+    said = gridrank.explain("sound", store=store, versus="moved", condition="fog").sentences
+    assert any(f"the scores are {how} as a whole" in sentence for sentence in said)
+    assert "moved breaks 0 of the 60 samples, and does better on 0." in said
+
+
+def test_a_reference_without_detections_does_not_choose_the_threshold(study, tmp_path):
+    store = variants(study, tmp_path, sound=("sound", dict), blind=("sound", lambda _: None))
+    found = gridrank.explain("blind", store=store, versus="sound").to_dict()
+    assert found["detection"]["threshold"]["chosenOn"] == "sound"
+    assert found["breakage"]["mended"] > 10 * found["breakage"]["broken"]
+    said = gridrank.explain("sound", store=store, versus="blind").sentences
+    assert any(sentence.startswith("Most of the loss is missed objects") for sentence in said)
+
+
+def test_a_condition_without_objects_has_its_false_alarms_counted(tmp_path):
+    box = [10, 10, 20, 20]
+    truth = dataset({"bbox": box}, images=(1, 2, 3))
+    results = [result(box, 0.9, image) for image in (1, 2, 2, 2)]
+    (tmp_path / "scenes.csv").write_text("key,scene\n1,street\n2,empty\n3,empty\n")
+    suite = {"task": "bbox", "manifest": str(tmp_path / "scenes.csv"), "condition_axis": "scene"}
+    suite["ground_truth"] = str(save(tmp_path, "truth.json", truth))
+    suite["predictions"] = str(save(tmp_path, "m.json", results))
+    suite |= {"headline": "precision", "options": {"score_threshold": 0.5}}
+    gridrank.run({"store": str(tmp_path / "results"), "resamples": 0, "suites": {"val": suite}})
+    assert (
+        "There are no objects in empty. It has 1.5 wrong detections for each image, against 0.0 "
+        "in street." in gridrank.explain("m", store=tmp_path / "results").sentences
+    )
+
+
+def test_a_label_error_needs_the_models_to_agree_on_its_place(tmp_path):
+    truth = dataset({"bbox": [80, 80, 9, 9]}, images=(1, 2, 3))
+    for model in range(3):
+        same, apart = [10 + model, 10, 20, 20], [25 * model, 10, 20, 20]
+        save(tmp_path, f"m{model}.json", [result(same, 0.9, 2), result(apart, 0.9, 3)])
+    suite = {"task": "bbox", "predictions": str(tmp_path / "m*.json")}
+    suite["ground_truth"] = str(save(tmp_path, "truth.json", truth))
+    gridrank.run({"store": str(tmp_path / "results"), "resamples": 0, "suites": {"val": suite}})
+    found = gridrank.explain("m0", store=tmp_path / "results").to_dict()
+    assert [(error["id"], error["agreeing"]) for error in found["labelErrors"]] == [("2", 3)]
+
+
+def test_of_two_conditions_the_gap_is_real_where_the_board_says_so(tmp_path):
+    study = Study(tmp_path, seed=2, images_per_condition=20)
+    for number in range(16):
+        study.add(f"m{number}", "swapped", share=number / 20)
+    manifest = tmp_path / "weather.csv"
+    manifest.write_text(re.sub("rain|night", "clear", manifest.read_text()))
+    gridrank.run(study.grid() | {"resamples": 100})
+    verdicts = {}
+    for entry in gridrank.leaderboard(tmp_path / "results").to_dict()["entries"]:
+        found = gridrank.explain(entry["label"], store=tmp_path / "results").to_dict()
+        is_real = entry["summary"]["hardest"]["p"] <= 0.05
+        verdicts[entry["label"]] = is_real, found["headline"]["beyondNoise"]
+    assert set(verdicts.values()) == {(True, True), (False, False)}
+
+
 def test_a_suite_can_rank_by_f1_at_a_threshold(study, tmp_path):
     grid = study.grid() | {"store": str(tmp_path), "resamples": 20}
     grid["suites"]["weather"] |= {"headline": "f1"}
@@ -204,6 +285,15 @@ def test_a_suite_can_rank_by_f1_at_a_threshold(study, tmp_path):
     assert entry["conditions"]["fog"] == pytest.approx(2 / sum(1 / rate for rate in rates))
     found = gridrank.explain("swapped", store=tmp_path).to_dict()["detection"]
     assert found["f1"]["value"] == entry["conditions"]["fog"]
+    said = gridrank.explain("doubled", store=tmp_path, condition="fog", threshold=0.4).sentences
+    assert any(sentence.startswith("Most of the loss is duplicate") for sentence in said)
+    assert "The score itself is at the suite's threshold 0.5, and all else at the other." in said
+
+
+def test_a_copy_of_a_model_is_traced_to_the_row_that_it_shares(study, tmp_path):
+    store = variants(study, tmp_path, epoch_1=("sound", dict), epoch_2=("sound", dict))
+    with pytest.raises(InputError, match="same bytes as 'epoch_1'"):
+        gridrank.explain("epoch_2", store=store)
 
 
 def test_the_command_writes_text_json_and_a_page(study, tmp_path):

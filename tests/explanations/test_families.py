@@ -86,6 +86,20 @@ def test_a_doubtful_answer_is_no_sign_of_a_label_error(tmp_path):
     assert [sample["id"] for sample in found["samples"]][-1] == "doubtful"
 
 
+def test_a_suite_of_log_loss_counts_an_overconfident_answer_as_broken(tmp_path):
+    (tmp_path / "truth.csv").write_text("scene_id,label\nright,a\nwrong,b\nsame,a\n")
+    for model, sure in ("calm", 0.6), ("bold", 0.99):
+        rows = f"right,{sure},{1 - sure}\nwrong,{sure},{1 - sure}\nsame,0.7,0.3\n"
+        (tmp_path / f"{model}.p.csv").write_text(f"scene_id,p_a,p_b\n{rows}")
+    suite = {"task": "classification", "ground_truth": tmp_path / "truth.csv"}
+    files = {model: tmp_path / f"{model}.p.csv" for model in ("calm", "bold")}
+    store = run(tmp_path, val=suite | {"headline": "log_loss", "predictions": files})
+    found = gridrank.explain("calm", versus="bold", store=store).to_dict()
+    assert (found["breakage"]["broken"], found["breakage"]["mended"]) == (1, 1)
+    (worst,) = found["samples"]
+    assert (worst["id"], worst["scores"]["log_loss"]) == ("wrong", pytest.approx(np.log(100)))
+
+
 def test_under_a_transform_the_samples_that_it_broke_come_first(tmp_path):
     """Fog breaks 12 samples at its second severity, and mends one that was wrong before."""
     ids = [f"s{number:02}" for number in range(30)]

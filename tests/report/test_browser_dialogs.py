@@ -111,10 +111,9 @@ def test_any_model_has_a_short_explanation(open_report, weather):
     page = open_report(boards_of(weather))
     page.locator("tbody tr").nth(2).get_by_role("button", name="night").first.press("Enter")
     assert page.url.endswith("#model=a/epoch_2&explain=night")
-    scores, trust, weakest, peers = sentences(page)
+    scores, weakest, peers = sentences(page)
     assert scores.startswith("In night, accuracy is 0.100 (95% interval 0.0")
     assert "That is worse than in day, its strongest other condition, where it is 1.000" in scores
-    assert trust == "The intervals do not overlap. The gap itself has not been tested here."
     assert "by more than chance explains" in weakest
     assert peers == "There it is 0.750 worse than the median of the other models."
     assert column(page, "night", "dialog") == ["0.100", "0.100"]
@@ -133,6 +132,8 @@ def test_any_model_has_a_short_explanation(open_report, weather):
     assert page.locator("dialog h2").text_content() == "b/epoch_10 in day"
     assert "It may be noise." in sentences(page)[1]
     assert "chance alone could make one look this weak" in sentences(page)[2]
+    page.goto(page.url.partition("#")[0] + "#model=a/epoch_2&explain=day")
+    page.get_by_role("dialog").get_by_text("has not been tested here").wait_for()
 
 
 def test_a_slice_opens_an_explanation_whose_command_works(open_report, weather):

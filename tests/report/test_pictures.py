@@ -144,9 +144,9 @@ def texts(monkeypatch):
 
 def drawn(folder, suite, samples=(0,), models="a", views=("clean",), threshold=0.5):
     rows = find_rows(Store(folder / "results"), list(models), suite)
-    sides = [Shown(f"{row.entry.label} {view}", row, view) for row in rows for view in views]
+    sides = [Shown(f"{r.entry.label} {view}", r, view, threshold) for r in rows for view in views]
     wanted = [Wanted(f"sample {sample}", sample, sides) for sample in samples]
-    return gallery("Worst", wanted, SuiteImages(rows[0]), threshold)
+    return gallery("Worst", wanted, SuiteImages(rows[0]))
 
 
 def pixels_of(panel):
@@ -190,8 +190,8 @@ def test_the_note_explains_the_threshold_the_colours_and_numbered_classes(projec
     assert "give the suite `images`" in drawn(project, "blank").note
 
 
-def test_without_a_threshold_every_detection_is_drawn(project):
-    [panel] = drawn(project, "bbox", threshold=None).pictures[0].panels
+def test_at_a_threshold_of_0_every_detection_is_drawn(project):
+    [panel] = drawn(project, "bbox", threshold=0).pictures[0].panels
     assert "orange" in lower_edge(panel, FAINT)
 
 

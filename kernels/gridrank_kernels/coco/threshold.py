@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -31,23 +32,49 @@ def rates(counts: Floats | Indices) -> dict[str, Floats]:
     }
 
 
-def best_threshold(parts: Iterable[tuple[Truth, Verdicts, Flags]]) -> float:
-    """The highest threshold with the best F1 over some images of each part, in few decimals."""
-    scores, hits, objects = [], [], 0
-    for truth, verdicts, members in parts:
-        counted = members[verdicts.images] & (verdicts.kinds != IGNORED)
-        scores.append(verdicts.scores[counted])
-        hits.append(verdicts.scores[counted & (verdicts.kinds == HIT)])
-        objects += int(np.count_nonzero(truth.required & members[truth.images]))
-    every, right = np.sort(np.concatenate(scores)), np.sort(np.concatenate(hits))
-    if not len(right):
-        return _shortest(-math.inf, every[0]) if len(every) else 0.0
-    # F1 peaks at a hit. Searching by value keeps or drops tied scores together.
-    candidates = np.unique(right)[::-1]
-    dropped = np.searchsorted(every, candidates)
-    f1 = (len(right) - np.searchsorted(right, candidates)) / (len(every) - dropped + objects)
-    best = f1.argmax()
-    return _shortest(every[dropped[best] - 1] if dropped[best] else -math.inf, candidates[best])
+class Scores(NamedTuple):
+    """Those of some images' detections, in ascending order."""
+
+    every: Floats
+    hits: Floats
+    objects: int
+
+    @classmethod
+    def of(cls, parts: Iterable[tuple[Truth, Verdicts, Flags]]) -> "Scores":
+        """Each part says which of its images count."""
+        scores, hits, objects = [], [], 0
+        for truth, verdicts, members in parts:
+            counted = members[verdicts.images] & (verdicts.kinds != IGNORED)
+            scores.append(verdicts.scores[counted])
+            hits.append(verdicts.scores[counted & (verdicts.kinds == HIT)])
+            objects += int(np.count_nonzero(truth.required & members[truth.images]))
+        return cls(np.sort(np.concatenate(scores)), np.sort(np.concatenate(hits)), objects)
+
+    def f1(self, thresholds: Floats) -> Floats:
+        """Searching by value keeps or drops tied scores together."""
+        hits, kept = (len(s) - np.searchsorted(s, thresholds) for s in (self.hits, self.every))
+        return ratio(2 * hits, kept + self.objects)
+
+    def keeping(self, lowest: float) -> float:
+        """A threshold in few decimals that keeps the scores from `lowest` up."""
+        dropped = np.searchsorted(self.every, lowest)
+        return _shortest(self.every[dropped - 1] if dropped else -math.inf, lowest)
+
+
+def best_threshold(scores: Scores) -> float:
+    """The highest threshold with the best F1."""
+    if not len(scores.hits):
+        return scores.keeping(scores.every[0]) if len(scores.every) else 0.0
+    candidates = np.unique(scores.hits)[::-1]  # F1 peaks at a hit
+    return scores.keeping(candidates[scores.f1(candidates).argmax()])
+
+
+def equivalent_threshold(scores: Scores, reference: Scores, threshold: float) -> float:
+    """The one that keeps as large a share of the hits as `threshold` does of the reference's."""
+    kept = np.count_nonzero(reference.hits >= threshold)
+    if not (kept and len(scores.hits)):
+        return threshold
+    return scores.keeping(scores.hits[-math.ceil(len(scores.hits) * kept / len(reference.hits))])
 
 
 def _shortest(dropped: float, kept: float) -> float:

@@ -10,12 +10,14 @@ from gridrank.explanations import detections
 from gridrank.explanations.contrast import Contrast, fields
 from gridrank.explanations.detections import Events, Objects
 from gridrank.explanations.explanation import (
+    AT_THRESHOLD,
     LOOSE,
     Cause,
     Change,
     Detection,
     ErrorType,
     Focus,
+    Shift,
     SizeRecall,
     Threshold,
 )
@@ -31,6 +33,8 @@ from gridrank_kernels.coco.verdicts import HIT, KINDS, MISSED
 from gridrank_kernels.subsets import mean_of_defined
 
 _CAUSES = len(KINDS) + 1
+_RATES = 4
+_UNFOUND = ("classification", "localization", "missed")
 _SIZES = AREAS[1:]
 _CLASSES_IN_FOCUS = 3
 
@@ -45,8 +49,11 @@ class Detected(NamedTuple):
     views: list[ViewScores]
 
     @classmethod
-    def of(cls, side: Side, threshold: float) -> "Detected":
-        objects, events, costs, views = [], [], [], []
+    def of(cls, side: Side, threshold: float, costs: Floats | None = None) -> "Detected":
+        """`costs` are the same at every threshold, so give them if they are known."""
+        if costs is None:
+            costs = mean_of_defined(np.array([*map(detections.costs_of, side.findings())]).T)
+        objects, events, views = [], [], []
         for findings in side.findings():
             view_objects, view_events = detections.outcomes(findings, threshold)
             scores = detections.scores_by_sample(findings, view_objects, view_events)
@@ -54,9 +61,7 @@ class Detected(NamedTuple):
             views.append(ViewScores(findings.view, findings.samples, scores, errors))
             objects.append(view_objects)
             events.append(view_events)
-            costs.append(detections.costs_of(findings))
-        stacked = detections.stacked(objects), detections.stacked(events)
-        return cls(*stacked, mean_of_defined(np.array(costs).T), views)
+        return cls(detections.stacked(objects), detections.stacked(events), costs, views)
 
     @property
     def confusions(self) -> Confusions:
@@ -87,21 +92,27 @@ class Causes:
             for row, name in enumerate(KINDS, 1)
         }
 
-    def detection(self, threshold: Threshold) -> Detection:
+    def detection(
+        self, threshold: Threshold, shift: Shift | None, counted: Contrast[Detected], headline: str
+    ) -> Detection:
+        """`counted` has both sides at the threshold, whereas our own sides allow for the shift."""
         fit = self._change(lambda d: self._of_found(d, _fit(d.objects.overlaps)), _CAUSES)
-        recall = self._change(lambda d: self._share(d, d.objects.overlaps > 0))
-        causes = self._causes(fit, recall)
+        causes = self._by_count(headline) if headline in AT_THRESHOLD else self._by_cost(fit)
         first = next((cause.name for cause in causes if cause.beyond_noise), None)
         overlap = self._change(lambda d: self._of_found(d, d.objects.overlaps))
+        # These are looked at together, and a threshold flatters the side that it was chosen on.
+        change = functools.partial(counted.change, among=_RATES)
         return Detection(
             threshold=threshold,
+            shift=shift,
             ap50=Change(*self._costs(0), None),
-            precision=self._change(lambda d: Rate(self._events(d, HIT), self._detections(d))),
-            recall=recall,
-            f1=self._change(self._f1),
+            precision=change(lambda d: Rate(self._events(d, HIT), self._detections(d))),
+            recall=change(self._recall),
+            f1=change(self._f1),
+            wrong=change(self._wrong_per_image),
             overlap=Change(overlap.value, overlap.against, fit.beyond_noise),
-            faint=self._change(lambda d: self._share(d, d.objects.is_faint)),
-            sizes=[size for name in _SIZES if (size := self._size(name)).objects],
+            faint=change(self._faint),
+            sizes=[size for name in _SIZES if (size := self._size(name, counted)).objects],
             causes=causes,
             focus=self._focus(KINDS.index(first)) if first in KINDS else [],
         )
@@ -114,26 +125,36 @@ class Causes:
         fits = self._sum(objects.samples[ours], _fit(objects.overlaps[ours]))
         return Rate(2 * fits, self._sum(objects.samples[ours]) + self._sum(events.samples[said]))
 
-    def _causes(self, fit: Change, recall: Change) -> list[Cause]:
+    def _by_count(self, headline: str) -> list[Cause]:
+        """At one threshold, an error is an object that is not found, a wrong detection or both."""
+        losses = {}
+        for name, change in self._grown().items():
+            is_unfound, is_wrong = name in _UNFOUND, name != KINDS[MISSED]
+            weights = {"recall": is_unfound, "precision": is_wrong, "f1": is_unfound + is_wrong}
+            losses[name] = weights[headline] * change.growth
+        return _ranked(self._grown(), losses, sum(losses.values()))
+
+    def _grown(self) -> dict[str, Change]:
+        return {name: change for name, change in self._counts.items() if change.growth > 0}
+
+    def _by_cost(self, fit: Change) -> list[Cause]:
         """Counts say what is beyond noise, and costs what matters: a weak false alarm is cheap."""
-        grown = {name: change for name, change in self._counts.items() if change.growth > 0}
+        grown = self._grown()
         costs = {name: Change(*self._costs(KINDS.index(name) + 1), None) for name in grown}
         losses = {name: max(0.0, cost.growth) for name, cost in costs.items()}
         gap = max(0.0, -Change(*self._costs(0), None).growth)
-        # TIDE books an object that has only weak detections under the errors of those.
         if missed := grown.get(KINDS[MISSED]):
-            losses[KINDS[MISSED]] = max(losses[KINDS[MISSED]], min(missed.growth, gap))
+            # TIDE books an object that has only weak detections under the errors of those. But a
+            # low score need not cost AP, so faint objects answer only for what nothing else does.
+            others = (losses[n] for n, c in grown.items() if c.beyond_noise and c is not missed)
+            are_faint = 2 * self._change(self._faint).growth > missed.growth
+            claimed = min(missed.growth, gap - are_faint * sum(others))
+            losses[KINDS[MISSED]] = max(losses[KINDS[MISSED]], claimed)
         if fit.growth < 0:  # AP50 does not see this, and AP does
-            grown[LOOSE], losses[LOOSE] = fit, -fit.growth * (recall.value or 0.0)
+            recall = self._recall(self._contrast.sides[0]).value or 0.0
+            grown[LOOSE], losses[LOOSE] = fit, -fit.growth * recall
             gap += losses[LOOSE]
-        real = sum(losses[name] for name, change in grown.items() if change.beyond_noise)
-        causes = [
-            Cause(
-                name, min(1.0, losses[name] / max(gap, real)) if gap else 0.0, bool(c.beyond_noise)
-            )
-            for name, c in grown.items()
-        ]
-        return sorted(causes, key=lambda c: (not c.beyond_noise, -c.share, -grown[c.name].growth))
+        return _ranked(grown, losses, gap)
 
     def _costs(self, row: int) -> tuple[float | None, float | None]:
         value, *against = (finite(float(side.costs[row])) for side in self._contrast.sides)
@@ -148,8 +169,18 @@ class Causes:
     def _per_object(self, kind: int, detected: Detected) -> Rate:
         return Rate(self._events(detected, kind), self._sum(detected.objects.samples))
 
+    def _recall(self, detected: Detected) -> Rate:
+        return self._per_object(HIT, detected)
+
+    def _faint(self, detected: Detected) -> Rate:
+        return self._share(detected, detected.objects.is_faint)
+
+    def _wrong_per_image(self, detected: Detected) -> Rate:
+        images = self._sum(np.concatenate([view.samples for view in detected.views]))
+        return Rate(self._detections(detected) - self._events(detected, HIT), images)
+
     def _f1(self, detected: Detected) -> Rate:
-        hits, objects = self._per_object(HIT, detected)
+        hits, objects = self._recall(detected)
         return Rate(2 * hits, objects + self._detections(detected))
 
     def _share(self, detected: Detected, chosen: Flags, among: Flags | bool = True) -> Rate:
@@ -160,14 +191,14 @@ class Causes:
         samples, is_found = detected.objects.samples, detected.objects.overlaps > 0
         return Rate(self._sum(samples, values), self._sum(samples[is_found]))
 
-    def _size(self, size: str) -> SizeRecall:
+    def _size(self, size: str, counted: Contrast[Detected]) -> SizeRecall:
         def recall(detected: Detected) -> Rate:
             objects = detected.objects
             return self._share(detected, objects.overlaps > 0, _within(objects, size, None))
 
-        sides = self._contrast.sides
+        sides = counted.sides
         count, *against = (int(recall(s).denominators.sum()) // len(s.views) for s in sides)
-        change = self._change(recall, len(_SIZES))
+        change = counted.change(recall, _RATES + len(_SIZES))
         return SizeRecall(*fields(change), size, count, next(iter(against), None))
 
     def _focus(self, kind: int) -> list[Focus]:
@@ -206,6 +237,15 @@ class Causes:
         stands_out = share > 0.5 and excess.growth > 0 and bool(excess.beyond_noise)
         name = None if label is None else self._names[label]
         return Focus(*fields(change), size, name, object_share, share, stands_out)
+
+
+def _ranked(grown: dict[str, Change], losses: dict[str, float], gap: float) -> list[Cause]:
+    real = sum(losses[name] for name, change in grown.items() if change.beyond_noise)
+    causes = [
+        Cause(name, min(1.0, losses[name] / max(gap, real)) if gap else 0.0, bool(c.beyond_noise))
+        for name, c in grown.items()
+    ]
+    return sorted(causes, key=lambda c: (not c.beyond_noise, -c.share, -grown[c.name].growth))
 
 
 def _within(things: Objects | Events, size: str | None, label: int | None) -> Flags:

@@ -28,7 +28,7 @@ def class_changes(
     `weights` are what a point of each class is worth, and negative where lower is better.
     """
     value, against = values[0], values[-1] if len(values) > 1 else np.full(len(names), np.nan)
-    losses = weights * (against - value)
+    losses = weights * np.round(against - value, 12)  # equal scores may differ in their last bit
     total, among = np.nansum(losses.clip(min=0)), int(np.isfinite(losses).sum())
     order = np.argsort(-losses if len(values) > 1 else np.sign(weights) * value, kind="stable")
     return [

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from gridrank.explanations.explanation import Shift
 from gridrank.explanations.findings import Findings
 from gridrank.explanations.sides import Side
 from gridrank.tasks.coco.diagnosis import DetectionDiagnosis
@@ -16,6 +17,9 @@ from gridrank_kernels.coco.columns import Bytes, Flags, Ints, Truth
 from gridrank_kernels.coco.costs import error_costs
 from gridrank_kernels.coco.verdicts import Verdicts
 from gridrank_kernels.subsets import ratio
+
+_FAR_BETTER = 0.05
+"""In F1."""
 
 
 class Objects(NamedTuple):
@@ -48,8 +52,19 @@ class Events(NamedTuple):
 _Columns = TypeVar("_Columns", Objects, Events)
 
 
-def threshold_for(reference: Side) -> float:
-    return kernel.best_threshold(map(_parts, reference.findings()))
+def scores_of(side: Side) -> kernel.Scores:
+    return kernel.Scores.of(map(_parts, side.findings()))
+
+
+def shift_of(side: Side, reference: Side, threshold: float) -> Shift | None:
+    """Set if the side's scores have moved as a whole, so that it does far better at another one."""
+    scores = scores_of(side)
+    equivalent = kernel.equivalent_threshold(scores, scores_of(reference), threshold)
+    best = kernel.best_threshold(scores)
+    before, after, at_best = scores.f1(np.array([threshold, equivalent, best])).tolist()
+    if not after > before + _FAR_BETTER:  # false alarms alone would also move the best threshold
+        return None
+    return Shift(best, at_best) if at_best > after + _FAR_BETTER else Shift(equivalent, after)
 
 
 def costs_of(findings: Findings) -> Floats:

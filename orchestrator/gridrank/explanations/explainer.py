@@ -1,7 +1,7 @@
 """Put an explanation together from its two sides."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from gridrank.explanations import classes
 from gridrank.explanations.contrast import Contrast
 from gridrank.explanations.explanation import (
+    AT_THRESHOLD,
     LOOSE,
     Change,
     ClassChange,
@@ -27,6 +28,8 @@ from gridrank.tasks.diagnosis import Confusions
 from gridrank_kernels import Floats
 
 _ABOUT_AS_MANY = 1.25
+_SECOND_CHANCE = 10
+"""A gap that the board's test has not found must pass one that is this many times as strict."""
 _BY_SAMPLE = ("accuracy", "top5_accuracy", "log_loss", "brier")
 """In these a class weighs as much as it has samples. In the others, all weigh the same."""
 
@@ -85,12 +88,19 @@ class Explainer:
             detection=evidence.detection,
             breakage=ranking.breakage(self._test),
             samples=ranking.worst(most_samples, unlisted_loss, _blame(evidence, headline)),
+            notes=list(self._notes(headline, threshold)),
         )
 
     def _of_detections(self, threshold: Threshold) -> _Evidence:
         from gridrank.explanations.causes import Causes, Detected  # loads numba
+        from gridrank.explanations.detections import shift_of
 
-        sides = [Detected.of(side, threshold.value) for side in self._sides]
+        sides = counted = [Detected.of(side, threshold.value) for side in self._sides]
+        headline, shift = self._suite.board.metric.key, None
+        if self._against and headline not in AT_THRESHOLD:
+            shift = shift_of(self._side, self._against, threshold.value)
+        if shift:
+            sides = [Detected.of(self._side, shift.threshold, counted[0].costs), counted[1]]
         has_classes = self._side.evaluation.class_measure is not None
         contrast = self._contrast(sides)
         causes = Causes(contrast, self._suite.scoring.class_names if has_classes else [""])
@@ -102,7 +112,7 @@ class Explainer:
                 functools.partial(causes.quality, label), among
             ),
             errors=causes.errors(),
-            detection=causes.detection(threshold),
+            detection=causes.detection(threshold, shift, self._contrast(counted), headline),
         )
 
     def _of_samples(self) -> _Evidence:
@@ -114,7 +124,8 @@ class Explainer:
             parts = []
             for findings in side.findings():
                 diagnosis, scores = findings.diagnosis, findings.of(findings.diagnosis.scores)
-                if has_loss := diagnosis.loss is not None:
+                is_own_loss = metric.sign < 0 and metric.key in scores  # as the log loss is
+                if has_loss := diagnosis.loss is not None and not is_own_loss:
                     loss = np.asarray(diagnosis.loss, np.float64)[findings.positions]
                 else:
                     undefined = np.full(len(findings.samples), np.nan)
@@ -162,15 +173,40 @@ class Explainer:
         gap = metric.sign * (value - other)
         is_clear = bool(evidence.overall.beyond_noise) and evidence.overall.growth * gap > 0
         theirs, ours = (Spread(each.noise, {}, None) for each in (against, side))
-        if interval := inference.difference(
-            theirs, ours, None, value - other, metric, self._choices
-        ):
+        on_board = self._board_verdict()
+        tests = self._choices * (_SECOND_CHANCE if on_board is False else 1)
+        if interval := inference.difference(theirs, ours, None, value - other, metric, tests):
             # AP and mIoU rise as samples get few, so a smaller set's lead needs a second witness.
             worse, better = (side, against) if gap < 0 else (against, side)
             is_fair = len(worse.samples) <= _ABOUT_AS_MANY * len(better.samples)
             has_witness = is_clear or (gap < 0 and any(change.beyond_noise for change in changes))
             is_clear = interval[0] * interval[1] > 0 and (is_fair or has_witness)
+        if on_board is not None:
+            # Of two conditions, the board has tested this very gap. Of more, it asks for more.
+            is_clear = on_board or (is_clear and len(self._suite.board.counted) > 2)
         return Headline(value, other, is_clear, metric.key, metric.direction)
+
+    def _board_verdict(self) -> bool | None:
+        """If the sides are the weakest and strongest conditions, whether the weakest is real."""
+        entry, counted = self._side.examiner.row.entry, self._suite.board.counted
+        if self._against is None or self._side.evaluation is not entry.evaluation:
+            return None
+        values = [value for name in counted if (value := entry.conditions[name]) is not None]
+        best = max(values, key=lambda value: self._suite.board.metric.sign * value, default=None)
+        is_strongest = self._against.name in counted and self._against.value == best
+        is_weakest = self._side.name == entry.worst[0] != self._against.name
+        if entry.hardest is None or not (is_weakest and is_strongest):
+            return None
+        if entry.hardest.p > inference.ALPHA:
+            return False
+        return entry.hardest.condition == self._side.name or None
+
+    def _notes(self, headline: Headline, threshold: Threshold | None) -> Iterator[str]:
+        if headline.beyond_noise and self._board_verdict() is False:
+            yield "This gap is beyond noise, but which condition is the weakest may be noise."
+        own = self._suite.scoring.options.get("score_threshold")
+        if threshold and headline.key in AT_THRESHOLD and threshold.value != own:
+            yield f"The score itself is at the suite's threshold {own}, and all else at the other."
 
 
 def _blame(evidence: _Evidence, headline: Headline) -> Callable[[ViewScores], Floats] | None:

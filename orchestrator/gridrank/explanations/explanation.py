@@ -11,6 +11,8 @@ from gridrank.metric import Direction
 
 LOOSE = "loose"
 """A cause beside TIDE's types: objects are found, and fit worse."""
+AT_THRESHOLD = ("precision", "recall", "f1")
+"""The headlines that are counted at one score. For all others, the loss is that in AP."""
 
 
 class _Part(msgspec.Struct, frozen=True, rename="camel"):
@@ -55,7 +57,15 @@ class Confusion(Change, frozen=True):
 class Threshold(_Part, frozen=True):
     value: float
     chosen_on: str | None
-    """The condition on which it has the best F1, or None if it was given."""
+    """The condition or model on which it has the best F1, or None if it was given."""
+
+
+class Shift(_Part, frozen=True):
+    """The explained side's scores are lower or higher as a whole, which costs no AP."""
+
+    threshold: float
+    """What corresponds to the other side's. The errors are counted from it."""
+    f1: float
 
 
 class ErrorType(_Part, frozen=True):
@@ -86,16 +96,19 @@ class Focus(Change, frozen=True):
 class Cause(_Part, frozen=True):
     name: str
     share: float
-    """About how much of the loss in AP it is, from 0 to 1."""
+    """About how much of the loss it is, from 0 to 1."""
     beyond_noise: bool
 
 
 class Detection(_Part, frozen=True):
     threshold: Threshold
+    shift: Shift | None
     ap50: Change
     precision: Change
     recall: Change
     f1: Change
+    wrong: Change
+    """The wrong detections for each image."""
     overlap: Change
     """The mean IoU of the found objects."""
     faint: Change

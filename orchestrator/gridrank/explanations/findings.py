@@ -1,6 +1,6 @@
 """A row's diagnosis on some samples of one view, in the positions of the whole suite."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,12 +9,14 @@ from numpy.typing import NDArray
 
 from gridrank.errors import without_warnings
 from gridrank.explanations.row import StoredRow
-from gridrank.tasks.coco.diagnosis import CONFIDENT
+from gridrank.tasks.coco.diagnosis import CONFIDENT, DetectionDiagnosis
 from gridrank.tasks.coco.family import Coco
+from gridrank.tasks.coco.outlines import Corners
 from gridrank.tasks.diagnosis import Confusions, Diagnosis, Objection
 from gridrank.tasks.joined import own_part
 from gridrank_kernels import Indices
 
+_ANYWHERE = (0, 0, 1, 1)
 _VIEWS_KEPT = 10
 """Enough for two conditions of five severities. A COCO-sized view takes 25 MB."""
 
@@ -67,13 +69,17 @@ class Examiner:
             del self._kept[next(iter(self._kept))]
         return replace(kept, samples=samples)
 
-    def objections(self, view: str, samples: Indices) -> set[Objection]:
+    def objections(self, view: str, samples: Indices) -> list[tuple[Objection, Corners]]:
+        """Each with where it is in its sample."""
         kept = self._kept.get(view)
         if kept is None or not np.isin(samples, kept.samples).all():
             kept = self._diagnosed(view, samples, only_confident=True)
-        said = ((sample + kept.start, text) for sample, text in kept.diagnosis.objections)
-        wanted = set(samples.tolist())
-        return {objection for objection in said if objection[0] in wanted}
+        diagnosis, wanted = kept.diagnosis, set(samples.tolist())
+        said = [(sample + kept.start, text) for sample, text in diagnosis.objections]
+        boxes: Sequence[Corners] = [_ANYWHERE] * len(said)
+        if isinstance(diagnosis, DetectionDiagnosis):
+            boxes = diagnosis.objection_boxes
+        return [pair for pair in zip(said, boxes, strict=True) if pair[0][0] in wanted]
 
     def _diagnosed(self, view: str, samples: Indices, only_confident: bool = False) -> Findings:
         part, start = own_part(self.row.suite.task, samples)

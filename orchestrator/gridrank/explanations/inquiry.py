@@ -55,7 +55,8 @@ def explain_versus(reference: StoredRow, candidate: StoredRow, question: Questio
     known = conditions_of(examiners[0])
     name = question.condition or (OVERALL if len(known.counted) > 1 else known.counted[0])
     side, against = (known.side(e, e.row.entry.evaluation, name) for e in examiners)
-    return _explained(side, against, len(known.every) if question.condition else 1, question, [])
+    scores = len(known.every) + (len(known.counted) > 1)  # as many as `compare` allows for
+    return _explained(side, against, scores, question, [])
 
 
 def explain_conditions(row: StoredRow, samples: int) -> dict[str, Explanation]:
@@ -66,7 +67,7 @@ def explain_conditions(row: StoredRow, samples: int) -> dict[str, Explanation]:
     for side, _ in pairs:
         side.announce()
     for side, against in pairs:
-        threshold = choose_threshold(against or side, None)
+        threshold = choose_threshold(side, against, None)
         explainer = Explainer(side, against, known.choices(against))
         found[side.name] = explainer.explanation(threshold, samples)
     return found
@@ -78,7 +79,7 @@ def _explained(
     sides = [side, against] if against else [side]
     for each in sides:
         each.announce()
-    threshold = choose_threshold(sides[-1], question.threshold)
+    threshold = choose_threshold(side, against, question.threshold)
     explanation = Explainer(side, against, choices).explanation(threshold, question.samples)
     for entry in {
         each.examiner.row.entry.label: each.examiner.row.entry for each in sides
@@ -86,7 +87,7 @@ def _explained(
         if entry.outdated:
             notes.append(f"The result of {entry.label} is outdated: {entry.outdated}.")
     suspects = label_errors(sides)
-    return replace(explanation, label_errors=suspects, notes=notes)
+    return replace(explanation, label_errors=suspects, notes=[*explanation.notes, *notes])
 
 
 def _axis(known: Conditions, condition: str) -> Axis | None:

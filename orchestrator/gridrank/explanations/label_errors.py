@@ -10,12 +10,18 @@ from gridrank.explanations.findings import Examiner
 from gridrank.explanations.row import StoredRow
 from gridrank.explanations.sides import Side
 from gridrank.store.schema import RECIPE
+from gridrank.tasks.coco.outlines import Corners
 from gridrank.tasks.diagnosis import Objection
 from gridrank_kernels import Indices
 
 _FEWEST_MODELS = 3
 _MOST_MODELS = 10
 """Each costs a reading of its bundle. Of that many, one may disagree."""
+_SAME_PLACE = 0.3
+"""The IoU from which two models' boxes are taken to be about one thing."""
+
+_Claims = dict[Objection, dict[Corners, set[int]]]
+"""For each objection, the models that make it at each place."""
 
 
 def label_errors(sides: Sequence[Side]) -> list[LabelError] | None:
@@ -27,20 +33,38 @@ def label_errors(sides: Sequence[Side]) -> list[LabelError] | None:
     jury = [known.get(row.entry.model.key) or Examiner(row) for row in rows]
     task, needed, found = rows[0].suite.task, len(jury) - len(jury) // _MOST_MODELS, []
     for view, samples in _plainest_views(sides).items():
-        votes = Counter[Objection]()
+        claims: _Claims = {}
         for heard, examiner in enumerate(jury, 1):
-            votes.update(examiner.objections(view, samples))
+            _vote(claims, examiner.objections(view, samples), heard)
             if (least := needed - (len(jury) - heard)) > 0:  # the rest hear only what can still win
-                votes = Counter({said: count for said, count in votes.items() if count >= least})
-                samples = np.unique([sample for sample, _ in votes])
+                claims = {said: c for said, c in claims.items() if _votes(c) >= least}
+                samples = np.unique([sample for sample, _ in claims])
             if not len(samples):
                 break
-        found += [(-count, sample, said, view) for (sample, said), count in votes.items()]
+        found += [(-_votes(places), *said, view) for said, places in claims.items()]
     names = task.file_names
     return [
         LabelError(task.ids[i], names[i] if names else None, view, said, -count, len(jury))
         for count, i, said, view in sorted(found)
     ]
+
+
+def _vote(claims: _Claims, objections: Sequence[tuple[Objection, Corners]], model: int) -> None:
+    for said, box in objections:
+        places = claims.setdefault(said, {})
+        same = [models for place, models in places.items() if _overlap(place, box) >= _SAME_PLACE]
+        for models in same or [places.setdefault(box, set())]:
+            models.add(model)
+
+
+def _votes(places: dict[Corners, set[int]]) -> int:
+    return max(map(len, places.values()))
+
+
+def _overlap(one: Corners, other: Corners) -> float:
+    width, height = (max(0, min(one[i + 2], other[i + 2]) - max(one[i], other[i])) for i in (0, 1))
+    areas = sum((right - left) * (bottom - top) for left, top, right, bottom in (one, other))
+    return width * height / ((areas - width * height) or 1)
 
 
 def _jury(row: StoredRow) -> list[StoredRow]:

@@ -22,7 +22,7 @@ def sample_scores(
     weakest, reference = known.pair(examiner, evaluation, None, None)
     for side in sides:
         side.announce()
-    chosen, tables = choose_threshold(reference or weakest, threshold), []
+    chosen, tables = choose_threshold(weakest, reference, threshold), []
     for side in sides:
         for findings in side.findings():
             samples, severity = findings.samples, findings.view.removeprefix(f"{side.name}-")

@@ -9,9 +9,9 @@ from gridrank.tasks.coco.family import Coco
 from gridrank.tasks.registry import family_class
 
 
-def choose_threshold(reference: Side, given: float | None) -> Threshold | None:
-    """The given one, else the suite's, else that of the best F1. None if nothing is detected."""
-    suite = reference.examiner.row.suite
+def choose_threshold(side: Side, against: Side | None, given: float | None) -> Threshold | None:
+    """The given one, else the suite's, else that of the best F1. None for other tasks."""
+    suite = side.examiner.row.suite
     if not issubclass(family_class(suite.scoring.task), Coco):
         if given is not None:
             raise InputError(
@@ -24,6 +24,12 @@ def choose_threshold(reference: Side, given: float | None) -> Threshold | None:
     given = suite.scoring.options.get("score_threshold") if given is None else given
     if given is not None:
         return Threshold(float(given), None)
-    from gridrank.explanations.detections import threshold_for  # loads numba
+    from gridrank.explanations.detections import scores_of  # loads numba
+    from gridrank_kernels.coco.threshold import best_threshold
 
-    return Threshold(threshold_for(reference), reference.name)
+    chosen_on = against or side
+    if not len((scores := scores_of(chosen_on)).hits):  # every threshold is then as bad
+        chosen_on, scores = side, scores_of(side)
+    is_versus = against is not None and against.examiner is not side.examiner
+    name = chosen_on.examiner.row.entry.label if is_versus else chosen_on.name
+    return Threshold(best_threshold(scores), name)

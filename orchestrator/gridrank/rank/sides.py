@@ -54,6 +54,9 @@ class SideFinder:
         advice = suggest(name, dict.fromkeys([*groups, *(row.label for row in rows)]))
         if not groups and any(row.model.tags.get(RECIPE) == name for row in rows):
             advice = "That is a recipe: to compare its seeds as a group, add --replicates seed."
+        for row in rows:
+            if any(_is_called(origin, name) for origin in row.model.origins[1:]):
+                advice = f"It has the same bytes as {row.label!r}, and shares that row. Name that."
         return f"{where} has no model {'or group ' * bool(groups)}{name!r}. {advice}"
 
     def _side(self, board: Board, name: str) -> Side | None:
@@ -77,6 +80,10 @@ class SideFinder:
     def _unselected(self, show_all: bool) -> dict[str, Board]:
         boards = self._rank(show_all=show_all, study={"select": None, "replicates": []})
         return {board.suite.reference: board for board in boards}
+
+
+def _is_called(origin: str, name: str) -> bool:
+    return any(f"/{path}".endswith(f"/{name}") for path in (origin, origin.rpartition(".")[0]))
 
 
 def _refuse_namesakes(name: str, sides: Sequence[Side | None]) -> None:

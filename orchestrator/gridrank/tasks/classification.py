@@ -182,7 +182,8 @@ class Classification(TableFamily):
 
     def diagnose(self, batches: Iterable[Batch]) -> Diagnosis:
         """A plain answer counts as a confident one."""
-        kept = ("label", "predicted", "confidence")
+        measures = ("confidence", "log_loss", "brier")
+        kept = ("label", "predicted", *measures)
 
         def answered() -> Iterator[tuple[Indices, Tally]]:
             for samples, table in batches:
@@ -197,7 +198,7 @@ class Classification(TableFamily):
         )
         is_wrong = labels != predicted
         scores = {"label": names[labels], "predicted": names[predicted], "correct": ~is_wrong}
-        scores |= {"confidence": tally["confidence"]} if "confidence" in tally else {}
+        scores |= {name: tally[name] for name in measures if name in tally}
         sure = np.flatnonzero(is_wrong & (scores.get("confidence", 1.0) >= _CONFIDENT)).tolist()
         return Diagnosis(
             scores,

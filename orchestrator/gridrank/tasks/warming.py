@@ -17,8 +17,3 @@ def warm_up(task: str) -> None:
     warm_up_reading(task)
     if is_built_in(task):
         family_class(task).warm_up()
-    if is_built_in(task) and family_class(task).__module__.startswith("gridrank.tasks.coco."):
-        from gridrank_kernels.coco import boxes, metrics, tally  # noqa: F401
-        from gridrank_kernels.jit import load_compiled
-
-        load_compiled()

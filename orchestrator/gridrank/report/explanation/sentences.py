@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from gridrank.errors import count
 from gridrank.explanations.explanation import (
+    AT_THRESHOLD,
     LOOSE,
     Change,
     Detection,
@@ -66,10 +67,24 @@ def _moves(name: str, change: Change) -> str:
 
 def _operating_point(detection: Detection, words: Words) -> Iterator[str]:
     threshold = detection.threshold
-    origin = f"for {words.theirs}" if words.is_versus else f"on {threshold.chosen_on}"
+    origin = f"{'for' if words.is_versus else 'on'} {threshold.chosen_on}"
     chosen = f", chosen {origin}" if threshold.chosen_on else ""
     moves = _moves("recall", detection.recall), _moves("precision", detection.precision)
     yield f"At the score threshold {threshold.value}{chosen}, {moves[0]}, and {moves[1]}."
+    if shift := detection.shift:
+        how = "lower" if shift.threshold < threshold.value else "higher"
+        yield (
+            f"{_capital(words.here)}, the scores are {how} as a whole, which alone costs no ap. "
+            f"So the errors there are counted from {shift.threshold}, where F1 is "
+            f"{number(shift.f1, 2)} in place of {number(detection.f1.value, 2)}."
+        )
+    if detection.recall.value is None:
+        wrong = detection.wrong
+        other = f", against {number(wrong.against, 1)} {words.there}" * (words.theirs is not None)
+        yield (
+            f"There are no objects {words.place}. It has {number(wrong.value, 1)} wrong "
+            f"detections for each image{other}."
+        )
 
 
 def _causes(
@@ -87,6 +102,8 @@ def _causes(
             figures += f", against {per_hundred(change.against)}" * (change.against is not None)
         return f"{words.cause(cause)} ({figures})"
 
+    if detection.recall.value is None:
+        return
     if words.theirs is None:
         commonest = max(errors, key=lambda name: errors[name].per_object.value or 0.0)
         if errors[commonest].per_object.value:
@@ -95,23 +112,25 @@ def _causes(
     if real := [cause for cause in detection.causes if cause.beyond_noise]:
         first, *others = real
         what = named(first.name) + _above_all(detection, words)
-        loss = "the loss" if headline.key.startswith("ap") else "the loss in ap"
+        measure = headline.key if headline.key in AT_THRESHOLD else "ap"
+        loss = "the loss" if measure == headline.key else "the loss in ap"
         if not headline.is_worse:
             yield f"Although its {headline.key} is no worse, there is a rise in {what}."
         elif first.share < _MINOR:
-            yield f"There is a rise in {what}, which costs little ap."
+            yield f"There is a rise in {what}, which costs little {measure}."
         else:
             yield f"{'Most' if first.share > 0.5 else 'Part'} of {loss} is {what}."
         faint, missed = detection.faint, errors["missed"].per_object
-        if first.name == "missed" and faint.beyond_noise and 2 * faint.growth > missed.growth:
+        is_faint = faint.beyond_noise and 2 * faint.growth > missed.growth and not detection.shift
+        if first.name == "missed" and is_faint:
             yield (
                 f"They are mostly detected, with too low a score: {percent(faint.value)} of "
                 f"objects are found only under the threshold, against {percent(faint.against)}."
             )
         if others := [cause for cause in others if cause.name != LOOSE or cause.share > _MINOR]:
-            yield f"There is also a rise in {_listed([named(cause.name) for cause in others])}."
+            yield f"There is also a rise in {_listed([named(c.name) for c in others[:2]])}."
     else:
-        yield "No type of error has grown beyond noise."
+        yield "No single type of error has grown beyond noise."
     largest = max(detection.causes, key=lambda cause: cause.share, default=None)
     is_explained = bool(real) and real[0].share > 0.5
     if largest and largest.share > _MINOR and not (largest.beyond_noise or is_explained):
@@ -138,11 +157,16 @@ def _classes(explanation: Explanation, words: Words) -> Iterator[str]:
         named = [
             f"{class_word(c.name)} ({number(c.value)} against {number(c.against)})" for c in lost
         ]
-        share, verb = percent(sum(c.share or 0.0 for c in lost)), "s" * (len(lost) == 1)
+        share, verb = sum(c.share or 0.0 for c in lost), "s" * (len(lost) == 1)
+        accounts = f"{_listed(named)} account{verb} for {percent(share)}"
         if len(lost) == len(classes):
             yield f"Every class loses {measure}: {_listed(named)}."
+        elif not explanation.headline.is_worse:
+            yield f"Even so, the {measure} is lower for {_listed(named)}."
+        elif share < _MINOR:
+            yield f"The loss in {measure} is spread over the classes: {accounts}."
         else:
-            yield f"Of the loss in {measure} by class, {_listed(named)} account{verb} for {share}."
+            yield f"Of the loss in {measure} by class, {accounts}."
     elif (first := classes[0]).share:
         doubt = "was not tested for noise" if first.beyond_noise is None else "may be noise"
         yield f"The class that loses most {measure} is {class_word(first.name)}, and that {doubt}."

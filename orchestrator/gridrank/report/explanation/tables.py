@@ -1,6 +1,6 @@
 """The figures under an explanation's sentences."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from gridrank.explanations.explanation import (
@@ -10,6 +10,7 @@ from gridrank.explanations.explanation import (
     Explanation,
     LabelError,
     SampleReport,
+    SizeRecall,
 )
 from gridrank.report.explanation.words import (
     CAUSES,
@@ -22,6 +23,8 @@ from gridrank.report.explanation.words import (
     share,
 )
 from gridrank.report.writeup import FigureTable
+from gridrank.samples.views import CLEAN
+from gridrank.suites.format import OVERALL
 
 _ROWS = 8
 _SCORES_ON_BOTH_SIDES = 4
@@ -41,6 +44,17 @@ def tables(explanation: Explanation, words: Words, most_samples: int) -> list[Fi
 def errors_of(scores: dict[str, Any]) -> str:
     """An image's errors at the threshold, as in `3 missed, 1 duplicate`."""
     return ", ".join(f"{scores[kind]} {kind}" for kind in CAUSES if scores.get(kind)) or "none"
+
+
+def shown_scores(explanation: Explanation, names: Iterable[str]) -> list[str]:
+    """A classifier's answer and confidence say enough, unless it is ranked by one of the others."""
+    hidden = {"correct", "log_loss", "brier"} - {explanation.headline.key}
+    return [name for name in dict.fromkeys(names) if name not in hidden]
+
+
+def _counts(size: SizeRecall) -> str:
+    counts = dict.fromkeys((size.objects, size.against_objects))
+    return " and ".join(f"{objects:,}" for objects in counts if objects is not None)
 
 
 def _names(samples: Sequence[SampleReport | LabelError]) -> dict[str, list[str]]:
@@ -85,14 +99,17 @@ class _Tables:
         if detection := e.detection:
             named = {key: getattr(detection, key) for key in ("precision", "recall", "f1")}
             sizes = detection.sizes if len(detection.sizes) > 1 else []
-            named |= {f"recall of {s.objects:,} {s.size} objects": s for s in sizes}
+            named |= {f"recall of {s.size} objects ({_counts(s)})": s for s in sizes}
             named["found only under the threshold"] = detection.faint
+            named["wrong detections for each image"] = detection.wrong
             named["mean overlap of those found"] = detection.overlap
             rows += [[name, *self._pair(change)] for name, change in named.items()]
             note = (
                 f"From precision on, detections count from a score of {detection.threshold.value}, "
                 "and are right from an overlap of 0.5."
             )
+            if e.condition == OVERALL:
+                note += " Those figures, and ap50 below, pool the images of all conditions."
         return FigureTable("Scores", ["", *self._pair_titles], rows, note)
 
     def errors(self, detection: Detection) -> FigureTable:
@@ -106,11 +123,14 @@ class _Tables:
             for name, e in errors.items()
         ]
         ap50 = " and ".join(map(share, (detection.ap50.value, detection.ap50.against)[:sides]))
+        counted = "at the threshold"
+        if shift := detection.shift:
+            counted = f"from {shift.threshold} {self._words.here}, and otherwise {counted}"
         return FigureTable(
             "Errors for every 100 objects, and what they cost",
             ["type", *self._pair_titles, *(f"cost: {side}" for side in self._sides)],
-            rows,
-            f"Errors are counted at the threshold. A cost is what ap50 ({ap50}) would gain if that "
+            rows if detection.recall.value is not None else [],
+            f"Errors are counted {counted}. A cost is what ap50 ({ap50}) would gain if that "
             "type alone were mended, at all scores.",
         )
 
@@ -172,7 +192,8 @@ class _Tables:
         samples = e.samples[:most]
         is_paired = any(sample.against is not None for sample in samples)
         columns = _names(samples)
-        if len({sample.view for sample in samples}) > 1:
+        views = {sample.view for sample in samples}
+        if len(views) > 1 or not views <= {CLEAN, e.condition}:
             columns["view"] = [sample.view for sample in samples]
         ours = self._score_columns([s.scores for s in samples])
         theirs = self._score_columns([s.against or {} for s in samples]) if is_paired else {}
@@ -193,10 +214,8 @@ class _Tables:
 
     def _score_columns(self, scores: Sequence[dict[str, Any]]) -> dict[str, list[str]]:
         if self._explanation.detection is None:
-            names = dict.fromkeys(name for row in scores for name in row)
-            return {
-                name: [cell(row.get(name)) for row in scores] for name in names if name != "correct"
-            }
+            names = shown_scores(self._explanation, (name for row in scores for name in row))
+            return {name: [cell(row.get(name)) for row in scores] for name in names}
         columns = {name: [cell(row.get(name)) for row in scores] for name in _DETECTION_COLUMNS}
         if self._explanation.detection.cause == LOOSE:
             columns["overlap"] = [cell(row.get("overlap")) for row in scores]

@@ -28,6 +28,8 @@ class Shown(NamedTuple):
     label: str
     row: StoredRow
     view: str
+    threshold: float = 0.0
+    """The lowest score of a detection that is drawn."""
 
 
 class Wanted(NamedTuple):
@@ -38,10 +40,7 @@ class Wanted(NamedTuple):
     sides: Sequence[Shown]
 
 
-def gallery(
-    title: str, wanted: Sequence[Wanted], images: SuiteImages, threshold: float | None
-) -> Gallery:
-    """Detections are drawn from the score `threshold` up, or all of them if it is None."""
+def gallery(title: str, wanted: Sequence[Wanted], images: SuiteImages) -> Gallery:
     task = images.row.suite.task
     family, _ = own_part(task, np.zeros(1, np.int64))
     is_drawn_on = isinstance(family, Coco | Semantic) or bool(family.picture_key)
@@ -52,7 +51,8 @@ def gallery(
         scenes = [Scene(side.label, *backdrops.of(side.view, sample)) for side in sides]
         tables = [rows[side.row, side.view, sample] for side in sides if is_drawn_on]
         if isinstance(part, Coco):
-            panels = detections.panels(part, sample - start, scenes, tables, names, threshold)
+            thresholds = [side.threshold for side in sides]
+            panels = detections.panels(part, sample - start, scenes, tables, names, thresholds)
         elif isinstance(part, Semantic):
             panels = label_maps.panels(part, sample - start, scenes, tables, names)
         elif is_drawn_on:
@@ -60,13 +60,13 @@ def gallery(
         else:
             panels = _images_alone(scenes, {side.view for side in sides})
         pictures += [Picture(caption, panels)] if panels else []
-    key = _key(family, threshold) if pictures else ""
+    key = _key(family, wanted[0].sides) if pictures else ""
     return Gallery(title, pictures, " ".join(filter(None, [*backdrops.notes(), key, names.note()])))
 
 
-def _key(family: TaskFamily, threshold: float | None) -> str:
+def _key(family: TaskFamily, sides: Sequence[Shown]) -> str:
     if isinstance(family, Coco):
-        return detections.key(family, threshold)
+        return detections.key(family, {side.label: side.threshold for side in sides})
     return label_maps.KEY if isinstance(family, Semantic) else family.picture_key
 
 

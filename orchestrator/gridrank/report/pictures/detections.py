@@ -1,18 +1,18 @@
 """Draw an image's objects and detections, each in the colour of its verdict."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, zip_longest
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from gridrank.report.pictures.canvas import Box, Canvas, ClassNames, Pen, Scene, Tag
+from gridrank.report.pictures.canvas import Canvas, ClassNames, Pen, Scene, Tag
 from gridrank.report.writeup import Panel
 from gridrank.tasks.coco.family import Coco
-from gridrank.tasks.coco.rows import MASKS, Rows, from_table, take_masks
-from gridrank_kernels import Floats
+from gridrank.tasks.coco.outlines import Outline, corners, of_detection, of_edges
+from gridrank.tasks.coco.rows import MASKS, from_table
 from gridrank_kernels.coco.columns import Flags, Ints
 
 # After the palette of Okabe and Ito. Width and dashes say the same without colour.
@@ -27,24 +27,22 @@ _SMALL = 60
 """A tag would hide much of a shape with shorter sides on the panel."""
 
 
-class _Shape(NamedTuple):
-    box: Box
-    edges: Ints | None = None
-    """A mask's, as the kernels have them."""
-    points: Floats | None = None
-
-
 class _Mark(NamedTuple):
-    shape: _Shape
+    shape: Outline
     pen: Pen
     text: str = ""
 
 
-def key(task: Coco, threshold: float | None) -> str:
-    which = "All detections" if threshold is None else f"Detections from a score of {threshold:.3g}"
+def key(task: Coco, thresholds: Mapping[str, float]) -> str:
+    """`thresholds` has the lowest score that is drawn, by the label of each side."""
+    lowest = {f"{threshold:.3g}": label for label, threshold in thresholds.items()}
+    which = " and ".join(
+        f"{score} for {label}" if len(lowest) > 1 else score for score, label in lowest.items()
+    )
     return (
-        f"{which} are drawn, and judged at an {'OKS' if task.keypoints else 'IoU'} of 0.5. "
-        "Blue is a right one. Thick orange is a wrong one, with its class, score and type of "
+        f"Detections from a score of {which} are drawn, and judged at an "
+        f"{'OKS' if task.keypoints else 'IoU'} of 0.5. "
+        "A right one is blue. Thick orange is a wrong one, with its class, score and type of "
         "error, where “both” means a wrong class in a wrong place. "
         "Dashed yellow is an object that was not found, and thin white is one that was. "
         "Dashed grey does not count, as a crowd does not. "
@@ -58,27 +56,26 @@ def panels(
     scenes: Sequence[Scene],
     tables: Sequence[pa.Table],
     names: ClassNames,
-    threshold: float | None,
+    thresholds: Sequence[float],
 ) -> list[Panel]:
-    """`tables` has each scene's row of its bundle."""
-    marks = [list(_marks(task, sample, table, names, threshold)) for table in tables]
+    """`tables` has each scene's row of its bundle, and `thresholds` its lowest score to draw."""
+    sides = zip(tables, thresholds, strict=True)
+    marks = [list(_marks(task, sample, table, names, threshold)) for table, threshold in sides]
     sizes = (scene.pixels.shape[:2] for scene in scenes if scene.pixels is not None)
     frame = task.declared_size(sample) or next(sizes, None) or _extent(marks)
     return [_drawn(scene, frame, its) for scene, its in zip(scenes, marks, strict=True)]
 
 
 def _marks(
-    task: Coco, sample: int, table: pa.Table, names: ClassNames, threshold: float | None
+    task: Coco, sample: int, table: pa.Table, names: ClassNames, threshold: float
 ) -> Iterator[_Mark]:
     from gridrank_kernels.coco.verdicts import HIT, IGNORED, KINDS
 
-    judged = task.diagnose(
-        [(np.array([sample]), table)], -np.inf if threshold is None else threshold
-    )
+    judged = task.diagnose([(np.array([sample]), table)], threshold)
     verdicts, objects, rows = judged.verdicts, judged.objects, from_table(table)
     height = int(task.truth.sizes[sample, 0])
     for i in np.argsort(-verdicts.scores, kind="stable"):
-        shape, kind = _detected(rows, verdicts.places[i], height), verdicts.kinds[i]
+        shape, kind = of_detection(rows, verdicts.places[i], height), verdicts.kinds[i]
         # The verdict's class is none if the suite pools them.
         label = int(rows.labels[verdicts.places[i]])
         known = np.flatnonzero(task.truth.category_ids == label)
@@ -99,41 +96,14 @@ def _marks(
             )
 
 
-def _labelled(task: Coco, i: int, height: int) -> _Shape:
-    box = _corners(np.nan_to_num(task.truth.boxes[i]))
+def _labelled(task: Coco, i: int, height: int) -> Outline:
+    box = corners(np.nan_to_num(task.truth.boxes[i]))
     if MASKS.name in task.schema.names:
         shapes = task.shapes
-        return _of_edges(shapes.edges[shapes.starts[i] : shapes.starts[i + 1]], height, box)
+        return of_edges(shapes.edges[shapes.starts[i] : shapes.starts[i + 1]], height, box)
     if (poses := task.truth.points) is not None:
-        return _Shape(box, points=poses[i, poses[i, :, 2] > 0, :2])
-    return _Shape(box)
-
-
-def _detected(rows: Rows, i: int, height: int) -> _Shape:
-    from gridrank_kernels.coco.masks import decode
-
-    box = _corners(rows.boxes[i]) if rows.boxed[0] else (0, 0, 0, 0)
-    if rows.masks is not None:
-        return _of_edges(decode(take_masks(rows.masks, np.array([i])))[1], height, box)
-    if rows.points is not None:
-        points = rows.points[i].reshape(-1, 3)[:, :2]
-        points = points[points.any(axis=1)]  # many models put a point that they lack at 0, 0
-        return _Shape((*points.min(0), *points.max(0)) if len(points) else box, points=points)
-    return _Shape(box)
-
-
-def _corners(box_xywh: Floats) -> Box:
-    x, y, width, height = box_xywh.tolist()
-    return x, y, x + max(width, 0), y + max(height, 0)
-
-
-def _of_edges(edges: Ints, height: int, otherwise: Box) -> _Shape:
-    """Pixels are numbered column by column, so a run into the next one reaches both ends."""
-    if not len(edges):
-        return _Shape(otherwise)
-    (left, top), (right, bottom) = divmod(edges[::2], height), divmod(edges[1::2] - 1, height)
-    rows = (0, height) if (left != right).any() else (top.min(), bottom.max() + 1)
-    return _Shape((left[0], rows[0], right[-1] + 1, rows[1]), edges)
+        return Outline(box, points=poses[i, poses[i, :, 2] > 0, :2])
+    return Outline(box)
 
 
 def _mask(edges: Ints, frame: Sequence[int]) -> Flags:
@@ -143,8 +113,8 @@ def _mask(edges: Ints, frame: Sequence[int]) -> Flags:
 
 def _extent(marks: list[list[_Mark]]) -> tuple[int, int]:
     """Of all that is drawn, for an image of which nothing is known."""
-    corners = np.array([(1, 1), *(mark.shape.box[2:] for side in marks for mark in side)])
-    width, height = np.ceil(1.05 * corners.max(axis=0).clip(max=1e9))
+    ends = np.array([(1, 1), *(mark.shape.box[2:] for side in marks for mark in side)])
+    width, height = np.ceil(1.05 * ends.max(axis=0).clip(max=1e9))
     return int(height), int(width)
 
 

@@ -4,7 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from gridrank.tasks.coco.outlines import Corners, of_detection
+from gridrank.tasks.coco.rows import Rows
 from gridrank.tasks.diagnosis import Diagnosis, Objection
+from gridrank_kernels import Indices
 from gridrank_kernels.coco.columns import Truth
 
 if TYPE_CHECKING:
@@ -17,19 +20,24 @@ CONFIDENT = 0.5
 class DetectionDiagnosis(Diagnosis):
     objects: Truth
     verdicts: "Verdicts"
+    objection_boxes: Sequence[Corners]
+    """Where each of the `objections` is."""
 
 
-def objections_in(verdicts: "Verdicts", objects: Truth, names: Sequence[str]) -> list[Objection]:
-    """Confident detections on nothing, or on an unfound object of another class."""
+def objections_in(
+    verdicts: "Verdicts", rows: Rows, objects: Truth, names: Sequence[str], heights: Indices
+) -> list[tuple[Objection, Corners]]:
+    """A batch's confident detections on nothing, or on an unfound object of another class."""
     from gridrank_kernels.coco.verdicts import BACKGROUND, CLASSIFICATION, HIT
 
     sure = verdicts.only(verdicts.scores >= CONFIDENT)
     found, said = set(sure.targets[sure.kinds == HIT].tolist()), []
     wrong = sure.only((sure.kinds == BACKGROUND) | (sure.kinds == CLASSIFICATION))
-    for image, label, target in zip(wrong.images, wrong.classes, wrong.targets, strict=True):
-        name = "object" if objects.pooled else names[label]
-        if target < 0:
-            said.append((int(image), f"{name}, not labelled"))
-        elif target not in found:
-            said.append((int(image), f"{name}, not {names[objects.classes[target]]}"))
+    columns = wrong.places, wrong.images, wrong.classes, wrong.targets
+    for place, image, label, target in zip(*(column.tolist() for column in columns), strict=True):
+        if target not in found:
+            name = "object" if objects.pooled else names[label]
+            labelled = "labelled" if target < 0 else names[objects.classes[target]]
+            box = of_detection(rows, place, int(heights[image])).box
+            said.append(((image, f"{name}, not {labelled}"), box))
     return said

@@ -115,6 +115,13 @@ class Coco(TaskFamily):
         self._by_name = ClassNames(self.truth).table(names, "predicted_classes") if names else {}
         self._counted = self.truth.class_ids
 
+    @classmethod
+    def warm_up(cls) -> None:
+        from gridrank_kernels.coco import boxes, metrics, tally  # noqa: F401
+        from gridrank_kernels.jit import load_compiled
+
+        load_compiled()
+
     def _settle_rules(self) -> None:
         """A store keeps what `auto` came to, so that its scores never change their rules."""
         self.options = msgspec.structs.replace(
@@ -329,16 +336,26 @@ class Coco(TaskFamily):
     ) -> DetectionDiagnosis:
         from gridrank_kernels.coco.verdicts import joined
 
-        objects = self._objects
-        verdicts = joined(list(run_ahead(partial(self.judge, *b, least_score) for b in batches)))
-        objections = objections_in(verdicts, objects, list(self.classes.values()))
-        return DetectionDiagnosis({}, objections=objections, objects=objects, verdicts=verdicts)
+        objects, names, heights = self._objects, [*self.classes.values()], self.truth.sizes[:, 0]
 
-    def judge(self, samples: Indices, table: pa.Table, least_score: float = -np.inf) -> "Verdicts":
+        def judged(samples: Indices, table: pa.Table) -> tuple["Verdicts", list[Any]]:
+            rows = from_table(table)
+            verdicts = self._judge(samples, rows, least_score)
+            return verdicts, objections_in(verdicts, rows, objects, names, heights)
+
+        parts = list(run_ahead(partial(judged, *batch) for batch in batches))
+        return DetectionDiagnosis(
+            {},
+            objections=[objection for _, said in parts for objection, _ in said],
+            objection_boxes=[box for _, said in parts for _, box in said],
+            objects=objects,
+            verdicts=joined([verdicts for verdicts, _ in parts]),
+        )
+
+    def _judge(self, samples: Indices, rows: Rows, least_score: float) -> "Verdicts":
         """Better scores are matched first, so leaving out the low ones changes no other verdict."""
         from gridrank_kernels.coco.verdicts import judge
 
-        rows = from_table(table)
         if not (kept := rows.scores >= least_score).all():
             rows = rows.only(kept)
         matches, candidates = self._match(np.array(samples, np.int64), rows, self._classes_of(rows))

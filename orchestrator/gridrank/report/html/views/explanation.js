@@ -99,6 +99,9 @@ function contrast(suite, row, at, noun = "condition") {
     trust = "The intervals do not overlap. The gap itself has not been tested here.";
   else if (own || other)
     trust = "Only one score has error bars, so the gap has not been tested and may be noise.";
+  // The board has tested a model's weakest condition, and the next sentence gives its verdict.
+  if (noun === "condition" && at === row.worst && row.hardest && against !== baselineOf(suite))
+    trust = null;
   const second = `That is ${how} in ${name(against)}, ${role}, where it is ${score(against)}.`;
   return { against, sentences: [`${start} ${score(at)}. ${second}`, lead !== 0 && trust] };
 }
