@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import gridrank
 from gridrank import InputError, TaskFamily
 from gridrank.models.predictor import SuiteInfo
 from gridrank.predictors import (
@@ -12,6 +13,7 @@ from gridrank.predictors import (
     TransformersSegmenter,
 )
 from gridrank.predictors.segments import merged
+from panoptic_support import save_set
 from predict_support import sample_of
 from support import need
 
@@ -137,6 +139,21 @@ def test_the_suite_says_which_classes_are_stuff(tmp_path):
 
     saved(tmp_path, eomt, 3)
     assert categories().count(7) > categories(stuff={"7"}).count(7) == 1
+
+
+def test_a_grid_tells_the_predictor_which_classes_are_stuff(tmp_path):
+    (model := tmp_path / "model").mkdir()
+    saved(model, eomt, 3)
+    Image.fromarray(IMAGES[0]).save(tmp_path / "1.png")
+    categories = [{"id": int(n), "name": name, "isthing": n != "7"} for n, name in CLASSES.items()]
+    frames = [(np.ones(SIZE, int), {1: 7})]
+    truth = save_set(tmp_path / "truth.json", frames, categories=categories)
+    predictor = {"_target_": "gridrank.predictors.TransformersPanopticSegmenter", "threshold": 0.3}
+    suite = {"task": "panoptic", "ground_truth": str(truth), "images": str(tmp_path)}
+    grid = {"checkpoints": str(model), "predictor": predictor, "suites": {"val": suite}}
+    gridrank.run(grid | {"store": str(tmp_path / "results"), "resamples": 0})
+    found = gridrank.predictions("model", store=tmp_path / "results").to_arrow()
+    assert found["category_ids"][0].as_py().count(7) == 1
 
 
 def test_stuff_becomes_one_segment_and_a_label_that_the_suite_lacks_becomes_void():

@@ -90,7 +90,7 @@ def evaluator_view_key(
 
 def classes_key(task: TaskFamily) -> str:
     """The task and its class names, to which a built-in predictor maps its own."""
-    return digest_value(task.name, task.classes)
+    return digest_value(task.name, task.classes, *task.stuff)
 
 
 # The work.

@@ -197,8 +197,7 @@ class PredictStage:
             beat("to load the model", device=device)
             task, path = context.task(cell.suite), context.verify_checkpoint(cell.checkpoint)
             root = next(iter(task.classes)) if rooted_part(task) else None
-            stuff = getattr(own_part(task, np.zeros(1, np.int64))[0], "stuff", ())
-            suite = SuiteInfo(task.name, task.classes, root=root, stuff=stuff)
+            suite = SuiteInfo(task.name, task.classes, root=root, stuff=task.stuff)
             with stopwatch.timing("load", 1), users_code():
                 predictor = setup.predictor.build(path, device, suite)
             context.verify_checkpoint(cell.checkpoint)

@@ -86,6 +86,8 @@ class TaskFamily(ABC):
     """Further columns, one row per sample: axes for conditions, and input for predictors."""
     classes: Mapping[str, str] = {}
     """Each class's id and name, in the order that `by_class` uses."""
+    stuff: Sequence[str] = ()
+    """The ids of the classes whose segments a built-in predictor merges into one."""
 
     def __init__(self, name: str, ground_truth: Path, options: Any) -> None:
         self.name = name
@@ -94,7 +96,7 @@ class TaskFamily(ABC):
 
     @classmethod  # noqa: B027
     def warm_up(cls) -> None:
-        """Load what scoring needs, so that workers which are forked later have it."""
+        """Load what scoring needs, before workers are forked. Only built-in families are asked."""
 
     @cached_property
     def index(self) -> IdIndex:

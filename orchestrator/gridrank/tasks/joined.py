@@ -15,7 +15,7 @@ from gridrank_kernels import Floats, Indices, Subsets
 
 _SHARED = (
     *("Options", "version", "conversions", "rows_per_group", "metric_list", "ruled_out_metrics"),
-    *("schema", "optional_columns", "classes", "orientation", "companion_files"),
+    *("schema", "optional_columns", "classes", "stuff", "orientation", "companion_files"),
 )
 
 

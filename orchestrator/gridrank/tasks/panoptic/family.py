@@ -54,6 +54,8 @@ class Panoptic(TaskFamily):
         self._truth = truth = Truth(self.ground_truth, options)
         self.ids, self.file_names = truth.ids, truth.image_names
         self.classes = {str(key): name for key, name in truth.categories.items()}
+        things = zip(self.classes, truth.is_thing, strict=True)
+        self.stuff = [key for key, is_thing in things if not is_thing]
         self._numbering = Numbering.of(truth, options)
 
     @classmethod
