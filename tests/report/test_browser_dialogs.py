@@ -130,8 +130,7 @@ def test_any_model_has_a_short_explanation(open_report, weather):
     for key in ("ArrowDown", "ArrowRight", "ArrowLeft", "Enter"):
         page.keyboard.press(key)
     assert page.locator("dialog h2").text_content() == "b/epoch_10 in day"
-    assert "It may be noise." in sentences(page)[1]
-    assert "chance alone could make one look this weak" in sentences(page)[2]
+    assert "chance alone could make one look this weak" in sentences(page)[1]
     page.goto(page.url.partition("#")[0] + "#model=a/epoch_2&explain=day")
     page.get_by_role("dialog").get_by_text("has not been tested here").wait_for()
 
