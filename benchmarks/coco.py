@@ -97,11 +97,11 @@ def target(label, ratio, least=0, most=float("inf")):
         missed.append(label)
 
 
-def our_grid(folder, suffix, *overrides, **environment):
-    """A whole `gridrank run` into an empty store, and each model's AP by weather."""
+def our_grid(folder, suffix, *overrides, task="bbox", **environment):
+    """A whole `gridrank run` into an empty store, and each model's score by weather."""
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         suite = {
-            "task": "bbox",
+            "task": task,
             "ground_truth": "../gt.json",
             "manifest": "../manifest.csv",
             "condition_axis": "weather",

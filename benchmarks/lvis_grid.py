@@ -6,19 +6,15 @@ The workload is synthetic and shaped like LVIS v1: 1,203 classes with a long tai
 300 boxes an image. It is written to benchmarks/work. The exit status is 1 if a target is missed.
 """
 
-import argparse
-import contextlib
 import csv
 import importlib
 import json
 import os
-import sys
 from pathlib import Path
 
-import coco
-from coco import agree, best, our_grid, run, show, target
+from beside_loops import MODELS, main
 
-MODELS, CLASSES, DETECTIONS = 10, 1203, 300
+CLASSES, DETECTIONS = 1203, 300
 WEATHERS = ("clear", "fog", "overcast", "rain", "snow")
 WAYS = (
     ("hotcoco", "each"),
@@ -85,7 +81,7 @@ def write_workload(folder, images):
     (folder / "manifest.csv").write_text(f"key,weather\n{weathers}")
 
 
-def loop(folder, peer, way, models):
+def loop(folder, models, peer, way):
     """A peer's AP for each model and weather."""
     folder, conditions = Path(folder), {}
     with (folder / "manifest.csv").open() as file:
@@ -151,37 +147,5 @@ def _vernier_scorer(folder, conditions):
     return score
 
 
-def job(name, *arguments):
-    return run(__file__, "--job", json.dumps([name, *arguments]))
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--images", type=int, default=5000)
-    parser.add_argument("--job", type=json.loads, help=argparse.SUPPRESS)
-    options = parser.parse_args()
-    if options.job:  # in a process of its own
-        with contextlib.redirect_stdout(sys.stderr):
-            result = globals()[options.job[0]](*options.job[1:])
-        return print("\n" + json.dumps(result))
-    folder = coco.HERE / "work" / f"lvis-{options.images}x{MODELS}"
-    if not (folder / "manifest.csv").exists():
-        job("write_workload", str(folder), options.images)
-    trials = {way: job("loop", str(folder), *way, 1) for way in WAYS}
-    for (peer, way), trial in trials.items():
-        show(f"{peer} ({way}), one model", f"{trial.seconds:7.2f} s {trial.peak_mib:7.0f} MiB")
-    fastest = min(trials, key=lambda way: trials[way].seconds)
-    theirs = best(2, lambda: job("loop", str(folder), *fastest, MODELS))
-    show(f"{fastest[0]}'s loop", f"{theirs.seconds:7.2f} s {theirs.peak_mib:7.0f} MiB")
-    for label, overrides in ("without error bars", ["resamples=0"]), ("with them", []):
-        ours = best(2, lambda overrides=overrides: our_grid(folder, "json", *overrides))
-        agree(ours.result, theirs.result, fastest[0])
-        for (peer, _), trial in trials.items():
-            agree(ours.result["model_000"], trial.result["model_000"], peer)
-        show(f"gridrank, {label}", f"{ours.seconds:7.2f} s {ours.peak_mib:7.0f} MiB")
-        target("  the loop / gridrank", theirs.seconds / ours.seconds, least=1)
-    sys.exit(f"\nMissed: {'; '.join(coco.missed)}" if coco.missed else 0)
-
-
 if __name__ == "__main__":
-    main()
+    main(Path(__file__), write_workload, loop, task="bbox", ways=WAYS, images=5000)

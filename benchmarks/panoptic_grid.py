@@ -1,28 +1,24 @@
 """A 10-model panoptic grid on five conditions, beside each peer's loop on the same cores.
 
-    python benchmarks/panoptic_grid.py [--frames 2000]
+    python benchmarks/panoptic_grid.py [--images 2000]
 
 The workload is synthetic and shaped like COCO's: 640x480 pixels, 133 classes, and about 12
 segments with ragged outlines in a frame. It is written to benchmarks/work. The exit status is 1 if
 a target is missed.
 """
 
-import argparse
-import contextlib
 import io
 import json
-import sys
-import tempfile
 from pathlib import Path
 
-import coco
-from coco import agree, run, show, target
+from beside_loops import MODELS, main
+from coco import CORES
 
-MODELS, CLASSES, THINGS = 10, 133, 80
+CLASSES, THINGS = 133, 80
 HEIGHT, WIDTH = 480, 640
 WEATHERS = ("clear", "fog", "overcast", "rain", "snow")
 DISTINCT_FRAMES = 41
-PEERS = ("hotcoco", "vernier")
+WAYS = (("hotcoco",), ("vernier",))
 
 
 def write_workload(folder, frames):
@@ -108,7 +104,7 @@ def _saved(rng, numbers, classes):
     ]
 
 
-def loop(folder, peer, models):
+def loop(folder, models, peer):
     """A peer's PQ for each model and weather, with as many threads as there are cores."""
     score = {"hotcoco": _hotcoco, "vernier": _vernier}[peer]
     return {
@@ -133,7 +129,7 @@ def _vernier(folder, weather, model):
 
     truth, found = (decode((folder / weather / f"{n}.json").read_bytes()) for n in ("gt", model))
     evaluator = Evaluator(parity_mode="strict").background(
-        encode(truth["categories"]), num_threads=coco.CORES, worker_nice=0
+        encode(truth["categories"]), num_threads=CORES, worker_nice=0
     )
     for ours, theirs in zip(truth["annotations"], found["annotations"], strict=True):
         evaluator.submit_png(
@@ -146,63 +142,5 @@ def _vernier(folder, weather, model):
     return evaluator.finalize().pq
 
 
-def our_grid(folder, *overrides):
-    """A whole `gridrank run` into an empty store, and each model's PQ by weather."""
-    suite = {"task": "panoptic", "ground_truth": "../gt.json", "predictions": "../model_*.json"}
-    suite |= {"manifest": "../manifest.csv", "condition_axis": "weather"}
-    with tempfile.TemporaryDirectory(dir=folder) as scratch:
-        grid, store = Path(scratch, "grid.yaml"), Path(scratch, "results")
-        grid.write_text(json.dumps({"store": "results", "suites": {"weather": suite}}))
-        measured = run("-m", "gridrank", "run", grid, *overrides)
-        board = run("-m", "gridrank", "leaderboard", "--store", store, "--emit", "json").output
-    scores = {entry["label"]: entry["conditions"] for entry in json.loads(board)["entries"]}
-    return measured._replace(output=json.dumps(scores))
-
-
-def job(name, *arguments):
-    return run(__file__, "--job", json.dumps([name, *arguments]))
-
-
-def workload(frames):
-    folder = coco.HERE / "work" / f"panoptic-{frames}x{MODELS}"
-    if not (folder / "manifest.csv").exists():
-        job("write_workload", str(folder), frames)
-    return folder
-
-
-def cost(measured):
-    return f"{measured.seconds:7.2f} s {measured.peak_mib:7.0f} MiB"
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--frames", type=int, default=2000)
-    parser.add_argument("--job", type=json.loads, help=argparse.SUPPRESS)
-    options = parser.parse_args()
-    if options.job:  # in a process of its own
-        with contextlib.redirect_stdout(sys.stderr):
-            result = globals()[options.job[0]](*options.job[1:])
-        return print("\n" + json.dumps(result))
-    folder = workload(options.frames)
-    our_grid(folder, "limit=1")  # compiles the kernel, if this is its first use
-    trials = {peer: job("loop", str(folder), peer, 1) for peer in PEERS}
-    for peer, trial in trials.items():
-        show(f"{peer}, one model", cost(trial))
-    fastest = min(trials, key=lambda peer: trials[peer].seconds)
-    theirs = job("loop", str(folder), fastest, MODELS)
-    show(f"{fastest}'s loop", cost(theirs))
-    for label, overrides in ("without error bars", ["resamples=0"]), ("with them", []):
-        ours = our_grid(folder, *overrides)
-        agree(ours.result, theirs.result, fastest)
-        for peer, trial in trials.items():
-            agree(ours.result["model_000"], trial.result["model_000"], peer)
-        show(f"gridrank, {label}", cost(ours))
-        target("  the loop / gridrank", theirs.seconds / ours.seconds, least=1)
-    pixels = options.frames * HEIGHT * WIDTH * 3 / 2**20
-    show("the true frames alone, as RGB pixels", f"{pixels:17.0f} MiB")
-    show("  gridrank's peak / that", f"{ours.peak_mib / pixels:7.2f} x")
-    sys.exit(f"\nMissed: {'; '.join(coco.missed)}" if coco.missed else 0)
-
-
 if __name__ == "__main__":
-    main()
+    main(Path(__file__), write_workload, loop, task="panoptic", ways=WAYS, images=2000)
