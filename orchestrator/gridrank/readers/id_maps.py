@@ -46,11 +46,14 @@ def readings(data: bytes, *, compiled: bool) -> Iterator[Runs]:
 
     The `compiled` way is several times as fast, once numba has been loaded.
     """
-    (height, width), packed = size_of(data), _image_data(data)
+    (height, width), found = size_of(data), label_maps.checked_rows(data)
+    if not found.has_end:
+        raise LabelMapError(f"is a damaged PNG (it is cut short). {_AGAIN}")
     if compiled and (channels := _CHANNELS.get(data[24:HEADER_BYTES])):
         from gridrank_kernels.panoptic.scanlines import id_runs
 
         with suppress(_BROKEN_STREAM):  # Pillow says what is wrong
+            packed = b"".join(found.parts)
             rows = zlib_ng.decompressobj().decompress(packed, height * (1 + width * channels))
             if runs := id_runs(rows, height, width, channels):
                 yield runs
@@ -72,19 +75,3 @@ def encode(ids: NDArray[Any]) -> bytes:
     image = Image.frombytes("RGB", ids.shape[::-1], ids.astype("<u4").tobytes(), "raw", "RGBX")
     image.save(buffer := io.BytesIO(), "PNG", compress_level=2)
     return buffer.getvalue()
-
-
-def _image_data(data: bytes) -> bytes:
-    """The compressed rows. Pillow would not look at their checksums."""
-    view, parts, at = memoryview(data), list[memoryview](), 8
-    while at + 12 <= len(data):
-        length, kind = struct.unpack_from(">I4s", data, at)
-        end = at + 8 + length
-        if kind == b"IEND":
-            return b"".join(parts)
-        if kind == b"IDAT" and end + 4 <= len(data):
-            if zlib_ng.crc32(view[at + 4 : end]) != int.from_bytes(view[end : end + 4]):
-                raise LabelMapError(f"is a damaged PNG (a checksum is wrong). {_AGAIN}")
-            parts.append(view[at + 8 : end])
-        at = end + 4
-    raise LabelMapError(f"is a damaged PNG (it is cut short). {_AGAIN}")

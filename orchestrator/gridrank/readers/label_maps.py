@@ -12,6 +12,7 @@ from PIL import Image, ImageFile
 from PIL.PngImagePlugin import PngImageFile
 
 from gridrank.readers import limits
+from gridrank.readers.png_chunks import ImageData, image_data
 
 SUFFIXES = ((".png",), (".tif", ".tiff", ".bmp", ".gif"), (".jpg", ".jpeg"))
 """The kinds of file, from the likeliest to hold labels to the likeliest to be a photo."""
@@ -132,12 +133,24 @@ def palette_of(file: Path) -> Palette:
 
 
 def decode(data: bytes) -> LabelMap:
-    return _decode(_open(io.BytesIO(data)))
+    image = _open(io.BytesIO(data))
+    if is_png(data):
+        checked_rows(data)
+    return _decode(image)
 
 
 def decode_png(data: bytes) -> NDArray[Any]:
     """The stored values of a PNG, as a bundle holds them."""
-    return _decode(open_png(io.BytesIO(data))).values()
+    image = open_png(io.BytesIO(data))
+    checked_rows(data)
+    return _decode(image).values()
+
+
+def checked_rows(png: bytes) -> ImageData:
+    """One wrong bit can change most pixels of a PNG that still decodes."""
+    if not (found := image_data(png)).is_intact:
+        raise LabelMapError("is a damaged PNG (a checksum is wrong). Copy it again.")
+    return found
 
 
 def encode_png(values: NDArray[Any]) -> bytes:
