@@ -15,6 +15,7 @@ from gridrank.api.init import write_first_grid
 from gridrank.config.compose import load_grid
 from gridrank.plan.models import find_models
 from image_support import BOX, MODELS, colour, save, save_coco, scene
+from panoptic_support import CAR, ROAD, save_set, save_truth
 from support import gridrank
 
 FRAMES = ["a", "b", "c"]
@@ -225,6 +226,26 @@ def test_soft_masks_and_predictions_in_a_folder_for_each_drive(tmp_path):
         "results/net": ["acdc-val"],
         "results/unet": ["kvasir-masks"],
     }
+
+
+def test_panoptic_labels_are_paired_with_their_predictions(tmp_path):
+    frames = [([[1, 1, 2, 2]], {1: CAR, 2: ROAD})] * 2
+    (tmp_path / "predictions").mkdir()
+    save_truth(tmp_path, frames)
+    save_set(tmp_path / "predictions/a.json", [([[1, 1, 1, 2]], {1: CAR, 2: ROAD})] * 2)
+    (suite,) = drafted(tmp_path)["suites"].values()
+    assert (suite["task"], suite["ground_truth"]) == ("panoptic", "truth.json")
+    gridrank("run", "grid.yaml", cwd=tmp_path)
+    (entry,) = leaderboard(tmp_path / "results").to_dict()["entries"]
+    assert entry["summary"]["headline"]["value"] == pytest.approx((2 / 3 + 0) / 2)
+
+
+def test_depth_maps_are_not_taken_for_classes(tmp_path):
+    for scene_name in "kitchen", "office":
+        save(tmp_path / scene_name / "rgb_1.jpg", colour(True))
+        save(tmp_path / scene_name / "sync_depth_1.png", np.full((4, 4), 900, np.uint16))
+    with pytest.raises(InputError, match="kitchen seems to hold depth maps"):
+        drafted(tmp_path)
 
 
 def test_answers_called_label_are_not_taken_for_the_labels(tmp_path):

@@ -12,11 +12,13 @@ from gridrank.discovery.project import Folder, Project
 from gridrank.errors import InputError
 from gridrank.readers import formats
 from gridrank.readers.embedded import EmbeddedFile
+from gridrank.readers.panoptic_json import folder_beside
 from gridrank.readers.shards import find_shards, read_shards, split_patterns
 
 TABLES = "a table of predictions"
 LABEL_TABLE = "a table"
 LABEL_MAPS = "a folder of label maps"
+PANOPTIC_RESULTS = "a file of panoptic predictions"
 CLASS_FOLDERS = "a folder for each class"
 _OUTPUT_WORD = re.compile(
     r"pred.*|results?|outputs?|out|runs?|subs?|exp|experiments?|submissions?|infer.*|answers?"
@@ -41,11 +43,22 @@ class LabelFiles:
         self.problems: list[str] = []
         self.not_photos: set[Path] = set()
         """The folders of label maps and of results, which hold no input images."""
+        self._panoptic: list[Path] = []
+        self._depth: list[Path] = []
         for folder in project.folders.values():
             self._look_at_folder(folder)
             self._look_at_documents(folder)
             self._look_at_maps(folder)
         self.ground_truths += self._class_folders()
+        for candidate in (found for found in self.ground_truths if found.tasks == ("panoptic",)):
+            # COCO's comes with its other labels, whether or not it is wanted.
+            is_cocos = candidate.path.name.startswith("panoptic_")
+            candidate.is_last_resort = is_cocos and PANOPTIC_RESULTS not in self.predictions
+        if self._depth:
+            self.problems.append(
+                f"{project.relative(self._depth[0])} seems to hold depth maps, whose scale only "
+                "you know. Write their suite with `task: depth`, as docs/depth.md shows."
+            )
 
     def is_output(self, path: Path) -> bool:
         return any(map(_OUTPUT_WORD.fullmatch, self._project.words(path)))
@@ -69,6 +82,13 @@ class LabelFiles:
             self.ground_truths.append(self._detection_labels(path, found))
         elif found not in (formats.VOC_FILE, formats.YOLO_FILE):
             self.problems.append(f"{name} is {found.description}. Export it as COCO or YOLO.")
+
+    def _take_panoptic(self, path: Path) -> None:
+        self._panoptic.append(folder_beside(path))
+        if self.is_output(path):
+            self.predictions[PANOPTIC_RESULTS].append(path)
+        else:
+            self.ground_truths.append(Candidate(path, "panoptic ground truth", ("panoptic",)))
 
     def _detection_labels(self, path: Path, found: formats.Format) -> Candidate:
         candidate = Candidate(path, found.description, _DETECTION_TASKS)
@@ -101,9 +121,13 @@ class LabelFiles:
         for pattern in split_patterns([shard for shard in shards if shard not in tables]):
             self.ground_truths.append(_in_shards(pattern))
         for path in (folder.path / n for n in folder.files if n.lower().endswith(_DOCUMENTS)):
-            if path.name.startswith(("captions_", "image_info_", "panoptic_")):  # COCO's others
+            if path.name.startswith(("captions_", "image_info_")):  # COCO's others
                 continue
-            if found := formats.identify(path):
+            if formats.is_panoptic(path):
+                self._take_panoptic(path)
+            elif path.name.startswith("panoptic_"):
+                continue
+            elif found := formats.identify(path):
                 self._take(path, found)
             elif path.suffix.lower() in (".csv", ".tsv", ".jsonl"):
                 tables.append(path)
@@ -121,6 +145,13 @@ class LabelFiles:
             return
         path, role = folder.path, self._role(folder.path)
         files = [path / name for name in names]
+        if any(map(path.is_relative_to, self._panoptic)) or names[0].endswith("_panoptic.png"):
+            self.not_photos.add(path)
+            return
+        if maps.has_depth(self._project.words(path), files):
+            self.not_photos.add(path)
+            self._depth.append(path)
+            return
         options = maps.options_of(files, may_be_noisy=role == "predictions") if role else None
         is_published = any(map(maps.CITYSCAPES_NAME.search, names))
         if options or is_published or self.is_output(path):

@@ -9,6 +9,7 @@ import numpy as np
 
 from gridrank.discovery.candidate import Candidate
 from gridrank.discovery.project import Project
+from gridrank.readers.label_maps import LabelMapError, open_png
 
 CITYSCAPES_NAME = re.compile(r"_(gtFine|gtCoarse|gt)_label(Train)?Ids\.png$")
 _ENDING = re.compile(r"[-_][A-Za-z]+\.\w+$")
@@ -47,6 +48,17 @@ def options_of(files: Sequence[Path], may_be_noisy: bool = False) -> dict[str, A
     colours = [f"#{code:06x}" for code in sorted({c for frame in codes for c in np.unique(frame)})]
     fits = is_flat and not is_lossy and len(colours) <= _MOST_COLOURS
     return {"classes": len(colours), "colors": colours} if fits else None
+
+
+def has_depth(words: Sequence[str], files: Sequence[Path]) -> bool:
+    """Whether the last file, or its folder, is called depth, and it is a 16-bit PNG."""
+    if "depth" not in words and "depth" not in files[-1].name.lower():
+        return False
+    try:
+        with files[-1].open("rb") as stream:
+            return open_png(stream).mode == "I;16"
+    except (LabelMapError, OSError):
+        return False
 
 
 def _of_grey(pixels: Any, is_flat: bool, is_lossy: bool) -> dict[str, Any] | None:

@@ -10,7 +10,7 @@ import numpy as np
 
 from gridrank.bundles.predictions import read_predictions
 from gridrank.discovery.found_suite import FoundSuite
-from gridrank.discovery.label_files import LABEL_MAPS, TABLES, LabelFiles
+from gridrank.discovery.label_files import LABEL_MAPS, PANOPTIC_RESULTS, TABLES, LabelFiles
 from gridrank.discovery.patterns import model_patterns
 from gridrank.discovery.project import Project
 from gridrank.discovery.trials import CLEARLY_BETTER, Fit, Options, try_on
@@ -176,8 +176,9 @@ def _is_for_task(description: str, path: Path, suite: FoundSuite) -> bool:
     task = suite.task
     if description == formats.COCO_RESULTS.description:  # boxes would be scored as masks too
         return _FIELD_OF_TASK.get(task.name) in _fields(path)
-    kind = LABEL_MAPS if task.name == "semantic" else None if isinstance(task, Coco) else TABLES
-    return kind == (description if description in (LABEL_MAPS, TABLES) else None)
+    kinds = {"semantic": LABEL_MAPS, "panoptic": PANOPTIC_RESULTS}
+    kind = None if isinstance(task, Coco) else kinds.get(task.name, TABLES)
+    return kind == (description if description in (TABLES, *kinds.values()) else None)
 
 
 def _branch(path: Path, suite: FoundSuite) -> Branch | None:

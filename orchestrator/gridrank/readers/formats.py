@@ -64,6 +64,14 @@ def identify(path: Path) -> Format | None:
         return None
 
 
+def is_panoptic(path: Path) -> bool:
+    """Ground truth or predictions in COCO's panoptic format."""
+    try:
+        return suffix(path) == ".json" and '"segments_info"' in first_text(path) + last_text(path)
+    except (OSError, ValueError, EOFError, zlib.error):
+        return False
+
+
 def first_text(path: Path) -> str:
     """The start of a file's text, even if it is compressed or cut in the middle of a letter."""
     with path.open("rb") as file:
