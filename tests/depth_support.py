@@ -30,6 +30,7 @@ def scores_of_folders(truth, predictions, subsets=None, **options):
     samples = np.arange(len(task.ids))
     task.check_labels(samples)
     tally = task.tally(read_predictions(predictions, task, samples))
+    task.check_plausible(tally)
     if subsets is not None:
         return task.metrics(tally, subsets, KEYS)
     found = task.metrics(tally, np.ones((1, len(samples)), bool), KEYS)

@@ -179,6 +179,9 @@ def _from_template(fixed: Path, template: str, known: Mapping[str, str]) -> Iter
     for source in sources.values() if SEVERITY in template and CONDITION in template else ():
         clean = re.sub(r"[-_/.]?\{severity\}", "", source.location).replace(CONDITION, CLEAN)
         if Path(clean).exists():
+            # What a folder of clean predictions holds are no severities.
+            for inner in [v for v, path in source.paths.items() if Path(clean) in path.parents]:
+                del source.paths[inner], source.graded[str(inner)]
             source.paths[CLEAN] = Path(clean)
     yield from sources.values()
 

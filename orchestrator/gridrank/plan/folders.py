@@ -133,7 +133,7 @@ class Folders:
 
     def _held_in(self, branch: Branch) -> list[int]:
         names = self.task.file_names or self.task.ids
-        found = locate(branch.location, dict(enumerate(names)), self.task.frame_name)
+        found = locate(branch.location, dict(enumerate(names)), self.task)
         if not found:
             raise InputError(
                 f"{branch.location}: holds no file of the ground truth, such as {some(names[:2])}. "

@@ -108,7 +108,7 @@ class Inputs:
             places = [place for place, sample in enumerate(samples) if sample in wanted]
             if embedded is None:
                 named = {samples[p]: (task.ids[samples[p]], names[p]) for p in places}
-                files |= finder.find(location, named, task.frame_name)
+                files |= finder.find(location, named, task)
                 continue
             files |= {samples[p]: self.embedded_file(samples[p], embedded[p]) for p in places}
         return dict(sorted(files.items()))

@@ -1,18 +1,17 @@
 """Find and digest the file of each sample that a predictor will be given."""
 
+import os
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path, PurePosixPath
 
 from gridrank.digests import FileDigests
-from gridrank.errors import InputError, some
+from gridrank.errors import InputError, log, some
 from gridrank.readers.folders import files_under
 from gridrank.readers.ids import IdIndex
 from gridrank.readers.pixels import IMAGE_SUFFIXES
 from gridrank.samples.files import SampleFile
-
-FrameName = Callable[[str], str]
-"""See `TaskFamily.frame_name`."""
+from gridrank.tasks.family import TaskFamily
 
 
 class SampleFinder:
@@ -20,21 +19,21 @@ class SampleFinder:
 
     def __init__(self, file_digests: FileDigests) -> None:
         self._file_digests = file_digests
-        self._by_name: dict[Path, dict[str, tuple[str, str]]] = defaultdict(dict)
+        self._by_name: dict[object, dict[str, tuple[str, str]]] = defaultdict(dict)
         """For each folder, the path and digest of the file that a name stands for."""
 
     def find(
         self,
         location: Path | None,
         samples: Mapping[int, tuple[str, str]],
-        frame_name: FrameName = str,
+        task: TaskFamily | None = None,
     ) -> dict[int, SampleFile]:
         """`samples` maps a position to an id and the name that its file should have."""
         if location is None:
             return {position: SampleFile(sample) for position, (sample, _) in samples.items()}
-        known = self._by_name[location]
+        known = self._by_name[location, task.ground_truth if task and task.label_files else None]
         names = {i: name for i, (_, name) in samples.items() if name not in known}
-        paths = locate(location, names, frame_name)
+        paths = locate(location, names, task)
         if absent := [name for position, name in names.items() if position not in paths]:
             files = files_under(location)
             holds = f"It holds {some(files, 3)}" if files else "It is absent or empty"
@@ -46,14 +45,17 @@ class SampleFinder:
         return {i: SampleFile(sample, *known[name]) for i, (sample, name) in samples.items()}
 
 
-def locate(location: Path, names: Mapping[int, str], frame_name: FrameName) -> dict[int, Path]:
+def locate(location: Path, names: Mapping[int, str], task: TaskFamily | None) -> dict[int, Path]:
     """The file of each name that has one."""
     paths = {position: location / name for position, name in names.items()}
     found = {i: path for i, path in paths.items() if not _leaves(names[i]) and path.is_file()}
     if len(found) == len(names):
         return found
-    files = files_under(location)
-    images = [name for name in files if Path(name).suffix.lower() in IMAGE_SUFFIXES]
+    files = _without_labels(location, (task and task.label_files) or ())
+    images = [name for name in files if _is_image(name)]
+    if task and (own := task.pair_files({n: files[n] for n in images or files})) is not None:
+        return {position: own[position] for position in names if position in own}
+    frame_name: Callable[[str], str] = task.frame_name if task else str
     # By the end of the path, with any extension. Images come before other files.
     matched: dict[int, str] = {}
     for candidates, spelling in ((images, str), (images, frame_name), (list(files), str)):
@@ -68,6 +70,20 @@ def locate(location: Path, names: Mapping[int, str], frame_name: FrameName) -> d
         if position in in_own_folder or not _folder(names[position]) or files[name] not in taken:
             found[position] = files[name]
     return found
+
+
+def _without_labels(location: Path, label_files: Iterable[Path]) -> dict[str, Path]:
+    """A label file often has its sample's very name, and would give a model the answer."""
+    files, labels = files_under(location), set(map(os.path.abspath, label_files))
+    others = {name: path for name, path in files.items() if os.path.abspath(path) not in labels}
+    if len(others) == len(files) or any(map(_is_image, others)):
+        return others
+    log.warning(f"{location}: its only images are the ground truth itself. Check `images`.")
+    return files
+
+
+def _is_image(name: str) -> bool:
+    return Path(name).suffix.lower() in IMAGE_SUFFIXES
 
 
 def _leaves(name: str) -> bool:

@@ -57,6 +57,8 @@ class Scorer:
             conditions = [c for c in present if view in c.views]
             batches = read_bundle(path, self._task, samples_of(conditions), source)
             tally = self._task.tally(beating(batches))
+            if view == (CLEAN if CLEAN in bundles else next(iter(bundles))):
+                self._task.check_plausible(tally)
             parts: dict[str, Sequence[int] | Indices] = {c.name: c.samples for c in conditions}
             counted = [c for c in conditions if c.name in self._weights]
             if self._pooled and whole and counted:

@@ -152,6 +152,10 @@ class TaskFamily(ABC):
         """A file's relative name without what tells an image from its labels, as `_leftImg8bit`."""
         return name
 
+    def pair_files(self, files: Mapping[str, Path]) -> dict[int, Path] | None:
+        """Each sample's among these images, for a family that knows better than by their names."""
+        return None
+
     def axis_columns(self) -> pa.Table | None:
         """The columns of the ground truth that can be axes, with one row per sample."""
         return self.fields
@@ -186,6 +190,9 @@ class TaskFamily(ABC):
     @abstractmethod
     def tally(self, batches: Iterable[Batch]) -> Any:
         """Keep what is needed of checked rows. They come in any order, and may omit samples."""
+
+    def check_plausible(self, tally: Any) -> None:  # noqa: B027
+        """Raise if the predictions seem misread. Under a corruption, they may really be so bad."""
 
     @abstractmethod
     def metrics(self, tally: Any, subsets: Subsets, keys: Sequence[str]) -> dict[str, Floats]:

@@ -61,19 +61,25 @@ def by_sample(
     joined: dict[int, Path] = {}
     unknown = []
     for name, file in by_frame(files).items():
-        if (sample := _sample_of(name, index)) is None:
+        if (sample := _sample_of(name, index)) is None:  # the folder may be one condition's
+            sample = index.find(f"{path.name}/{name}")
+        if sample is None:
             unknown.append(name)
         elif joined.setdefault(sample, file) != file:
             raise PredictionSchemaError(
                 f"{joined[sample]} and {file} are both for {ids[sample]!r}. Keep one."
             )
+    refuse_unknown(path, unknown, labels, ids)
+    return joined
+
+
+def refuse_unknown(path: Path, unknown: Sequence[str], labels: Path, ids: Sequence[str]) -> None:
     if unknown:
         raise PredictionSchemaError(
             f"{path}: no single label file in {labels} goes with "
             f"{some(unknown)}. Its frames have names such as {some(ids[:3])}. "
             "Add the missing labels, or name the predictions as the labels are named."
         )
-    return joined
 
 
 def check_every_frame(

@@ -99,6 +99,10 @@ class Joined(TaskFamily):
         shifted = ((samples - start, table) for samples, table in itertools.chain([first], rest))
         return part, slice(start, start + len(part.ids)), part.tally(shifted)
 
+    def check_plausible(self, tally: Any) -> None:
+        part, _, its_tally = tally
+        part.check_plausible(its_tally)
+
     def metrics(self, tally: Any, subsets: Subsets, keys: Sequence[str]) -> dict[str, Floats]:
         part, columns, its_tally = tally
         scores: dict[str, Floats] = part.metrics(its_tally, subsets[:, columns].copy(), keys)

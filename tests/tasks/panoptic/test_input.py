@@ -187,7 +187,7 @@ def test_cityscapes_images_are_found_under_their_real_names():
     for photo in photos:
         save_ids(photo, IDS)
     task = open_task("panoptic", TRUTH)
-    found = locate(Path("val"), dict(enumerate(task.file_names)), task.frame_name)
+    found = locate(Path("val"), dict(enumerate(task.file_names)), task)
     assert list(found.values()) == photos
     assert task.index.find_id_or_file(photos[1].name) == 1
 

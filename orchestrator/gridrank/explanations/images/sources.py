@@ -132,7 +132,7 @@ class Source:
                 places |= dict(zip(samples, embedded, strict=True))
             elif location is not None:
                 named = dict(zip(samples, names, strict=True))
-                places |= locate(location, named, self._suite.task.frame_name)
+                places |= locate(location, named, self._suite.task)
         return places
 
     def _digested(self, copy: str | None, samples: Sequence[int]) -> Files:

@@ -29,6 +29,7 @@ from gridrank.suites.format import OVERALL
 _ROWS = 8
 _SCORES_ON_BOTH_SIDES = 4
 """With more pairs of columns, a terminal breaks the numbers across lines."""
+_LONG_ID, _BESIDE_LONG_IDS = 24, 3
 _DETECTION_COLUMNS = ("objects", "found")
 
 
@@ -200,10 +201,14 @@ class _Tables:
         differing = [name for name, cells in ours.items() if theirs.get(name, cells) != cells]
         differing.sort(key=lambda name: name != e.headline.key)
         left_out = differing[_SCORES_ON_BOTH_SIDES:]
+        if not e.detection and any(len(sample.id) > _LONG_ID for sample in samples):
+            left_out = sorted(ours, key=lambda name: name != e.headline.key)[_BESIDE_LONG_IDS:]
         for name, cells in ours.items():
+            if name in left_out:
+                continue
             if name not in differing:
                 columns[name] = cells
-            elif name not in left_out:
+            else:
                 columns[f"{name}: {self._words.ours}"] = cells
                 columns[f"{name}: {self._words.theirs}"] = theirs[name]
         rows = _rows(columns)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from typing import Any, get_args
 
@@ -13,16 +13,16 @@ from numpy.typing import NDArray
 from gridrank.digests import FileDigests, digest_value
 from gridrank.errors import InputError, PredictionSchemaError, log, some, suggest
 from gridrank.metric import Metric
-from gridrank.readers.ids import IdIndex
 from gridrank.tasks.depth import crops, files, pictures, plausibility, rows
 from gridrank.tasks.depth.options import DepthOptions, Kind
+from gridrank.tasks.depth.pairing import paired
 from gridrank.tasks.depth.plausibility import Likeness
 from gridrank.tasks.depth.predictions import row_of_file, row_of_output
 from gridrank.tasks.depth.rows import Row
 from gridrank.tasks.depth.truth import Truth
 from gridrank.tasks.diagnosis import Diagnosis
 from gridrank.tasks.family import ID_COLUMN, Batch, Remember, RowError, TaskFamily
-from gridrank.tasks.frames import FrameIndex, by_sample, check_every_frame, naming_file, naming_row
+from gridrank.tasks.frames import check_every_frame, naming_file, naming_row, refuse_unknown
 from gridrank.tasks.threads import run_ahead
 from gridrank_kernels import Floats, Indices
 from gridrank_kernels import depth as kernel
@@ -55,12 +55,8 @@ class Depth(TaskFamily):
         self._truth = Truth(ground_truth, options)
         self.ids, self.label_files = self._truth.ids, self._truth.files
 
-    @cached_property
-    def index(self) -> IdIndex:
-        return FrameIndex(self.ids, files.frame_name)
-
-    def frame_name(self, name: str) -> str:
-        return files.frame_name(name)
+    def pair_files(self, files: Mapping[str, Path]) -> dict[int, Path]:
+        return paired(self.ids, self._truth.files, files)
 
     def declared_size(self, sample: int) -> tuple[int, int]:
         return self._truth.size(sample)
@@ -92,7 +88,11 @@ class Depth(TaskFamily):
 
     def from_file(self, path: Path, samples: Indices) -> Iterator[pa.Table]:
         """`path` is a folder or a glob of depth maps, named as the truth or its images are."""
-        found = by_sample(path, files.depth_files(path), self.ground_truth, self.ids, self.index)
+        maps = files.depth_files(path)
+        found = self.pair_files(maps)
+        taken = set(found.values())
+        unknown = [name.rpartition(".")[0] for name, file in maps.items() if file not in taken]
+        refuse_unknown(path, unknown, self.ground_truth, self.ids)
         check_every_frame(path, found, samples, self.ids)
 
         def converted(sample: int) -> Row:
@@ -123,8 +123,7 @@ class Depth(TaskFamily):
                 rows.values_of(row)
 
     def tally(self, batches: Iterable[Batch]) -> Tally:
-        tally, likenesses, empty = self._tallied(batches)
-        plausibility.check_reading(likenesses, self.options)
+        tally, empty = self._tallied(batches)
         if empty:
             log.warning(
                 f"No pixel is valid in {some(empty)} of {self.ground_truth}. "
@@ -132,8 +131,11 @@ class Depth(TaskFamily):
             )
         return tally
 
+    def check_plausible(self, tally: Tally) -> None:
+        plausibility.check_reading(tally["likeness"][tally["is_judged"]], self.options)
+
     def diagnose(self, batches: Iterable[Batch]) -> Diagnosis:
-        tally, _, _ = self._tallied(batches)
+        tally, _ = self._tallied(batches)
         scores = {key: np.where(tally["pixels"] > 0, tally[key], np.nan) for key in kernel.KEYS}
         return Diagnosis(scores | {"pixels": tally["pixels"]})
 
@@ -150,8 +152,8 @@ class Depth(TaskFamily):
         )
         return pictures.drawn(truth, depth, scored)
 
-    def _tallied(self, batches: Iterable[Batch]) -> tuple[Tally, list[Likeness], list[str]]:
-        """With how the frames compare, and the ids of those that have no valid pixel."""
+    def _tallied(self, batches: Iterable[Batch]) -> tuple[Tally, list[str]]:
+        """With the ids of the frames that have no valid pixel."""
         jobs = (
             partial(self._tally_frame, sample, row)
             for samples, table in batches
@@ -159,19 +161,23 @@ class Depth(TaskFamily):
         )
         frames = list(run_ahead(jobs))
         return (
-            gather(len(self.ids), ((np.array([sample]), tally) for sample, tally, _ in frames)),
-            [likeness for _, _, likeness in frames if likeness],
-            [self.ids[sample] for sample, tally, _ in frames if not tally["pixels"][0]],
+            gather(len(self.ids), ((np.array([sample]), tally) for sample, tally in frames)),
+            [self.ids[sample] for sample, tally in frames if not tally["pixels"][0]],
         )
 
-    def _tally_frame(self, sample: int, row: Row) -> tuple[int, Tally, Likeness | None]:
+    def _tally_frame(self, sample: int, row: Row) -> tuple[int, Tally]:
         truth, protocol = (
             self._truth.metres(sample)[self._truth.window(sample)],
             self.options.protocol,
         )
         valid, is_inverse = kernel.valid_pixels(truth, protocol), self._is_inverse(row)
         frame = truth[valid], self._predicted(sample, row)[valid], is_inverse
-        return sample, kernel.tally(*frame, protocol), plausibility.likeness(*frame)
+        likeness = plausibility.likeness(*frame)
+        return sample, {
+            **kernel.tally(*frame, protocol),
+            "is_judged": np.array([likeness is not None]),
+            "likeness": np.array([likeness or Likeness(0, 0, 0, False)], float),
+        }
 
     def _predicted(self, sample: int, row: Row) -> Floats:
         """The values within the crop."""

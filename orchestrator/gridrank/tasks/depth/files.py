@@ -1,7 +1,5 @@
 """Find and read depth maps: 16-bit PNGs, or NumPy's arrays."""
 
-import io
-import re
 import tokenize
 from pathlib import Path
 from typing import Any
@@ -12,23 +10,14 @@ from PIL.PngImagePlugin import PngImageFile
 
 from gridrank.errors import InputError
 from gridrank.readers import limits
-from gridrank.readers.label_maps import LabelMapError, decode_png, open_png
+from gridrank.readers.label_maps import LabelMapError, decode, decode_png, open_png
 from gridrank.readers.text import read_bytes
 from gridrank.tasks.depth.crops import Size
 from gridrank.tasks.frames import files_by_kind
 
 USUAL_SCALES = "256 for KITTI, or 1000 for NYU and other maps in millimetres"
 _NO_PICTURE = "Save the depth itself, as a 16-bit PNG or as floats in a .npy file."
-_NOT_THE_FRAME = re.compile(
-    r"^\d{4}_\d\d_\d\d/|proj_depth/groundtruth/|(?<=image_0[23]/)data/"  # KITTI's recordings
-    r"|(?<=_sync_)(?:groundtruth_depth|image)_(?=\d{10})"  # its benchmark's selection
-    r"|(?<![^/])(?:sync_depth|depth|rgb)_(?=\d)"  # NYU
-)
-
-
-def frame_name(name: str) -> str:
-    """What a depth map's name shares with its image's."""
-    return _NOT_THE_FRAME.sub("", name)
+_OR_PACKED = " For ground truth that is R + 256 G + 256² B, set the option `packed: true`."
 
 
 def depth_files(location: Path) -> dict[str, Path]:
@@ -48,28 +37,37 @@ def is_png(file: Path) -> bool:
     return file.suffix.lower() == ".png"
 
 
-def size_of(file: Path) -> Size:
+def size_of(file: Path, is_packed: bool = False) -> Size:
     """From the header, which also shows a file that is no depth map."""
     if not is_png(file):
         height, width = _mapped(file).shape
         return height, width
     with file.open("rb") as stream:
         image = open_png(stream)
-    check_sixteen_bits(image)
+    (_check_packed if is_packed else check_sixteen_bits)(image)
     return image.height, image.width
 
 
-def stored_values(file: Path) -> NDArray[Any]:
+def stored_values(file: Path, is_packed: bool = False) -> NDArray[Any]:
     if not is_png(file):
         return np.array(_mapped(file))
-    check_sixteen_bits(open_png(io.BytesIO(data := read_bytes(file))))
-    return decode_png(data)
+    size_of(file, is_packed)
+    if not is_packed:
+        return decode_png(read_bytes(file))
+    colours = decode(read_bytes(file)).colours()
+    return np.asarray(colours >> 16 | colours & 0xFF00 | (colours & 0xFF) << 16)
+
+
+def _check_packed(image: PngImageFile) -> None:
+    if image.mode not in ("RGB", "RGBA"):
+        raise LabelMapError("has no colours in which a depth is packed. Drop the option packed.")
 
 
 def check_sixteen_bits(image: PngImageFile) -> None:
     if image.mode != "I;16":
         found = "has only 8 bits" if image.mode in ("1", "L", "LA") else "is a colour image"
-        raise LabelMapError(f"{found}, so it is at best a picture of depth. {_NO_PICTURE}")
+        advice = _NO_PICTURE + _OR_PACKED * (image.mode in ("RGB", "RGBA"))
+        raise LabelMapError(f"{found}, so it is at best a picture of depth. {advice}")
 
 
 def as_map(values: NDArray[Any]) -> NDArray[Any]:

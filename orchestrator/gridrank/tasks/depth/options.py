@@ -21,6 +21,7 @@ _Edges = Annotated[
 
 class DepthOptions(TaskOptions, frozen=True):
     scale: _Positive | None = None
+    packed: bool = False
     min_depth: _Positive = 1e-3
     max_depth: _Positive | None = None
     crop: CropName | _Edges | None = None

@@ -1,6 +1,5 @@
 """Notice predictions whose unit or sense is not the one that they are read in."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -44,11 +43,11 @@ def likeness(truth: Floats, predicted: Floats, is_inverse: bool) -> Likeness | N
     return Likeness(agreement, middle / true_middle, float(np.mean(predicted <= 0)), False)
 
 
-def check_reading(frames: Sequence[Likeness], options: DepthOptions) -> None:
-    """What the options declare is only warned of, so that a very poor model can be ranked."""
-    if not frames:
+def check_reading(frames: Floats, options: DepthOptions) -> None:
+    """Each row is a `Likeness`. What the options declare is only warned of, for a poor model."""
+    if not len(frames):
         return
-    agreement, factor, blank, is_inverse = np.median(np.array(frames, float), axis=0).tolist()
+    agreement, factor, blank, is_inverse = np.median(frames, axis=0).tolist()
     if agreement < _REVERSED:
         read_as, advice = "inverse depth", "If they are depth, set `prediction_kind: depth`."
         if not is_inverse:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gridrank.errors import some
-from gridrank.readers.label_maps import LabelMapError
+from gridrank.readers.label_maps import LabelMapError, checked_rows
 from gridrank.readers.text import read_bytes
 from gridrank.tasks.depth import files, rows
 from gridrank.tasks.depth.options import DepthOptions
@@ -21,7 +21,8 @@ def row_of_file(file: Path, options: DepthOptions) -> Row:
     """Whole numbers are saved as the ground truth's are, unless the options say otherwise."""
     if files.is_png(file):
         files.size_of(file)
-        columns, is_whole = {"depth": read_bytes(file), "offset": 0.0}, True
+        checked_rows(png := read_bytes(file))
+        columns, is_whole = {"depth": png, "offset": 0.0}, True
     else:
         values = files.stored_values(file)
         columns, is_whole = rows.encoded(values), values.dtype.kind != "f"

@@ -24,6 +24,8 @@ class Truth:
     def __init__(self, location: Path, options: DepthOptions) -> None:
         self._location, self._options = location, options
         frames = by_frame(files.depth_files(location))
+        # KITTI's raw scans lie beside its ground truth, and are the input of depth completion.
+        frames = {name: f for name, f in frames.items() if "velodyne_raw" not in name} or frames
         self.ids = sorted(frames)
         self.files = [frames[sample_id] for sample_id in self.ids]
         self._sizes: dict[int, crops.Size] = {}
@@ -34,7 +36,7 @@ class Truth:
     def size(self, sample: int) -> crops.Size:
         if sample not in self._sizes:
             with naming_file(file := self.files[sample]):
-                size = files.size_of(file)
+                size = files.size_of(file, self._options.packed)
                 crops.window(self._options.crop, size)
             self._sizes[sample] = size
         return self._sizes[sample]
@@ -42,7 +44,7 @@ class Truth:
     def metres(self, sample: int) -> Floats:
         """The whole frame."""
         with naming_file(file := self.files[sample]):
-            values = files.stored_values(file)
+            values = files.stored_values(file, self._options.packed)
             if self._options.scale is None and values.dtype.kind != "f":
                 raise LabelMapError(_NEEDS_SCALE)
         return values.astype(np.float64) / (self._options.scale or 1)

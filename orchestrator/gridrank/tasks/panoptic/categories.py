@@ -123,13 +123,13 @@ def _report_lost(truth: Truth, names: Mapping[int, str], table: _Table, source: 
     theirs = some(truth.categories.values(), 10)
     if len(lost) == len(table):
         raise PredictionSchemaError(
-            f"{source}: none of the classes {some(lost)} is among those of {truth.path}: "
-            f"{theirs}. Give them the ground truth's names."
+            f"{source}: none of the classes {some(sorted({*lost}))} is among those of "
+            f"{truth.path}: {theirs}. Give them the ground truth's names."
         )
     if lost:
         log.warning(
-            f"{source}: segments of {some(lost)} become void, as {truth.path} has no such class. "
-            f"It has {theirs}."
+            f"{source}: segments of {some(sorted({*lost}))} become void, as {truth.path} has no "
+            f"such class. It has {theirs}."
         )
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from gridrank.errors import some
 from gridrank.readers import id_maps
-from gridrank.readers.label_maps import LabelMapError
+from gridrank.readers.label_maps import GREY, LabelMapError
 from gridrank_kernels import Floats, Indices
 from gridrank_kernels.panoptic.segments import VOID, Runs, Segments
 
@@ -61,6 +61,11 @@ def mismatch(runs: Runs, ids: Indices) -> MismatchError:
         return MismatchError(
             "has its ids with red and blue swapped, as OpenCV saves an RGB array. "
             "Save it with Pillow, or reverse the channels first."
+        )
+    if not (runs.values % GREY).any() and fits(runs._replace(values=runs.values // GREY), ids):
+        return MismatchError(
+            "has its ids in all three channels. Save it as a grey PNG, or with each id as "
+            "R + 256 G + 256² B."
         )
     if unlisted := np.setdiff1d(runs.values, np.append(ids, VOID)).tolist():
         resized = " Resize a map of ids only by nearest neighbour." * (len(unlisted) > len(ids) > 0)

@@ -62,7 +62,9 @@ class Truth:
         index = IdIndex(self.ids)
         samples = {image_id: index.find(image_id) for image_id in images}
         names = {sample: images[image_id] for image_id, sample in samples.items()}
-        self.image_names = [names.get(n) or name for n, name in enumerate(self.png_names)]
+        # With its extension, a label's name would find the label itself among the images.
+        stems = (name.removesuffix(".png") for name in self.png_names)
+        self.image_names = [names.get(sample) or stem for sample, stem in enumerate(stems)]
         self.unlabelled = [image_id for image_id, sample in samples.items() if sample is None]
         if self.unlabelled:
             log.warning(
