@@ -38,8 +38,8 @@ class Pretrained(TorchPredictor):
         checkpoint: Path,
         device: str,
         suite: SuiteInfo,
-        size: Pixels | None,
-        precision: PrecisionName,
+        size: Pixels | None = None,
+        precision: PrecisionName = "float32",
     ) -> None:
         if not self._serves(suite):
             raise InputError(

@@ -2,13 +2,11 @@
 
 import inspect
 from collections.abc import Iterator, Mapping
-from pathlib import Path
+from functools import cached_property
 from types import SimpleNamespace
 from typing import Any
 
-from gridrank.models.predictor import SuiteInfo
-from gridrank.predictors.base import Inputs, Pixels, size_of
-from gridrank.predictors.precision import PrecisionName
+from gridrank.predictors.base import Inputs, size_of
 from gridrank.predictors.pretrained import Pretrained
 from gridrank.samples.sample import Sample
 from gridrank.transfers import Tensor
@@ -20,20 +18,11 @@ class TransformersDepthEstimator(Pretrained):
     task = "depth"
     _auto_models = ("AutoModelForDepthEstimation",)
 
-    def __init__(
-        self,
-        checkpoint: Path,
-        device: str,
-        suite: SuiteInfo,
-        size: Pixels | None = None,
-        precision: PrecisionName = "float32",
-    ) -> None:
-        super().__init__(checkpoint, device, suite, size, precision)
-        self._kind = "relative-inverse-depth" if _is_relative(self._config) else "depth"
-        self._post_process = self._processor.post_process_depth_estimation
-        # ZoeDepth's processor mirrors the image's edges, and cuts those off again by this name.
-        takes_sources = "source_sizes" in inspect.signature(self._post_process).parameters
-        self._sizes_as = "source_sizes" if takes_sources else "target_sizes"
+    @cached_property
+    def _sizes_as(self) -> str:
+        """ZoeDepth's processor mirrors the image's edges, and cuts those off again by this name."""
+        names = inspect.signature(self._processor.post_process_depth_estimation).parameters
+        return "source_sizes" if "source_sizes" in names else "target_sizes"
 
     def _launch(self, inputs: Inputs, samples: list[Sample]) -> list[Tensor]:
         found, maps = self._outputs(inputs), []
@@ -43,12 +32,14 @@ class TransformersDepthEstimator(Pretrained):
                 predicted_depth=self._without_padding(found.predicted_depth[row, None], size),
                 field_of_view=None if angles is None else angles[row, None],
             )
-            (resized,) = self._post_process(alone, **{self._sizes_as: [size]})
+            sizes = {self._sizes_as: [size]}
+            (resized,) = self._processor.post_process_depth_estimation(alone, **sizes)
             maps.append(resized["predicted_depth"].reshape(size))
         return maps
 
     def _finish(self, launched: Any, samples: list[Sample]) -> Iterator[Mapping[str, Any]]:
-        return ({"depth": values, "kind": self._kind} for values in launched)
+        kind = "relative-inverse-depth" if _is_relative(self._config) else "depth"
+        return ({"depth": values, "kind": kind} for values in launched)
 
 
 def _is_relative(config: Any) -> bool:
