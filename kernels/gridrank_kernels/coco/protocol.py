@@ -17,6 +17,8 @@ USUAL_CAP = 100
 LVIS_CAP = 300
 """On all of an image's detections, whereas COCO's is on those of each class."""
 FREQUENCIES = ("rare", "common", "frequent")
+AT_THRESHOLD = ("precision", "recall", "f1")
+"""The metrics that are counted at one score, whereas AP and AR take all scores."""
 _PAIRED_SIGMAS = (0.25, 0.35, 0.79, 0.72, 0.62, 1.07, 0.87, 0.89)
 PERSON_SIGMAS = tuple(tenfold / 10 for tenfold in (0.26, *np.repeat(_PAIRED_SIGMAS, 2).tolist()))
 """The nose, then left and right of: eye, ear, shoulder, elbow, wrist, hip, knee, ankle."""

@@ -10,7 +10,6 @@ from gridrank.explanations import detections
 from gridrank.explanations.contrast import Contrast, fields
 from gridrank.explanations.detections import Events, Objects
 from gridrank.explanations.explanation import (
-    AT_THRESHOLD,
     LOOSE,
     Cause,
     Change,
@@ -28,7 +27,7 @@ from gridrank.suites.scores import finite
 from gridrank.tasks.diagnosis import Confusions
 from gridrank_kernels import Floats
 from gridrank_kernels.coco.columns import Flags
-from gridrank_kernels.coco.protocol import AREAS, IOU_THRESHOLDS
+from gridrank_kernels.coco.protocol import AREAS, AT_THRESHOLD, IOU_THRESHOLDS
 from gridrank_kernels.coco.verdicts import HIT, KINDS, MISSED
 from gridrank_kernels.subsets import mean_of_defined
 

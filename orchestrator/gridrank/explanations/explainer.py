@@ -9,7 +9,6 @@ import numpy as np
 from gridrank.explanations import classes
 from gridrank.explanations.contrast import Contrast
 from gridrank.explanations.explanation import (
-    AT_THRESHOLD,
     LOOSE,
     Change,
     ClassChange,
@@ -26,6 +25,7 @@ from gridrank.statistics.rates import RateTest
 from gridrank.statistics.spread import Spread
 from gridrank.tasks.diagnosis import Confusions
 from gridrank_kernels import Floats
+from gridrank_kernels.coco.protocol import AT_THRESHOLD
 
 _ABOUT_AS_MANY = 1.25
 _SECOND_CHANCE = 10

@@ -11,8 +11,6 @@ from gridrank.metric import Direction
 
 LOOSE = "loose"
 """A cause beside TIDE's types: objects are found, and fit worse."""
-AT_THRESHOLD = ("precision", "recall", "f1")
-"""The headlines that are counted at one score. For all others, the loss is that in AP."""
 
 
 class _Part(msgspec.Struct, frozen=True, rename="camel"):

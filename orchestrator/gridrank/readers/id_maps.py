@@ -66,7 +66,7 @@ def readings(data: bytes, *, compiled: bool) -> Iterator[Runs]:
         yield Runs.of(image.pixels)
 
 
-def with_red_and_blue_swapped(ids: Ints) -> Ints:
+def with_red_and_blue_swapped(ids: NDArray[Any]) -> Ints:
     return np.asarray(ids >> 16 | ids & 0xFF00 | (ids & 0xFF) << 16, np.int32)
 
 

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 
 from gridrank.errors import count
 from gridrank.explanations.explanation import (
-    AT_THRESHOLD,
     LOOSE,
     Change,
     Detection,
@@ -13,6 +12,7 @@ from gridrank.explanations.explanation import (
     Headline,
 )
 from gridrank.report.explanation.words import Words, class_word, number, per_hundred, percent
+from gridrank_kernels.coco.protocol import AT_THRESHOLD
 
 _CLASSES_NAMED = 3
 _CONFUSIONS_NAMED = 2

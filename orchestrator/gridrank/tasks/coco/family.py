@@ -19,7 +19,6 @@ from gridrank.errors import InputError, PredictionSchemaError, count, log, some,
 from gridrank.metric import Metric
 from gridrank.readers import coco_json
 from gridrank.readers.detection_sets import stamps_of
-from gridrank.readers.ids import id_text
 from gridrank.tasks.coco import arrays, class_order, result_formats
 from gridrank.tasks.coco.conventions import standardize
 from gridrank.tasks.coco.diagnosis import DetectionDiagnosis, objections_in
@@ -38,13 +37,14 @@ from gridrank.tasks.coco.outputs import read_outputs
 from gridrank.tasks.coco.results import SCAN_FROM_BYTES, Results, Wanted
 from gridrank.tasks.coco.root import RootEvidence
 from gridrank.tasks.coco.rows import MASKS, Rows, from_table, to_table
-from gridrank.tasks.coco.truth_formats import image_facts
+from gridrank.tasks.coco.truth_formats import axis_table, image_facts
 from gridrank.tasks.family import Batch, Remember, RowError, TaskFamily
 from gridrank.tasks.joined import own_part
 from gridrank.tasks.threads import run_ahead
 from gridrank_kernels import Floats, Indices, Subsets
 from gridrank_kernels.coco import columns, protocol
 from gridrank_kernels.coco.columns import CocoTally, Detections, Ints, Similarity, Truth
+from gridrank_kernels.coco.protocol import AT_THRESHOLD
 from gridrank_kernels.subsets import totals
 
 if TYPE_CHECKING:
@@ -54,7 +54,6 @@ if TYPE_CHECKING:
 
     _Matched = tuple[Matches, Mapping[str, int], class_order.Confusion]
 
-_AT_THRESHOLD = ("precision", "recall", "f1")
 _NO_THRESHOLD = (
     "is taken at one score. Give it as `options: {score_threshold: 0.5}`. "
     "`gridrank explain` prints the one with a model's best F1"
@@ -141,9 +140,9 @@ class Coco(TaskFamily):
             self.caps, self.summary = self.choose_summary(caps)
         keys = [row.key for row in self.summary]
         if self.options.score_threshold is msgspec.UNSET:
-            ruled_out |= dict.fromkeys(_AT_THRESHOLD, _NO_THRESHOLD)
+            ruled_out |= dict.fromkeys(AT_THRESHOLD, _NO_THRESHOLD)
         else:
-            keys += _AT_THRESHOLD
+            keys += AT_THRESHOLD
         self.ruled_out_metrics = ruled_out
         self.metric_list = [Metric(key, "max", (0.0, 1.0)) for key in keys]
 
@@ -173,13 +172,7 @@ class Coco(TaskFamily):
     def axis_columns(self) -> pa.Table | None:
         about = self.truth.about
         facts = image_facts(self.ground_truth) if about.format == "coco" else about.facts
-        columns: dict[str, list[str | None]] = {}
-        for sample, image_id in enumerate(self.ids):
-            for name, value in facts.get(image_id, {}).items():
-                if isinstance(value, str | int | float) and value == value:
-                    column = columns.get(name) or columns.setdefault(name, [None] * len(self.ids))
-                    column[sample] = (id_text(value) or str(value)).strip() or None
-        return pa.table(columns) if columns else None
+        return axis_table(facts, self.ids)
 
     def settings(self) -> dict[str, Any]:
         readings = {key: getattr(self.options, key) for key in ("crowds_as_objects", "object_area")}
@@ -420,7 +413,7 @@ class Coco(TaskFamily):
         rows = [row for row in self.summary if row.key in keys]
         values = metrics(tally, self._checked(subsets), rows)
         scores = {row.key: by_subset for row, by_subset in zip(rows, values, strict=True)}
-        if tally.at_threshold is not None and (asked := [k for k in keys if k in _AT_THRESHOLD]):
+        if tally.at_threshold is not None and (asked := [k for k in keys if k in AT_THRESHOLD]):
             at_threshold = rates(totals(tally.at_threshold, subsets))
             scores |= {key: at_threshold[key] for key in asked}
         return scores

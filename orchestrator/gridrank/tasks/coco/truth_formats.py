@@ -1,10 +1,12 @@
 """Choose the reader for a ground truth, and name a file that is something else."""
 
 import re
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import msgspec
+import pyarrow as pa
 
 from gridrank.errors import InputError, some
 from gridrank.readers import coco_json, formats
@@ -69,6 +71,17 @@ def image_facts(path: Path) -> dict[str, dict[str, Any]]:
             name: value for name, value in fields.items() if name not in _NOT_AXES
         }
     return facts
+
+
+def axis_table(facts: Mapping[str, Mapping[str, Any]], ids: Sequence[str]) -> pa.Table | None:
+    """The images' fields that hold a text or a number, with a row for each of `ids`."""
+    columns: dict[str, list[str | None]] = {}
+    for sample, image_id in enumerate(ids):
+        for name, value in facts.get(image_id, {}).items():
+            if isinstance(value, str | int | float) and value == value:
+                column = columns.get(name) or columns.setdefault(name, [None] * len(ids))
+                column[sample] = (id_text(value) or str(value)).strip() or None
+    return pa.table(columns) if columns else None
 
 
 def _format_of(path: Path, seen: formats.Format | None) -> str:

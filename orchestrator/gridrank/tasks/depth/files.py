@@ -10,6 +10,7 @@ from PIL.PngImagePlugin import PngImageFile
 
 from gridrank.errors import InputError
 from gridrank.readers import limits
+from gridrank.readers.id_maps import with_red_and_blue_swapped
 from gridrank.readers.label_maps import LabelMapError, decode, decode_png, open_png
 from gridrank.readers.text import read_bytes
 from gridrank.tasks.depth.crops import Size
@@ -54,8 +55,7 @@ def stored_values(file: Path, is_packed: bool = False) -> NDArray[Any]:
     size_of(file, is_packed)
     if not is_packed:
         return decode_png(read_bytes(file))
-    colours = decode(read_bytes(file)).colours()
-    return np.asarray(colours >> 16 | colours & 0xFF00 | (colours & 0xFF) << 16)
+    return with_red_and_blue_swapped(decode(read_bytes(file)).colours())
 
 
 def _check_packed(image: PngImageFile) -> None:

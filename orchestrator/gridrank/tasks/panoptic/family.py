@@ -12,7 +12,7 @@ import pyarrow as pa
 from gridrank.digests import FileDigests, digest_value
 from gridrank.errors import PredictionSchemaError
 from gridrank.metric import Metric
-from gridrank.readers.ids import IdIndex, id_text
+from gridrank.readers.ids import IdIndex
 from gridrank.tasks.diagnosis import Diagnosis
 from gridrank.tasks.family import ID_COLUMN, Batch, Remember, TaskFamily
 from gridrank.tasks.frames import FrameIndex, naming_file, naming_row
@@ -80,13 +80,9 @@ class Panoptic(TaskFamily):
         return self._truth.size(sample)
 
     def axis_columns(self) -> pa.Table | None:
-        from gridrank.tasks.coco.truth_formats import image_facts
+        from gridrank.tasks.coco.truth_formats import axis_table, image_facts
 
-        facts = image_facts(self.ground_truth)
-        found = [facts.get(image_id, {}) for image_id in self.ids]
-        names = dict.fromkeys(name for fields in found for name in fields)
-        columns = {name: [_axis_value(fields.get(name)) for fields in found] for name in names}
-        return pa.table({name: values for name, values in columns.items() if any(values)})
+        return axis_table(image_facts(self.ground_truth), self.ids)
 
     def labels_digest(self, file_digests: FileDigests) -> str:
         return self._truth.digest(file_digests)
@@ -186,8 +182,3 @@ class Panoptic(TaskFamily):
         with naming_file(f"{subject}{self.ids[sample]!r},", PredictionSchemaError):
             predicted = rows.segments_of(row, self._truth)
         return Frame(sample, truth, is_crowd, predicted, match(truth, is_crowd, predicted))
-
-
-def _axis_value(value: object) -> str | None:
-    is_plain = isinstance(value, str | int | float) and value == value
-    return (id_text(value) or str(value)).strip() or None if is_plain else None
