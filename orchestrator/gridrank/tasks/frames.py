@@ -54,25 +54,6 @@ def by_frame(files: Mapping[str, Path], frame_name: Callable[[str], str] = str) 
     return frames
 
 
-def by_sample(
-    path: Path, files: Mapping[str, Path], labels: Path, ids: Sequence[str], index: IdIndex
-) -> dict[int, Path]:
-    """Each sample's file among the predictions in `path`, whose ground truth is in `labels`."""
-    joined: dict[int, Path] = {}
-    unknown = []
-    for name, file in by_frame(files).items():
-        if (sample := _sample_of(name, index)) is None:  # the folder may be one condition's
-            sample = index.find(f"{path.name}/{name}")
-        if sample is None:
-            unknown.append(name)
-        elif joined.setdefault(sample, file) != file:
-            raise PredictionSchemaError(
-                f"{joined[sample]} and {file} are both for {ids[sample]!r}. Keep one."
-            )
-    refuse_unknown(path, unknown, labels, ids)
-    return joined
-
-
 def refuse_unknown(path: Path, unknown: Sequence[str], labels: Path, ids: Sequence[str]) -> None:
     if unknown:
         raise PredictionSchemaError(
@@ -108,8 +89,3 @@ def naming_row(row: int) -> Iterator[None]:
         yield
     except LabelMapError as error:
         raise RowError(f"the prediction {error}", [row]) from error
-
-
-def _sample_of(name: str, index: IdIndex) -> int | None:
-    sample = index.find(name)
-    return index.find_id_or_file(f"{name}.png") if sample is None else sample

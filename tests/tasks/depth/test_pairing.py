@@ -91,6 +91,16 @@ def test_a_folder_for_each_condition_may_repeat_its_names(tmp_path):
     assert board(tmp_path, suite) == pytest.approx(errors, rel=1e-4)
 
 
+def test_so_may_a_folder_of_label_maps(tmp_path):
+    for name, truth in ("day", [0, 0, 1, 1]), ("night", [1, 0, 0, 0]):
+        save_png(tmp_path / f"gt/{name}/0.png", [truth], np.uint8)
+    for name, predicted in ("day", [0, 1, 1, 1]), ("night", [1, 0, 0, 0]):
+        save_png(tmp_path / f"m/{name}/0.png", [predicted], np.uint8)
+    suite = {"task": "semantic", "ground_truth": f"{tmp_path}/gt/{{condition}}"}
+    suite |= {"options": {"classes": 2}, "predictions": {"m": f"{tmp_path}/m/{{condition}}"}}
+    assert board(tmp_path, suite) == pytest.approx({"day": (1 / 2 + 2 / 3) / 2, "night": 1})
+
+
 def test_a_collapse_under_a_corruption_is_a_score_and_no_wrong_unit(tmp_path):
     save_maps(tmp_path / "gt", [SLOPE])
     for view, factor in ("clean", 1.25), ("dark/1", 1 / 20):

@@ -13,7 +13,7 @@ from gridrank.readers import label_maps
 from gridrank.readers.ids import IdIndex
 from gridrank.readers.label_maps import LabelMap, LabelMapError, distinct
 from gridrank.readers.text import read_bytes
-from gridrank.tasks.frames import by_sample, naming_file
+from gridrank.tasks.frames import by_frame, naming_file, refuse_unknown
 from gridrank.tasks.semantic import colours, hints
 from gridrank.tasks.semantic.files import maps_by_kind
 from gridrank.tasks.semantic.labels import Labels
@@ -49,8 +49,7 @@ def check_size(size: tuple[int, int], label_file: Path) -> None:
 class PredictionFolder:
     def __init__(self, path: Path, labels: Labels, index: IdIndex) -> None:
         self._labels, self._legend = labels, labels.legend
-        # Beside PNGs, a folder may hold other kinds of file, such as photos.
-        self.files = by_sample(path, maps_by_kind(path)[0], labels.location, labels.ids, index)
+        self.files = _joined(path, labels, index)
         self.survey = Survey(path, self.files, labels)
         self.reading = self.survey.reading()
         self._table = self._legend.reading(self.reading)
@@ -113,3 +112,25 @@ class PredictionFolder:
                 "holds train ids, and the predictions are read as label ids. Save all of a "
                 "model's files in one numbering. For train ids, set no prediction_map."
             )
+
+
+def _joined(path: Path, labels: Labels, index: IdIndex) -> dict[int, Path]:
+    """Each sample's file. Beside PNGs, a folder may hold other kinds of file, such as photos."""
+    joined: dict[int, Path] = {}
+    unknown = []
+    for name, file in by_frame(maps_by_kind(path)[0]).items():
+        if (sample := _sample_of(name, index)) is None:  # the folder may be one condition's
+            sample = index.find(f"{path.name}/{name}")
+        if sample is None:
+            unknown.append(name)
+        elif joined.setdefault(sample, file) != file:
+            raise PredictionSchemaError(
+                f"{joined[sample]} and {file} are both for {labels.ids[sample]!r}. Keep one."
+            )
+    refuse_unknown(path, unknown, labels.location, labels.ids)
+    return joined
+
+
+def _sample_of(name: str, index: IdIndex) -> int | None:
+    sample = index.find(name)
+    return index.find_id_or_file(f"{name}.png") if sample is None else sample
