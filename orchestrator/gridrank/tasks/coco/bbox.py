@@ -4,7 +4,8 @@ from functools import partial
 
 import pyarrow as pa
 
-from gridrank.tasks.coco.family import Candidates, Coco
+from gridrank.tasks.coco.family import Coco
+from gridrank.tasks.coco.matching import Candidates
 from gridrank.tasks.coco.rows import BOXES, LABELS, SCORES, Rows
 from gridrank_kernels import Indices
 

@@ -3,27 +3,28 @@
 import copy
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import msgspec
 import numpy as np
 import pyarrow as pa
 
 from gridrank.digests import FileDigests, digest_array, digest_value
-from gridrank.errors import InputError, PredictionSchemaError, count, log, some, without_warnings
+from gridrank.errors import InputError, count, log, without_warnings
 from gridrank.metric import Metric
 from gridrank.readers import coco_json
 from gridrank.readers.detection_sets import stamps_of
-from gridrank.tasks.coco import arrays, class_order, result_formats
+from gridrank.tasks.coco import result_formats
 from gridrank.tasks.coco.conventions import standardize
 from gridrank.tasks.coco.diagnosis import DetectionDiagnosis, objections_in
 from gridrank.tasks.coco.ground_truth import GroundTruth
 from gridrank.tasks.coco.hints import Hints
+from gridrank.tasks.coco.matching import Candidates, Matcher
 from gridrank.tasks.coco.names import ClassNames
 from gridrank.tasks.coco.options import (
     CONVERSIONS,
@@ -43,16 +44,13 @@ from gridrank.tasks.joined import own_part
 from gridrank.tasks.threads import run_ahead
 from gridrank_kernels import Floats, Indices, Subsets
 from gridrank_kernels.coco import columns, protocol
-from gridrank_kernels.coco.columns import CocoTally, Detections, Ints, Similarity, Truth
+from gridrank_kernels.coco.columns import CocoTally, Truth
 from gridrank_kernels.coco.protocol import AT_THRESHOLD
 from gridrank_kernels.subsets import totals
 
 if TYPE_CHECKING:
     from gridrank_kernels.coco.masks import Shapes
-    from gridrank_kernels.coco.matching import Matches
     from gridrank_kernels.coco.verdicts import Verdicts
-
-    _Matched = tuple[Matches, Mapping[str, int], class_order.Confusion]
 
 _NO_THRESHOLD = (
     "is taken at one score. Give it as `options: {score_threshold: 0.5}`. "
@@ -67,16 +65,6 @@ _BY_COCO_RULES = (
     "which its image was not checked counts as false, so AP is lower than LVIS's. Set the option "
     "rules (--rules) to lvis for that figure, or to coco to keep this one."
 )
-
-
-class Candidates(NamedTuple):
-    """A batch's detections against the objects. `quirks` counts detections by warning."""
-
-    areas: Floats
-    similarity: Similarity
-    quirks: Mapping[str, int] = {}
-    overlap: Similarity | None = None
-    """The plain similarity, if a rule of matching has changed the other."""
 
 
 class Coco(TaskFamily):
@@ -309,10 +297,10 @@ class Coco(TaskFamily):
     def tally(self, batches: Iterable[Batch]) -> CocoTally:
         from gridrank_kernels.coco.tally import tally
 
-        truth, hints = self._objects, Hints(self.truth, self.options)
-        matched = list(run_ahead(self._job(*batch, hints) for batch in batches))
+        matcher, hints = self._matcher(), Hints(self.truth, self.options)
+        matched = list(run_ahead(matcher.job(*batch, hints) for batch in batches))
         if not matched:
-            matched = [self._job(np.empty(0, np.int64), self.schema.empty_table(), hints)()]
+            matched = [matcher.job(np.empty(0, np.int64), self.schema.empty_table(), hints)()]
         matches, quirks, confusions = zip(*matched, strict=True)
         hints.report(sum(confusions, Counter()))
         for quirk, times in sorted(sum(map(Counter, quirks), Counter[str]()).items()):
@@ -321,7 +309,7 @@ class Coco(TaskFamily):
             log.warning(f"{self.ground_truth.name}: {_BY_COCO_RULES}")
         self.warn_of_quirks()
         threshold, federation = self.options.score_threshold, self.truth.federation
-        found = tally(truth, matches, None if threshold is msgspec.UNSET else threshold)
+        found = tally(self._objects, matches, None if threshold is msgspec.UNSET else threshold)
         return replace(found, frequencies=federation.frequencies) if federation else found
 
     def diagnose(
@@ -330,10 +318,11 @@ class Coco(TaskFamily):
         from gridrank_kernels.coco.verdicts import joined
 
         objects, names, heights = self._objects, [*self.classes.values()], self.truth.sizes[:, 0]
+        matcher = self._matcher()
 
         def judged(samples: Indices, table: pa.Table) -> tuple["Verdicts", list[Any]]:
             rows = from_table(table)
-            verdicts = self._judge(samples, rows, least_score)
+            verdicts = matcher.judge(samples, rows, least_score)
             return verdicts, objections_in(verdicts, rows, objects, names, heights)
 
         parts = list(run_ahead(partial(judged, *batch) for batch in batches))
@@ -345,50 +334,8 @@ class Coco(TaskFamily):
             verdicts=joined([verdicts for verdicts, _ in parts]),
         )
 
-    def _judge(self, samples: Indices, rows: Rows, least_score: float) -> "Verdicts":
-        """Better scores are matched first, so leaving out the low ones changes no other verdict."""
-        from gridrank_kernels.coco.verdicts import judge
-
-        if not (kept := rows.scores >= least_score).all():
-            rows = rows.only(kept)
-        matches, candidates = self._match(np.array(samples, np.int64), rows, self._classes_of(rows))
-        verdicts = judge(self._objects, matches, candidates.overlap or candidates.similarity)
-        return verdicts._replace(places=np.flatnonzero(kept)[verdicts.places])
-
-    def _classes_of(self, rows: Rows) -> Ints:
-        return arrays.lookup(rows.labels, self.truth.category_ids).astype(np.int32)
-
-    def _job(self, samples: Indices, table: pa.Table, hints: Hints) -> Callable[[], "_Matched"]:
-        rows = from_table(table)
-        classes = self._classes_of(rows)
-        hints.watch(samples, rows, classes)
-        return partial(self._match_and_check, np.array(samples, np.int64), rows, classes)
-
-    def _match_and_check(self, samples: Indices, rows: Rows, classes: Ints) -> "_Matched":
-        matches, candidates = self._match(samples, rows, classes)
-        seen: class_order.Confusion = Counter()
-        if len(self.classes) > 1 and self.options.use_cats:
-            pairs = class_order.leading_pairs(samples, rows, self.truth)
-            seen = class_order.confusion(pairs, candidates.similarity, rows, self.truth)
-        return matches, candidates.quirks, seen
-
-    def _match(self, samples: Indices, rows: Rows, classes: Ints) -> tuple["Matches", Candidates]:
-        from gridrank_kernels.coco.matching import match
-
-        try:
-            candidates = self.compare(samples, rows)
-        except RowError as error:
-            ids = some([self.ids[samples[row]] for row in error.rows])
-            raise PredictionSchemaError(f"in the predictions for image {ids}, {error}") from error
-        ranges = columns.area_ranges(candidates.areas)
-        found = Detections(samples, rows.starts, classes, rows.scores, ranges)
-        if federation := self.truth.federation:
-            from gridrank_kernels.coco.federated import counted
-
-            found = counted(self._objects, federation, found, self.caps[-1])
-            if self.strict:  # LVIS's own code passes over these
-                found.classes[candidates.areas <= 0] = -1
-        return match(self._objects, found, candidates.similarity, self.caps[-1]), candidates
+    def _matcher(self) -> Matcher:
+        return Matcher(self.truth, self._objects, self.compare, self.caps[-1], self.strict)
 
     def warn_of_quirks(self) -> None:
         """Say where `strict` follows pycocotools into a number that `corrected` would change."""

@@ -9,7 +9,8 @@ import pyarrow as pa
 
 from gridrank.errors import InputError, log, some
 from gridrank.readers import coco_json
-from gridrank.tasks.coco.family import Candidates, Coco
+from gridrank.tasks.coco.family import Coco
+from gridrank.tasks.coco.matching import Candidates
 from gridrank.tasks.coco.options import KeypointOptions
 from gridrank.tasks.coco.rows import BOXES, LABELS, SCORES, Rows, keypoints_field
 from gridrank_kernels import Floats, Indices

@@ -1,4 +1,4 @@
-"""What LVIS ground truth says beside COCO's fields, and when its rules apply."""
+"""What LVIS ground truth says beside COCO's fields."""
 
 from collections.abc import Sequence
 from pathlib import Path

@@ -9,7 +9,8 @@ import pyarrow as pa
 from gridrank.readers import coco_json
 from gridrank.tasks.coco import rows as table_rows
 from gridrank.tasks.coco import segmentations
-from gridrank.tasks.coco.family import Candidates, Coco
+from gridrank.tasks.coco.family import Coco
+from gridrank.tasks.coco.matching import Candidates
 from gridrank.tasks.coco.options import BoundaryOptions
 from gridrank.tasks.coco.rows import BOXES, LABELS, MASK_SIZE, MASKS, SCORES, Rows
 from gridrank.tasks.family import RowError
