@@ -7,7 +7,7 @@ vars:
   demo: ../../demo
 
 store: results
-checkpoints: ${vars.demo}/checkpoints/*.json
+checkpoints: ${vars.demo}/checkpoints/{recipe}/seed_{seed}.json
 predictor:
   _target_: gridrank.demo.detector.Detector
 

@@ -1,7 +1,7 @@
 # The common corruptions of Hendrycks and Dietterich (2019), at five severities: 96 passes over
 # the images in all. It needs the `corruptions` extra.
 #
-# Add it to any suite with images through the grid's defaults list (docs/corruptions.md):
+# Add it to any suite with images through the grid's defaults list (docs/reference/corruptions.md):
 #
 #   defaults:
 #     - corruptions/common@suites.robustness

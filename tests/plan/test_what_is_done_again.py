@@ -14,7 +14,7 @@ import gridrank
 from predict_support import board, write_grid
 from support import ROOT, need
 
-SECTION = (ROOT / "docs/reruns.md").read_text().split("\n## ")[1]
+SECTION = (ROOT / "docs/reference/reruns.md").read_text().split("\n## ")[1]
 TABLE = dict(re.findall(r"^\| (.+) \| (.+) \|$", SECTION, re.MULTILINE)[1:])
 EVERY_PASS = dict.fromkeys(["clean", "dim", "flat", "contrast"], 4)
 ONE_SAMPLE = dict.fromkeys(EVERY_PASS, 1)

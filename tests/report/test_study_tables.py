@@ -283,7 +283,7 @@ def test_the_paper_as_csv_has_numbers_apart(study):
         "",
         "",
     )
-    docs = (ROOT / "docs" / "paper.md").read_text(encoding="utf-8")
+    docs = (ROOT / "docs/reference/paper.md").read_text(encoding="utf-8")
     assert [name for name in wide if ":" not in name and f"`{name}`" not in docs] == []
 
 
@@ -309,7 +309,7 @@ def test_csv_and_parquet_have_tags_choices_mce_and_paths(study):
     assert [rows["wide/c/e0"][name] for name in names[2:4]] == [False, None]
     assert [rows["frail/c/e1"][name] for name in ("group", "overall")] == ["frail", None]
     assert "path" not in csv_of(Leaderboard([board]))[0]
-    docs = (ROOT / "docs" / "reports.md").read_text(encoding="utf-8")
+    docs = (ROOT / "docs/reference/reports.md").read_text(encoding="utf-8")
     columns = csv_of(Leaderboard([board]), paths=True)[0]
     assert [name for name in columns if ":" not in name and f"`{name}`" not in docs] == []
 

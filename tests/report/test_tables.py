@@ -84,7 +84,7 @@ def test_csv_holds_what_parquet_and_json_do_for_several_suites(weather, errors):
 
 
 def test_the_docs_name_every_column(errors):
-    docs = (ROOT / "docs" / "reports.md").read_text(encoding="utf-8")
+    docs = (ROOT / "docs/reference/reports.md").read_text(encoding="utf-8")
     columns = [name for name in csv_rows(boards_of(errors))[0] if ":" not in name]
     assert [name for name in columns if f"`{name}`" not in docs] == []
 

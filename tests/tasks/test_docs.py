@@ -1,4 +1,4 @@
-"""Run the examples of docs/new-task.md and docs/bundles.md as they are printed."""
+"""Run the examples of the pages on new tasks and on bundles as they are printed."""
 
 import json
 import re
@@ -16,7 +16,7 @@ from support import ROOT, gridrank
 
 
 def page(name):
-    return (ROOT / "docs" / name).read_text()
+    return (ROOT / "docs/reference" / name).read_text()
 
 
 @pytest.fixture

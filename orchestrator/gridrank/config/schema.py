@@ -1,4 +1,4 @@
-"""Every key of a grid file. docs/config.md describes each."""
+"""Every key of a grid file. docs/reference/config.md describes each."""
 
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path

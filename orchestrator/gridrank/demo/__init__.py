@@ -11,9 +11,10 @@ from gridrank.demo import scenes
 from gridrank.errors import InputError
 
 _SCENES_PER_WEATHER = 40
+_SEEDS = 3
 
-# Each checkpoint answers one weather and pays for it in another: see detector.py.
-_CHECKPOINTS = {
+# Each recipe answers one weather and pays for it in another: see detector.py.
+_RECIPES = {
     "plain": {"stretch": 0.0, "gain": 0.0, "blur": 0, "threshold": 0.2, "least_area": 16},
     "sensitive": {"stretch": 0.0, "gain": 0.0, "blur": 0, "threshold": 0.05, "least_area": 16},
     "night_vision": {"stretch": 0.0, "gain": 1.0, "blur": 1, "threshold": 0.2, "least_area": 16},
@@ -29,14 +30,26 @@ def write_demo(folder: Path) -> Path:
         return grid
     if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
         raise InputError(f"{folder} is in use. Name a new or empty folder for the demo.")
-    for name in ("images", "checkpoints"):
-        (folder / name).mkdir(parents=True)
+    (folder / "images").mkdir(parents=True)
     _write_data(folder)
-    for name, weights in _CHECKPOINTS.items():
-        (folder / "checkpoints" / f"{name}.json").write_text(json.dumps(weights) + "\n")
+    _write_checkpoints(folder / "checkpoints")
     for name in ("detector.py", "grid.yaml"):
         shutil.copyfile(Path(__file__).with_name(name), folder / name)
     return grid
+
+
+def _write_checkpoints(folder: Path) -> None:
+    """Nothing is trained: a seed moves its recipe's weights a little, as luck would."""
+    rng = np.random.default_rng(0)
+    for recipe, weights in _RECIPES.items():
+        (folder / recipe).mkdir(parents=True)
+        for seed in range(_SEEDS):
+            luck = {
+                "threshold": round(weights["threshold"] * rng.normal(1, 0.04), 4),
+                "least_area": round(weights["least_area"] + rng.normal(0, 4)),
+            }
+            checkpoint = json.dumps(weights | luck)
+            (folder / recipe / f"seed_{seed}.json").write_text(checkpoint + "\n")
 
 
 def _write_data(folder: Path) -> None:

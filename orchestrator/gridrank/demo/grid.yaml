@@ -4,8 +4,11 @@
 # Predictions, scores and leaderboards go here. A rerun does only what is missing.
 store: results
 
-# A glob, a list, or `label: path`. Also hf://org/name@revision.
-checkpoints: checkpoints/*.json
+# Each {name} matches like *, and gives the model a tag: here its recipe and its seed.
+checkpoints: checkpoints/{recipe}/seed_{seed}.json
+
+# Models that differ only in their seed share a row of the board.
+replicates: seed
 
 # Built as Detector(checkpoint=..., device=..., min_score=0.0), from detector.py beside this file.
 # Try a sweep: gridrank run grid.yaml -m predictor.min_score=0.0,0.3

@@ -28,7 +28,7 @@ def store(tmp_path_factory):
         save_maps(folder / "predictions" / model, maps)
     rows = [f"{number},{'clear' if number < 12 else 'fog'}" for number in range(24)]
     (folder / "weather.csv").write_text("\n".join(["key,weather", *rows]))
-    page = (ROOT / "docs/depth.md").read_text()
+    page = (ROOT / "docs/reference/depth.md").read_text()
     grid = yaml.safe_load(re.findall(r"```yaml\n(.*?)```", page, re.S)[0])
     del grid["suites"]["drive"]["options"]["crop"]
     (folder / "grid.yaml").write_text(json.dumps(grid | {"settle_seconds": 0}))
@@ -75,7 +75,7 @@ def test_predictions_come_back_as_arrays(store, tmp_path):
 
 
 def test_every_metric_and_option_is_documented():
-    page = (ROOT / "docs/depth.md").read_text()
+    page = (ROOT / "docs/reference/depth.md").read_text()
     assert [
         word for word in (*KEYS, *DepthOptions.__struct_fields__) if f"`{word}`" not in page
     ] == []

@@ -18,7 +18,7 @@ from gridrank.tasks.registry import open_task
 from panoptic_support import CAR, PERSON, ROAD, edit, save_ids, save_set, save_truth, scores
 from support import ROOT
 
-PAGE = (ROOT / "docs/panoptic.md").read_text()
+PAGE = (ROOT / "docs/reference/panoptic.md").read_text()
 STREET = [[1, 1, 2, 2]] * 2, {1: CAR, 2: ROAD}
 
 
