@@ -3,6 +3,7 @@
 import csv
 import io
 import itertools
+import json
 import shutil
 import subprocess
 
@@ -48,6 +49,43 @@ def markdown_rows(boards):
             assert {child.type for child in token.children} <= {"text"}
             found[-1].append("".join(child.content for child in token.children))
     return found
+
+
+@pytest.mark.parametrize(
+    ("aggregation", "said"),
+    [
+        ("equal-mean-of-conditions", "mean of 1 of 2 conditions (undefined in night)"),
+        ("pooled", "pooled over 2 conditions"),
+    ],
+)
+def test_the_header_counts_only_the_conditions_that_are_in_the_mean(tmp_path, aggregation, said):
+    """The only large objects are in the day's image, and one of those two is found."""
+    boxes = [(1, [0, 0, 100, 100]), (1, [150, 150, 100, 100]), (2, [0, 0, 10, 10])]
+    objects = [
+        {"id": n, "image_id": image, "category_id": 1, "bbox": box, "area": box[2] * box[3]}
+        for n, (image, box) in enumerate(boxes, 1)
+    ]
+    images = [{"id": n, "file_name": f"{n}.png", "width": 300, "height": 300} for n in (1, 2)]
+    truth = {"images": images, "annotations": objects, "categories": [{"id": 1, "name": "car"}]}
+    found = [{"image_id": 1, "category_id": 1, "bbox": boxes[0][1], "score": 0.9}]
+    suite = {"task": "bbox", "ground_truth": "truth.json", "predictions": "found.json"}
+    suite |= {"manifest": "m.csv", "condition_axis": "time", "aggregation": aggregation}
+    grid = {"store": "store", "settle_seconds": 0, "suites": {"roads": suite}}
+    for name, content in {"truth.json": truth, "found.json": found, "grid.yaml": grid}.items():
+        (tmp_path / name).write_text(json.dumps(content))
+    (tmp_path / "m.csv").write_text("key,time\n1,day\n2,night\n")
+    gridrank("run", tmp_path / "grid.yaml")
+    [board] = boards_of(tmp_path / "store", metric="ap_large")
+    # The precision is 1 at the 51 of COCO's 101 recalls that are at most a half.
+    assert board.entries[0].value == pytest.approx(51 / 101)
+    assert rendered([board], "text").startswith(f"roads@1: ap_large, higher is better, {said}\n")
+
+
+def test_the_header_says_when_models_have_means_over_different_conditions():
+    board = large_board(2, conditions=3, classes=1)
+    board.entries[1].conditions["condition_2"] = None
+    said = "mean of 2 to 3 of 3 conditions (undefined for some models in condition_2)"
+    assert said in rendered([board], "md")
 
 
 def test_parquet_has_typed_columns_and_nulls(errors, tmp_path):

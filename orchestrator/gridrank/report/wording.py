@@ -50,18 +50,36 @@ def overall_title(board: Board) -> str:
 
 
 def title(board: Board) -> str:
+    return f"{board.suite.reference}: {summary(board)}"
+
+
+def summary(board: Board) -> str:
+    """What the overall score is, and how the board was asked for."""
     metric = board.metric
     name = f"{metric.key} in {metric.unit}" if metric.unit else metric.key
     parts = [name, f"{'higher' if metric.direction == 'max' else 'lower'} is better"]
     if len(board.counted) > 1:
-        how = _AGGREGATIONS[board.suite.protocol.aggregation]
-        parts.append(f"{how} {count(len(board.counted), 'condition')}")
+        parts.append(_aggregation(board))
     if board.rank_by == "worst":
         parts.append("ranked by the weakest")
     parts += [f"only {name}={','.join(values)}" for name, values in board.where.items()]
     if board.trial:
         parts.append("a trial on a few samples")
-    return f"{board.suite.reference}: {', '.join(parts)}"
+    return ", ".join(parts)
+
+
+def _aggregation(board: Board) -> str:
+    """A mean leaves out the conditions in which a score is undefined. A pool has all samples."""
+    kind, counted = board.suite.protocol.aggregation, board.counted
+    how, conditions = _AGGREGATIONS[kind], count(len(counted), "condition")
+    gaps = {frozenset(c for c in counted if e.conditions[c] is None) for e in board.entries}
+    if kind == "pooled" or not any(gaps):
+        return f"{how} {conditions}"
+    sizes = [len(counted) - len(gap) for gap in gaps]
+    used = " to ".join(map(str, sorted({min(sizes), max(sizes)})))
+    where = names_text(name for name in counted if any(name in gap for gap in gaps))
+    whose = " for some models" if len(gaps) > 1 else ""
+    return f"{how} {used} of {conditions} (undefined{whose} in {where})"
 
 
 def remark(entry: Entry) -> str:

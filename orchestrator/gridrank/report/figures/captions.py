@@ -12,10 +12,6 @@ from gridrank.report.study_notes import flattery, rule_text
 _MOST_GROUPS = 4
 
 
-def subtitle(board: Board) -> str:
-    return wording.title(board).partition(": ")[2]
-
-
 def metric_name(board: Board) -> str:
     metric = board.metric
     name = f"{metric.key} ({metric.unit})" if metric.unit else metric.key

@@ -10,6 +10,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from gridrank.errors import count
 from gridrank.rank.board import Board
+from gridrank.report import wording
 from gridrank.report.figures import captions
 from gridrank.report.figures.sheet import INK, MUTED, PENS, WIDTH, Pen, Sheet, fitted
 from gridrank.report.study_notes import flattery
@@ -45,7 +46,7 @@ def _panel(sheet: Sheet, board: Board, unit: str, series: Sequence[_Series]) -> 
     pens = [pen or next(spare) for pen in own]
     values = [e.worst[1] if _by_weakest(board) else e.value for e in board.entries]
 
-    sheet.start_panel(f"{board.suite.reference} by {unit}", captions.subtitle(board))
+    sheet.start_panel(f"{board.suite.reference} by {unit}", wording.summary(board))
     keys = [(_counted(board, *one), _line(pen)) for one, pen in zip(named, pens, strict=True)]
     sheet.legend([*keys, *_keys(board, named, grey)])
     sheet.top += 0.04

@@ -9,6 +9,7 @@ from matplotlib.collections import PatchCollection
 from matplotlib.patches import Rectangle
 
 from gridrank.rank.board import Average, Board
+from gridrank.report import wording
 from gridrank.report.figures import captions
 from gridrank.report.figures.rows import NumberFormat, Row, number_format, rows_of
 from gridrank.report.figures.sheet import INK, MUTED, SMALL, WIDTH, Sheet, fitted_apart, width_of
@@ -38,7 +39,7 @@ def draw(sheet: Sheet, board: Board) -> None:
     width = max(least, min(_WIDEST_CELL, (WIDTH - left) / (lefts[-1] + 1)))
     height = 0.3 if with_std else 0.19
 
-    sheet.start_panel(f"{board.suite.reference} by condition", captions.subtitle(board))
+    sheet.start_panel(f"{board.suite.reference} by condition", wording.summary(board))
     cut = fitted_apart(names, 1.2, SMALL)
     titles = [name + _ROLES[board.roles[full]] for name, full in zip(cut, names, strict=True)]
     _headings(sheet, ["overall", *titles], [left + width * (x + 0.5) for x in lefts], width)

@@ -6,6 +6,7 @@ from typing import Any
 from matplotlib.ticker import MaxNLocator
 
 from gridrank.rank.board import Average, Board
+from gridrank.report import wording
 from gridrank.report.figures import captions
 from gridrank.report.figures.rows import Row, number_format, rows_of
 from gridrank.report.figures.sheet import INK, MUTED, PENS, SMALL, WIDTH, Sheet, fitted, width_of
@@ -22,7 +23,7 @@ _CROSS = {"linestyle": "", "marker": "x", "markersize": 4, "markeredgewidth": 0.
 def draw(sheet: Sheet, board: Board) -> None:
     if not (rows := rows_of(board)):
         return
-    sheet.start_panel(board.suite.reference, captions.subtitle(board))
+    sheet.start_panel(board.suite.reference, wording.summary(board))
     sheet.legend(list(_keys(board, rows)))
     pitch = 0.28 if board.groups and len(rows) <= 20 else 0.19
     sheet.top += 0.12

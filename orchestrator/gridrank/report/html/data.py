@@ -78,7 +78,7 @@ def _suite(board: Board, records: Records, share: float) -> dict[str, Any]:
     return {
         "reference": suite.reference,
         "name": shown(suite.name),
-        "summary": shown(wording.title(board).partition(": ")[2]),
+        "summary": shown(wording.summary(board)),
         "metric": shown(board.metric.key),
         "sign": board.metric.sign,
         "decimals": decimals,
