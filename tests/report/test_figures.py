@@ -8,7 +8,11 @@ import xml.etree.ElementTree as ElementTree
 import pytest
 
 from gridrank.errors import InputError
+from gridrank.rank.board import Missing
+from gridrank.rank.groups import rank_groups
+from gridrank.report.comparison import standing
 from gridrank.report.figures import as_figure
+from gridrank.report.html.data import page_data
 from report_support import boards_of, large_board, record, suite_document
 from support import need
 
@@ -86,6 +90,25 @@ def test_curves_have_each_seed_their_mean_and_the_chosen_steps(seeded):
         (3, 0.6),
         (3, 0.9),
     ]
+
+
+def test_a_displaced_model_is_not_counted_as_a_further_seed(seeded):
+    val = seeded[1]
+    val.groups[0].missing.append(Missing("old", {"seed": "0"}, "displaced"))
+    words = texts(drawn([val]))
+    assert "wide (3 seeds)" in words
+    assert "3 of 4" not in words
+    assert standing(val.groups[0]) == "wide, n = 3"
+
+
+def test_a_tie_with_a_single_seed_is_marked_in_the_figure_and_on_the_page(seeded):
+    """One seed has no interval, so it cannot be shown to beat anything."""
+    test = seeded[0]
+    del test.groups[0].members[1:]
+    rank_groups(test)
+    assert {"1", "~2"} < set(texts(drawn([test], "board")))
+    [suite] = page_data([test], {})["suites"]
+    assert [group["tied"] for group in suite["groups"]] == [False, True]
 
 
 def test_a_mean_is_drawn_only_where_every_seed_has_the_step(seeded):

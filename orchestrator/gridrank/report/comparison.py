@@ -14,7 +14,7 @@ from gridrank.metric import Metric
 from gridrank.rank.board import Entry, Group, Interval, Row, Unranked
 from gridrank.rank.compare import Change, ClassChange, Comparison, Gate
 from gridrank.rank.sides import Side, entries_of, left_out_of_choice
-from gridrank.report import wording
+from gridrank.report import group_wording, wording
 from gridrank.report.document import json_text
 from gridrank.report.terminal import render, table, text, unwrapped
 from gridrank.report.wording import Column, number
@@ -136,9 +136,8 @@ def standing(side: Side | None) -> str:
     if side is None:
         return "not run on this suite"
     if isinstance(side, Group):
-        n, expected = len(side.members), len(side.members) + len(side.missing)
-        size = f"n = {n}" if n == expected else f"n = {n} of {expected}"
-        return f"{side.label}, {size}" if n else f"{side.label}, not ranked ({size})"
+        size = f"n = {group_wording.size_text(side)}"
+        return f"{side.label}, {size}" if side.members else f"{side.label}, not ranked ({size})"
     if isinstance(side, Unranked):
         return f"{side.label}, not ranked ({wording.reasons_text(side)})"
     return f"{side.label}, outdated: {side.outdated}" if side.outdated else side.label

@@ -37,10 +37,15 @@ def is_outdated(group: Group) -> bool:
     return any(entry.outdated for entry in group.members)
 
 
+def seed_count(group: Group) -> int:
+    """With those that are missing. A model whose tags another has taken is not a further seed."""
+    return len(group.members) + sum(absent.reason != DISPLACED for absent in group.missing)
+
+
 def size_text(group: Group) -> str:
-    """`2 of 3`. A model whose tags another has taken is not a further seed."""
-    n, lost = len(group.members), sum(absent.reason != DISPLACED for absent in group.missing)
-    return f"{n} of {n + lost}" if lost else str(n)
+    """`2 of 3`, or `3` if all are in the mean."""
+    n, seeds = len(group.members), seed_count(group)
+    return f"{n} of {seeds}" if n < seeds else str(n)
 
 
 def missing_text(board: Board, group: Group) -> str:
@@ -57,7 +62,7 @@ def missing_text(board: Board, group: Group) -> str:
 
 def columns(board: Board) -> list[Column]:
     """The rank, the label and the overall score come first. An empty column is left out."""
-    groups, ties = board.groups, {id(group) for group in _tied(board)}
+    groups, ties = board.groups, {id(group) for group in tied(board)}
     intervals = [g.overall and g.overall.interval for g in groups]
     ranks = [wording.rank_text(g).strip("-") if len(groups) > 1 else "" for g in groups]
     found = [
@@ -96,7 +101,7 @@ def spread_note(boards: Sequence[Board]) -> str:
 
 def legend(board: Board) -> list[str]:
     lines = [spread_note([board])]
-    if _tied(board):
+    if tied(board):
         lines.append("~ tied with the best: no other group is shown to beat it.")
     if len(board.counted) > 1 and any(_agreement(group).startswith("no") for group in board.groups):
         lines.append("seeds agree: how many have the group's weakest condition as their own.")
@@ -129,7 +134,7 @@ def cautions(board: Board, where: str = "") -> list[str]:
     return lines
 
 
-def _tied(board: Board) -> list[Group]:
+def tied(board: Board) -> list[Group]:
     """The best may be a group that has no rank range, and others can still tie with it."""
     found = [g for g in board.groups if g.rank_range and g.rank_range.tied_with_best]
     return found if len(found) > 1 or any(group.rank != 1 for group in found) else []

@@ -10,7 +10,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from gridrank.errors import count
 from gridrank.rank.board import Board
-from gridrank.report import wording
+from gridrank.report import group_wording, wording
 from gridrank.report.figures import captions
 from gridrank.report.figures.sheet import INK, MUTED, PENS, WIDTH, Pen, Sheet, fitted
 from gridrank.report.study_notes import flattery
@@ -72,7 +72,7 @@ def _counted(board: Board, label: str, runs: Sequence[TrainingRun]) -> str:
     """With its number of seeds, so that none that lacks a curve vanishes from the mean."""
     if not runs[0].group:
         return label
-    sizes = (len(g.members) + len(g.missing) for g in board.groups if g.label == label)
+    sizes = (group_wording.seed_count(g) for g in board.groups if g.label == label)
     # Without `select`, each step has a group of its own, under another label.
     expected = max(next(sizes, 0), len(runs))
     return f"{label} ({f'{len(runs)} of ' * (len(runs) < expected)}{count(expected, 'seed')})"

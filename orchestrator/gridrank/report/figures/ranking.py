@@ -6,7 +6,7 @@ from typing import Any
 from matplotlib.ticker import MaxNLocator
 
 from gridrank.rank.board import Average, Board
-from gridrank.report import wording
+from gridrank.report import group_wording, wording
 from gridrank.report.figures import captions
 from gridrank.report.figures.rows import Row, number_format, rows_of
 from gridrank.report.figures.sheet import INK, MUTED, PENS, SMALL, WIDTH, Sheet, fitted, width_of
@@ -117,8 +117,7 @@ def _columns(board: Board, rows: Sequence[Row]) -> list[tuple[str, list[str]]]:
 
     columns = [("mean ± std" if board.groups else "overall", list(map(score, rows)))]
     if groups := [row.group for row in rows if row.group]:
-        sizes = [(len(group.members), len(group.missing)) for group in groups]
-        columns.append(("n", [f"{n} of {n + lost}" if lost else str(n) for n, lost in sizes]))
+        columns.append(("n", list(map(group_wording.size_text, groups))))
     if len(board.counted) > 1:
         columns.append(("weakest", list(map(weakest, rows))))
     return columns

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from gridrank.rank.board import Average, Board, Entry, Group
+from gridrank.report import group_wording, wording
 from gridrank.report.decimals import decimals_for
 from gridrank.report.figures.sheet import fitted_apart
 
@@ -31,21 +32,17 @@ def rows_of(board: Board) -> list[Row]:
     scored = scored if board.groups else board.entries
     kept = scored[:MOST_ROWS]
     labels = fitted_apart([row.label for row in kept], _LABEL_WIDTH)
+    ties = set(map(id, group_wording.tied(board) if board.groups else wording.tied(board)))
+    ranks = [f"{'~' * (id(row) in ties)}{row.rank or ''}" for row in kept]
     return [
         _of_group(row, label, rank) if isinstance(row, Group) else _of_model(row, label, rank)
-        for row, label, rank in zip(kept, labels, _ranks(scored), strict=False)
+        for row, label, rank in zip(kept, labels, ranks, strict=True)
     ]
 
 
 def number_format(board: Board) -> NumberFormat:
     decimals = decimals_for(board)
     return lambda value: format(value, f".{decimals}f" if abs(value) < 1e6 else ".3g")
-
-
-def _ranks(rows: Sequence[Group | Entry]) -> list[str]:
-    tied = [bool(row.rank_range and row.rank_range.tied_with_best) for row in rows]
-    marks = ["~" * tie for tie in tied] if sum(tied) > 1 else [""] * len(rows)
-    return [f"{mark}{row.rank or ''}" for mark, row in zip(marks, rows, strict=True)]
 
 
 def _of_group(group: Group, label: str, rank: str) -> Row:

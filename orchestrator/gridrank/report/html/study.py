@@ -7,6 +7,7 @@ from gridrank.digests import digest_value
 from gridrank.errors import count
 from gridrank.rank.board import DISPLACED, Average, Board, Group, Missing, Selection
 from gridrank.rank.fixes import FIXES
+from gridrank.report import group_wording
 from gridrank.report.decimals import shortened
 from gridrank.report.html import commands
 from gridrank.report.html.records import Records, shown
@@ -20,8 +21,7 @@ _NOT_COUNTED = {
 
 def study_data(board: Board, records: Records, decimals: int) -> dict[str, Any]:
     positions = {id(entry): position for position, entry in enumerate(board.entries)}
-    tied = [group for group in board.groups if group.rank_range and group.rank_range.tied_with_best]
-    ties = {id(group) for group in tied} if len(tied) > 1 else set()
+    ties = {id(group) for group in group_wording.tied(board)}
     groups = [
         _scores(board, group, decimals)
         | {

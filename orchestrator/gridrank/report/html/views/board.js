@@ -227,7 +227,7 @@ function boardColumns(suite, passing) {
     any("speed") && {
       title: "Speed",
       sub: "samples/s",
-      hint: "Of one worker, with reading and decoding, and without loading the model",
+      hint: "Of one worker, without loading the model or waiting for samples to be read",
       sign: 1,
       key: ({ speed }) => speed?.[0],
       cell: ({ speed }) => (speed ? [speed[0], small(speedRemark(speed))] : UNDEFINED),
