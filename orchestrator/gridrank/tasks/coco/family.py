@@ -19,8 +19,6 @@ from gridrank.errors import InputError, count, log, without_warnings
 from gridrank.metric import Metric
 from gridrank.readers import coco_json
 from gridrank.readers.detection_sets import stamps_of
-from gridrank.tasks.coco import result_formats
-from gridrank.tasks.coco.conventions import standardize
 from gridrank.tasks.coco.diagnosis import DetectionDiagnosis, objections_in
 from gridrank.tasks.coco.ground_truth import GroundTruth
 from gridrank.tasks.coco.hints import Hints
@@ -29,17 +27,17 @@ from gridrank.tasks.coco.names import ClassNames
 from gridrank.tasks.coco.options import (
     CONVERSIONS,
     NAME_LISTS,
-    BoxFormat,
     CocoOptions,
     numbered,
     with_names_read,
 )
-from gridrank.tasks.coco.outputs import read_outputs
-from gridrank.tasks.coco.results import SCAN_FROM_BYTES, Results, Wanted
+from gridrank.tasks.coco.reader import Reader
+from gridrank.tasks.coco.result_formats import check_first_result
+from gridrank.tasks.coco.results import SCAN_FROM_BYTES, Wanted
 from gridrank.tasks.coco.root import RootEvidence
-from gridrank.tasks.coco.rows import MASKS, Rows, from_table, to_table
+from gridrank.tasks.coco.rows import MASKS, Rows, from_table
 from gridrank.tasks.coco.truth_formats import axis_table, image_facts
-from gridrank.tasks.family import Batch, Remember, RowError, TaskFamily
+from gridrank.tasks.family import Batch, Remember, TaskFamily
 from gridrank.tasks.joined import own_part
 from gridrank.tasks.threads import run_ahead
 from gridrank_kernels import Floats, Indices, Subsets
@@ -100,7 +98,7 @@ class Coco(TaskFamily):
             raise InputError("predicted_classes and category_map both map the labels. Keep one.")
         names = numbered(options.predicted_classes) or {}
         self._by_name = ClassNames(self.truth).table(names, "predicted_classes") if names else {}
-        self._counted = self.truth.class_ids
+        self._counts_root = False
 
     @classmethod
     def warm_up(cls) -> None:
@@ -198,69 +196,35 @@ class Coco(TaskFamily):
         return layout | {"sizes": None}, self.truth.sizes.tolist() if layout["sizes"] else None
 
     def from_outputs(self, samples: Indices, outputs: Sequence[Mapping[str, Any]]) -> pa.Table:
-        masks = MASKS.name in self.schema.names
-        rows = read_outputs(outputs, samples, self.truth, self.keypoints, masks)
-        return self._table(samples, rows, "xyxy")
+        return self._reader().from_outputs(samples, outputs)
 
     def from_file(self, path: Path, samples: Indices) -> Iterator[pa.Table]:
-        results = result_formats.read_predictions(path, self._wanted())
-        reader = self._reader_of(results, path, is_whole=len(samples) == len(self.ids))
-        for batch_samples, rows in results.rows(samples, self.rows_per_group):
-            yield reader._table(batch_samples, rows, "xywh")
+        return self._reader().from_file(path, samples)
 
     @property
     def may_count_root(self) -> bool:
-        """Whether labels are positions, of which Roboflow's root may be the first."""
-        return self.truth.has_root and isinstance(self.options.category_map, str)
+        return self._reader().may_count_root
 
     def counting_root(self) -> Self:
         """This task for a model that counts the root."""
         task = copy.copy(self)
-        task._counted = self.truth.category_ids
+        task._counts_root = True
         return task
 
     def root_evidence(self) -> RootEvidence:
-        first = int(self.options.category_map == "one-based")
-        return RootEvidence(self.truth, first, lambda *batch: self.compare(*batch).similarity)
-
-    def _reader_of(self, results: Results, path: Path, is_whole: bool) -> Self:
-        """This task with what the file settles. A command's file may be for one shard only."""
-        reader = copy.copy(self)
-        reader.options = msgspec.structs.replace(self.options, **results.settled)
-        if not reader.may_count_root:
-            return reader
-        with_root, evidence = reader.counting_root(), reader.root_evidence()
-        positions = results.labels - (reader.options.category_map == "one-based")
-        if ((positions < 0) | (positions >= len(self.truth.class_ids))).any():
-            return with_root  # which names a label that fits neither reading
-        for samples, rows in results.rows(np.unique(results.images), self.rows_per_group):
-            evidence.watch(samples, from_table(with_root._table(samples, rows, "xywh")))
-        return with_root if evidence.verdict(path, is_whole) else reader
+        return self._reader().root_evidence()
 
     def check_start(self, path: Path, samples: Indices) -> None:
         if not path.is_file() or path.stat().st_size < SCAN_FROM_BYTES:
             super().check_start(path, samples)
         else:
-            result_formats.check_first_result(path, self._wanted())
+            check_first_result(path, self._reader().wanted)
 
     def reading_key(self, path: Path, remember: Remember) -> str | None:
         def find_out() -> str:
-            is_moved = result_formats.goes_by_names(path, self._wanted()) or self._skips_root(path)
-            return "yes" if is_moved else ""
+            return "yes" if self._reader().needs_reading_key(path) else ""
 
         return self._reading if remember(f"reading-{self._reading[:16]}", find_out) else None
-
-    def _skips_root(self, path: Path) -> bool:
-        """Whether the file is read without the root, which earlier releases always counted."""
-        if not self.may_count_root:
-            return False
-        try:
-            with without_warnings():
-                results = result_formats.read_predictions(path, self._wanted())
-                reader = self._reader_of(results, path, is_whole=True)
-        except (InputError, RowError, OSError, EOFError):
-            return True
-        return len(reader._counted) < len(self.classes)
 
     @cached_property
     def _reading(self) -> str:
@@ -274,14 +238,12 @@ class Coco(TaskFamily):
     def _class_names(self) -> list[tuple[int, str]]:
         return [(key, self.truth.categories[key]) for key in self.truth.class_ids.tolist()]
 
-    def _wanted(self) -> Wanted:
+    def _reader(self) -> Reader:
         masks = MASKS.name in self.schema.names
-        return Wanted(self.truth, self.index, self.options, self.keypoints, masks)
-
-    def _table(self, samples: Indices, rows: Rows, usual: BoxFormat) -> pa.Table:
-        options = self.options
-        rows = standardize(rows, samples, self.truth, options, usual, self._by_name, self._counted)
-        return to_table(rows, self.schema, self.truth.sizes[samples])
+        wanted = Wanted(self.truth, self.index, self.options, self.keypoints, masks)
+        return Reader(
+            wanted, self.schema, self.rows_per_group, self.compare, self._by_name, self._counts_root
+        )
 
     def check(self, samples: Indices, table: pa.Table) -> None:
         rows = from_table(table)
