@@ -59,9 +59,7 @@ def inverted(inverse_depth: Floats) -> Floats:
 
 
 def tally(truth: Floats, predicted: Floats, is_inverse: bool, protocol: Protocol) -> Tally:
-    """One image's row. Both have its shape, and the predictions are finite."""
-    valid = valid_pixels(truth, protocol)
-    truth, predicted = truth[valid], predicted[valid]
+    """One image's row. Both hold only its `valid_pixels`, and the predictions are finite."""
     values = dict.fromkeys(KEYS, 0.0)
     if len(truth):
         every = np.ones(len(truth), np.bool_)

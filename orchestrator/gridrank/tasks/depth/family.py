@@ -166,10 +166,8 @@ class Depth(TaskFamily):
         )
 
     def _tally_frame(self, sample: int, row: Row) -> tuple[int, Tally]:
-        truth, protocol = (
-            self._truth.metres(sample)[self._truth.window(sample)],
-            self.options.protocol,
-        )
+        protocol = self.options.protocol
+        truth = self._truth.metres(sample)[self._truth.window(sample)]
         valid, is_inverse = kernel.valid_pixels(truth, protocol), self._is_inverse(row)
         frame = truth[valid], self._predicted(sample, row)[valid], is_inverse
         likeness = plausibility.likeness(*frame)
