@@ -57,7 +57,8 @@ class LabelFiles:
         if self._depth:
             self.problems.append(
                 f"{project.relative(self._depth[0])} seems to hold depth maps, whose scale only "
-                "you know. Write their suite with `task: depth`, as docs/reference/depth.md shows."
+                "you know. Write their suite with `task: depth`, as the manual's page on depth "
+                "shows."
             )
 
     def is_output(self, path: Path) -> bool:
