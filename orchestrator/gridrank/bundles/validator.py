@@ -16,10 +16,10 @@ from gridrank.tasks.registry import family_name, open_task, with_classes_read
 from gridrank_kernels import Indices
 
 
-def validate_bundle(path: Path, task: TaskFamily, needed: Indices, source: object = None) -> None:
+def validate_bundle(path: Path, task: TaskFamily, needed: Indices) -> None:
     """Check every row, and that each of the `needed` samples has one."""
-    for samples, table in read_bundle(path, task, needed, source):
-        with naming_rows(task, samples, source or path):
+    for samples, table in read_bundle(path, task, needed):
+        with naming_rows(task, samples, path):
             task.check_encoded(samples, table)
 
 

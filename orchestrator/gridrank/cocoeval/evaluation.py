@@ -62,8 +62,9 @@ def evaluate(
         "box_format": box_format,
         "box_units": box_units,
         "category_map": category_map,
+        "predicted_classes": predicted_classes,
+        "score_column": score_column,
     }
-    conventions |= {"predicted_classes": predicted_classes, "score_column": score_column}
     if iou_type not in IOU_TYPES:
         raise InputError(f"There is no IoU type {iou_type!r}. {suggest(iou_type, IOU_TYPES)}")
     sliced = manifest is not None or bool(axes)

@@ -42,7 +42,7 @@ class SliceScores(ImageScores):
 
 @dataclass(frozen=True)
 class Summary(ImageScores):
-    """The scores of all images. `slices` is None unless there was a manifest."""
+    """The scores of all images. `slices` is None unless there was a manifest or an axis."""
 
     slices: list[SliceScores] | None
     label: str | None

@@ -82,7 +82,7 @@ class Draft:
         if suite.name not in self._served:
             notes.append("No model was found for it, so it is switched off.")
             lines = [f"  # {line[2:]}" for line in lines]
-        yield from _comment(notes, 2)
+        yield from _comment(notes)
         yield from lines
 
     def _checkpoint_lines(self, found: FoundCheckpoints) -> Iterator[str]:
@@ -138,7 +138,7 @@ class Draft:
         self, name: str, settings: dict[str, Any], suites: list[FoundSuite], notes: list[str]
     ) -> Iterator[str]:
         self._served.update(names := [suite.name for suite in suites])
-        yield from _comment(notes, 2)
+        yield from _comment(notes)
         yield f"  {_value(name)}:"
         yield from _settings(settings | {"suites": names})
 
@@ -169,8 +169,8 @@ def _value(value: object) -> str:
     return json.dumps(re.sub(r"(\\*)\$\{", r"\1\1\\${", value), ensure_ascii=False)
 
 
-def _comment(notes: Sequence[str], indent: int) -> Iterator[str]:
-    start = " " * indent + "# "
+def _comment(notes: Sequence[str]) -> Iterator[str]:
+    start = "  # "
     for note in notes:
         note = printable(note[0].upper() + note[1:])
         yield from textwrap.wrap(note, 100, initial_indent=start, subsequent_indent=start)

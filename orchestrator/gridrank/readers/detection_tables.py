@@ -13,15 +13,10 @@ from gridrank_kernels import Floats
 _SCORE = ("score", "confidence", "conf", "probability", "prob")
 _IMAGE_ID = ("imageid", "imgid", "sceneid")
 _FILE = ("filename", "imagename", "imagepath", "imagefile", "filepath", "image", "file", "path")
-_CLASS: tuple[str, ...] = (
-    "categoryid",
-    "classid",
-    "labelid",
-    "categoryname",
-    "classname",
-    "labelname",
+_CLASS = (
+    *("categoryid", "classid", "labelid", "categoryname", "classname", "labelname"),
+    *("category", "class", "cls", "label", "name"),
 )
-_CLASS += ("category", "class", "cls", "label", "name")
 # Corners come first: beside them, `width` and `height` are the image's.
 _BOXES: dict[Literal["xyxy", "cxcywh", "xywh"] | None, tuple[str, ...]] = {
     "xyxy": (
@@ -98,7 +93,7 @@ def _detections(table: Table, needed: list[str]) -> Table:
         return table
     rows = np.flatnonzero(kept).tolist()
     columns = {name: [cells[row] for row in rows] for name, cells in table.columns.items()}
-    return Table(table.path, columns, [table.lines[row] for row in rows], table.separator)
+    return Table(table.path, columns, [table.lines[row] for row in rows])
 
 
 def _classes(table: Table, columns: list[str]) -> tuple[list[int] | None, list[str] | None]:

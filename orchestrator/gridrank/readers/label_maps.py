@@ -12,6 +12,7 @@ from PIL import Image, ImageFile
 from PIL.PngImagePlugin import PngImageFile
 
 from gridrank.readers import limits
+from gridrank.readers.pixels import raw_mode
 from gridrank.readers.png_chunks import ImageData, image_data
 
 SUFFIXES = ((".png",), (".tif", ".tiff", ".bmp", ".gif"), (".jpg", ".jpeg"))
@@ -203,17 +204,15 @@ def _palette(image: Image.Image) -> Palette:
     # `getpalette` of the image itself would decode its pixels.
     swatch = Image.new("P", (1, 1))
     try:
-        raw_mode, data = image.palette.getdata()
-        swatch.putpalette(data, raw_mode)
+        mode, data = image.palette.getdata()
+        swatch.putpalette(data, mode)
         return tuple(_packed(np.array(swatch.getpalette(), np.uint8).reshape(-1, 3)).tolist())
     except _DAMAGE as error:
         raise LabelMapError(f"has a damaged palette ({error}). Copy it again.") from error
 
 
 def _decode(image: ImageFile.ImageFile) -> LabelMap:
-    arguments = image.tile[0][3] if image.tile else ""
-    stored_as = str(arguments[0] if isinstance(arguments, tuple) else arguments)
-    palette = _palette(image)
+    stored_as, palette = raw_mode(image), _palette(image)
     try:
         values: NDArray[Any] = np.asarray(image)
     except _DAMAGE as error:

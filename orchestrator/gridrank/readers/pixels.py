@@ -123,7 +123,7 @@ def _opened(stream: BinaryIO, name: object) -> Iterator["ImageFile"]:
         ) from error
 
 
-def _stored_as(image: "ImageFile") -> str:
+def raw_mode(image: "ImageFile") -> str:
     """Pillow's name for the layout of the file's pixels, such as `RGB;16B`."""
     arguments = image.tile[0][3] if image.tile else ""
     return str(arguments[0] if isinstance(arguments, tuple) and arguments else arguments)
@@ -143,14 +143,14 @@ def _is_netpbm(image: "ImageFile") -> bool:
 def _is_deep(image: "ImageFile") -> bool:
     if _is_netpbm(image):
         return _netpbm_white(image) > 255
-    is_deep_colour = image.format in ("PNG", "TIFF") and ";16" in _stored_as(image)
+    is_deep_colour = image.format in ("PNG", "TIFF") and ";16" in raw_mode(image)
     return image.mode.startswith(("I", "F")) or is_deep_colour
 
 
 def _stated_white(image: "ImageFile") -> int | None:
     if _is_netpbm(image) and (white := _netpbm_white(image)) < SIXTEEN_BITS:
         return white
-    return 4095 if _stored_as(image) == "I;12" else None
+    return 4095 if raw_mode(image) == "I;12" else None
 
 
 def _deep_values(image: "ImageFile", stream: BinaryIO) -> NDArray[Any]:
@@ -168,7 +168,7 @@ def _deep_values(image: "ImageFile", stream: BinaryIO) -> NDArray[Any]:
     if image.mode.startswith(("I", "F")):
         return np.asarray(image).reshape(shape)
     # Pillow keeps a colour's upper byte. Told the other byte order, it keeps the lower one.
-    stored_as, upper = _stored_as(image), np.asarray(image)[..., :3].astype(np.uint16) << 8
+    stored_as, upper = raw_mode(image), np.asarray(image)[..., :3].astype(np.uint16) << 8
     if not stored_as.startswith("RGB"):
         return upper
     order = stored_as[-1].replace("N", sys.byteorder[0].upper())

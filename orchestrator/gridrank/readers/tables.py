@@ -45,7 +45,6 @@ class Table:
     path: Path
     columns: dict[str, list[str]]
     lines: list[int]
-    separator: str
     unit: str = "line"
 
     def find(self, name: str) -> str | None:
@@ -130,7 +129,7 @@ def read_table(path: Path, required: Collection[str]) -> Table:
             raise too_many_rows(path, most_rows, width)
         lines.append(line)
         body += cells[: len(header)]
-    return Table(path, _named_columns(header, body, path), lines, separator)
+    return Table(path, _named_columns(header, body, path), lines)
 
 
 def first_in_header(path: Path, names: Sequence[str]) -> str:

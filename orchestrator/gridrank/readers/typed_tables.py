@@ -128,7 +128,7 @@ class TypedTable:
                 pass  # decimal commas and gaps take the slow way
         cells = ["" if cell is None else str(cell).strip() for cell in values.to_pylist()]
         places = list(self.places) if rows is None else [self.places[row] for row in rows]
-        table = Table(self.path, {name: cells}, places, "", self.unit)
+        table = Table(self.path, {name: cells}, places, self.unit)
         return pa.array(table.numbers(name), pa.float64())
 
     def _number_lists(self, name: str) -> pa.Array:

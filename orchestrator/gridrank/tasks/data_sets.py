@@ -16,7 +16,7 @@ class DataSet(NamedTuple):
     embedded: list[Embedded] | None
 
 
-def read_data_set(location: Path, files: list[Path], image_column: object = None) -> DataSet:
+def read_data_set(location: Path, files: list[Path], image_column: object) -> DataSet:
     shards = read_shards(location, files)
     table, embedded = shards.table, None
     columns = {n: plain_column(table[n]) for n in table.column_names if n not in shards.images}

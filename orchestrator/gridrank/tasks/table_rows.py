@@ -18,9 +18,11 @@ _Find = Callable[[str], int | None]
 
 def other_ids(task: TaskFamily) -> dict[str, list[str]]:
     """The ground truth's further columns that name its samples, such as a data set's own `id`."""
+    if task.fields is None:
+        return {}
     found: dict[str, list[str]] = {}
-    for name in task.fields.column_names if task.fields is not None else ():
-        if column_key(name) in ID_NAMES and task.fields is not None:
+    for name in task.fields.column_names:
+        if column_key(name) in ID_NAMES:
             ids = [id_text(value) or "" for value in task.fields[name].to_pylist()]
             found |= {column_key(name): ids} if len(set(ids)) == len(ids) else {}
     return found

@@ -73,7 +73,7 @@ class GroundTruth:
             if labels.format == "voc":
                 self.difficult[:] = arrays.column(objects, "difficult")
             if kind is MaskAnnotation:
-                self._read_masks(objects, np.arange(len(self.ids)))
+                self._read_masks(objects)
             elif kind is PoseAnnotation:
                 self._read_points(objects)
             self._settle_areas(labels, kind, options.object_area or None)
@@ -220,11 +220,11 @@ class GroundTruth:
             )
         return boxes
 
-    def _read_masks(self, objects: list[Any], images: Indices) -> None:
+    def _read_masks(self, objects: list[Any]) -> None:
         masks = arrays.column(objects, "segmentation")
         if objects and not any(masks):
             raise InputError(f"{self.path}: no annotation has a segmentation. Score it as bbox.")
-        self.need_sizes(images, "masks")
+        self.need_sizes(np.arange(len(self.ids)), "masks")
         self._split(masks)
         if bare := [index for index, mask in enumerate(masks) if not mask]:
             log.warning(f"{self.name(bare)}: no segmentation, so none can match it.")

@@ -155,7 +155,7 @@ class Labels:
         """Whether the files are as published. Many people keep copies that hold class ids."""
         if not preset or not preset.label_ids or not _has_classes_of(preset, options):
             return False
-        is_named = any(map(cityscapes.is_label_file, self._fullest[:1]))
+        is_named = cityscapes.is_label_file(self._fullest[0])
         if cityscapes.is_named_train_ids(self._fullest[0]):
             return False
         has_void = False
