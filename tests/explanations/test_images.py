@@ -3,6 +3,7 @@
 import io
 import json
 import random
+import re
 import shutil
 import sys
 import zlib
@@ -139,6 +140,12 @@ def images_of(folder, suite, grid=None, model="m"):
     return SuiteImages(find_rows(Store(folder / "results"), [model], suite)[0], grid)
 
 
+def exact_pixels(images, view, sample):
+    pixels, doubt = images.seen(view, sample)
+    assert doubt is None
+    return pixels
+
+
 def checksums_given(row, view):
     given = {}
     for samples, table in row.batches(view, samples_of(row.suite.scoring.views()[view])):
@@ -153,7 +160,7 @@ def test_every_view_gives_the_pixels_that_the_predictor_got(project, suite, capf
     checked = []
     for view in images.row.suite.scoring.views():
         for sample, given in checksums_given(images.row, view).items():
-            checked.append(zlib.crc32(images.pixels(view, sample).tobytes()) / 2**32)
+            checked.append(zlib.crc32(exact_pixels(images, view, sample).tobytes()) / 2**32)
             assert checked[-1] == pytest.approx(given, abs=1e-6)
     assert len(set(checked)) == len(checked) > 1
     assert not capfd.readouterr().out
@@ -161,7 +168,7 @@ def test_every_view_gives_the_pixels_that_the_predictor_got(project, suite, capf
 
 def test_a_corruption_leaves_the_callers_random_numbers_alone(original):
     before = random.getstate(), np.random.get_state()[1].tolist()
-    images_of(original, "plain").pixels("shot_noise-2", 0)
+    exact_pixels(images_of(original, "plain"), "shot_noise-2", 0)
     assert (random.getstate(), np.random.get_state()[1].tolist()) == before
 
 
@@ -174,7 +181,7 @@ def test_only_the_pictured_file_is_opened(project, monkeypatch):
 
     for name in ("io.open", "builtins.open"):
         monkeypatch.setattr(name, spy)
-    images_of(project, "copies").pixels("fog-2", 1)
+    exact_pixels(images_of(project, "copies"), "fog-2", 1)
     assert [name for name in opened if name.endswith(".png")] == [str(project / "c/fog/2/1.png")]
 
 
@@ -184,8 +191,7 @@ def test_a_store_alone_never_runs_the_users_transform(project):
     pixels, doubt = images.seen("dead-0.5", 1)
     assert np.array_equal(pixels, Image.open(project / "images/1.png"))
     assert doubt.mark == "without the transform"
-    with pytest.raises(InputError, match=r"`--store GRID\.yaml` adds it"):
-        images.pixels("dead-0.5", 1)
+    assert "`--store GRID.yaml` adds it" in doubt.reason
     assert not list(project.glob("*.ran"))
     assert "checksums" not in sys.modules
 
@@ -205,8 +211,8 @@ def test_a_transform_that_is_not_what_it_was_is_said_to_be(project):
 
 def test_another_version_of_the_corruptions_is_said_to_be(original, monkeypatch):
     monkeypatch.setattr("gridrank.plan.conditions.library_version", lambda: "9.9")
-    with pytest.raises(InputError, match=r"run with imagecorruptions .* and this is 9\.9"):
-        images_of(original, "plain").pixels("shot_noise-2", 0)
+    doubt = images_of(original, "plain").seen("shot_noise-2", 0).doubt
+    assert re.search(r"run with imagecorruptions .* and this is 9\.9", doubt.reason)
 
 
 def test_a_changed_image_is_said_to_be_and_the_others_are_not(project, caplog):
@@ -224,14 +230,14 @@ def test_images_that_have_moved_are_found_through_the_grid(project):
     with pytest.raises(InputError, match=r"images: no such folder.*--store GRID\.yaml"):
         images_of(project, "plain").files("clean", [0])
     images = images_of(project, "plain", write_grid(project, plain={"images": "elsewhere"}))
-    assert np.array_equal(images.pixels("clean", 0), Image.open(project / "elsewhere/0.png"))
+    assert np.array_equal(exact_pixels(images, "clean", 0), Image.open(project / "elsewhere/0.png"))
 
 
 def test_prediction_files_get_their_images_from_the_grid(project):
     with pytest.raises(NoImagesError, match=r"give the suite `images`.*--store GRID\.yaml"):
         images_of(project, "files", model="fog").files("clean", [0])
     images = images_of(project, "files", write_grid(project, files={"images": "images"}), "fog")
-    assert np.array_equal(images.pixels("clean", 2), Image.open(project / "images/2.png"))
+    assert np.array_equal(exact_pixels(images, "clean", 2), Image.open(project / "images/2.png"))
 
 
 def test_one_set_of_images_does_not_pass_for_each_conditions_own(original):
@@ -241,6 +247,6 @@ def test_one_set_of_images_does_not_pass_for_each_conditions_own(original):
 def test_a_store_of_an_earlier_release_has_its_images_and_notices_a_change(tmp_path):
     folder = Path(shutil.copytree(ROOT / "tests/store/format-1-full", tmp_path / "old"))
     images = images_of(folder, "corrupted", model="recall")
-    assert np.array_equal(images.pixels("clean", 2), Image.open(folder / "images/3.png"))
+    assert np.array_equal(exact_pixels(images, "clean", 2), Image.open(folder / "images/3.png"))
     save(folder / "images/3.png", np.zeros((32, 32, 3), np.uint8))
     assert images_of(folder, "segm", model="recall").seen("clean", 2).doubt

@@ -13,6 +13,7 @@ from gridrank.rank.groups import rank_groups
 from gridrank.report.comparison import standing
 from gridrank.report.figures import as_figure
 from gridrank.report.html.data import page_data
+from gridrank.report.leaderboard import Leaderboard
 from report_support import boards_of, large_board, record, suite_document
 from support import need
 
@@ -153,7 +154,7 @@ def test_a_panel_with_nothing_to_draw_is_left_out_or_refused(seeded):
     with pytest.raises(InputError, match="two conditions"):
         as_figure([val], "svg", "heat")
     with pytest.raises(InputError, match="Did you mean 'curves'"):
-        as_figure([val], "svg", "curve")
+        Leaderboard([val]).render("svg", figure="curve")
     test.entries, test.groups = [], []
     with pytest.raises(InputError, match="no model is ranked"):
         as_figure([test], "svg")

@@ -11,7 +11,7 @@ from gridrank.api.detached import end_detached_run
 from gridrank.errors import GridrankError
 from gridrank.executors.registry import executor_named
 from gridrank.executors.runs import Run, read_runs
-from gridrank.rank.eligibility import Eligibility
+from gridrank.rank.eligibility import Eligibility, is_eligible
 from gridrank.store.folder import Store
 from gridrank.store.inventory import Item
 from gridrank.store.journal import Journal
@@ -34,14 +34,10 @@ def attempts_in_use(store: Store, journal: Journal) -> Iterator[list[Listing]]:
             # Its latest may be unfinished, and an earlier one be from an earlier protocol.
             for listing in reversed([x for h in protocols for x in h.listings.get(key, [])]):
                 attempts.append(listing)
-                if listing is chosen.listing if chosen else _is_eligible(store, listing):
+                its_key = listing.evaluation_key
+                if listing is chosen.listing if chosen else is_eligible(store, its_key):
                     break
             yield attempts[::-1]
-
-
-def _is_eligible(store: Store, listing: Listing) -> bool:
-    evaluation = store.evaluation(listing.evaluation_key)
-    return evaluation is not None and evaluation.verdict.state == "eligible"
 
 
 class Needs:

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from gridrank.errors import count, log
 from gridrank.plan.plan import Cell, CheckpointCell, Plan, Race, Round, ScoredCell
 from gridrank.plan.races import Replay, replay
+from gridrank.rank.eligibility import is_eligible
 from gridrank.statistics.rounds import Standing
 from gridrank.store.folder import Store
 from gridrank.store.journal import Journal
@@ -80,7 +81,8 @@ class Racing:
         for cell in race.cells:
             done = self._store.is_done(cell.key)
             gone = listed and not is_on_its_board(cell, self._journal)
-            if gone or (not self._is_ranked(cell) if done else cell.key in self._plan.failed):
+            fell = not is_eligible(self._store, cell.key) if done else cell.key in self._plan.failed
+            if gone or fell:
                 out.add(cell)
             elif done or not isinstance(cell, CheckpointCell) or self._is_predicted(cell):
                 finishing.add(cell)  # stopping it would save nothing
@@ -92,10 +94,6 @@ class Racing:
             if not (lacking := {cell for cell in dropped if found.to_run.get(cell)}):
                 return found
             out |= lacking
-
-    def _is_ranked(self, cell: ScoredCell) -> bool:
-        evaluation = self._store.evaluation(cell.key)
-        return evaluation is not None and evaluation.verdict.state == "eligible"
 
     def _is_predicted(self, cell: ScoredCell) -> bool:
         return all(map(self._store.bundle, cell.listing.prediction_keys.values()))

@@ -6,7 +6,7 @@ from pathlib import Path
 from gridrank.config.study import tag_names
 from gridrank.errors import InputError
 from gridrank.plan import keys
-from gridrank.rank.reader import select
+from gridrank.rank.reader import histories_named
 from gridrank.store.folder import Store
 from gridrank.store.journal import History, Journal
 from gridrank.store.schema import BoardEntry, Evaluation, Listing, Model, SuiteRecord
@@ -33,7 +33,7 @@ def record_scores(
     store = Store(folder)
     journal = Journal(store.layout)
     pinned = Path(suite).exists() or bool(Path(suite).suffix)
-    stored = None if pinned else store.suite(select(journal, suite)[0].latest.suite_key)
+    stored = None if pinned else store.suite(histories_named(journal, suite)[0].latest.suite_key)
     if stored is None and not pinned:
         raise InputError(f"The stored suite {suite} is damaged. Give its file instead.")
     record = SuiteRecord(stored.suite if stored else read_suite(Path(suite)))

@@ -15,7 +15,7 @@ from gridrank.api.driver import Mode as Mode
 from gridrank.api.entrants import form_races
 from gridrank.api.fan_in import fan_in, mark_what_changed
 from gridrank.api.input_bound import say_if_bound_by_input
-from gridrank.causes import Repeats
+from gridrank.causes import Repeats, grouped
 from gridrank.config.compose import load_grid
 from gridrank.config.schema import Grid
 from gridrank.digests import canonical_json
@@ -163,7 +163,4 @@ def _share_of(planner: Planner, index: int, shares: int) -> list[Cell]:
 
 def compatible_groups(grids: Sequence[Grid]) -> list[list[Grid]]:
     """The grids of a sweep, in groups that can run as one."""
-    groups: dict[bytes, list[Grid]] = {}
-    for grid in grids:
-        groups.setdefault(canonical_json(str(grid.store), grid.config.executor), []).append(grid)
-    return list(groups.values())
+    return grouped(grids, lambda grid: canonical_json(str(grid.store), grid.config.executor))

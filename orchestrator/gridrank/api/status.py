@@ -17,7 +17,7 @@ from gridrank.executors.runs import Run, read_runs
 from gridrank.rank.eligibility import Eligibility
 from gridrank.rank.fixes import FIXES
 from gridrank.rank.labels import distinct_labels, labels_by_key, named
-from gridrank.rank.reader import select
+from gridrank.rank.reader import histories_named
 from gridrank.rank.stops import REOPENED, Stops
 from gridrank.report.status import CellStatus, RunStatus, Status
 from gridrank.store.folder import Store
@@ -81,7 +81,7 @@ def _cells(
         key for run in {run.record.id: run for run in going}.values() for key in run.record.later
     }
     statuses, eligibility = [], Eligibility(store, journal)
-    for history in select(journal, suite):
+    for history in histories_named(journal, suite):
         stops = Stops(history, journal, eligibility)
         latest = [listings[-1] for listings in history.current()]
         labels = labels_by_key(listing.model for listing in latest)
@@ -131,7 +131,7 @@ def cell_logs(folder: Path, model: str, suite: str | None) -> list[Path]:
 def _named_otherwise(journal: Journal, name: str, suite: str | None) -> set[tuple[str, str]]:
     """Each suite and label for which the name is a longer or shorter form."""
     found = set()
-    for history in select(journal, suite):
+    for history in histories_named(journal, suite):
         models = [listings[-1].model for listings in history.current()]
         labels = distinct_labels(models)
         found |= {(history.latest.reference, labels[n]) for n in named(name, models, labels)}

@@ -10,7 +10,7 @@ from gridrank.api.fan_in import fan_in
 from gridrank.api.status import cell_statuses
 from gridrank.errors import InputError, suggest
 from gridrank.rank.labels import distinct_labels, short_labels
-from gridrank.rank.reader import select
+from gridrank.rank.reader import histories_named
 from gridrank.store.folder import Store
 from gridrank.store.journal import Journal
 from gridrank.store.schema import Listing
@@ -24,7 +24,7 @@ def withdraw_models(
     statuses = cell_statuses(folder, suite) if failed else []
     failures = {status.key for status in statuses if status.state == "failed"}
     boards, journal = [], Journal(store.layout)
-    for history in select(journal, suite):
+    for history in histories_named(journal, suite):
         latest = [listings[-1] for listings in history.current()]
         labels = distinct_labels([listing.model for listing in latest])
         boards.append((history, dict(zip(labels, latest, strict=True))))

@@ -19,11 +19,11 @@ from gridrank.suites.format import OVERALL
 
 @dataclass(frozen=True)
 class Question:
-    condition: str | None = None
-    against: str | None = None
-    axis: str | None = None
-    threshold: float | None = None
-    samples: int = 100
+    condition: str | None
+    against: str | None
+    axis: str | None
+    threshold: float | None
+    samples: int
 
 
 def explain_row(row: StoredRow, question: Question, images: SuiteImages) -> Explanation:

@@ -12,13 +12,11 @@ from gridrank.explanations.threshold import choose_threshold
 from gridrank.tasks.family import ID_COLUMN
 
 
-def sample_scores(
-    row: StoredRow, conditions: Sequence[str] | None = None, threshold: float | None = None
-) -> pa.Table:
+def sample_scores(row: StoredRow, conditions: Sequence[str], threshold: float | None) -> pa.Table:
     """A row for each sample, condition and severity. The threshold is the one of `explain`."""
     examiner, evaluation, ids = Examiner(row), row.entry.evaluation, row.suite.task.ids
     known = conditions_of(examiner)
-    sides = [known.side(examiner, evaluation, name) for name in conditions or known.every]
+    sides = [known.side(examiner, evaluation, name) for name in conditions]
     weakest, reference = known.pair(examiner, evaluation, None, None)
     for side in sides:
         side.announce()

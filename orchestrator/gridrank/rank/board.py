@@ -65,6 +65,13 @@ class Entry:
         """The overall score relative to the baseline's. It is shown, and never ranked by."""
         return self.value / self.baseline if self.baseline else None
 
+    def score(self, condition: str | None) -> float | None:
+        """In a condition, or with None overall."""
+        return self.value if condition is None else self.conditions[condition]
+
+    def value_by(self, rule: RankBy) -> float:
+        return self.worst[1] if rule == "worst" else self.value
+
 
 @dataclass
 class Stopped:
@@ -141,6 +148,12 @@ class Selection:
     model_keys: set[str] = field(default_factory=set)
     """Of all models that have a tag to choose over there."""
 
+    @property
+    def flattering(self) -> list[Choice]:
+        """The choices that were made among several, by the scores of this very board."""
+        contests = [c for c in self.choices if len(c.candidates) - len(c.unranked) > 1]
+        return contests if self.chose_here else []
+
 
 class Average(NamedTuple):
     """One score over a group's members. `std` has n - 1 below the line."""
@@ -184,6 +197,10 @@ class Group:
     rpc: Average | None = None
     mce: Average | None = None
     relative_mce: Average | None = None
+
+    @property
+    def outdated(self) -> bool:
+        return any(member.outdated for member in self.members)
 
     @property
     def covers(self) -> Literal["seeds and samples", "seeds", "samples"] | None:

@@ -136,9 +136,9 @@ class Gate:
 def compare_store(
     store: Store,
     names: tuple[str, str],
-    suite: str | None = None,
-    metric: str | None = None,
-    study: Mapping[str, Any] = {},
+    suite: str | None,
+    metric: str | None,
+    study: Mapping[str, Any],
 ) -> list[Comparison]:
     """A reference and a candidate, by label, tags or key, on each suite that has either."""
     finder = SideFinder(store, suite, metric, study)
@@ -201,10 +201,7 @@ def _faults(side: Side | None) -> Iterator[ObjectionCode]:
 
 def flattered_keys(board: Board) -> set[str]:
     """Of the models that were chosen from several for their scores on this very suite."""
-    selection = board.selection
-    if not (selection and selection.chose_here):
-        return set()
-    contests = (c for c in selection.choices if len(c.candidates) - len(c.unranked) > 1)
+    contests = board.selection.flattering if board.selection else []
     return {c.winner.row.model.key for c in contests if c.winner}
 
 
@@ -217,7 +214,7 @@ def _change_of_models(
     board: Board, reference: Group, candidate: Group, condition: str | None, tests: int
 ) -> Change:
     entries = reference.members[0], candidate.members[0]
-    before, after = (e.value if condition is None else e.conditions[condition] for e in entries)
+    before, after = (entry.score(condition) for entry in entries)
     if before is None or after is None:
         return Change(condition, before, after)
     delta = after - before

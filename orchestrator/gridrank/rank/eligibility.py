@@ -92,6 +92,12 @@ class Eligibility:
         return reasons
 
 
+def is_eligible(store: Store, key: str) -> bool:
+    """By the evaluation's own verdict, whatever a board's standard is."""
+    evaluation = store.evaluation(key)
+    return evaluation is not None and evaluation.verdict.state == "eligible"
+
+
 def _comparable(record: SuiteRecord | None) -> Scoring | None:
     """With only the options that decide a score. Those that read outputs belong to the model."""
     if record is None or record.scoring is None:

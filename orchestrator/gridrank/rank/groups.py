@@ -106,7 +106,7 @@ def _seed(tags: Tags, study: Study) -> frozenset[object]:
 def seeds_of(board: Board, group: Group, condition: str | None) -> Seeds | None:
     """The members' scores in a condition, or with None overall. None if any is undefined."""
     entries = group.members
-    values = [e.value if condition is None else e.conditions[condition] for e in entries]
+    values = [entry.score(condition) for entry in entries]
     defined = [value for value in values if value is not None]
     if not defined or len(defined) < len(values):
         return None
@@ -127,7 +127,7 @@ def rank_groups(board: Board) -> None:
     scored = [(g, seeds) for g in board.groups if (seeds := _score(board, g))]
     scored.sort(key=lambda pair: (-board.metric.sign * pair[1].mean, pair[0].label))
     ranks = shared_ranks([seeds.mean for _, seeds in scored])
-    ranges = mean_rank_ranges([seeds for _, seeds in scored], board.metric) if scored else []
+    ranges = mean_rank_ranges([seeds for _, seeds in scored], board.metric)
     for (group, _), rank, rank_range in zip(scored, ranks, ranges, strict=True):
         group.rank, group.rank_range = rank, rank_range
     board.groups = [group for group, _ in scored] + [g for g in board.groups if g.rank is None]

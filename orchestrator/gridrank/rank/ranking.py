@@ -8,11 +8,11 @@ from msgspec.structs import replace
 
 from gridrank.errors import InputError, log
 from gridrank.models.splitting import warn_of_splitting_tags
-from gridrank.rank.board import Board, Entry, Row, shared_ranks
+from gridrank.rank.board import Board, Row, shared_ranks
 from gridrank.rank.corruption_error import add_corruption_errors, check_measured
 from gridrank.rank.groups import add_absent_seeds, grouped, narrowed, rank_groups
 from gridrank.rank.members import members_of
-from gridrank.rank.reader import BoardReader, current_members, select
+from gridrank.rank.reader import BoardReader, current_members, histories_named
 from gridrank.rank.selection import apply_selection
 from gridrank.rank.tags import Where, check_asked, matches
 from gridrank.statistics import inference
@@ -41,7 +41,7 @@ def rank_store(
     journal = Journal(store.layout)
     reader, boards, lacking = BoardReader(store, journal), [], None
     names: Sequence[str | None] = [suite] if isinstance(suite, str) else suite or [None]
-    found = (h for name in names for h in select(journal, name, show_all))
+    found = (h for name in names for h in histories_named(journal, name, show_all))
     for history in {history.latest.reference: history for history in found}.values():
         try:
             board = reader.board(history, metric, show_all)
@@ -60,7 +60,7 @@ def rank_store(
     if not boards:
         raise lacking or InputError(f"{store.layout.root}: holds no results yet. Run a grid first.")
     if asked := study.get("select"):
-        select(journal, asked.suite)  # refuses a suite that the store lacks
+        histories_named(journal, asked.suite)  # refuses a suite that the store lacks
     rows = [row for board, _ in boards for row in board.rows]
     if where or study:
         known = [member.tags for member in members_of(rows, Study())]
@@ -123,13 +123,9 @@ def _keep(board: Board, where: Where) -> None:
         ]
 
 
-def _ranked_value(board: Board, entry: Entry) -> float:
-    return entry.worst[1] if board.rank_by == "worst" else entry.value
-
-
 def _order(board: Board) -> None:
-    board.entries.sort(key=lambda e: (-board.metric.sign * _ranked_value(board, e), e.model.key))
-    ranks = shared_ranks([_ranked_value(board, entry) for entry in board.entries])
+    board.entries.sort(key=lambda e: (-board.metric.sign * e.value_by(board.rank_by), e.model.key))
+    ranks = shared_ranks([entry.value_by(board.rank_by) for entry in board.entries])
     for entry, rank in zip(board.entries, ranks, strict=True):
         entry.rank = rank
 
@@ -148,7 +144,7 @@ def _add_uncertainty(board: Board) -> None:
     spreads = [entry.evaluation.spread for entry in entries]
     if not any(spreads):
         return
-    values = [_ranked_value(board, entry) for entry in entries]
+    values = [entry.value_by(board.rank_by) for entry in entries]
     weakest = [entry.worst[0] for entry in entries] if board.rank_by == "worst" else None
     ranges = inference.rank_ranges(values, spreads, metric, weakest)
     for entry, spread, rank_range in zip(entries, spreads, ranges, strict=True):

@@ -76,7 +76,7 @@ class BoardReader:
         slug, version = parse_reference(suite)
         if version and (slug, version) not in self._journal.boards:  # a planner is listing it
             return None
-        (history,) = select(self._journal, suite)
+        (history,) = histories_named(self._journal, suite)
         board = self.board(history, None, False)
         return (board, history) if board else None
 
@@ -99,7 +99,8 @@ def _current_tags(history: History) -> Iterator[Tags]:
             yield found.tags
 
 
-def select(journal: Journal, suite: str | None, show_all: bool = False) -> list[History]:
+def histories_named(journal: Journal, suite: str | None, show_all: bool = False) -> list[History]:
+    """That of one suite, or with None those of all. `show_all` adds past trials."""
     known: Collection[tuple[str, int]] = journal.boards
     if suite is None:
         trials = {key for key in known if journal.boards[key].latest.trial}

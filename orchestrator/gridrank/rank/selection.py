@@ -76,7 +76,7 @@ def _choose(
     choice.unranked = [row.label for row in others if row.model.key not in beaten]
     choice.stopped = [row.label for row in others if row.model.key in beaten]
     for member, entry in ranked:
-        value = entry.worst[1] if rule.by == "worst" else entry.value
+        value = entry.value_by(rule.by)
         if choice.value is None or board.metric.sign * (value - choice.value) > TIE:
             choice.winner, choice.value = member, value
     if chose_here and len(ranked) > 1:

@@ -16,6 +16,7 @@ from gridrank.rank.compare import Change, ClassChange, Comparison, Gate
 from gridrank.rank.sides import Side, entries_of, left_out_of_choice
 from gridrank.report import group_wording, wording
 from gridrank.report.document import json_text
+from gridrank.report.notebook import html_table
 from gridrank.report.terminal import render, table, text, unwrapped
 from gridrank.report.wording import Column, number
 from gridrank.suites.format import OVERALL
@@ -87,20 +88,13 @@ def _renderable(part: _Part) -> RenderableType:
 
 
 def _html(part: _Part) -> str:
-    def tag(name: str, content: str, style: str) -> str:
-        return f'<{name} style="{style}">{html.escape(printable(content))}</{name}>'
+    def escaped(content: str) -> str:
+        return html.escape(printable(content))
 
-    if isinstance(part, _Line):
-        style = "font-weight:bold" if "bold" in part.style else "opacity:.7" if part.style else ""
-        return tag("div", part.text, f"min-height:.8em;{style}")
-    styles = [f"text-align:{'right' if column.numeric else 'left'}" for column in part]
-    head = "".join(tag("th", c.title, style) for c, style in zip(part, styles, strict=True))
-    rows = (
-        "".join(tag("td", cell, style) for cell, style in zip(cells, styles, strict=True))
-        for cells in zip(*(column.cells for column in part), strict=True)
-    )
-    body = "".join(f"<tr>{row}</tr>" for row in rows)
-    return f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
+    if isinstance(part, list):
+        return html_table(part, escaped)
+    style = "font-weight:bold" if "bold" in part.style else "opacity:.7" if part.style else ""
+    return f'<div style="min-height:.8em;{style}">{escaped(part.text)}</div>'
 
 
 def _parts(comparisons: Sequence[Comparison], gate: Gate | None) -> list[_Part]:

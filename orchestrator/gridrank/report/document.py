@@ -107,7 +107,7 @@ def _group(board: Board, group: Group) -> dict[str, Any]:
         "members": [entry.model.key for entry in group.members],
         "n": n,
         "missing": [absent._asdict() for absent in group.missing],
-        "outdated": any(entry.outdated for entry in group.members),
+        "outdated": group.outdated,
         **_average(overall),
         "interval": overall and _pair(overall.interval),
         "intervalCovers": group.covers,

@@ -30,11 +30,7 @@ def average_text(average: Average | None, write: Callable[[float], str] = number
 def label(name: str, groups: Sequence[Group]) -> str:
     """The name, with the marks that its group has earned on any board."""
     name = f"{name} {INCOMPLETE}" if any(group.missing for group in groups) else name
-    return wording.marked(name, any(map(is_outdated, groups)))
-
-
-def is_outdated(group: Group) -> bool:
-    return any(entry.outdated for entry in group.members)
+    return wording.marked(name, any(group.outdated for group in groups))
 
 
 def seed_count(group: Group) -> int:

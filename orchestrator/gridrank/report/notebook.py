@@ -7,6 +7,7 @@ from gridrank.errors import printable
 from gridrank.rank.board import Board
 from gridrank.report import tables
 from gridrank.report.terminal import terminal
+from gridrank.report.wording import Column
 
 _MOST_BOARDS, _MOST_ROWS, _MOST_CHARACTERS = 4, 10, 1000
 
@@ -19,20 +20,20 @@ def brief_text(boards: Sequence[Board]) -> str:
 def brief_html(boards: Sequence[Board]) -> str:
     parts = []
     for heading, columns, notes in tables.sections(boards[:_MOST_BOARDS], _escaped):
-        sides = ["right" if column.numeric else "left" for column in columns]
-        head, *body = tables.rows(
-            [c._replace(cells=c.cells[:_MOST_ROWS]) for c in columns], _escaped
-        )
-        lines = "".join(_row("td", row, sides) for row in body)
-        parts.append(f"<p><b>{heading}</b></p>")
-        parts.append(
-            f"<table><thead>{_row('th', head, sides)}</thead><tbody>{lines}</tbody></table>"
-        )
+        shown = [column._replace(cells=column.cells[:_MOST_ROWS]) for column in columns]
+        parts += [f"<p><b>{heading}</b></p>", html_table(shown, _escaped)]
         if notes := [*_more(len(columns[0].cells) - _MOST_ROWS, "rows"), *notes]:
             parts.append(f"<p><small>{'<br>'.join(notes)}</small></p>")
     parts += [f"<p>{line}</p>" for line in _more(len(boards) - _MOST_BOARDS, "suites")]
     # Jupyter would read a name between dollar signs as mathematics.
     return "\n".join(['<div class="tex2jax_ignore mathjax_ignore">', *parts, "</div>"])
+
+
+def html_table(columns: Sequence[Column], escape: tables.Escape) -> str:
+    sides = ["right" if column.numeric else "left" for column in columns]
+    head, *body = tables.rows(columns, escape)
+    lines = "".join(_row("td", row, sides) for row in body)
+    return f"<table><thead>{_row('th', head, sides)}</thead><tbody>{lines}</tbody></table>"
 
 
 def _row(tag: str, cells: Sequence[str], sides: Sequence[str]) -> str:

@@ -34,11 +34,11 @@ _RANKED: dict[str, tuple[type, Callable[[Entry], Any]]] = {
 """The middle columns of CSV and Parquet: each one's type, and its value for a ranked model."""
 
 
-def as_csv(boards: Sequence[Board], paths: bool = False) -> str:
+def as_csv(boards: Sequence[Board], paths: bool) -> str:
     return csv_text(list(_fields(boards, paths)), _records(boards))
 
 
-def as_parquet(boards: Sequence[Board], paths: bool = False) -> bytes:
+def as_parquet(boards: Sequence[Board], paths: bool) -> bytes:
     import pyarrow as pa
     import pyarrow.parquet as pq
 

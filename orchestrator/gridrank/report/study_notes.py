@@ -44,10 +44,7 @@ def narrowed(selection: Selection) -> str:
 def flattery(board: Board, write: Callable[[float], str] = wording.number) -> str:
     """The caution for the suite that chose, if it had a choice."""
     selection = board.selection
-    if not (selection and selection.chose_here):
-        return ""
-    contests = [c for c in selection.choices if len(c.candidates) - len(c.unranked) > 1]
-    if not contests:
+    if not (selection and (contests := selection.flattering)):
         return ""
     caution = f"{board.suite.reference} made the choice, so it flatters the best of many"
     if not (estimates := [c.optimism for c in contests if c.optimism is not None]):

@@ -92,7 +92,7 @@ def _group(board: Board, group: Group) -> _Whose:
     shared: dict[str, Any] = {"suite": board.suite.reference, "group": group.label}
     shared |= {"rank": group.rank, "n": len(group.members), **tag_values(group.tags)}
     shared |= {"missing": group_wording.missing_text(board, group) or None}
-    shared |= {"outdated": group_wording.is_outdated(group)}
+    shared |= {"outdated": group.outdated}
     conditions = {name: found.interval for name, found in group.conditions.items() if found}
     ends = _intervals(board, group.overall.interval if group.overall else None, conditions)
     members, rows = [dict(_scores(board, entry)) for entry in group.members], []

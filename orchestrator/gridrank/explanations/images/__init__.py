@@ -46,15 +46,8 @@ class SuiteImages:
             self._digests.save()
         return files
 
-    def pixels(self, view: str, sample: int) -> Image:
-        """Exactly what the predictor was given, or an `InputError` that says why not."""
-        pixels, doubt = self.seen(view, sample)
-        if doubt:
-            raise InputError(doubt.reason)
-        return pixels
-
     def seen(self, view: str, sample: int) -> Seen:
-        """The nearest that there is to `pixels`."""
+        """What the predictor was given or, with a doubt, the nearest that there is to it."""
         source, files, changed = self._found(view, [sample])
         pixels, doubt = _decoded(file := files[sample]), changed.get(sample)
         if self._stands_in:

@@ -2,13 +2,9 @@
 
 from collections.abc import Sequence
 
-from gridrank.errors import InputError, import_extra, suggest
+from gridrank.errors import InputError, import_extra
 from gridrank.rank.board import Board
 
-__all__ = ["as_figure"]
-
-_FORMATS = ("svg", "pdf", "png")
-_FIGURES = ("all", "board", "heat", "curves")
 _NOTHING_RANKED = "no model is ranked. `gridrank leaderboard` says why."
 _WHY_EMPTY = {
     "heat": "a heat map needs a ranked model, and two conditions or more.",
@@ -19,10 +15,6 @@ _WHY_EMPTY = {
 
 def as_figure(boards: Sequence[Board], format: str, figure: str = "all") -> bytes:
     """A panel for each board and kind of figure, leaving out those with nothing to draw."""
-    if format not in _FORMATS:
-        raise InputError(f"A figure cannot be {format!r}. {suggest(format, _FORMATS)}")
-    if figure not in _FIGURES:
-        raise InputError(f"There is no figure {figure!r}. {suggest(figure, _FIGURES)}")
     import_extra("matplotlib", "figures")
     from gridrank.report.figures import curves, heat_map, ranking, sheet
 

@@ -47,7 +47,7 @@ def number_format(board: Board) -> NumberFormat:
 
 def _of_group(group: Group, label: str, rank: str) -> Row:
     assert group.overall is not None
-    marks = INCOMPLETE * bool(group.missing) + OUTDATED * any(e.outdated for e in group.members)
+    marks = INCOMPLETE * bool(group.missing) + OUTDATED * group.outdated
     label = f"{label} {marks}".rstrip()
     return Row(label, rank, group.overall, group.conditions, group.worst, group)
 

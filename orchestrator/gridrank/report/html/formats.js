@@ -1,5 +1,5 @@
 // A table as CSV, Markdown or LaTeX. Users' text stays text, by the rules of `report/escaping.py`.
-// A sheet is {title, fields, rows}. A field is {title, isText}, and a cell a string or null.
+// A sheet is {fields, rows}. A field is {title, isText}, and a cell a string or null.
 
 const LATEX_PAGE_ROWS = 40;
 const LATEX_SIGNS = {

@@ -31,7 +31,7 @@ def study_data(board: Board, records: Records, decimals: int) -> dict[str, Any]:
             "tied": id(group) in ties,
             "members": [positions[id(entry)] for entry in group.members],
             "missing": [_missing(absent, records) for absent in group.missing],
-            "outdated": any(entry.outdated for entry in group.members),
+            "outdated": group.outdated,
             "isModel": bool(commands.model_meant(group)),
         }
         for group in board.groups

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from gridrank.metric import Metric
 from gridrank.rank.board import TIE, Average, Board, Entry, Group
 from gridrank.rank.groups import average, seeds_of
+from gridrank.rank.sides import entries_of
 from gridrank.report import wording
 from gridrank.report.paper.rows import Item
 from gridrank.statistics.inference import RankRange, rank_ranges
@@ -68,10 +69,8 @@ def _measured(
     for row, (item, condition) in enumerate(zip(items, conditions, strict=True)):
         if isinstance(item, Group) and (found := seeds_of(board, item, condition)):
             seeds[row] = found
-        elif isinstance(item, Entry):
-            value = item.value if condition is None else item.conditions[condition]
-            if value is not None:
-                seeds[row], entries[row] = Seeds([value], [None], fixed=True), item
+        elif isinstance(item, Entry) and (value := item.score(condition)) is not None:
+            seeds[row], entries[row] = Seeds([value], [None], fixed=True), item
     if entries:
         spreads = [e.evaluation.spread if board.has_spreads else None for e in entries.values()]
         values = [found.mean for found in seeds.values()]
@@ -91,9 +90,7 @@ def _ratio(
     """No draws are kept of a ratio, so its ties know only of the seeds."""
     seeds: dict[int, Seeds] = {}
     for row, item in enumerate(items):
-        members = (
-            item.members if isinstance(item, Group) else [item] if isinstance(item, Entry) else []
-        )
+        members = entries_of(item)
         values = [found for entry in members if (found := value(entry)) is not None]
         if values and len(values) == len(members):
             fixed = not isinstance(item, Group) or item.fixed

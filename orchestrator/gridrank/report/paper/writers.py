@@ -70,7 +70,7 @@ def _csv_columns(part: Part) -> Iterator[tuple[str, list[Any]]]:
             yield f"{column.name}:std", [a and a.std and a.std * scale for a in averages]
         yield f"{column.name}:bold", column.bold
     yield "missing", [_missing(part, item) for item in items]
-    yield "outdated", list(map(_outdated, items))
+    yield "outdated", [isinstance(item, Group | Entry) and bool(item.outdated) for item in items]
     if board.selection and not grouped:
         yield "chosen", [item.chosen if isinstance(item, Entry) else None for item in items]
     trial = ["This is a trial on a few samples."] if board.trial else []
@@ -88,9 +88,3 @@ def _missing(part: Part, item: Item) -> str:
     if isinstance(item, Group):
         return group_wording.missing_text(part.board, item)
     return wording.reasons_text(item) if isinstance(item, Unranked) else ""
-
-
-def _outdated(item: Item) -> bool:
-    if isinstance(item, Group):
-        return group_wording.is_outdated(item)
-    return isinstance(item, Entry) and bool(item.outdated)
