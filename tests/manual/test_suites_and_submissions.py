@@ -1,9 +1,32 @@
-"""The examples of recording scores and of a submission run."""
+"""The examples of pinning a suite, of recording scores and of a submission run."""
+
+import json
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+import yaml
 
+import gridrank
+from gridrank.demo import write_demo
 from manual_support import blocks, shell
+
+
+def test_a_pinned_suite_ranks_the_demo_only_on_its_own_labels(tmp_path):
+    grid = yaml.safe_load(write_demo(tmp_path).read_text())
+    assert "weather@1 is valid" in shell(blocks("reference/suites", "sh")[0], tmp_path).stdout
+    pinned = {"weather": grid["suites"]["weather"] | {"file": "weather.json"}}
+    one_model = {"checkpoints": "checkpoints/plain/seed_0.json", "predictor": grid["predictor"]}
+    (tmp_path / "grid.yaml").write_text(yaml.safe_dump(one_model | {"suites": pinned}))
+
+    def board(store):
+        gridrank.run(tmp_path / "grid.yaml", ["resamples=0", f"store={store}"])
+        return gridrank.leaderboard(tmp_path / store)
+
+    assert [entry["rank"] for entry in board("mine").to_dict()["entries"]] == [1]
+    truth = json.loads((tmp_path / "truth.json").read_text())
+    truth["annotations"].pop()
+    (tmp_path / "truth.json").write_text(json.dumps(truth))
+    assert "incompatible" in str(board("theirs"))
 
 
 def test_recording_scores(tmp_path):
