@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import json
 import math
 
 import numpy as np
@@ -11,6 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from family_cases import save_records, save_rows, scores
+from gridrank.api.submit import Submission
 from gridrank.bundles.bundle import PredictionBundle
 from gridrank.bundles.validator import SubmissionValidator
 from gridrank.bundles.writer import PredictionWriter
@@ -186,3 +188,20 @@ def test_the_command_prints_the_hash_or_the_reason(tmp_path, truth):
     (tmp_path / "options.yaml").write_text("other_classes: drop")
     assert gridrank(*command, "--options", tmp_path / "options.yaml").stdout == expected
     assert "KEY=VALUE" in gridrank(*command, "--option", "classes", code=2).stderr
+
+
+def test_a_submission_names_samples_as_each_conditions_own_labels_do(tmp_path):
+    (tmp_path / "truth").mkdir()
+    listed = []
+    for condition, angle in {"day": 10, "night": 11}.items():
+        (tmp_path / f"truth/{condition}.csv").write_text(f"scene_id,azimuth_deg\na,{angle}\n")
+        predicted = pa.table({"scene_id": ["a"], "azimuth_deg": [14.0]})
+        pq.write_table(predicted, tmp_path / f"{condition}.parquet")
+        listed += [{"task_id": "angular", "rows": f"{condition}.parquet", "condition": condition}]
+    suite = {"task": "angular", "ground_truth": "truth/{condition}.csv"}
+    (tmp_path / "grid.yaml").write_text(json.dumps({"store": "store", "suites": {"aoa": suite}}))
+    (tmp_path / "team.json").write_text(json.dumps({"model": "team", "bundles": listed}))
+
+    (row,) = Submission(tmp_path / "team.json").score(tmp_path / "grid.yaml")
+
+    assert row.value == (4 + 3) / 2

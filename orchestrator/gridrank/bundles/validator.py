@@ -12,11 +12,18 @@ from gridrank.bundles.contract import naming_rows
 from gridrank.bundles.parquet import read_bundle
 from gridrank.errors import PredictionSchemaError
 from gridrank.tasks.family import TaskFamily
+from gridrank.tasks.joined import own_part
 from gridrank.tasks.registry import family_name, open_task, with_classes_read
 from gridrank_kernels import Indices
 
 
 def validate_bundle(path: Path, task: TaskFamily, needed: Indices) -> None:
+    """Check a user's bundle for one view. A condition with its own labels goes by their ids."""
+    part, start = own_part(task, needed)
+    _check_rows(path, part, needed - start)
+
+
+def _check_rows(path: Path, task: TaskFamily, needed: Indices) -> None:
     """Check every row, and that each of the `needed` samples has one."""
     for samples, table in read_bundle(path, task, needed):
         with naming_rows(task, samples, path):
@@ -47,7 +54,7 @@ class SubmissionValidator:
             self._check_claims(bundle)
         else:
             bundle = PredictionBundle.from_file(bundle, self.task_id)
-        validate_bundle(Path(bundle.rows), self._task, np.arange(self.sample_count))
+        _check_rows(Path(bundle.rows), self._task, np.arange(self.sample_count))
         return bundle
 
     def _check_claims(self, bundle: PredictionBundle) -> None:
