@@ -8,13 +8,12 @@ from typing import Any
 
 from gridrank.bundles.parquet import canonical_order, is_bundle, write_bundle
 from gridrank.bundles.predictions import in_order, read_predictions
-from gridrank.digests import digest_file
 from gridrank.errors import log
 from gridrank.plan import keys
 from gridrank.plan.context import Context
 from gridrank.plan.plan import CheckpointCell, PredictionFile, ScoredCell
 from gridrank.pulse import beating
-from gridrank.score.rows import stored_rows
+from gridrank.score.rows import StoredRows
 from gridrank.store.folder import NewBundle, Store
 from gridrank.store.schema import Basis, Condition, Dependency, StoredBundle, samples_of
 from gridrank.store.shards import Shards
@@ -29,19 +28,14 @@ def bundle_of(
 ) -> StoredBundle:
     """The view's stored bundle. If there is none, it is made from `files`, or else from shards."""
     store, key = context.store, cell.listing.prediction_keys[view]
-    if stored := store.bundle(key):
-        path = store.layout.bundle(stored.sha256)
-        if digest_file(path) == stored.sha256:
-            return stored
-        path.unlink(missing_ok=True)  # damaged: from now on it is missing, and is made again
+    if stored := store.sound_bundle(key):
+        return stored
     task = context.task(cell.suite)
     conditions = [c for c in cell.suite.scoring.views()[view] if c.name not in missing]
     if files:
         return store.put_bundle(key, partial(_import, context, task, files, conditions))
-    shards, rows = (
-        Shards(store.layout, key),
-        stored_rows(context, cell, view, samples_of(conditions)),
-    )
+    shards = Shards(store.layout, key)
+    rows = StoredRows(context, cell, view, samples_of(conditions))
     provenance, costs = shards.provenance(), shards.costs()
 
     def write(path: Path) -> NewBundle:

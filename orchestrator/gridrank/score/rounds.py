@@ -13,7 +13,7 @@ from gridrank.plan.plan import CheckpointCell, FileCell, Round, ScoredCell, Scor
 from gridrank.plan.races import rounds_of
 from gridrank.pulse import beat, beating
 from gridrank.score.bundling import bundle_of, take_on_bases
-from gridrank.score.rows import stored_rows
+from gridrank.score.rows import StoredRows
 from gridrank.statistics.rounds import Standing
 from gridrank.store.schema import samples_of
 from gridrank.tasks.family import Batch
@@ -47,7 +47,7 @@ class RoundScorer:
     def _rows(self, cell: ScoredCell, view: str, samples: Indices) -> Iterator[Batch]:
         context, store = self._context, self._context.store
         if isinstance(cell, CheckpointCell):
-            yield from (rows := stored_rows(context, cell, view, samples))
+            yield from (rows := StoredRows(context, cell, view, samples))
             # The standing must not outlive the files from which borrowed rows were made.
             lenders = rows.rows_by_key.keys() - {cell.listing.prediction_keys[view]}
             take_on_bases(store, cell, view, sorted(lenders))

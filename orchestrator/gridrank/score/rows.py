@@ -10,12 +10,10 @@ import pyarrow as pa
 
 from gridrank.bundles import contract
 from gridrank.bundles.parquet import canonical_order, read_rows
-from gridrank.digests import digest_file
 from gridrank.errors import GridrankError, PredictionSchemaError
 from gridrank.plan.context import Context
 from gridrank.plan.plan import CheckpointCell, ScoredCell
 from gridrank.plan.rows import view_rows
-from gridrank.store.folder import Store
 from gridrank.store.shards import Shards
 from gridrank.tasks.family import Batch, TaskFamily
 from gridrank_kernels import Indices
@@ -33,10 +31,6 @@ class _Part(NamedTuple):
     key: str
     path: Path
     samples: Indices
-
-
-def stored_rows(context: Context, cell: ScoredCell, view: str, samples: Indices) -> "StoredRows":
-    return StoredRows(context, cell, view, samples)
 
 
 class StoredRows:
@@ -87,28 +81,19 @@ class StoredRows:
     def _parts(self) -> Iterator[_Part]:
         store, cell = self._store, self._cell
         key = cell.listing.prediction_keys[self._view]
-        if path := _sound_bundle(store, key):
-            yield _Part(key, path, self._order)
+        if bundle := store.sound_bundle(key):
+            yield _Part(key, store.layout.bundle(bundle.sha256), self._order)
         if not isinstance(cell, CheckpointCell):
             return
         rows = view_rows(cell.suite, self._view)
         for shard in Shards(store.layout, key).sound():
             yield _Part(key, shard.path, rows.samples[rows.in_shard(shard)])
         for lender in cell.lenders.get(self._view, ()):
-            if path := _sound_bundle(store, lender.key):
+            if bundle := store.sound_bundle(lender.key):
+                path = store.layout.bundle(bundle.sha256)
                 yield _Part(lender.key, path, rows.samples[lender.overlap.ours])
             for shard in Shards(store.layout, lender.key).sound():
                 yield _Part(lender.key, shard.path, rows.samples[rows.in_lent_shard(shard, lender)])
-
-
-def _sound_bundle(store: Store, key: str) -> Path | None:
-    if (stored := store.bundle(key)) is None:
-        return None
-    path = store.layout.bundle(stored.sha256)
-    if digest_file(path) == stored.sha256:
-        return path
-    path.unlink(missing_ok=True)  # damaged: from now on it is missing, and is made again
-    return None
 
 
 def _joined(task: TaskFamily, batches: list[Batch]) -> pa.Table:

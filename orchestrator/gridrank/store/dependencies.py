@@ -45,8 +45,7 @@ class Dependencies:
                 continue
             lists.append(name := digest_value(entries))
             if self.listed(name) is None:
-                atomic.make_folder(self._layout.dependency_lists)
-                atomic.write(self._layout.dependency_list(name), sealed.seal(entries))
+                sealed.write(self._layout.dependency_list(name), entries)
         return Basis(basis.keys, inline, lists)
 
     def listed(self, name: str) -> list[Dependency] | None:

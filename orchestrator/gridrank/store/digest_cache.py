@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
-from gridrank import atomic
 from gridrank.digests import Stamp, digest_file, digest_value, stamp_of
 from gridrank.errors import InputError, check_utf8
 from gridrank.readers.folders import files_under
@@ -74,8 +73,7 @@ class DigestCache:
         while self._apart:
             self._apart.popitem()[1].save()
         if self._learnt:
-            atomic.make_folder(self._path.parent)
-            atomic.write(self._path, sealed.seal(self._load() | self._learnt))
+            sealed.write(self._path, self._load() | self._learnt)
             self._learnt = {}
 
     def _load(self) -> _Known:

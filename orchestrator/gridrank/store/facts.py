@@ -4,7 +4,6 @@ import functools
 from collections import defaultdict
 from collections.abc import Callable
 
-from gridrank import atomic
 from gridrank.store import sealed
 from gridrank.store.layout import Layout
 
@@ -25,9 +24,7 @@ class Facts:
     def save(self) -> None:
         while self._learnt:
             kind, learnt = self._learnt.popitem()
-            path = self._layout.cache(kind + self._suffix)
-            atomic.make_folder(path.parent)
-            atomic.write(path, sealed.seal(self._load(kind) | learnt))
+            sealed.write(self._layout.cache(kind + self._suffix), self._load(kind) | learnt)
 
     def _load(self, kind: str) -> dict[str, str]:
         return sealed.read(self._layout.cache(kind + self._suffix), dict[str, str]) or {}

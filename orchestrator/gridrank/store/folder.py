@@ -103,7 +103,7 @@ class Store:
         """Store an evaluation, unless one is there already whose bundles are all intact."""
         first = sealed.publish(self.layout.evaluation(key), evaluation.stored())
         if not all(map(self._accounts_for, first.bundles.values())):
-            atomic.write(self.layout.evaluation(key), sealed.seal(evaluation.stored()))
+            sealed.write(self.layout.evaluation(key), evaluation.stored())
 
     def is_done(self, key: str) -> bool:
         """True if the evaluation with this key is stored, and none of its bundles is lost."""
@@ -153,6 +153,15 @@ class Store:
         bundle = self.pointer(prediction_key)
         return bundle if bundle and self.holds(bundle) else None
 
+    def sound_bundle(self, prediction_key: str) -> StoredBundle | None:
+        """As `bundle`, having checked its bytes. A damaged one is deleted, and so is made again."""
+        if bundle := self.bundle(prediction_key):
+            path = self.layout.bundle(bundle.sha256)
+            if digest_file(path) == bundle.sha256:
+                return bundle
+            path.unlink(missing_ok=True)
+        return None
+
     def basis(self, prediction_key: str) -> Basis | None:
         """What the key's bundle and shards were made from, if that was recorded."""
         # Notes are deleted after the pointer is written, so in this order one of them is found.
@@ -182,7 +191,7 @@ class Store:
         pointer = self.layout.pointer(key)
         first: StoredBundle = sealed.publish(pointer, bundle)
         if not self.holds(first):
-            atomic.write(pointer, sealed.seal(first := bundle))
+            sealed.write(pointer, first := bundle)
         shutil.rmtree(self.layout.shards(key), ignore_errors=True)
         if first.basis:
             self.dependencies.forget_notes(key)

@@ -151,7 +151,7 @@ class Basis(Record, frozen=True):
     """What some predictions were made from. They hold for as long as none of it changes."""
 
     keys: list[str]
-    """The prediction key that they were planned with, and its core key."""
+    """What `plan.keys.prediction_keys` gave when they were planned."""
     inline: list[Dependency] = []
     lists: list[str] = []
     """The digests of further dependencies, which are stored as lists of one kind each."""

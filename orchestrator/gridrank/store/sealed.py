@@ -34,6 +34,12 @@ def read(path: Path, record_type: Any) -> Any:
         raise InputError(f"{path}: written by a later gridrank ({error}). Upgrade.") from error
 
 
+def write(path: Path, record: object) -> None:
+    """Store the record in place of whatever is there."""
+    atomic.make_folder(path.parent)
+    atomic.write(path, seal(record))
+
+
 def publish(path: Path, record: Any) -> Any:
     """Store the record unless a sound one is there, and return the one that stands."""
     atomic.make_folder(path.parent)

@@ -45,12 +45,12 @@ class Written:
 
     def suspect(self, path: str, digest: str, changed: int, step_began: int) -> int:
         """Count a change that happened during a step, unless another worker has counted it."""
-        record = atomic.make_folder(self._layout.suspects) / self.name(path)
+        record = self._layout.suspects / self.name(path)
         times, last_changed, last_digest = sealed.read(record, _Suspicion) or (0, 0, UNSTEADY)
         is_new = last_changed < min(step_began, changed)
         if is_new and (digest != last_digest or digest == UNSTEADY):
             times += 1
-            atomic.write(record, sealed.seal((times, changed, digest)))
+            sealed.write(record, (times, changed, digest))
         return int(times)
 
     def acquit(self, path: str) -> None:
