@@ -23,8 +23,10 @@ from gridrank.predictors.segmentation import LabelMaps
 from gridrank.predictors.settings import (
     IMAGENET_SCALE,
     TASKS_WITHOUT_MASKS,
+    HeightAndWidth,
     bound_function,
     check_crop,
+    check_normalize,
 )
 from gridrank.predictors.unpickling import read_checkpoint
 from gridrank.predictors.weights import load_weights
@@ -35,7 +37,6 @@ from gridrank.usercode.finder import TARGET
 
 _EXTRA = "torch"
 _Channels = Annotated[list[float], msgspec.Meta(min_length=3, max_length=3)]
-_HeightAndWidth = Annotated[list[Pixels], msgspec.Meta(min_length=2, max_length=2)]
 
 
 class TorchModule(TorchPredictor):
@@ -48,7 +49,7 @@ class TorchModule(TorchPredictor):
         suite: SuiteInfo,
         module: dict[str, Any],
         weights: str | None = None,
-        size: Pixels | _HeightAndWidth | None = None,
+        size: Pixels | HeightAndWidth | None = None,
         crop: Pixels | None = None,
         normalize: Literal["imagenet"] | dict[Literal["mean", "std"], _Channels] | None = None,
         preprocess: dict[str, Any] | None = None,
@@ -111,8 +112,7 @@ class TorchModule(TorchPredictor):
                 raise InputError(
                     f"preprocess: {error}. It is called with `sample` and its settings."
                 ) from error
-        if isinstance(scale := rest.get("normalize"), dict) and len(scale) != 2:
-            raise InputError(f"normalize has only {some(scale) or '{}'}. Give `mean` and `std`.")
+        check_normalize(rest.get("normalize"))
         labels = rest.get("labels")
         if labels is not None and rest.get("class_order"):
             raise InputError("labels takes the place of class_order. Give one or other.")

@@ -19,7 +19,7 @@ def read_detections(
 ) -> dict[str, Any]:
     """For one image of `size`, which the model has `seen` resized. A batch axis is optional."""
     if "pred_boxes" in outputs and (name := next((n for n in _LOGITS if n in outputs), None)):
-        boxes, logits = (_without_batch(outputs[key], 2) for key in ("pred_boxes", name))
+        boxes, logits = (_without_batch(outputs[key]) for key in ("pred_boxes", name))
         found = _from_queries(boxes, logits, activation, max_det)
         return found | {"boxes": found["boxes"] * np.tile(size[::-1], 2)}
     found, scale = _by_role(outputs), np.divide(size, seen)[::-1]
@@ -86,5 +86,5 @@ def _role(value: Array) -> str:
     return "keypoints" if value.ndim == 3 and value.shape[2] in (2, 3) else "masks"
 
 
-def _without_batch(value: Array, axes: int) -> Array:
-    return value[0] if value.ndim > axes else value
+def _without_batch(value: Array) -> Array:
+    return value[0] if value.ndim > 2 else value

@@ -2,9 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
-import msgspec
 import numpy as np
 
 from gridrank.errors import InputError, log, require_extra, some
@@ -24,13 +23,12 @@ from gridrank.predictors.onnx.pixels import Preparation
 from gridrank.predictors.onnx.session import Array, Outputs, Session
 from gridrank.predictors.onnx.yolo import Export, Thresholds, Yolo, read_export
 from gridrank.predictors.outputs import Relabelling, Size
-from gridrank.predictors.settings import bound_function, check_crop
+from gridrank.predictors.settings import HeightAndWidth, bound_function, check_crop, check_normalize
 from gridrank.samples.sample import Sample
 from gridrank.usercode.check import check_arguments
 from gridrank.usercode.finder import TARGET
 
 _OUTPUTS = ("detections", "class_scores", "pixel_scores")
-_HeightAndWidth = Annotated[list[Pixels], msgspec.Meta(min_length=2, max_length=2)]
 
 
 class Onnx:
@@ -41,7 +39,7 @@ class Onnx:
         checkpoint: Path,
         device: str,
         suite: SuiteInfo,
-        size: Pixels | _HeightAndWidth | None = None,
+        size: Pixels | HeightAndWidth | None = None,
         crop: Pixels | None = None,
         normalize: Literal["imagenet"] | dict[Literal["mean", "std"], list[float]] | None = None,
         preprocess: dict[str, Any] | None = None,
@@ -93,8 +91,7 @@ class Onnx:
     @staticmethod
     def check_settings(preprocess: dict[str, Any] | None = None, **rest: Any) -> None:
         require_extra("onnx", "onnx", "onnxruntime")
-        if isinstance(scale := rest.get("normalize"), dict) and len(scale) != 2:
-            raise InputError(f"normalize has only {some(scale) or '{}'}. Give `mean` and `std`.")
+        check_normalize(rest.get("normalize"))
         if rest.get("labels") is not None:
             _refuse({"class_order": rest.get("class_order")}, "`labels` takes its place")
         if preprocess is not None:
