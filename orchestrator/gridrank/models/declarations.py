@@ -33,14 +33,9 @@ def without(settings: Mapping[str, Any], names: Sequence[str]) -> dict[str, Any]
 
 
 def _key_of(holder: object, part: str, name: str) -> Any:
-    keys = (
-        range(len(holder))
-        if isinstance(holder, list)
-        else holder
-        if isinstance(holder, dict)
-        else ()
-    )
-    known = {str(key): key for key in keys}
+    if isinstance(holder, list):
+        holder = dict(enumerate(holder))
+    known = {str(key): key for key in holder} if isinstance(holder, dict) else {}
     if part not in known:
         raise InputError(
             f"predictor.no_effect: there is no setting {name!r}. {suggest(part, known)}"

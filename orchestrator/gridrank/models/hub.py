@@ -45,13 +45,9 @@ def fetch(checkpoint: HubCheckpoint) -> Path:
             if snapshot.name != commit:
                 snapshot = Path(hub.snapshot_download(repo, revision=commit, **patterns))
     if not (snapshot / path).exists():
-        holder, fix = "the repository", "Check the path."
-        if is_offline:
-            holder, fix = (
-                "what is downloaded",
-                "Check the path, or run once without HF_HUB_OFFLINE.",
-            )
-        raise InputError(f"{reference}: {holder} has no {path!r}. {fix}")
+        holder = "what is downloaded" if is_offline else "the repository"
+        otherwise = ", or run once without HF_HUB_OFFLINE" if is_offline else ""
+        raise InputError(f"{reference}: {holder} has no {path!r}. Check the path{otherwise}.")
     return snapshot / path
 
 

@@ -27,6 +27,7 @@ from gridrank.usercode.session import Session, is_by_value
 BUILT_IN = "gridrank.predictors."
 COMMAND = f"{BUILT_IN}Command"
 ONNX = f"{BUILT_IN}Onnx"
+TORCH_MODULE = f"{BUILT_IN}TorchModule"
 ULTRALYTICS = f"{BUILT_IN}Ultralytics"
 
 # These stand in for the code of our own predictors, so that an upgrade keeps users' GPU work.
@@ -34,7 +35,7 @@ ULTRALYTICS = f"{BUILT_IN}Ultralytics"
 BUILT_IN_VERSIONS = {
     COMMAND: 1,
     ONNX: 1,
-    f"{BUILT_IN}TorchModule": 1,
+    TORCH_MODULE: 1,
     f"{BUILT_IN}TransformersClassifier": 1,
     f"{BUILT_IN}TransformersDepthEstimator": 1,
     f"{BUILT_IN}TransformersDetector": 1,

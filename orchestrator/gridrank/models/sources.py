@@ -170,10 +170,8 @@ def _from_template(fixed: Path, template: str, known: Mapping[str, str]) -> Iter
         last_slash = max((n for n, p in enumerate(pieces) if "/" in p.text), default=-1)
         unnamed = (p.text for p in pieces[: last_slash + 1] if p.varies and not p.name)
         source.untagged_folders = "/".join(unnamed)
-        view, source = (
-            [values[n] for n in of_view if n in values],
-            sources.setdefault(location, source),
-        )
+        source = sources.setdefault(location, source)
+        view = [values[n] for n in of_view if n in values]
         source.paths["-".join(view) or None] = path
         source.graded |= {"-".join(view): "/".join(view)} if len(view) > 1 else {}
     for source in sources.values() if SEVERITY in template and CONDITION in template else ():

@@ -3,8 +3,7 @@
 import numpy as np
 
 from gridrank.errors import log, some
-from gridrank.models.predictor import PredictorSpec
-from gridrank.plan.corrections import TORCH_MODULE
+from gridrank.models.predictor import TORCH_MODULE, PredictorSpec
 from gridrank.tasks.family import TaskFamily
 from gridrank.tasks.joined import own_part
 

@@ -13,7 +13,7 @@ from typing import Any
 from gridrank.digests import digest_value
 from gridrank.errors import InputError
 from gridrank.models import hub
-from gridrank.models.predictor import BUILT_IN, PredictorSpec
+from gridrank.models.predictor import BUILT_IN, TORCH_MODULE, PredictorSpec
 from gridrank.plan import keys, roots, sigmoids
 from gridrank.plan.changes import Change
 from gridrank.readers import limits
@@ -24,7 +24,7 @@ from gridrank.store.schema import Basis, Dependency, Model
 from gridrank.store.shards import Shards
 from gridrank.tasks.family import TaskFamily
 
-TORCH_MODULE, _DETECTOR = f"{BUILT_IN}TorchModule", f"{BUILT_IN}TransformersDetector"
+_DETECTOR = f"{BUILT_IN}TransformersDetector"
 _CLASSIFIER = f"{BUILT_IN}TransformersClassifier"
 _PICKLE_BYTES = 8 * limits.MIB
 """`torch.save` writes the names first, and the tensors after them."""

@@ -9,7 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from gridrank.config.schema import SuiteConfig
-from gridrank.errors import InputError, count, log
+from gridrank.errors import InputError, count
 from gridrank.readers.pixels import SIXTEEN_BITS, Depth, ImageFacts, PixelRange, inspect_image
 from gridrank.samples.files import Decoding, SampleFile
 from gridrank.store.facts import Facts
@@ -49,7 +49,7 @@ def settle(
     views: Sequence[tuple[Files, Facts]],
     task: TaskFamily,
     config: SuiteConfig,
-    warn: Callable[[str], None] = log.warning,
+    warn: Callable[[str], None],
 ) -> None:
     """Give a `decoding` to each of the views' files that needs one."""
     stated_range = _checked(config)

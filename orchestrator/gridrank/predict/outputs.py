@@ -20,7 +20,7 @@ _TICK = 20_000_000
 """In ns. A file system's clock lags by up to this."""
 
 
-class Outputs:
+class OutputFiles:
     """Keeps the store's list of such files up to date, for one worker."""
 
     def __init__(self, written: Written) -> None:

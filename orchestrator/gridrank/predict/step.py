@@ -130,10 +130,8 @@ class PredictStage:
         rooted = rooted_part(task)
         if not (rooted and rooted.may_count_root) or cell.key in self._counts_root:
             return
-        every_sample, files = (
-            view_rows(cell.suite, view.name).samples,
-            cell.suite.files_of(view.name),
-        )
+        every_sample = view_rows(cell.suite, view.name).samples
+        files = cell.suite.files_of(view.name)
         part, start = own_part(task, every_sample)
         assert isinstance(part, Coco)
 

@@ -16,7 +16,7 @@ from gridrank.plan import keys, named
 from gridrank.plan.contents import digest_now, listing_parts, on_disk
 from gridrank.plan.context import Context
 from gridrank.plan.plan import CheckpointCell, EvaluatorCell
-from gridrank.predict.outputs import Outputs
+from gridrank.predict.outputs import OutputFiles
 from gridrank.predict.readings import Readings, name_of
 from gridrank.readers.limits import MIB
 from gridrank.samples.corruptions import CORRUPT, LIBRARY, library_version
@@ -38,7 +38,7 @@ class Witness:
     def __init__(self, context: Context) -> None:
         self.context = context
         self.predictors, self.transforms = Readings(), Readings()
-        self.outputs = Outputs(context.store.written)
+        self.outputs = OutputFiles(context.store.written)
         self.began = stamp_of(context.run.record).modified
         """When the run began, in ns."""
         self.model_key = ""
