@@ -9,7 +9,7 @@ from gridrank.config.compose import is_secret
 from gridrank.config.study import tag_text
 
 _NOT_OF_MODELS = {
-    *("store", "suites", "executor", "hydra", "select", "replicates", "reference"),
+    *("store", "suites", "executor", "hydra", "select", "replicates", "reference", "race"),
     *("resamples", "limit", "batch_size", "device", "shard_size", "settle_seconds"),
 }
 _NOT_SETTINGS = {"checkpoints", "predictions", "suites", "batch_size"}
