@@ -1,11 +1,12 @@
-"""The examples of cluster profiles compose."""
+"""The examples of cluster resources compose."""
 
 from gridrank.config.compose import load_grid
 from manual_support import blocks
 
 
-def test_the_cluster_profile_composes(tmp_path):
-    profile, grid = blocks("reference/slurm", "yaml")
+def test_a_suite_overrides_the_cluster_profile(tmp_path):
+    _, profile = blocks("guides/cluster", "yaml")
+    (grid,) = blocks("reference/slurm", "yaml")
     (tmp_path / "executor").mkdir()
     (tmp_path / "executor/my_slurm.yaml").write_text(profile)
     (tmp_path / "grid.yaml").write_text(grid)
