@@ -19,9 +19,9 @@ TABLE = dict(re.findall(r"^\| (.+) \| (.+) \|$", SECTION, re.MULTILINE)[1:])
 EVERY_PASS = dict.fromkeys(["clean", "dim", "flat", "contrast"], 4)
 ONE_SAMPLE = dict.fromkeys(EVERY_PASS, 1)
 EFFECTS = {  # each pass's predictions, whether any cell is scored, and the rows added and removed
-    "Its row is replaced.": (EVERY_PASS, True, 1, 1),
-    "A row is added.": (EVERY_PASS, True, 1, 0),
-    "All is predicted again.": (EVERY_PASS, True, 0, 0),
+    "It is run, and its row is replaced.": (EVERY_PASS, True, 1, 1),
+    "It is run, and a row is added.": (EVERY_PASS, True, 1, 0),
+    "Everything is predicted again.": (EVERY_PASS, True, 0, 0),
     "That sample is predicted again.": (ONE_SAMPLE, True, 0, 0),
     "Only the new samples are predicted.": (ONE_SAMPLE, True, 0, 0),
     "The samples whose value has changed are predicted again.": (ONE_SAMPLE, True, 0, 0),
@@ -113,6 +113,17 @@ def upgrade_the_library(folder, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(newer.parent), prepend=":")
 
 
+def divide_otherwise(folder, _):
+    (folder / "places.csv").write_text("key,place\n0,city\n1,road\n2,road\n3,city\n")
+    return "suites.s.manifest=places.csv", "suites.s.condition_axis=place"
+
+
+def rename_inputs(folder, _):
+    for old, new in {"m.pt": "best.pt", "truth.csv": "val.csv", "images": "val"}.items():
+        (folder / old).rename(folder / new)
+    return "checkpoints=best.pt", "suites.s.ground_truth=val.csv", "suites.s.images=val"
+
+
 CHANGES = {
     "A checkpoint's bytes": edit("m.pt", "1", "2"),
     "A setting of the predictor": override("predictor.size=2"),
@@ -122,7 +133,7 @@ CHANGES = {
     "A file that `predictor.depends` matches": edit("x.bin", "1", "2"),
     "A sample's file": lambda folder, _: picture(folder / "images/2.png", 13),
     "Which samples the suite has": edit("truth.csv", "0,a,day,x\n", "4,a,day,x\n"),
-    "A column of the ground truth that is neither a target nor an axis": edit(
+    "A ground-truth column that is neither a label nor used as an axis": edit(
         "truth.csv", "x", "y"
     ),
     "A transform's function": edit("project.py", "0 + 201", "0 + 200 + 1"),
@@ -130,13 +141,15 @@ CHANGES = {
     "A file that a transform's settings name": edit("curve.txt", "1", "2"),
     "The version of the corruption library": upgrade_the_library,
     "The labels, within the same classes": edit("truth.csv", "0,a", "0,b"),
-    "The column of the conditions, if the predictor does not use `sample.fields`": edit(
+    "The ground truth's column of conditions, if the predictor does not use `sample.fields`": edit(
         "truth.csv", "1,b,day", "1,b,night"
     ),
+    "How a manifest or split lists divide the same samples into conditions": divide_otherwise,
     "Metrics or error bars": override("suites.s.headline=brier", "resamples=20"),
+    "The name or place of a checkpoint, the ground truth or the folder of images": rename_inputs,
     "A setting in `predictor.no_effect`": override("predictor.token=b"),
     "A file that the predictor writes": lambda folder, _: (folder / "passes.log").unlink(),
-    "Device, batch size, shard size or workers": override(
+    "The executor, device, batch size, shard size or workers": override(
         "device=cpu", "batch_size=3", "shard_size=1", "executor.workers=2"
     ),
 }
