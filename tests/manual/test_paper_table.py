@@ -5,12 +5,13 @@ import re
 
 import pytest
 
+import gridrank
 from manual_support import blocks, page, shell
 from support import need
 
 GUIDE = "guides/paper-table"
 RUN, RECORD, TABLE = blocks(GUIDE, "sh")
-GRID, SUITE = blocks(GUIDE, "yaml")
+[GRID] = blocks(GUIDE, "yaml")
 [SCORES] = blocks(GUIDE, "csv")
 
 
@@ -26,7 +27,6 @@ def bold_cells(folder):
 @pytest.fixture
 def scored(tmp_path):
     (tmp_path / "scores.csv").write_text(SCORES)
-    (tmp_path / "road.yaml").write_text(SUITE)
     return tmp_path
 
 
@@ -60,16 +60,25 @@ def test_from_scores(scored):
     assert bold_cells(scored) == {"ours": [True, True, True], "baseline": [True, False, False]}
 
 
-def test_the_stumbles_have_the_quoted_words_and_their_fixes_work(scored):
-    out_of_range, pinned = "metric-out-of-range", "pinned to another protocol"
-    assert all(f"`{words}`" in page(GUIDE) for words in (out_of_range, pinned))
-    (scored / "scores.csv").write_text(re.sub(r",0\.(\d\d)", r",\1.", SCORES))
-    assert out_of_range in shell(RECORD, scored).stdout
-    (scored / "scores.csv").write_text(SCORES)
-    assert shell(RECORD, scored).stdout.count(": eligible\n") == 6
-
-    edited = SUITE.replace("split: test", "split: val")
-    (scored / "road.yaml").write_text(edited)
-    assert pinned in shell(RECORD, scored, code=2).stderr
-    (scored / "road.yaml").write_text(edited.replace("version: 1", "version: 2"))
+def test_a_suite_from_a_table_takes_more_rows_and_keeps_its_conditions(scored):
     shell(RECORD, scored)
+    header = SCORES.splitlines()[0]
+    (scored / "scores.csv").write_text(f"{header}\nnew_0,new,0,day,500,0.6\n")
+    refusal = "has road@1 with other conditions or metrics"
+    assert refusal in shell(RECORD, scored, code=2).stderr
+    assert f"`{refusal}`" in page(GUIDE)
+    added = shell(RECORD.replace("--maximize ap", ""), scored)
+    assert "missing-condition(night)" in added.stdout
+    assert "new_0: eligible" in shell(RECORD.replace("road", "days"), scored).stdout
+
+
+def test_errors_rank_lowest_first_and_another_sample_count_does_not_rank(tmp_path):
+    rows = "a,day,9,2\na,night,4,6\nb,day,9,1\nb,Night,4,5\nc,day,8,0\nc,night,4,0\n"
+    (tmp_path / "s.csv").write_text("model,condition,sample_count,rmse\n" + rows)
+    advice = shell("gridrank record s.csv --suite depth", tmp_path, code=2).stderr
+    assert "--minimize COLUMN" in advice
+    shell("gridrank record s.csv --suite depth --minimize rmse", tmp_path)
+    board = gridrank.leaderboard(tmp_path / "results").to_dict()
+    ranked = [(e["label"], e["summary"]["headline"]["value"]) for e in board["entries"]]
+    assert ranked == [("b", 3), ("a", 4)]
+    assert [row["label"] for row in board["unranked"]] == ["c"]

@@ -6,12 +6,14 @@ from pathlib import Path
 from gridrank.config.study import tag_names
 from gridrank.errors import InputError
 from gridrank.plan import keys
+from gridrank.plan.protocol import slug_of
 from gridrank.rank.reader import histories_named
 from gridrank.store.folder import Store
 from gridrank.store.journal import History, Journal
 from gridrank.store.schema import BoardEntry, Evaluation, Listing, Model, SuiteRecord
 from gridrank.suites.digests import protocol_digest
-from gridrank.suites.format import read_suite
+from gridrank.suites.format import Suite, read_suite
+from gridrank.suites.from_table import suite_of_table
 from gridrank.suites.reported import HubWeights, LocalWeights, read_scores
 from gridrank.suites.verdict import Verdict
 from gridrank.suites.visin import judge_sent
@@ -25,18 +27,21 @@ def record_scores(
     attest: bool = False,
     supersede: bool = False,
     tags: Sequence[str] = (),
+    maximize: str | None = None,
+    minimize: str | None = None,
 ) -> list[tuple[str, Verdict]]:
     """Each model's label and verdict. `suite` is a file, or a suite that the store has.
 
     `tags` names columns. Without it, a model keeps the tags that it has on any board.
+    `maximize` or `minimize` names the column that ranks a new suite, made from the table.
     """
     store = Store(folder)
     journal = Journal(store.layout)
-    pinned = Path(suite).exists() or bool(Path(suite).suffix)
-    stored = None if pinned else store.suite(histories_named(journal, suite)[0].latest.suite_key)
-    if stored is None and not pinned:
-        raise InputError(f"The stored suite {suite} is damaged. Give its file instead.")
-    record = SuiteRecord(stored.suite if stored else read_suite(Path(suite)))
+    pinned = not (maximize or minimize) and (Path(suite).exists() or bool(Path(suite).suffix))
+    if maximize or minimize:
+        record = SuiteRecord(_new_suite(scores, suite, maximize, minimize, journal))
+    else:
+        record = SuiteRecord(read_suite(Path(suite)) if pinned else _stored(store, journal, suite))
     protocol, key = record.suite.protocol, keys.suite_key(record)
     slug, version = record.suite.slug, record.suite.version
     entry = BoardEntry(slug, version, protocol_digest(protocol), key, [], pinned)
@@ -65,6 +70,36 @@ def record_scores(
         store.put_evaluation(evaluation_key, evaluation)
     journal.add(entry)
     return verdicts
+
+
+def _stored(store: Store, journal: Journal, name: str) -> Suite:
+    try:
+        (history,) = histories_named(journal, name)
+    except InputError as error:
+        advice = "To make it from a CSV's rows, add --maximize COLUMN or --minimize COLUMN."
+        raise InputError(f"{error} {advice}") from error
+    if (record := store.suite(history.latest.suite_key)) is None:
+        raise InputError(f"The stored suite {name} is damaged. Give its file instead.")
+    return record.suite
+
+
+def _new_suite(
+    scores: Path, name: str, maximize: str | None, minimize: str | None, journal: Journal
+) -> Suite:
+    if maximize and minimize:
+        raise InputError("A suite ranks by one column. Give --maximize or --minimize, not both.")
+    if Path(name).suffix:
+        raise InputError(f"{name} says how it ranks. Leave out --maximize and --minimize.")
+    suite = suite_of_table(
+        scores, slug_of(name), maximize or minimize or "", "max" if maximize else "min"
+    )
+    history = journal.board(suite.reference)
+    if history and history.latest.protocol_digest != protocol_digest(suite.protocol):
+        raise InputError(
+            f"The store has {suite.reference} with other conditions or metrics. Leave out "
+            "--maximize and --minimize to add the scores to it, or give --suite a new name."
+        )
+    return suite
 
 
 def _refuse_namesakes(scores: Path, listings: Sequence[Listing], history: History) -> None:

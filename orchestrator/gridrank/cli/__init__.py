@@ -14,29 +14,36 @@ from gridrank._version import __version__
 from gridrank.errors import GridrankError, InputError, file_problem, log, printable
 from gridrank.process import collect_rarely
 
-_COMMANDS = {
-    "demo": "run:demo",
-    "init": "init:init",
-    "run": "run:run",
-    "status": "status:status",
-    "logs": "status:logs",
-    "cancel": "status:cancel",
-    "leaderboard": "leaderboard:leaderboard",
-    "compare": "compare:compare",
-    "explain": "explain:explain",
-    "predictions": "predictions:predictions",
-    "export": "export:export",
-    "record": "record:record",
-    "withdraw": "record:withdraw",
-    "suites": "suites:suites",
-    "eval": "coco:evaluate",
-    "aggregate": "coco:aggregate",
-    "bundle": "bundle:bundle",
-    "submit": "audit:submit",
-    "verify": "audit:verify",
-    "clean": "upkeep:clean",
-    "merge": "upkeep:merge",
+_COMMANDS_BY_JOB = {
+    "Get started": {"demo": "run:demo", "init": "init:init"},
+    "Run a grid": {
+        "run": "run:run",
+        "status": "status:status",
+        "logs": "status:logs",
+        "cancel": "status:cancel",
+    },
+    "Read the results": {
+        "leaderboard": "leaderboard:leaderboard",
+        "compare": "compare:compare",
+        "explain": "explain:explain",
+        "predictions": "predictions:predictions",
+        "export": "export:export",
+    },
+    "Share suites and results": {
+        "suites": "suites:suites",
+        "record": "record:record",
+        "submit": "audit:submit",
+        "bundle": "bundle:bundle",
+        "merge": "upkeep:merge",
+    },
+    "Look after a store": {
+        "withdraw": "record:withdraw",
+        "verify": "audit:verify",
+        "clean": "upkeep:clean",
+    },
+    "Score COCO files": {"eval": "coco:evaluate", "aggregate": "coco:aggregate"},
 }
+_COMMANDS = {name: place for job in _COMMANDS_BY_JOB.values() for name, place in job.items()}
 _WITHOUT_WORKERS = {"-h", "--help", "--cfg", "--dry-run", "--detach", "--fan-in"}
 
 
@@ -45,10 +52,20 @@ class _Commands(click.Group):
         return list(_COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in _COMMANDS:
-            return None
-        command: click.Command = pkgutil.resolve_name(f"{__name__}.{_COMMANDS[cmd_name]}")
-        return command
+        return _command(cmd_name) if cmd_name in _COMMANDS else None
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for job, names in _COMMANDS_BY_JOB.items():
+            with formatter.section(job):
+                # Padded names give all sections one column.
+                formatter.write_dl(
+                    [(f"{name:11}", _command(name).get_short_help_str(100)) for name in names]
+                )
+
+
+def _command(name: str) -> click.Command:
+    command: click.Command = pkgutil.resolve_name(f"{__name__}.{_COMMANDS[name]}")
+    return command
 
 
 class _Stderr(logging.Handler):
@@ -59,10 +76,18 @@ class _Stderr(logging.Handler):
         print(prefix + printable(record.getMessage()), file=sys.stderr, flush=True)
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    cls=_Commands,
+    epilog="Start with `gridrank demo`. Each command's --help has an example.",
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 @click.version_option(__version__, prog_name="gridrank")
 def _root() -> None:
-    """Run a checkpoint x suite grid, and rank the models with their weakest conditions."""
+    """Test many checkpoints, and rank them with each one's weakest condition.
+
+    A grid is a YAML file that names the models and the test suites. Its results are kept in a
+    folder, the store.
+    """
 
 
 def _split_off_template() -> None:

@@ -5,11 +5,12 @@ from pathlib import Path
 
 import click
 
-from gridrank.cli.options import PATH, Emit, emit_option, store_option
+from gridrank.cli import next_step
+from gridrank.cli.options import PATH, Emit, emit_option, examples, store_option
 from gridrank.errors import GridrankError, count, hint, printable
 
 
-@click.command()
+@click.command(epilog=examples("submit team_a/submission.json --grid grid.yaml"))
 @click.argument("manifest", type=PATH)
 @click.argument("overrides", nargs=-1)
 @click.option(
@@ -21,7 +22,7 @@ from gridrank.errors import GridrankError, count, hint, printable
 )
 @emit_option(["text", "json"])
 def submit(manifest: Path, overrides: Sequence[str], grid: Path, emits: list[Emit]) -> None:
-    """Validate and score a manifest of somebody else's bundles."""
+    """Check and score somebody else's predictions."""
     from gridrank.api.submit import Submission
     from gridrank.config.compose import load_grid
     from gridrank.report.document import json_text
@@ -40,12 +41,13 @@ def submit(manifest: Path, overrides: Sequence[str], grid: Path, emits: list[Emi
     if unranked := sum(row.rank is None for row in rows):
         board = hint("leaderboard", load_grid(grid, overrides).store)
         raise GridrankError(f"Not ranked on {count(unranked, 'suite')}. {board} has the fix.")
+    next_step.see_the_board(grid, emits)
 
 
-@click.command()
+@click.command(epilog=examples("verify --store results"))
 @store_option
 def verify(store: Path) -> None:
-    """Hash a store again, score its bundles again, and name any drift."""
+    """Check that a store is whole, and that its scores reproduce."""
     from gridrank.api.verify import Audit
 
     audit, found = Audit(store), 0

@@ -6,18 +6,22 @@ from typing import Any
 
 import click
 
-from gridrank.cli.options import PATH
+from gridrank.cli.options import PATH, examples
 from gridrank.errors import InputError, count
 
 
-@click.group()
+@click.group(epilog=examples("bundle validate boxes.parquet --task bbox --ground-truth truth.json"))
 def bundle() -> None:
-    """Check prediction bundles."""
+    """Check a bundle, which is a Parquet file of predictions."""
 
 
-@bundle.command()
+@bundle.command(
+    epilog=examples("bundle validate boxes.parquet --task bbox --ground-truth truth.json")
+)
 @click.argument("file", type=PATH)
-@click.option("--task", required=True, help="A task family, or an EMMA id such as E-LOC-AOA.")
+@click.option(
+    "--task", required=True, help="A task such as bbox, or an id of the EMMA signal benchmark."
+)
 @click.option("--ground-truth", required=True, type=PATH, help="The split's labels.")
 @click.option(
     "--option",

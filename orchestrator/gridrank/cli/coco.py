@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from gridrank.cli.options import PATH, Emit, emit_option
+from gridrank.cli.options import PATH, Emit, emit_option, examples
 from gridrank.errors import printable
 
 if TYPE_CHECKING:
@@ -44,7 +44,10 @@ def _category_map(text: str) -> str | dict[int, int]:
     return {int(source): int(target) for source, target in pairs}
 
 
-@click.command("eval")
+@click.command(
+    "eval",
+    epilog=examples("eval --gt truth.json --dt boxes.json --iou-type bbox --manifest weather.csv"),
+)
 @click.option(
     "--gt",
     type=PATH,
@@ -155,14 +158,14 @@ def _category_map(text: str) -> str | dict[int, int]:
 )
 @emit_option(_FORMATS)
 def evaluate(gt: Path, dt: Path, cross: Sequence[str], emits: list[Emit], **options: Any) -> None:
-    """Score one model's detections."""
+    """Score one model's detections, without a grid."""
     from gridrank import coco
 
     groups = [[axis.strip() for axis in group.split(",")] for group in cross]
     _emit(coco.evaluate(gt, dt, cross=groups, **options), emits)
 
 
-@click.command()
+@click.command(epilog=examples("aggregate --manifest runs.csv --results 'evals/*.json'"))
 @click.option(
     "--manifest", type=PATH, required=True, metavar="FILE", help="A row for each run's label."
 )
@@ -182,7 +185,7 @@ def evaluate(gt: Path, dt: Path, cross: Sequence[str], emits: list[Emit], **opti
 def aggregate(
     results: list[str], more: list[str], metric: list[str], emits: list[Emit], **rest: Any
 ) -> None:
-    """Average eval documents by the axes of a manifest."""
+    """Average the JSON files of several `eval` calls."""
     from gridrank import coco
 
     metrics = [name.strip() for names in metric for name in names.split(",")]

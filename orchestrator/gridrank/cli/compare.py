@@ -5,14 +5,20 @@ from typing import Any
 
 import click
 
-from gridrank.cli.options import Emit, emit_option, store_option, study_options
+from gridrank.cli import next_step
+from gridrank.cli.options import Emit, emit_option, examples, store_option, study_options
 from gridrank.errors import GridrankError, InputError, count
 
 
-@click.command()
+@click.command(
+    epilog=examples(
+        "compare defogger night_vision",
+        "compare sensitive/seed_0 all_weather/seed_0 --fail-on-regression --margin 0.01",
+    )
+)
 @click.argument("reference", metavar="A")
 @click.argument("candidate", metavar="B")
-@click.option("--suite", help="`slug` or `slug@version`.  [default: each that has either model]")
+@click.option("--suite", help="A name, or `name@version`.  [default: each that has either model]")
 @store_option
 @emit_option(["text", "json"])
 @click.option("--metric", help="Compare this metric of the suite, not its headline.")
@@ -31,7 +37,7 @@ from gridrank.errors import GridrankError, InputError, count
 def compare(
     reference: str, candidate: str, emits: list[Emit], gated: bool, margin: Any, **options: Any
 ) -> None:
-    """Compare a candidate B with a reference A.
+    """Compare a candidate B with a reference A, or gate a release.
 
     Each is a model, by its label or the start of its modelKey, or a group of seeds, by its label
     or its tags.
@@ -55,3 +61,4 @@ def compare(
         raise GridrankError(f"No suite ranks both {reference!r} and {candidate!r}.")
     if verdict and verdict.objections:
         raise GridrankError(f"The gate failed with {count(len(verdict.objections), 'objection')}.")
+    next_step.after_compare(comparisons, options["store"], emits)

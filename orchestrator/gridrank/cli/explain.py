@@ -4,11 +4,17 @@ from typing import Any
 
 import click
 
-from gridrank.cli.options import Emit, emit_option, store_or_grid_option, suite_argument
+from gridrank.cli import next_step
+from gridrank.cli.options import Emit, emit_option, examples, store_or_grid_option, suite_argument
 from gridrank.report.formats import EXPLANATION_FORMATS
 
 
-@click.command()
+@click.command(
+    epilog=examples(
+        "explain all_weather/seed_0",
+        "explain all_weather/seed_0 --condition night --emit html=why.html",
+    )
+)
 @click.argument("model")
 @suite_argument
 @store_or_grid_option
@@ -30,10 +36,10 @@ from gridrank.report.formats import EXPLANATION_FORMATS
 )
 @emit_option(EXPLANATION_FORMATS)
 def explain(emits: list[Emit], **question: Any) -> None:
-    """Say why a model is weak in a condition, from its stored predictions.
+    """Say why a model is weak in a condition.
 
-    MODEL is a label or the start of a modelKey. SUITE is needed if the model is on several.
-    For the pictures, add --emit html=why.html.
+    It reads the stored predictions, and runs no model. MODEL is a label of the board, or the start
+    of a modelKey. SUITE is needed if the model is on several.
     """
     from gridrank.api.explain import explain as find_out
 
@@ -41,3 +47,4 @@ def explain(emits: list[Emit], **question: Any) -> None:
     contents = [result.render(emit.format, colour=emit.colour) for emit in emits]
     for emit, content in zip(emits, contents, strict=True):
         emit.write(content)
+    next_step.say_next("add `--emit html=why.html` for a page that shows the worst samples", emits)

@@ -6,11 +6,11 @@ from typing import Any
 
 import click
 
-from gridrank.cli.options import store_option, suite_argument
+from gridrank.cli.options import examples, store_option, suite_argument
 from gridrank.errors import InputError, printable
 
 
-@click.command()
+@click.command(epilog=examples("export mlflow --experiment weather --url sqlite:///mlflow.db"))
 @click.argument("tracker", type=click.Choice(["mlflow", "wandb", "visin"]))
 @suite_argument
 @store_option
@@ -28,9 +28,9 @@ from gridrank.errors import InputError, printable
     help="Visin: identify a row by its weights alone, without the predictor's settings.",
 )
 def export(tracker: str, **options: Any) -> None:
-    """Send the ranked results to a tracker. Sending them again adds nothing.
+    """Send the results to MLflow, W&B or Visin. Sending them again adds nothing.
 
-    SUITE is `slug` or `slug@version`. The tracker's own environment variables apply.
+    SUITE is a name, or `name@version`. The tracker's own environment variables apply.
     """
     from gridrank.api.export import export_results
 

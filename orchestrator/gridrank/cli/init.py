@@ -7,15 +7,15 @@ from pathlib import Path
 import click
 
 from gridrank.causes import Repeats
-from gridrank.cli.options import PATH
+from gridrank.cli.options import PATH, examples
 from gridrank.errors import InputError, printable
 
 
-@click.command()
+@click.command(epilog=examples("init my_project"))
 @click.argument("folder", type=PATH, default=".", metavar="[DIR]")
 @click.option("--name", default="grid.yaml", show_default=True, help="The file to write in DIR.")
 def init(folder: Path, name: str) -> None:
-    """Look at a project's data, checkpoints and results, and write a first grid."""
+    """Write a first grid from the files in a project."""
     from gridrank.api.init import write_first_grid
 
     if Path(name).name != name or not name.endswith((".yaml", ".yml")):

@@ -7,8 +7,16 @@ from typing import Any
 
 import click
 
-from gridrank.cli.options import Emit, _suite, emit_option, store_or_grid_option, study_options
-from gridrank.errors import InputError
+from gridrank.cli import next_step
+from gridrank.cli.options import (
+    Emit,
+    _suite,
+    emit_option,
+    examples,
+    store_or_grid_option,
+    study_options,
+)
+from gridrank.errors import InputError, hint
 from gridrank.report.formats import FIGURES, FORMATS, formats_taking
 
 _SHAPING = ("paper", "overall_only", "percent", "paths", "figure", "classes", "explain", "pictures")
@@ -42,7 +50,12 @@ def _options_of_each(emits: Sequence[Emit], given: dict[str, Any]) -> list[dict[
     return [{name: given[name] for name in takers if emit.format in takers[name]} for emit in emits]
 
 
-@click.command()
+@click.command(
+    epilog=examples(
+        "leaderboard --rank-by worst",
+        "leaderboard weather --paper --percent --emit latex=table.tex",
+    )
+)
 @click.argument("suite", nargs=-1, callback=_suites)
 @store_or_grid_option
 @emit_option(FORMATS)
@@ -88,7 +101,10 @@ def _options_of_each(emits: Sequence[Emit], given: dict[str, Any]) -> list[dict[
 )
 @click.option("--pictures", is_flag=True, help="Add the worst images to those explanations.")
 def leaderboard(suite: list[str], store: Path, emits: list[Emit], **options: Any) -> None:
-    """Rank what is stored. Each SUITE is `slug` or `slug@version`."""
+    """Show the ranking, or write it as a table, figure or page.
+
+    Nothing is run. Each SUITE is a suite's name, or `name@version`. The default is every suite.
+    """
     from gridrank.api.leaderboard import leaderboard as rank
 
     shapes = _options_of_each(emits, {name: options.pop(name) for name in _SHAPING})
@@ -100,3 +116,4 @@ def leaderboard(suite: list[str], store: Path, emits: list[Emit], **options: Any
     ]
     for emit, content in zip(emits, contents, strict=True):
         emit.write(content)
+    next_step.say_next(f"see where two rows differ with {hint('compare A B', store)}", emits)

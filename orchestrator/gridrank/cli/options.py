@@ -25,6 +25,12 @@ def _suite(_context: click.Context, _argument: object, text: str | None) -> str 
 suite_argument = click.argument("suite", required=False, callback=_suite)
 
 
+def examples(*commands: str) -> str:
+    """The end of a command's help. The `\\b` keeps click from wrapping its lines."""
+    title = "Example:" if len(commands) == 1 else "Examples:"
+    return "\n".join(["\b", title, *(f"  gridrank {command}" for command in commands)])
+
+
 def use_colour() -> bool:
     return sys.stdout.isatty()
 
@@ -44,7 +50,7 @@ _store = functools.partial(
     default="results",
     show_default=True,
     metavar="DIR",
-    help="The store, or a grid file that names it.",
+    help="The folder of results, or a grid file that names it.",
 )
 store_option = _store(callback=_store_folder)
 store_or_grid_option = _store()

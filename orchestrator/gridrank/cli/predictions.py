@@ -4,12 +4,17 @@ from typing import Any
 
 import click
 
-from gridrank.cli.options import Emit, emit_option, store_option, suite_argument
+from gridrank.cli.options import Emit, emit_option, examples, store_option, suite_argument
 from gridrank.errors import InputError
 from gridrank.report.formats import PREDICTION_FORMATS, TABLE_FORMATS
 
 
-@click.command()
+@click.command(
+    epilog=examples(
+        "predictions all_weather/seed_0 --emit coco=boxes.json",
+        "predictions all_weather/seed_0 --scores --emit csv=samples.csv",
+    )
+)
 @click.argument("model")
 @suite_argument
 @store_option
@@ -23,7 +28,7 @@ from gridrank.report.formats import PREDICTION_FORMATS, TABLE_FORMATS
 )
 @emit_option(PREDICTION_FORMATS, folders=["maps"])
 def predictions(emits: list[Emit], scores: bool, threshold: float | None, **which: Any) -> None:
-    """Give back a model's stored predictions, or each sample's scores.
+    """Write a model's predictions, or each sample's scores.
 
     MODEL is a label or the start of a modelKey. SUITE is needed if the model is on several.
     """

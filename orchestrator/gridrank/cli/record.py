@@ -5,13 +5,18 @@ from typing import Any
 
 import click
 
-from gridrank.cli.options import PATH, store_option, suite_argument
+from gridrank.cli import next_step
+from gridrank.cli.options import PATH, examples, store_option, suite_argument
 from gridrank.errors import InputError, printable
 
 
-@click.command()
+@click.command(epilog=examples("record scores.csv --suite road --maximize ap --tags recipe,seed"))
 @click.argument("scores", type=PATH)
-@click.option("--suite", required=True, metavar="FILE", help="A suite file, or a stored suite.")
+@click.option(
+    "--suite", required=True, metavar="NAME|FILE", help="A suite's name, or a suite file."
+)
+@click.option("--maximize", metavar="COLUMN", help="Make a new suite, ranked by this column.")
+@click.option("--minimize", metavar="COLUMN", help="The same, for a column where lower is better.")
 @store_option
 @click.option("--attest", is_flag=True, help="Vouch for the scores: their evidence is not checked.")
 @click.option(
@@ -26,7 +31,11 @@ from gridrank.errors import InputError, printable
     help="Take these columns as tags, such as recipe,seed. Alone, it takes every further column.",
 )
 def record(scores: Path, suite: str, store: Path, **options: Any) -> None:
-    """Take finished scores, as CSV or as JSON in Visin's shape."""
+    """Add scores that were computed elsewhere.
+
+    SCORES is a CSV with the columns model, condition, sample_count and one for each metric, or a
+    JSON document of the results server Visin.
+    """
     from gridrank.api.fan_in import fan_in
     from gridrank.api.record import record_scores
 
@@ -35,16 +44,18 @@ def record(scores: Path, suite: str, store: Path, **options: Any) -> None:
         remark = f" (warning: {', '.join(warnings)})" if warnings else ""
         click.echo(printable(f"{label}: {verdict}{remark}"))
     fan_in(store)
+    next_step.see_the_board(store)
 
 
-@click.command()
+@click.command(epilog=examples("withdraw 'plain/*'"))
 @click.argument("model", required=False)
 @suite_argument
 @store_option
 @click.option("--failed", is_flag=True, help="Only the rows whose latest attempt failed.")
 def withdraw(model: str | None, suite: str | None, store: Path, failed: bool) -> None:
-    """Take models off the boards, until a grid or record names them again. Nothing is deleted.
+    """Take models off the boards.
 
+    Nothing is deleted, and they come back when a grid or `record` names them again.
     MODEL is a label or a glob, such as 'run_a/*'. With --failed it may be left out.
     """
     from gridrank.api.withdraw import withdraw_models
@@ -59,3 +70,4 @@ def withdraw(model: str | None, suite: str | None, store: Path, failed: bool) ->
         click.echo(printable(f"Withdrew {models} from {', '.join(suites)}."))
     if not suites_by_models:
         click.echo("No such row has failed, so none was withdrawn.")
+    next_step.see_the_board(store)

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from gridrank.cli.options import PATH, use_colour
+from gridrank.cli import next_step
+from gridrank.cli.options import PATH, examples, use_colour
 from gridrank.errors import InputError, hint, log
 
 if TYPE_CHECKING:
@@ -22,7 +23,12 @@ def _share(_context: click.Context, _option: object, text: str | None) -> tuple[
     return (int(match[1]), int(match[2])) if match else None
 
 
-@click.command(context_settings={"ignore_unknown_options": True})
+@click.command(
+    context_settings={"ignore_unknown_options": True},
+    epilog=examples(
+        "run grid.yaml --dry-run", "run grid.yaml limit=4", "run grid.yaml executor=slurm --detach"
+    ),
+)
 @click.argument("grid", type=PATH, metavar="GRID.yaml")
 @click.argument("arguments", nargs=-1, type=click.UNPROCESSED, metavar="[HYDRA ARGUMENTS]")
 @click.option("-m", "--multirun", is_flag=True, help="Sweep over overrides such as a.b=1,2.")
@@ -32,8 +38,9 @@ def _share(_context: click.Context, _option: object, text: str | None) -> tuple[
 @click.option("--share", metavar="I/N", callback=_share, help="Run only share I of N, from 0.")
 @click.option("--fan-in", is_flag=True, help="Run nothing: check the cells, and write the boards.")
 def run(grid: Path, arguments: Sequence[str], multirun: bool, watch: bool, **flags: Any) -> None:
-    """Plan, run and rank a grid.
+    """Run every model of a grid on every suite, and rank them.
 
+    Only what is missing is done, so run it again after a change or a crash.
     Hydra's arguments work here: overrides such as executor=slurm or limit=8, and `--cfg job`.
     """
     from gridrank.api import fan_in, hydra_app
@@ -47,7 +54,9 @@ def run(grid: Path, arguments: Sequence[str], multirun: bool, watch: bool, **fla
     arguments = [*arguments, *["--multirun"] * multirun]
     launched = hydra_app.launch(grid, arguments, run_each=mode == Mode() and not watch)
     if launched.store:
-        _print(fan_in.fan_in(launched.store), launched.store)
+        _print(boards := fan_in.fan_in(launched.store), launched.store)
+        if not launched.failure:
+            next_step.after_run(boards, launched.store)
     if launched.failure:
         raise launched.failure
     if watch and launched.grids:
@@ -68,13 +77,17 @@ def run(grid: Path, arguments: Sequence[str], multirun: bool, watch: bool, **fla
             log.info(f"Follow it with {follow}. The report will be {store.layout.report}")
     for result in results:
         result.check()
+    if mode.dry_run:
+        next_step.say_next("run it without --dry-run")
+    elif results:
+        next_step.after_run(results[-1].boards, Path(results[-1].plan.store))
 
 
-@click.command()
+@click.command(epilog=examples("demo my_demo"))
 @click.argument("folder", type=PATH, default="demo", metavar="[DIR]")
 @click.pass_context
 def demo(context: click.Context, folder: Path) -> None:
-    """Write a small worked grid on synthetic data, and run it."""
+    """Write a small example on synthetic data, and run it."""
     from gridrank.demo import write_demo
 
     grid = write_demo(folder)

@@ -6,16 +6,16 @@ from pathlib import Path
 
 import click
 
-from gridrank.cli.options import PATH, Emit
+from gridrank.cli.options import PATH, Emit, examples
 from gridrank.errors import InputError, count, log, printable
 
 
-@click.group()
+@click.group(epilog=examples("suites freeze grid.yaml -o weather.json"))
 def suites() -> None:
-    """Digest split lists, pin a suite to a file, or validate one."""
+    """Pin a suite to a file that others can use, or check one."""
 
 
-@suites.command()
+@suites.command(epilog=examples("suites manifest day=day.txt night=night.txt"))
 @click.argument("lists", nargs=-1, required=True, metavar="NAME=FILE...")
 def manifest(lists: Sequence[str]) -> None:
     """Print the digest and sample counts of split lists, for a suite file."""
@@ -30,7 +30,7 @@ def manifest(lists: Sequence[str]) -> None:
     click.echo(json.dumps(describe_splits(paths), indent=2))
 
 
-@suites.command()
+@suites.command(epilog=examples("suites freeze grid.yaml weather -o weather.json"))
 @click.argument("grid", type=PATH, metavar="GRID.yaml")
 @click.argument("arguments", nargs=-1, metavar="[SUITE] [OVERRIDES]")
 @click.option("-o", "--output", type=PATH, help="Write this JSON or YAML file, not to stdout.")
@@ -57,7 +57,7 @@ def freeze(grid: Path, arguments: Sequence[str], output: Path | None, version: i
         log.info(f"Wrote {document['slug']}@{document['version']}. Use it as `file: {output}`.")
 
 
-@suites.command()
+@suites.command(epilog=examples("suites check weather.json"))
 @click.argument("files", nargs=-1, required=True, type=PATH, metavar="FILE...")
 def check(files: Sequence[Path]) -> None:
     """Validate suite files, and print each one's protocol digest."""

@@ -4,7 +4,8 @@ from pathlib import Path
 
 import click
 
-from gridrank.cli.options import PATH, store_option
+from gridrank.cli import next_step
+from gridrank.cli.options import PATH, examples, store_option
 from gridrank.errors import count, hint, printable
 
 _KINDS = {
@@ -18,7 +19,7 @@ _KINDS = {
 }
 
 
-@click.command()
+@click.command(epilog=examples("clean", "clean --keep-best 3 --yes"))
 @store_option
 @click.option("--yes", is_flag=True, help="Remove it. Without this, it is only listed.")
 @click.option(
@@ -28,7 +29,7 @@ _KINDS = {
     help="Also drop the bundles of models that are not among the best N on any board.",
 )
 def clean(store: Path, yes: bool, keep_best: int | None) -> None:
-    """List or remove what no current row needs. Scores are kept, and jobs may be running."""
+    """Free the space that no board needs. Scores are kept, and jobs may be running."""
     from rich.filesize import decimal
 
     from gridrank.api.clean import clean as clean_store
@@ -50,7 +51,7 @@ def clean(store: Path, yes: bool, keep_best: int | None) -> None:
     click.echo(printable(f"{outcome}. All scores are kept."))
 
 
-@click.command()
+@click.command(epilog=examples("merge ../colleague/results"))
 @click.argument("other", type=PATH)
 @store_option
 def merge(other: Path, store: Path) -> None:
@@ -70,3 +71,4 @@ def merge(other: Path, store: Path) -> None:
         lines.append(f"Copied {copied} from {other} to {store}.")
     lines = lines or [f"{other} has no results that {store} lacks."]
     click.echo(printable("\n".join([*lines, *(f"Conflict: {said}" for said in done.conflicts)])))
+    next_step.see_the_board(store)
