@@ -66,7 +66,19 @@ class SideFinder:
             return group
         if group and group.fixed:
             name = (group.members or group.missing)[0].label
-        return self._row(board, name) or group or find_row(self._other(board, show_all=True), name)
+        return self._row(board, name) or group or self._past_row(board, name)
+
+    def _past_row(self, board: Board, name: str) -> Row | None:
+        """A replaced model must not answer for the file that now has its name."""
+        past = self._other(board, show_all=True)
+        namesakes = (row for row in past.rows if name in (*row.model.names, *row.model.short_names))
+        origins = {origin for row in namesakes for origin in row.model.origins}
+        for row in (row for row in board.rows if origins.intersection(row.model.origins[1:])):
+            raise InputError(
+                f"{name!r} now has the same bytes as {row.label!r}, and shares that row. Name "
+                "that, or give the modelKey of an earlier model."
+            )
+        return find_row(past, name)
 
     def _row(self, board: Board, name: str) -> Row | None:
         """A row that `select` hides has as good a claim to a name as those that it shows."""
