@@ -79,7 +79,9 @@ def project(demo, tmp_path, monkeypatch):
 def test_from_init_to_a_board_with_conditions(demo, tmp_path):
     shutil.copytree(demo / "preds", "preds", dirs_exist_ok=True)
     first, second = blocks(GUIDE, "sh")
+    Path("weather.csv").unlink()
     said = shell(first, tmp_path).stdout
+    shutil.copy(demo / "weather.csv", "weather.csv")
     assert FOUND in said
     assert re.search(r"1  \S*all_weather +0.911", said)
 
@@ -123,6 +125,15 @@ def test_one_file_for_each_condition_and_one_that_is_missing():
     found = run("".join(GRID.splitlines(keepends=True)[:-1]) + FILE_FOR_EACH_CONDITION)
     assert {label: mean(scores) for label, scores in found.items()} == {"plain": PLAIN}
     assert "missing-condition(fog)" in str(gridrank.leaderboard("results"))
+
+
+def test_a_file_for_one_condition_is_not_silently_scored_on_all_images(caplog):
+    weather, results = weathers(), read("preds/plain.json")
+    run(GRID)
+    assert "no detection for" not in caplog.text
+    write("preds/plain.json", [row for row in results if weather[row["image_id"]] == "clear"])
+    run(GRID)
+    assert "has no detection for 120 of the 160 images with objects" in caplog.text
 
 
 def test_class_ids_that_count_from_zero():

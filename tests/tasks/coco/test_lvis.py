@@ -244,3 +244,15 @@ def test_bad_fields_are_refused_by_name(part, change, problem):
 def test_the_rules_are_refused_for_other_ground_truth():
     with pytest.raises(InputError, match="not LVIS ground truth"):
         score(dataset({"bbox": [0, 0, 9, 9]}), [], rules="lvis")
+
+
+def test_a_suite_pinned_without_rules_warns_even_if_nothing_is_scored(grid, tmp_path):
+    """As 0.1.0 pinned it. Its way out must work."""
+    pinned = tmp_path / "old.json"
+    command("suites", "freeze", grid(options={"rules": "coco"}), "-o", pinned)
+    assert gridrank.run(grid(file=pinned.name)) == pytest.approx(BY_COCO)
+    said = command("run", grid(file=pinned.name)).stderr
+    assert "0 to run" in said
+    assert "LVIS's rules are not applied" in said
+    command("suites", "freeze", grid(), "-o", pinned, "--version", 2)
+    assert gridrank.run(grid(file=pinned.name)) == pytest.approx(BY_LVIS)

@@ -61,7 +61,8 @@ _BY_LVIS_RULES = (
 _BY_COCO_RULES = (
     "this is LVIS ground truth, and LVIS's rules are not applied. A detection of a category for "
     "which its image was not checked counts as false, so AP is lower than LVIS's. Set the option "
-    "rules (--rules) to lvis for that figure, or to coco to keep this one."
+    "rules (--rules) to lvis for that figure, or to coco to keep this one. To change a pinned "
+    "suite's rules, remove its `file`, and freeze it with a higher --version."
 )
 
 
@@ -86,6 +87,8 @@ class Coco(TaskFamily):
         self.truth = GroundTruth(ground_truth, self.annotation, options)
         if options.rules == "auto":
             self._settle_rules()
+        elif self.truth.is_lvis and options.rules is msgspec.UNSET:
+            log.warning(f"{ground_truth.name}: {_BY_COCO_RULES}")
         self._choose_metrics(sorted(options.max_dets or ()))
         self.images, self.orientation = self.truth.about.folder, self.truth.about.orientation
         self.ids, self.file_names = self.truth.ids, self.truth.file_names
@@ -267,8 +270,6 @@ class Coco(TaskFamily):
         hints.report(sum(confusions, Counter()))
         for quirk, times in sorted(sum(map(Counter, quirks), Counter[str]()).items()):
             log.warning(f"{count(times, 'detection')} {quirk}")
-        if self.truth.is_lvis and self.options.rules is msgspec.UNSET:
-            log.warning(f"{self.ground_truth.name}: {_BY_COCO_RULES}")
         self.warn_of_quirks()
         threshold, federation = self.options.score_threshold, self.truth.federation
         found = tally(self._objects, matches, None if threshold is msgspec.UNSET else threshold)

@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from gridrank.errors import InputError, without_warnings
+from gridrank.errors import InputError, log, without_warnings
 from gridrank.tasks.coco.conventions import standardize
 from gridrank.tasks.coco.matching import Candidates
 from gridrank.tasks.coco.options import BoxFormat
@@ -20,6 +20,8 @@ from gridrank.tasks.coco.root import RootEvidence
 from gridrank.tasks.coco.rows import Rows, from_table, to_table
 from gridrank.tasks.family import RowError
 from gridrank_kernels import Indices
+
+_FEW_IMAGES = 10
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,9 @@ class Reader:
 
     def from_file(self, path: Path, samples: Indices) -> Iterator[pa.Table]:
         results = read_predictions(path, self.wanted)
-        reader = self._settled(results, path, is_whole=len(samples) == len(self.wanted.truth.ids))
+        if is_whole := len(samples) == len(self.wanted.truth.ids):
+            self._warn_if_partial(results, path)
+        reader = self._settled(results, path, is_whole)
         for batch_samples, rows in results.rows(samples, self.rows_per_group):
             yield reader._table(batch_samples, rows, "xywh")
 
@@ -64,6 +68,19 @@ class Reader:
                 return not self._settled(results, path, is_whole=True).counts_root
         except (InputError, RowError, OSError, EOFError):
             return True
+
+    def _warn_if_partial(self, results: Results, path: Path) -> None:
+        """A file for one condition, or one that was cut short, reads like a model that is blind."""
+        truth = self.wanted.truth
+        labelled = np.flatnonzero(np.diff(truth.starts))
+        detections = np.bincount(results.images, minlength=len(truth.ids))
+        blank = int((detections[labelled] == 0).sum())
+        if blank >= max(_FEW_IMAGES, len(labelled) / 2):
+            log.warning(
+                f"{path}: has no detection for {blank:,} of the {len(labelled):,} images with "
+                "objects, and those objects count as missed. If it was made for only some images, "
+                "name it as {model}/{condition}.json, and give the suite `splits` or a `manifest`."
+            )
 
     @property
     def _first_label(self) -> int:
