@@ -316,3 +316,33 @@ def test_what_cannot_be_read_is_named_and_nothing_is_written(tmp_path):
     with pytest.raises(InputError, match=r"(?s)no ground truth.*cut\.json.*export\.xml is CVAT's"):
         drafted(tmp_path)
     assert not (tmp_path / "grid.yaml").exists()
+
+
+def day_and_night(root):
+    """Image 1 is by day and image 2 by night. `net` has a file for each, and sees only by day."""
+    save_coco(root / "val.json", ["a.png", "b.png"])
+    for number, (condition, box) in enumerate([("day", BOX), ("night", [9, 14, 6, 8])], 1):
+        found = [{"image_id": number, "category_id": 1, "bbox": box, "score": 1}]
+        write(root / f"preds/net/{condition}.json", json.dumps(found))
+
+
+@pytest.mark.parametrize("by", ["manifest", "folders"])
+def test_conditions_come_from_a_manifest_or_from_folders_of_images(tmp_path, by):
+    day_and_night(tmp_path)
+    write(tmp_path / "other.csv", "key,site\n7,roof\n8,dock\n")
+    if by == "manifest":
+        write(tmp_path / "tags.csv", "camera,Key,light\nfront,a.png,day\nfront,b.png,night\n")
+    else:
+        save(tmp_path / "images/day/a.png", scene())
+        save(tmp_path / "images/night/b.png", scene())
+    assert "CHECK: Files that are named" in write_first_grid(tmp_path / "grid.yaml").text
+    gridrank("run", "grid.yaml", "resamples=0", cwd=tmp_path)
+    (entry,) = leaderboard(tmp_path / "results").to_dict()["entries"]
+    assert entry["conditions"] == pytest.approx({"day": 1, "night": 0})
+
+
+def test_one_file_that_is_named_for_a_condition_is_a_model(tmp_path):
+    day_and_night(tmp_path)
+    write(tmp_path / "tags.csv", "key,light\n1,day\n2,night\n")
+    (tmp_path / "preds/net/night.json").unlink()
+    assert drafted(tmp_path)["models"]["net"]["predictions"] == "preds/net/day.json"

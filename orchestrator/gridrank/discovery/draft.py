@@ -57,7 +57,8 @@ class Draft:
             what = f"{count(found.count, 'checkpoint')} {found.kind.description}"
             yield "models", _brief(found.patterns), what
         for results in self._results:
-            what = f"{count(results.count, 'model')}, each {results.description}"
+            each = "each " * (results.count > 1)
+            what = f"{count(results.count, 'model')}, {each}{results.description}"
             yield "results", _brief(results.patterns), what
 
     def _lines(self) -> Iterator[str]:

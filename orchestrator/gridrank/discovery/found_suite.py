@@ -20,6 +20,8 @@ class FoundSuite:
     sources: list[Path]
     root: Path
     checks: list[str] = field(default_factory=list)
+    subsets: list[str] = field(default_factory=list)
+    """The conditions into which an axis or the folders of images cut one ground truth."""
     name: str = ""
     is_spare: bool = False
     """Whether it is a further use of the same labels, which is kept only if a model needs it."""

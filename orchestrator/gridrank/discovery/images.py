@@ -9,7 +9,7 @@ from gridrank.discovery.found_suite import FoundSuite
 from gridrank.discovery.patterns import as_trees
 from gridrank.discovery.project import Project
 from gridrank.errors import some
-from gridrank.readers.trees import CONDITION, SEVERITY, branches
+from gridrank.readers.trees import CONDITION, SEVERITY, branches, is_tree
 from gridrank.samples.corruptions import BENCHMARK_CORRUPTIONS, HELD_OUT_CORRUPTIONS
 
 _CONDITIONS = {*BENCHMARK_CORRUPTIONS, *HELD_OUT_CORRUPTIONS, "clean", "clear", "blur", "noise"}
@@ -39,10 +39,26 @@ def find_images(project: Project, suite: FoundSuite, not_photos: Collection[Path
     if copies and places:
         suite.settings["clean_images"] = project.relative(places.pop(0))
     if chosen := next(iter(copies + places), None):
-        suite.settings["images"] = project.relative(chosen)
+        shares = [] if copies else _folders_sharing(project, suite, chosen)
+        suite.settings["images"] = project.relative(
+            chosen.with_name(CONDITION) if shares else chosen
+        )
+        suite.subsets = [folder.name for folder in shares]
+        found |= dict.fromkeys(shares, "")
     if others := [project.relative(place) for place in copies + places if place != chosen]:
         suite.checks.append(f"Files of the same names are also in {some(others, 3)}.")
     return list(found)
+
+
+def _folders_sharing(project: Project, suite: FoundSuite, first: Path) -> list[Path]:
+    """`first` and the folders beside it, if they share out all of the images between them."""
+    if first == project.root or first not in project.folders or is_tree(suite.ground_truth):
+        return []
+    beside = [folder for path, folder in project.folders.items() if path.parent == first.parent]
+    wanted = set(suite.task.file_names or ())
+    shares = [wanted.intersection(folder.images) for folder in beside]
+    is_cut = all(shares) and sum(map(len, shares)) == len(wanted) == len(set().union(*shares))
+    return [folder.path for folder in beside] if is_cut and len(beside) > 1 else []
 
 
 def _holds_copies(tree: Path) -> bool:

@@ -1,7 +1,7 @@
 """Pair the prediction files of a project with the suites that they were made for."""
 
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -146,14 +146,17 @@ class ResultFinder:
     def _add(
         self, description: str, paths: list[Path], suites: list[FoundSuite], options: Options
     ) -> None:
-        templates = [_with_condition(path, suites[0]) for path in paths if _branch(path, suites[0])]
+        template_of = _templates(paths, suites[0])
+        templates = list(template_of.values())
         graded = [template for template in templates if SEVERITY in str(template)]
         by_condition = list(dict.fromkeys(map(self._project.relative, graded or templates)))
-        whole = [path for path in paths if not _branch(path, suites[0])]
+        whole = [path for path in paths if path not in template_of]
         patterns = by_condition + model_patterns(self._project, whole)
         found = FoundResults(description, len(by_condition) + len(whole), patterns, suites, options)
         if len({suite.ground_truth for suite in suites}) > 1:
             found.checks.append("They fit several suites. Keep those that they were made for.")
+        if by_condition and suites[0].subsets:
+            found.checks.append("Files that are named for conditions are taken for one model.")
         if options:
             found.checks.append("With these options, they fit the labels best.")
         self.results.append(found)
@@ -189,8 +192,20 @@ def _branch(path: Path, suite: FoundSuite) -> Branch | None:
     )
 
 
+def _templates(paths: list[Path], suite: FoundSuite) -> dict[Path, Path]:
+    """For each file that is of one condition, its path with `{condition}`."""
+    templates = {path: _with_condition(path, suite) for path in paths}
+    # One file that is named for a subset may be a model that was trained for it.
+    times = Counter(templates.values())
+    return {
+        path: template
+        for path, template in templates.items()
+        if _branch(path, suite) or times[template] > 1
+    }
+
+
 def _with_condition(path: Path, suite: FoundSuite) -> Path:
-    conditions = {branch.condition for branch in suite.branches}
+    conditions = {*suite.subsets, *(branch.condition for branch in suite.branches)}
     severities = {str(branch.severity) for branch in suite.branches}
     parts: list[str] = []
     for part in path.relative_to(suite.root).parts:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from gridrank.discovery.axes import choose_axis
 from gridrank.discovery.candidate import Candidate
 from gridrank.discovery.found_suite import FoundSuite, open_suite
 from gridrank.discovery.images import find_images
@@ -22,8 +23,6 @@ from gridrank.tasks.family import TaskFamily
 _PLAIN_WORDS = {"data", "dataset", "datasets", "annotations", "labels", "condition", "severity"}
 _PLAIN_WORDS |= {"json", "yaml", "yml", "csv", "tsv", "jsonl", "parquet", "gz", "png"}
 _PLAIN_WORDS |= {"gt", "gtfine"}
-_USUAL_AXES = ("weather", "condition", "timeofday", "time_of_day", "domain", "scene", "set")
-_MOST_CONDITIONS = 32
 # These come last, as they may be part of another ground truth.
 _TURNS = {formats.YOLO_LABELS.description: 1, CLASS_FOLDERS: 2}
 
@@ -100,7 +99,7 @@ class SuiteFinder:
             self._image_folders.add(task.images)
         elif not task.embedded and (task.file_names or task.label_files):
             self._image_folders.update(find_images(self._project, suite, self._files.not_photos))
-        _choose_axis(suite)
+        choose_axis(self._project, suite)
         self.suites.append(suite)
         if clean := suite.settings.get("clean_images"):  # for results on the clean images alone
             plain = {key: value for key, value in suite.settings.items() if key != "clean_images"}
@@ -166,16 +165,3 @@ def _belong_together(tasks: list[TaskFamily]) -> bool:
         names = {*first.classes.values()}
         return all(2 * len(names.intersection(t.classes.values())) > len(names) for t in tasks)
     return all((t.name, t.classes) == (first.name, first.classes) for t in tasks)
-
-
-def _choose_axis(suite: FoundSuite) -> None:
-    table = suite.task.axis_columns()
-    if table is None or suite.branches or "splits" in suite.settings:
-        return
-    for name in (name for name in _USUAL_AXES if name in table.column_names):
-        values = table[name].unique().to_pylist()
-        if None not in values and 1 < len(values) <= _MOST_CONDITIONS:
-            suite.settings["condition_axis"] = name
-            if "undefined" in values:  # BDD100K's word for a frame that nobody tagged
-                suite.settings["held_out"] = ["undefined"]
-            return
