@@ -134,8 +134,7 @@ def import_extra(module: str, extra: str) -> ModuleType:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
         raise InputError(
-            f"This needs {error.name}, which is not installed. "
-            f"In your copy of gridrank, run: pip install '.[{extra}]'"
+            f"This needs {error.name}, which is not installed. Run: pip install 'gridrank[{extra}]'"
         ) from error
 
 

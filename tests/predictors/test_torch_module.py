@@ -263,7 +263,7 @@ def test_cuda_without_a_usable_gpu_is_explained(predictor, monkeypatch):
 def test_the_predictors_import_without_torch_and_say_how_to_get_it(check, extra):
     code = f"import sys; sys.modules['torch'] = None; from gridrank.predictors import *; {check}"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert done.stderr.strip().endswith(f"pip install '.[{extra}]'")
+    assert done.stderr.strip().endswith(f"pip install 'gridrank[{extra}]'")
 
 
 def test_a_guessed_class_order_is_said_and_a_misspelt_argument_is_refused(predictor, caplog):

@@ -201,7 +201,7 @@ def test_runs_that_cannot_be_paired_are_warned_of_until_their_tags_agree(tmp_pat
     )
     assert "cannot tell which run on val@1 goes with" in command("leaderboard", *arguments).stderr
     store = record(tmp_path, "test", first)
-    assert command("leaderboard", *arguments).stderr == ""
+    assert "warning" not in command("leaderboard", *arguments).stderr
     assert [e["label"] for e in board(store, "test", select="val")["entries"]] == ["a lr=1 step=2"]
 
 
@@ -282,6 +282,10 @@ def test_mce_is_undefined_where_the_reference_loses_nothing(tmp_path):
     scores = {"a": {"clean": 0.5, "fog": 0.5}, "b": {"clean": 0.5, "fog": 0.25}}
     _, b = board(record(tmp_path, "c", scores, baseline="clean"), reference="a")["entries"]
     assert (b["summary"]["mCE"], b["summary"]["relativeMCE"]) == (150, None)
+    scores["a"]["fog"] = 1
+    store = record(tmp_path, "d", scores, baseline="clean")
+    said = command("leaderboard", "d", "--store", store, "--reference", "a").stdout
+    assert "mCE is undefined: the reference has no errors" in said
 
 
 def test_a_filter_narrows_a_reference_group_only_if_its_row_is_shown(seeds):

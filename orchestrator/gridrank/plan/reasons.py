@@ -26,7 +26,7 @@ def why_again(planner: Planner, cell: Cell, predicts: bool) -> str:
         if reason := _why_predicted(planner, cell, last, board):
             return reason
     elif last.prediction_keys != cell.listing.prediction_keys and not cell.model.checkpoint_key:
-        return "the samples, or the options for reading its files, have changed"
+        return "the samples, or the way that its files are read, have changed"
     record, scoring = store.suite(last.suite_key), cell.suite.record.scoring
     if record and record.scoring and scoring:
         if record.scoring.labels_digest != scoring.labels_digest:
@@ -60,7 +60,7 @@ def _why_predicted(
     if reason := row.why_outdated(cell.setup, cell.suite):
         return reason
     if not same_images:
-        return "a sample's file or a transform's code has changed"
+        return "a sample's file, its decoding or a transform's code has changed"
     bases = {view: planner.store.basis(key) for view, key in last.predicted_under.items()}
     changes = [
         change

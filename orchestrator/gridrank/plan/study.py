@@ -133,8 +133,8 @@ def _refuse_namesakes(models: Sequence[Model], study: Study) -> None:
                 raise InputError(
                     f"{some([first.path or first.label, model.path or model.label])} are two "
                     f"models with the same tags ({', '.join(map('='.join, tags.items()))}). "
-                    "Name what differs, as with {run} in place of a * or {model} in their path, or "
-                    "narrow the pattern."
+                    "Name what differs, as with {run} or {recipe} in place of a * or {model} in "
+                    "their path, or narrow the pattern."
                 )
 
 

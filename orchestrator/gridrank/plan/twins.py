@@ -26,7 +26,8 @@ def without_twins(cells: Sequence[Cell]) -> list[Cell]:
             labels = " and ".join(dict.fromkeys([first.model.label, cell.model.label]))
             raise InputError(
                 f"{labels}: one model is read with different `options`, and can have only one "
-                "row. Keep one of them; in a sweep, give each setting its own `store`."
+                "row. If a pattern finds a file that an entry of `models` names too, narrow the "
+                "pattern. In a sweep, give each setting its own `store`."
             )
         if new := [origin for origin in cell.model.origins if origin not in first.model.origins]:
             twins[_said_of_twins(cell, first)] = None

@@ -37,7 +37,7 @@ def import_ultralytics() -> ModuleType:
         if tuple(map(int, ultralytics.__version__.split(".")[:3])) < _OLDEST_ULTRALYTICS:
             raise InputError(
                 f"Ultralytics {ultralytics.__version__} is too old, though its checkpoints will "
-                "load. In your copy of gridrank, run: pip install '.[ultralytics]'"
+                "load. Run: pip install 'gridrank[ultralytics]'"
             )
         importlib.import_module("ultralytics.models")
     return ultralytics

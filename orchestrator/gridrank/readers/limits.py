@@ -1,4 +1,4 @@
-"""How large input may be. Each limit is well above real use; docs/reference/limits.md lists them."""
+"""How large input may be. Each limit is well above real use; the manual lists them."""
 
 MIB = 1 << 20
 

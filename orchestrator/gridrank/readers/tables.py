@@ -54,7 +54,10 @@ class Table:
     def texts(self, name: str) -> list[str]:
         found = self.find(name)
         if found is None:
-            raise InputError(f"{self.path}: no column {name!r}. {suggest(name, self.columns)}")
+            nearest = suggest(name, self.columns)
+            if not nearest.endswith("?"):
+                nearest = f"It has {some(self.columns, 30)}. Add the column, or rename one."
+            raise InputError(f"{self.path}: no column {name!r}. {nearest}")
         return self.columns[found]
 
     def numbers(self, name: str) -> list[float | None]:

@@ -55,7 +55,9 @@ def flattery(board: Board, write: Callable[[float], str] = wording.number) -> st
     score = f"the weakest condition's {score}" if selection.rule.by == "worst" else score
     averaged = ", on average over the runs" if len(estimates) > 1 else ""
     if len(estimates) < len(contests):
-        averaged = f", from the {len(estimates)} of {len(contests)} runs that have draws"
+        averaged = (
+            f", from the {len(estimates)} of {len(contests)} runs for which it can be estimated"
+        )
     return f"{caution}: the estimated optimism is {amount} in {score}{averaged}."
 
 
@@ -67,6 +69,8 @@ def mce_notes(board: Board) -> list[str]:
         lines.append(
             f"{wording.RELATIVE_MCE}: the same for the errors beyond those on {board.baseline}."
         )
+    if all(entry.mce is None for entry in board.entries):
+        lines.append("mCE is undefined: the reference has no errors, or no score, in a condition.")
     return lines
 
 

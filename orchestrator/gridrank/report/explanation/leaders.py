@@ -7,7 +7,6 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from gridrank import atomic
 from gridrank._version import __version__
 from gridrank.digests import digest_value
 from gridrank.errors import InputError, log, some
@@ -130,8 +129,7 @@ class _Leading:
     def save(self) -> None:
         if self._new:
             kept = {self._key(entry): by_condition for entry, by_condition in self.explained()}
-            atomic.make_folder(self._path.parent)
-            atomic.write(self._path, sealed.seal(kept))
+            sealed.write(self._path, kept)
 
     def _wanted(self, most_bytes: float, again: bool) -> dict[str, Entry]:
         wanted = {}
