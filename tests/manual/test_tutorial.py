@@ -1,4 +1,6 @@
-"""The tutorial runs as it is printed."""
+"""The tutorial runs as it is printed, and the README shows what the demo prints."""
+
+import re
 
 import yaml
 
@@ -7,19 +9,19 @@ from manual_support import blocks, shell
 from support import ROOT
 
 
-def test_the_first_grid_and_then_pinning_it(tmp_path):
+def test_the_tutorial(tmp_path):
     done = shell("".join(blocks("tutorial", "sh")), tmp_path)
-    assert "6 cells: 5 stored, 1 to run" in done.stderr
-    assert "plain min_score=0.3" in done.stdout
+    assert "16 cells: 15 stored, 1 to run" in done.stderr
+    assert "plain/seed_0 min_score=0.3" in done.stdout
+    for quoted in [*blocks("tutorial", "text"), blocks("../README", "text")[0]]:
+        assert quoted in done.stdout
+    assert re.search(r"^fog .* worse\nnight .* better$", done.stdout, re.MULTILINE)
+
     demo = tmp_path / "demo"
-    explained = shell(blocks("reference/explain", "sh")[0], demo).stdout
-    assert blocks("reference/explain", "text")[0] in explained
-    assert yaml.safe_load(blocks("tutorial", "yaml")[0]) == yaml.safe_load(
-        (demo / "grid.yaml").read_text()
-    )
+    written = yaml.safe_load((demo / "grid.yaml").read_text())
+    assert yaml.safe_load(blocks("tutorial", "yaml")[0]) == written
     (demo / "example.py").write_text(blocks("tutorial", "python")[0])
-    assert shell("python example.py", demo).stdout.count("'condition'") == 7
-    assert "weather@1 is valid" in shell(blocks("reference/suites", "sh")[0], demo).stdout
+    assert "night_vision fog\n" in shell("python example.py", demo).stdout
 
     overrides = [f"vars.demo={demo}", f"store={tmp_path}/store", "limit=2"]
     assert gridrank.run(ROOT / "configs/clusters/grid.yaml", overrides) > 0

@@ -1,4 +1,4 @@
-"""Print the time and size of the report for the table in docs/reference/html-report.md."""
+"""Print the time and size of the report for the table in docs/benchmarks.md."""
 
 import sys
 import time

@@ -1,4 +1,4 @@
-"""A quick, seeded run of the simulation. The full one is in docs/reference/statistics.md.
+"""A quick, seeded run of the simulation. The full one is in docs/benchmarks.md.
 
 It has too few trials to tell 92% from 95%, and catches a method that is plainly off.
 """

@@ -1,4 +1,4 @@
-"""Quick, seeded parts of the simulation of groups. The full one is in docs/reference/statistics.md."""
+"""Quick, seeded parts of the simulation of groups. The full one is in docs/benchmarks.md."""
 
 import pytest
 
