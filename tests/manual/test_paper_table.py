@@ -10,7 +10,7 @@ from manual_support import blocks, page, shell
 from support import need
 
 GUIDE = "guides/paper-table"
-RUN, RECORD, TABLE = blocks(GUIDE, "sh")
+RUN, RECORD, RECORD_RUNS, TABLE = blocks(GUIDE, "sh")
 [GRID] = blocks(GUIDE, "yaml")
 [SCORES] = blocks(GUIDE, "csv")
 
@@ -58,6 +58,24 @@ def test_from_scores(scored):
     assert shell(RECORD, scored).stdout.count(": eligible\n") == 6
     assert blocks(GUIDE, "text")[0] in shell(TABLE, scored).stdout
     assert bold_cells(scored) == {"ours": [True, True, True], "baseline": [True, False, False]}
+
+
+def test_from_a_row_for_each_run(tmp_path):
+    need("matplotlib")
+    rows = [line.split(",") for line in SCORES.splitlines()[1:]]
+    runs = [
+        [*day[:3], day[-1], night[-1]] for day, night in zip(rows[::2], rows[1::2], strict=True)
+    ]
+    lines = ["Name,recipe,seed,day,night", *map(",".join, runs)]
+    (tmp_path / "runs.csv").write_text("\n".join(lines))
+    unsized = RECORD_RUNS.replace("--sample-count 500,200", "")
+    assert "--sample-count 500,500" in shell(unsized, tmp_path, code=2).stderr
+    printed = shell(RECORD_RUNS + TABLE, tmp_path).stdout
+    assert all(row in printed for row in blocks(GUIDE, "text")[0].splitlines()[-2:])
+
+    shell("gridrank record runs.csv --suite dark --minimize night --sample-count 200", tmp_path)
+    best, *_ = gridrank.leaderboard(tmp_path / "results", "dark").to_dict()["entries"]
+    assert (best["label"], best["conditions"]) == ("baseline_1", {"all": 0.288})
 
 
 def test_a_suite_from_a_table_takes_more_rows_and_keeps_its_conditions(scored):

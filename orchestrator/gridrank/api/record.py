@@ -13,7 +13,7 @@ from gridrank.store.journal import History, Journal
 from gridrank.store.schema import BoardEntry, Evaluation, Listing, Model, SuiteRecord
 from gridrank.suites.digests import protocol_digest
 from gridrank.suites.format import Suite, read_suite
-from gridrank.suites.from_table import suite_of_table
+from gridrank.suites.from_table import Ranking, suite_of_table
 from gridrank.suites.reported import HubWeights, LocalWeights, read_scores
 from gridrank.suites.verdict import Verdict
 from gridrank.suites.visin import judge_sent
@@ -27,19 +27,18 @@ def record_scores(
     attest: bool = False,
     supersede: bool = False,
     tags: Sequence[str] = (),
-    maximize: str | None = None,
-    minimize: str | None = None,
+    ranking: Ranking | None = None,
 ) -> list[tuple[str, Verdict]]:
     """Each model's label and verdict. `suite` is a file, or a suite that the store has.
 
     `tags` names columns. Without it, a model keeps the tags that it has on any board.
-    `maximize` or `minimize` names the column that ranks a new suite, made from the table.
+    With a `ranking`, the suite is new, and is made from the table.
     """
     store = Store(folder)
     journal = Journal(store.layout)
-    pinned = not (maximize or minimize) and (Path(suite).exists() or bool(Path(suite).suffix))
-    if maximize or minimize:
-        record = SuiteRecord(_new_suite(scores, suite, maximize, minimize, journal))
+    pinned = not ranking and (Path(suite).exists() or bool(Path(suite).suffix))
+    if ranking:
+        record = SuiteRecord(_new_suite(scores, suite, ranking, journal))
     else:
         record = SuiteRecord(read_suite(Path(suite)) if pinned else _stored(store, journal, suite))
     protocol, key = record.suite.protocol, keys.suite_key(record)
@@ -83,16 +82,10 @@ def _stored(store: Store, journal: Journal, name: str) -> Suite:
     return record.suite
 
 
-def _new_suite(
-    scores: Path, name: str, maximize: str | None, minimize: str | None, journal: Journal
-) -> Suite:
-    if maximize and minimize:
-        raise InputError("A suite ranks by one column. Give --maximize or --minimize, not both.")
+def _new_suite(scores: Path, name: str, ranking: Ranking, journal: Journal) -> Suite:
     if Path(name).suffix:
         raise InputError(f"{name} says how it ranks. Leave out --maximize and --minimize.")
-    suite = suite_of_table(
-        scores, slug_of(name), maximize or minimize or "", "max" if maximize else "min"
-    )
+    suite = suite_of_table(scores, slug_of(name), ranking)
     history = journal.board(suite.reference)
     if history and history.latest.protocol_digest != protocol_digest(suite.protocol):
         raise InputError(

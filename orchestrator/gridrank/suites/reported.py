@@ -13,10 +13,11 @@ from gridrank.errors import InputError, log, some
 from gridrank.readers import limits
 from gridrank.readers.documents import check_extent, read_json
 from gridrank.readers.lookalikes import lookalikes
-from gridrank.readers.tables import Table, column_key, read_table
+from gridrank.readers.tables import Table, column_key
 from gridrank.readers.text import stem, suffix
 from gridrank.readers.validation import convert
 from gridrank.suites.format import OVERALL, Protocol
+from gridrank.suites.score_tables import by_condition, read_score_table
 from gridrank.suites.scores import MetricValues, finite, weighted_mean
 from gridrank.suites.visin import VisinScores
 
@@ -59,7 +60,7 @@ class _Identity(msgspec.Struct, rename="camel"):
 def read_scores(path: Path, protocol: Protocol, tags: Sequence[str] = ()) -> list[Reported]:
     """`tags` are the columns that describe a model. `*` stands for all that have no other use."""
     if suffix(path) not in (".json", ".jsonl"):
-        found = list(_from_table(read_table(path, ["model", "condition"]), protocol, tags))
+        found = list(_from_table(by_condition(read_score_table(path), protocol), protocol, tags))
     elif tags:
         raise InputError(f"{path}: tags are columns of a table. Give the scores as CSV.")
     else:
