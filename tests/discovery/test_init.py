@@ -170,7 +170,7 @@ def test_results_are_paired_with_their_suites_and_need_nothing_filled_in(tmp_pat
         save(tmp_path / f"seg/predictions/{frame}.png", np.zeros((24, 16), np.uint8))
     write(tmp_path / "runs/one/results.csv", "epoch,loss\n1,0.5\n")
     done = gridrank("init", cwd=tmp_path)
-    assert "runs/*/labels" in done.stdout
+    assert "runs/{model}/labels" in done.stdout
     assert "fill in" not in done.stdout
     gridrank("run", "grid.yaml", "resamples=0", cwd=tmp_path)
     boards = leaderboard(tmp_path / "gridrank-results").to_dict()["boards"]
@@ -331,7 +331,7 @@ def test_conditions_come_from_a_manifest_or_from_folders_of_images(tmp_path, by)
     day_and_night(tmp_path)
     write(tmp_path / "other.csv", "key,site\n7,roof\n8,dock\n")
     if by == "manifest":
-        write(tmp_path / "tags.csv", "camera,Key,light\nfront,a.png,day\nfront,b.png,night\n")
+        write(tmp_path / "tags.csv", "camera,Filename,light\nfront,a.png,day\nfront,b.png,night\n")
     else:
         save(tmp_path / "images/day/a.png", scene())
         save(tmp_path / "images/night/b.png", scene())
@@ -345,4 +345,5 @@ def test_one_file_that_is_named_for_a_condition_is_a_model(tmp_path):
     day_and_night(tmp_path)
     write(tmp_path / "tags.csv", "key,light\n1,day\n2,night\n")
     (tmp_path / "preds/net/night.json").unlink()
-    assert drafted(tmp_path)["models"]["net"]["predictions"] == "preds/net/day.json"
+    (entry,) = drafted(tmp_path)["models"].values()
+    assert entry["predictions"] == "preds/net/day.json"

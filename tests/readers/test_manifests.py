@@ -89,7 +89,7 @@ def test_keys_may_be_string_ids_or_file_names(axes):
         (rows({"key": 1, "a": "x"}, {"key": 2, "b": "x"}), r"rows\[1\]: the manifest is ragged"),
         (rows({"key": 1, "a": "x"}, {"key": 2, "a": "x", "b": "x"}), "ragged"),
         ("", "empty"),
-        ("image,a\n1,x\n", "no header row with 'key'"),
+        ("frame,a\n1,x\n", "no header row with 'key'"),
         ("key\n1\n", "no axis"),
         ("key,a,a\n1,x,y\n", "repeats 'a'"),
         ("key,,a\n1,x,y\n", "no name"),
@@ -172,3 +172,16 @@ def test_a_result_key_is_a_string(tmp_path):
     path.write_text(json.dumps(rows({"key": 7, "a": "x"}, key_kind="result")))
     with pytest.raises(InputError, match="a run's label"):
         read_manifest(path, "result")
+
+
+@pytest.mark.parametrize(
+    ("text", "axes"),
+    [
+        ("weather,Filename\nfog,b.png\nsun,a.png\n", {"weather": ["sun", "fog"]}),
+        ("file_name,image_id,weather\nx,2,fog\ny,1,sun\n", {"weather": ["sun", "fog"]}),
+        ("key,image\n1,rgb\n2,thermal\n", {"image": ["rgb", "thermal"]}),
+    ],
+)
+def test_a_column_that_plainly_names_images_stands_in_for_the_key(tmp_path, text, axes):
+    (path := tmp_path / "m.csv").write_text(text)
+    assert read_manifest(path, "image_id").assign(["1", "2"], ["a.png", "b.png"]) == axes

@@ -9,11 +9,11 @@ from gridrank.discovery.found_suite import FoundSuite
 from gridrank.discovery.project import Project
 from gridrank.errors import InputError
 from gridrank.readers import formats
-from gridrank.readers.manifests import read_manifest
+from gridrank.readers.manifests import KEY_NAMES, read_manifest
+from gridrank.tasks.table import TableFamily
 
 _USUAL_AXES = ("weather", "condition", "timeofday", "time_of_day", "domain", "scene", "set")
 _MOST_CONDITIONS = 32
-_KEY_IN_HEADER = re.compile(r".*\bkey\b", re.IGNORECASE)
 
 
 def choose_axis(project: Project, suite: FoundSuite) -> None:
@@ -33,7 +33,14 @@ def _from_ground_truth(suite: FoundSuite) -> None:
 
 def _from_manifest(project: Project, suite: FoundSuite) -> None:
     for path in project.files(".csv", ".tsv"):
-        if path in suite.sources or not _KEY_IN_HEADER.match(formats.first_text(path)):
+        if path in suite.sources or formats.identify(path):
+            continue
+        header = set(re.findall(r"\w+", formats.first_text(path).partition("\n")[0].lower()))
+        # A table of answers also has a row for each sample, and a few values.
+        may_be_answers = isinstance(suite.task, TableFamily) and header.isdisjoint(
+            ("key", *_USUAL_AXES)
+        )
+        if may_be_answers or header.isdisjoint(KEY_NAMES):
             continue
         with suppress(InputError):
             axes = read_manifest(path, "image_id").assign(suite.task.ids, suite.task.file_names)

@@ -21,7 +21,7 @@ TO_FILL = "???"
 """Hydra's mark for a value that must be given."""
 _PLAIN_NAME = re.compile(
     r"labels|pred(s|ictions)?|(coco_\w+_)?results?|outputs?|inference|runs|work_dirs|detect|test"
-    r"|val|checkpoints?|weights|best|last|latest|model|(epoch|iter|step)\b.*|(epoch|iter)_.*"
+    r"|val|eval|checkpoints?|weights|best|last|latest|model|(epoch|iter|step)\b.*|(epoch|iter)_.*"
 )
 _PREDICTOR_HELP = (
     "FILL IN the predictor: your class, which is built as Class(checkpoint, device), is called "

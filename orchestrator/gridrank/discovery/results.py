@@ -1,6 +1,7 @@
 """Pair the prediction files of a project with the suites that they were made for."""
 
 import os
+import re
 from collections import Counter, defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -15,7 +16,7 @@ from gridrank.discovery.patterns import model_patterns
 from gridrank.discovery.project import Project
 from gridrank.discovery.trials import CLEARLY_BETTER, Fit, Options, try_on
 from gridrank.errors import InputError
-from gridrank.models.sources import find_sources
+from gridrank.models.sources import MODEL, find_sources
 from gridrank.readers import formats
 from gridrank.readers.limits import MIB
 from gridrank.readers.trees import CONDITION, SEVERITY, Branch
@@ -151,7 +152,7 @@ class ResultFinder:
         graded = [template for template in templates if SEVERITY in str(template)]
         by_condition = list(dict.fromkeys(map(self._project.relative, graded or templates)))
         whole = [path for path in paths if path not in template_of]
-        patterns = by_condition + model_patterns(self._project, whole)
+        patterns = by_condition + list(map(_named_by_folder, model_patterns(self._project, whole)))
         found = FoundResults(description, len(by_condition) + len(whole), patterns, suites, options)
         if len({suite.ground_truth for suite in suites}) > 1:
             found.checks.append("They fit several suites. Keep those that they were made for.")
@@ -160,6 +161,13 @@ class ResultFinder:
         if options:
             found.checks.append("With these options, they fit the labels best.")
         self.results.append(found)
+
+
+def _named_by_folder(pattern: str) -> str:
+    """Where each run's folder has a file of one name, the folder alone makes the label."""
+    before, *after = pattern.split("/*/")
+    is_only_wildcard = len(after) == 1 and not re.search(r"[*{]", before + after[0])
+    return f"{before}/{MODEL}/{after[0]}" if is_only_wildcard else pattern
 
 
 def _has_samples(table: Path) -> bool:

@@ -12,11 +12,13 @@ from gridrank.readers import limits
 from gridrank.readers.documents import read_json
 from gridrank.readers.ids import IdIndex, id_text, is_whole_number
 from gridrank.readers.lookalikes import warn_of_lookalikes
-from gridrank.readers.tables import column_key, read_table
+from gridrank.readers.tables import column_key, first_in_header, read_table
 from gridrank.readers.text import suffix
 
 UNASSIGNED = "__unassigned__"
 JOIN = "::"
+KEY_NAMES = ("key", "image_id", "sample_id", "file_name", "filename", "image")
+"""A column such as `id` or `frame` may count something else, and is not taken for the key."""
 
 KeyKind = Literal["image_id", "result"]
 Axes = dict[str, list[str | None]]
@@ -71,7 +73,7 @@ class Slice:
 
 def read_manifest(path: Path, key_kind: KeyKind) -> Manifest:
     if suffix(path) in (".csv", ".tsv", ".txt"):
-        records = _csv_records(path)
+        records = _csv_records(path, KEY_NAMES if key_kind == "image_id" else ["key"])
     elif suffix(path) in (".json", ""):
         records = _json_records(path, key_kind)
     else:
@@ -135,14 +137,17 @@ def all_slices(axes: Axes, crosses: Sequence[Sequence[str]] = ()) -> list[Slice]
 _ManifestRow = tuple[str, str, dict[str, object]]
 
 
-def _csv_records(path: Path) -> Iterable[_ManifestRow]:
-    table = read_table(path, ["key"])
-    keys = table.texts("key")
-    axes = {name: cells for name, cells in table.columns.items() if cells is not keys}
+def _csv_records(path: Path, key_names: Sequence[str]) -> Iterable[_ManifestRow]:
+    key_name = first_in_header(path, key_names)
+    table = read_table(path, [key_name])
+    keys = table.texts(key_name)
+    # Beside `key`, any column is an axis. Without it, an id and a file name both name the image.
+    naming = set(map(table.find, [key_name] if key_name == "key" else key_names))
+    axes = {name: cells for name, cells in table.columns.items() if name not in naming}
     _checked_axes(str(path), axes)
     for row, key in enumerate(keys):
         cells: dict[str, object] = {name: column[row] for name, column in axes.items()}
-        if empty := [name for name, cell in {"key": key, **cells}.items() if not cell]:
+        if empty := [name for name, cell in {key_name: key, **cells}.items() if not cell]:
             raise table.error(
                 row, f"{some(empty)} is empty. Fill it in, or remove the row or column."
             )
