@@ -280,12 +280,23 @@ def test_mce_is_the_mean_of_each_error_over_the_references(tmp_path, direction):
 
 def test_mce_is_undefined_where_the_reference_loses_nothing(tmp_path):
     scores = {"a": {"clean": 0.5, "fog": 0.5}, "b": {"clean": 0.5, "fog": 0.25}}
-    _, b = board(record(tmp_path, "c", scores, baseline="clean"), reference="a")["entries"]
+    store = record(tmp_path, "c", scores, baseline="clean")
+    _, b = board(store, reference="a")["entries"]
     assert (b["summary"]["mCE"], b["summary"]["relativeMCE"]) == (150, None)
+    said = command("leaderboard", "c", "--store", store, "--reference", "a").stdout
+    assert "rel. mCE is undefined: in some condition, the reference is no worse" in said
     scores["a"]["fog"] = 1
     store = record(tmp_path, "d", scores, baseline="clean")
     said = command("leaderboard", "d", "--store", store, "--reference", "a").stdout
     assert "mCE is undefined: the reference has no errors" in said
+
+
+def test_a_folder_with_one_model_stands_for_it(tmp_path):
+    scores = {"erm/best": {"fog": 0.5}, "aug/best": {"fog": 0.75}, "aug/last": {"fog": 0.625}}
+    store = record(tmp_path, "c", scores)
+    assert [e["summary"]["mCE"] for e in board(store, reference="erm")["entries"]] == [50, 75, 100]
+    assert "erm/best" in command("compare", "erm", "aug/last", "--store", store).stdout
+    command("compare", "erm", "aug", "--store", store, code=2)
 
 
 def test_a_filter_narrows_a_reference_group_only_if_its_row_is_shown(seeds):

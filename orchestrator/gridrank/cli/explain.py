@@ -47,4 +47,5 @@ def explain(emits: list[Emit], **question: Any) -> None:
     contents = [result.render(emit.format, colour=emit.colour) for emit in emits]
     for emit, content in zip(emits, contents, strict=True):
         emit.write(content)
-    next_step.say_next("add `--emit html=why.html` for a page that shows the worst samples", emits)
+    if not any(emit.format == "html" for emit in emits):
+        next_step.say_next("add `--emit html=why.html` for a page with the worst samples", emits)

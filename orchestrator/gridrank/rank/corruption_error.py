@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from gridrank.errors import InputError, log, suggest
 from gridrank.rank.board import Board, Entry
-from gridrank.rank.find import find_group, find_row
+from gridrank.rank.find import find_group, find_row, is_in_folder
 
 _Errors = dict[str, float]
 
@@ -46,8 +46,12 @@ def check_measured(boards: Sequence[Board], name: str) -> None:
 def _reference(board: Board, name: str) -> tuple[str, list[Entry]]:
     if isinstance(row := find_row(board, name), Entry):
         return row.label, [row]
-    group = find_group(board, name)
-    return (group.label, group.members) if group else (name, [])
+    if group := find_group(board, name):
+        return group.label, group.members
+    match [row for row in board.rows if is_in_folder(row, name)]:
+        case [Entry() as entry]:
+            return entry.label, [entry]
+    return name, []
 
 
 def _errors(board: Board, entry: Entry) -> _Errors:

@@ -24,6 +24,11 @@ def find_row(board: Board, name: str) -> Row | None:
     return found[0] if found else None
 
 
+def is_in_folder(row: Row, name: str) -> bool:
+    """As `erm/best` is in `erm`. A folder that holds only one model may stand for it."""
+    return f"/{name}/" in f"/{row.label}"
+
+
 def find_group(board: Board, name: str) -> Group | None:
     """By its label, else by some of its tags, as in `wide lr=0.1` or `recipe=wide`."""
 

@@ -7,7 +7,10 @@ from gridrank.suites.verdict import Reason
 _RUN_AGAIN = "Run this model's grid again"
 
 FIXES = {
-    "not-evaluated": "It is queued, running or lost: see `gridrank status`, or run the grid again.",
+    "not-evaluated": (
+        "It is queued or running, or its run ended early: see `gridrank status`, or run the grid "
+        "again."
+    ),
     "none-chosen": (
         "Mend its run's failures on the suite that chooses, and run the grid again, "
         "with race=null if a race has stopped the whole run."

@@ -6,7 +6,7 @@ from typing import Any
 
 from gridrank.errors import InputError, suggest
 from gridrank.rank.board import Board, Entry, Group, Row
-from gridrank.rank.find import find_group, find_row
+from gridrank.rank.find import find_group, find_row, is_in_folder
 from gridrank.rank.ranking import rank_store
 from gridrank.rank.tags import comparable
 from gridrank.store.folder import Store
@@ -43,9 +43,16 @@ class SideFinder:
         """For each of the boards."""
         sides = [self._side(board, name) for board in self.boards]
         if not any(sides):
+            sides = self._by_folder(name)
+        if not any(sides):
             raise InputError(self._not_found(name))
         _refuse_namesakes(name, sides)
         return sides
+
+    def _by_folder(self, name: str) -> list[Side | None]:
+        """Only if the folder means one model on every board, so never the steps of a run."""
+        labels = {r.label for b in self.boards for r in b.rows if is_in_folder(r, name)}
+        return [find_row(board, *labels) if len(labels) == 1 else None for board in self.boards]
 
     def _not_found(self, name: str) -> str:
         groups = [group.label for board in self.boards for group in board.groups]

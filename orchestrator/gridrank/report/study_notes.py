@@ -71,6 +71,11 @@ def mce_notes(board: Board) -> list[str]:
         )
     if all(entry.mce is None for entry in board.entries):
         lines.append("mCE is undefined: the reference has no errors, or no score, in a condition.")
+    elif board.baseline and all(entry.relative_mce is None for entry in board.entries):
+        lines.append(
+            f"{wording.RELATIVE_MCE} is undefined: in some condition, the reference is no worse "
+            f"than on {board.baseline}."
+        )
     return lines
 
 

@@ -13,6 +13,11 @@ from gridrank.readers.pixels import IMAGE_SUFFIXES
 from gridrank.samples.files import SampleFile
 from gridrank.tasks.family import TaskFamily
 
+_LABELS_WITH_ENDING = (
+    " If the labels' names have an ending that the images' lack, put it in `ground_truth`, as in "
+    "masks/*_mask.png."
+)
+
 
 class SampleFinder:
     """Looks at each file once, however many suites have it, so it serves one moment."""
@@ -37,8 +42,9 @@ class SampleFinder:
         if absent := [name for position, name in names.items() if position not in paths]:
             files = files_under(location)
             holds = f"It holds {some(files, 3)}" if files else "It is absent or empty"
+            advice = _LABELS_WITH_ENDING if task and task.label_files else ""
             raise InputError(
-                f"{location}: no single file for {some(absent)}. {holds}. Check `images`."
+                f"{location}: no single file for {some(absent)}. {holds}. Check `images`.{advice}"
             )
         for i, sha256 in zip(paths, self._file_digests(list(paths.values())), strict=True):
             known[names[i]] = str(paths[i]), sha256

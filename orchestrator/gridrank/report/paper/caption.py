@@ -57,7 +57,10 @@ def _ties(table: Table, bold: str) -> Iterator[str]:
     if not tested:
         yield f"{bold}: the best in each column. With no error bars, only equal scores tie."
         return
-    yield f"{bold}: the best in each column, and its ties, which no row beats with 95% confidence."
+    yield (
+        f"{bold}: the best in each column, and its ties, which no row beats with 95% confidence "
+        "after Bonferroni's correction."
+    )
     noises = list(map(_noise, table.parts))
     if len(set(noises)) == 1:
         yield f"Ties allow for {noises[0]}."
