@@ -4,15 +4,21 @@ LOOPBACK_ONLY ?= tests/tools/loopback-only
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 MODELS := transformers,ultralytics,onnx
+PYTEST := $(BIN)/pytest --numprocesses auto --dist loadfile \
+	--ignore tests/executors/cluster --ignore tests/frameworks
 
-.PHONY: demo test test-frameworks test-cluster test-cluster-slow lint everything
+.PHONY: demo test test-long test-frameworks test-cluster test-cluster-slow lint everything
 
 demo: $(VENV)/.has-core
 	$(BIN)/gridrank demo demo
 
 test: $(VENV)/.has-test
-	$(BIN)/pytest --numprocesses auto --dist loadfile --ignore tests/executors/cluster \
-		--ignore tests/frameworks
+	$(PYTEST) -m 'not long'
+	@echo 'Any skipped tests are listed above, with the reason. Left out are those of'
+	@echo '`make test-long`, `make test-frameworks` and `make test-cluster`: see CONTRIBUTING.md.'
+
+test-long: $(VENV)/.has-test
+	$(PYTEST) -m long
 
 # Ultralytics and ONNX Runtime report to their makers, so these run where there is only loopback.
 test-frameworks: $(VENV)/.has-test,$(MODELS)

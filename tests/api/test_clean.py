@@ -89,6 +89,7 @@ def age(path, hours):
     return path
 
 
+@pytest.mark.long
 def test_it_lists_and_then_removes_what_no_row_needs(untidy):
     for name, hours in (("a", 2), ("b", 0)):
         (untidy.store / f"shards/new.tmp.{name * 32}").write_bytes(b"x" * 1500)
@@ -214,6 +215,7 @@ def test_a_row_that_is_listed_at_the_last_moment_keeps_its_bundle(untidy, monkey
     assert not untidy.predicted()
 
 
+@pytest.mark.long
 def test_a_kill_at_any_point_loses_nothing(untidy, tmp_path, killed_at):
     def clean(toy):
         return gridrank.clean(toy.store, remove=True, keep_best=1)

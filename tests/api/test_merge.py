@@ -186,6 +186,7 @@ def test_what_is_no_other_store_is_refused(other, said):
         gridrank.merge("a", other)
 
 
+@pytest.mark.long
 def test_a_kill_at_any_point_loses_nothing(killed_at):
     def names(store):
         paths = (path.relative_to(store) for path in files_of(Path(store)))

@@ -76,6 +76,7 @@ def store(tmp_path_factory):
     return run(folder, suites)
 
 
+@pytest.mark.long
 def test_pycocotools_gives_the_exported_results_their_published_scores(shared, tmp_path):
     data = shared / "data/coco-val2017-50"
     files = {

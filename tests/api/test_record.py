@@ -170,6 +170,7 @@ def test_a_missing_severity_makes_its_condition_missing(project):
     assert project.value() == [pytest.approx(0.3)]
 
 
+@pytest.mark.long
 def test_recorded_rows_join_a_grids_board_and_overview(toy, project):
     gridrank.run(toy.grid, [f"store={project.store}", "suites.toy.metrics=[accuracy]"])
     table = toy.folder / "paper.csv"

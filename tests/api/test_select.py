@@ -11,6 +11,8 @@ from report_support import suite_document
 from study_support import CHOSEN, RUNS, ToyStudy
 from toy import files_of, results_of, until
 
+pytestmark = pytest.mark.long
+
 TESTED = {"narrow0.2", "narrow1.1", "narrow2.2", "wide0.2", "wide1.1", "wide2.1"}
 ONE_RUN = {("wide", 0): RUNS["wide", 0]}
 
@@ -265,7 +267,7 @@ def test_a_merged_store_keeps_its_study(finished, tmp_path):
         ("select.by=best", "select.by is 'best'. Choose `overall` or `worst`."),
         (
             "models.wide.checkpoints='checkpoints/*/seed_{seed}/step_{step}.json'",
-            "narrow/seed_0/step_1.json', .* are two models with the same tags .* {run} in place",
+            "narrow/seed_0/step_1.json', .* are two models with the same tags .* {run} or",
         ),
     ],
 )

@@ -9,6 +9,8 @@ import gridrank
 from study_support import RUNS, ToyStudy
 from toy import PREDICTOR, files_of, until
 
+pytestmark = pytest.mark.long
+
 NARROW = {run: steps for run, steps in RUNS.items() if "narrow" in run}
 
 

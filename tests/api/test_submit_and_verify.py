@@ -48,6 +48,7 @@ def test_a_submission_does_not_depend_on_the_grids_own_checkpoints(contest):
     assert [row.value for row in rows] == [4, 0.5]
 
 
+@pytest.mark.long
 def test_a_submission_is_scored_with_its_audit_trail_and_twice_is_harmless(contest):
     sha256 = hashlib.sha256((contest / "team/aoa.parquet").read_bytes()).hexdigest()
     path = manifest(contest, prediction_bundle_hash=sha256)
@@ -97,6 +98,7 @@ def test_a_bad_manifest_is_refused(contest, first, said):
         gridrank.Submission(manifest(contest, **first)).score(contest / "grid.yaml")
 
 
+@pytest.mark.long
 def test_verify_catches_one_flipped_byte_and_a_rerun_mends_it(toy):
     gridrank.run(toy.grid)
     assert "3 evaluations scored again" in toy.command("verify").stdout

@@ -3,6 +3,8 @@ import signal
 import time
 import zipfile
 
+import pytest
+
 from gridrank.api.watch import is_whole
 from toy import Toy, until
 
@@ -12,6 +14,7 @@ def ranked(toy):
     return [e["label"] for e in json.loads(board.read_text())["entries"]] if board.exists() else []
 
 
+@pytest.mark.long
 def test_checkpoints_are_evaluated_once_each_and_only_when_written(tmp_path):
     toy = Toy(tmp_path, {}, settle_seconds=1.5)
     with toy.started("--watch") as driver:

@@ -33,6 +33,7 @@ print(json.dumps({r: [accuracy(best(r, s), "test", haze) for s in range(3)] for 
 """
 
 
+@pytest.mark.long
 def test_one_grid_gives_the_papers_table_and_figure(tmp_path):
     need("matplotlib")
     grid = trained_example(tmp_path)

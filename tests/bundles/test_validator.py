@@ -190,6 +190,7 @@ def test_the_command_prints_the_hash_or_the_reason(tmp_path, truth):
     assert "KEY=VALUE" in gridrank(*command, "--option", "classes", code=2).stderr
 
 
+@pytest.mark.long
 def test_a_submission_names_samples_as_each_conditions_own_labels_do(tmp_path):
     (tmp_path / "truth").mkdir()
     listed = []

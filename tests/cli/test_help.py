@@ -73,6 +73,7 @@ def test_each_command_has_examples_that_its_parser_takes(path):
         COMMANDS[called].make_context("gridrank", list(words[len(called) :]))
 
 
+@pytest.mark.long
 def test_the_examples_that_read_results_work_on_the_demo(demo):
     names = "leaderboard", "compare", "explain", "predictions", "eval", "suites", "withdraw"
     script = [example for name in names for example in examples(name)]
@@ -88,11 +89,13 @@ def test_the_demo_ends_with_the_command_that_explains_its_winner(finished_demo):
     assert "--emit html=why.html" in explained.stderr.splitlines()[-1]
 
 
+@pytest.mark.long
 def test_a_comparison_of_groups_leads_to_one_of_their_models(demo):
     done = gridrank("compare", "night_vision", "defogger", cwd=demo)
     assert "defogger/seed_" in shell(advice(done), demo).stdout.splitlines()[0]
 
 
+@pytest.mark.long
 def test_status_leads_to_the_board_or_to_a_failures_log(demo):
     assert advice(gridrank("status", cwd=demo)) == "gridrank leaderboard"
     (demo / "checkpoints/plain/seed_9.json").write_text("{}")

@@ -54,6 +54,7 @@ def save_results(grid, number, times=1, score="confidence"):
     (grid.parent / f"found/m{number}.json").write_text(json.dumps([result] * times))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("times", [1, 40_000], ids=["small", "large"])
 def test_files_that_all_have_the_wrong_shape_are_refused_when_planning(boxes, times):
     for number in range(6):
@@ -140,6 +141,7 @@ def test_label_maps_that_are_edited_during_a_run_give_no_score(maps):
     assert [entry["summary"]["headline"]["value"] for entry in entries] == [1, 1]
 
 
+@pytest.mark.long
 def test_withdraw_takes_globs_and_failures(tmp_path):
     toy = Toy(tmp_path, dict.fromkeys(["a1", "a2", "b1", "b2", "b[1]", "c"], (4, 4)))
     for name in ("b2", "c"):
@@ -158,6 +160,7 @@ def test_withdraw_takes_globs_and_failures(tmp_path):
 ODD = os.fsdecode(b"caf\xe9")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("what", ["checkpoint", "sample", "class", "label map", "project"])
 def test_a_name_that_is_not_utf8_is_named(maps, what):
     folder, overrides = maps.parent, []
@@ -187,6 +190,7 @@ def in_a_mount_namespace(toy, script):
     return subprocess.run(command, cwd=toy.folder, capture_output=True, text=True, timeout=300)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("arguments", ["run grid.yaml", "withdraw weak"])
 def test_a_read_only_store_is_named_and_can_still_be_read(toy, arguments):
     toy.run()

@@ -64,6 +64,7 @@ def install(tmp_path):
     return Install(tmp_path)
 
 
+@pytest.mark.long
 def test_jobs_that_start_at_once_leave_one_sound_file(install):
     jobs = [install.start() for _ in range(4)]
     assert {job.communicate()[0].strip() for job in jobs} <= {COMPILED, LOADED}
@@ -73,6 +74,7 @@ def test_jobs_that_start_at_once_leave_one_sound_file(install):
     assert [install.run(), install.run()] == [COMPILED, LOADED]
 
 
+@pytest.mark.long
 def test_loading_ahead_takes_only_code_that_was_kept_for_these_sources(install):
     ahead = "from gridrank_kernels.toy.loop import loop; from gridrank_kernels import jit"
     ahead += "; jit.load_compiled(); print(len(loop.signatures))"
@@ -81,12 +83,14 @@ def test_loading_ahead_takes_only_code_that_was_kept_for_these_sources(install):
     assert install.run(ahead) == "0"
 
 
+@pytest.mark.long
 def test_an_edit_to_a_called_function_compiles_again(install):
     assert install.run() == COMPILED
     (install.package / "toy/step.py").write_text(STEP.format(2))
     assert install.run() == "9.0 0"
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("blocked", "place"), [([], "home"), (["home"], "tmp")])
 def test_a_read_only_install_keeps_code_elsewhere(install, blocked, place):
     install.block("gridrank_kernels/__pycache__", *blocked)

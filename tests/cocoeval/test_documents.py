@@ -107,6 +107,7 @@ def test_slices_and_classes_as_text(tmp_path):
     ]
 
 
+@pytest.mark.long
 def test_conventions_as_flags(tmp_path):
     command = inputs(
         tmp_path, dataset({"bbox": BOX}), [result([0.1, 0.2, 0.4, 0.3], category_id=0)]
@@ -116,6 +117,7 @@ def test_conventions_as_flags(tmp_path):
         assert "= 1.000" in gridrank(*command, "--category-map", category_map).stdout
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("options", "message"),
     [

@@ -15,6 +15,7 @@ from support import gridrank as command
 from toy import OVERALL, Toy
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("overrides", "said"),
     [
@@ -58,6 +59,7 @@ def test_a_mistake_is_named_before_any_work(toy, overrides, said):
     assert not toy.store.exists()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("old", "new", "said"),
     [
@@ -112,6 +114,7 @@ def test_a_mistyped_condition_gets_a_warning(toy):
     assert "no interval" in done.stdout
 
 
+@pytest.mark.long
 def test_a_dry_run_lists_what_is_stored_and_what_would_run(toy, tmp_path):
     assert toy.run("--dry-run").stdout.count("predict 16 samples, score") == 3
     assert not toy.store.exists()
@@ -156,6 +159,7 @@ def test_run_takes_a_mapping_and_returns_the_headline(toy, monkeypatch):
     assert gridrank.run(toy.config, ["checkpoints=checkpoints/weak.json"]) == 0.3125
 
 
+@pytest.mark.long
 def test_odd_names_stay_text(tmp_path):
     names = ['it\'s "x"', "${store}", "$(touch pwned)", "a..b [1]", "é {model}"]
     toy = Toy(tmp_path / "a 'b' ${c} [d]", {name: (n, n) for n, name in enumerate(names)})
@@ -168,6 +172,7 @@ def test_odd_names_stay_text(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == [toy.folder.name]
 
 
+@pytest.mark.long
 def test_several_suites_get_a_board_each_and_an_overview(toy):
     (toy.folder / "night.txt").write_text("".join(f"night_{n}\n" for n in range(8)))
     dark = {"task": "classification", "ground_truth": "truth.csv", "splits": {"night": "night.txt"}}
@@ -207,6 +212,7 @@ main()
 """
 
 
+@pytest.mark.long
 def test_a_sweeper_gets_each_settings_headline(tmp_path):
     toy = Toy(tmp_path, {"steady": (6, 6)})
     (tmp_path / "hydra_plugins").mkdir()
@@ -217,6 +223,7 @@ def test_a_sweeper_gets_each_settings_headline(tmp_path):
     assert done.stdout.count("toy@1") == 1
 
 
+@pytest.mark.long
 def test_run_works_inside_a_users_own_hydra_application(toy):
     (toy.folder / "app.py").write_text(APPLICATION)
     sweep = [sys.executable, "app.py", "-m", "predictor.handicap=0,2"]

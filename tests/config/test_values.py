@@ -14,6 +14,8 @@ from predict_support import spy_grid
 from support import gridrank as command
 from toy import Toy, until
 
+pytestmark = pytest.mark.long
+
 ECHO = """\
 from toy_model import HERE, Model
 

@@ -18,6 +18,7 @@ def test_the_demo_does_not_write_over_a_users_folder(tmp_path):
     assert "is in use" in command("demo", tmp_path, code=2).stderr
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_the_demo_runs_when_installed_outside_the_checkout(tmp_path, source):
     if source == "wheel":
@@ -47,7 +48,7 @@ def test_the_demo_runs_when_installed_outside_the_checkout(tmp_path, source):
     assert done.returncode == 0, done.stderr
     assert "synthetic" in done.stderr
     board = json.loads((tmp_path / "my demo/results/leaderboards/weather@1.json").read_text())
-    weakest = {entry["label"]: entry["summary"]["worst"]["condition"] for entry in board["entries"]}
+    weakest = {group["label"]: group["worst"]["condition"] for group in board["groups"]}
     assert (weakest["night_vision"], weakest["defogger"], weakest["sensitive"]) == (
         "fog",
         "night",

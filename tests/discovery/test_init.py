@@ -143,6 +143,7 @@ def drafted(root):
     return yaml.safe_load(write_first_grid(root / "grid.yaml").text)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("make", PROJECTS, ids=lambda make: make.__name__)
 def test_each_format_reaches_a_board_with_only_the_predictor_filled_in(tmp_path, make):
     model, conditions = PROJECTS[make]
@@ -157,6 +158,7 @@ def test_each_format_reaches_a_board_with_only_the_predictor_filled_in(tmp_path,
     assert entry["conditions"] == pytest.approx(dict.fromkeys(conditions, 1))
 
 
+@pytest.mark.long
 def test_results_are_paired_with_their_suites_and_need_nothing_filled_in(tmp_path):
     yolo(tmp_path / "det")
     masks(tmp_path / "seg")
@@ -256,6 +258,7 @@ def test_answers_called_label_are_not_taken_for_the_labels(tmp_path):
     assert grid["models"]["net"]["predictions"] == "experiments/net/val.csv"
 
 
+@pytest.mark.long
 def test_30_real_classifiers_rank_from_their_plain_answers(tmp_path, shared):
     shutil.copyfile(shared / "data/cifar10-30-models/answers.parquet", tmp_path / "answers.parquet")
     assert "30 models" in gridrank("init", tmp_path).stdout
@@ -326,6 +329,7 @@ def day_and_night(root):
         write(root / f"preds/net/{condition}.json", json.dumps(found))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("by", ["manifest", "folders"])
 def test_conditions_come_from_a_manifest_or_from_folders_of_images(tmp_path, by):
     day_and_night(tmp_path)

@@ -22,6 +22,8 @@ from report_support import boards_of
 from support import GRIDRANK
 from support import gridrank as command
 
+pytestmark = pytest.mark.long
+
 CLOCKED = """
 class Clocked(Spy):
     \"""Takes 100 s to load, 1,000 s to warm up and 10 s for a sample, by its worker's clock.\"""

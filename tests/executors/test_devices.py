@@ -52,6 +52,7 @@ def test_the_shares_of_a_machine(machine, variables, device, gpus, expected):
     assert _gpu_shares({device}, LocalConfig(predict=Resources(gpus=gpus))) == expected
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("variables", "overrides", "expected"),
     [

@@ -13,6 +13,8 @@ import gridrank
 from support import GRIDRANK, unavailable
 from toy import OVERALL, Toy, results_of, until
 
+pytestmark = pytest.mark.long
+
 SHARDS = "shard_size=2"
 
 

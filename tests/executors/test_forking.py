@@ -14,7 +14,10 @@ from support import need
 from tile_support import LEVELS, Tiled, accuracies
 from toy import OVERALL, results_of, until
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
+pytestmark = [
+    pytest.mark.long,
+    pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks"),
+]
 
 WATCHED = """\
 import os, random, sys

@@ -13,6 +13,8 @@ from predict_support import SPY, SUITE, board, spy_grid, write_grid, write_image
 from support import gridrank as command
 from toy import OVERALL, assert_a_hang_fails_alone, until
 
+pytestmark = pytest.mark.long
+
 ONE_SECOND = {"workers": 1, "retries": 0, "stall_seconds": 1}
 
 

@@ -162,6 +162,7 @@ def test_a_planted_fault_is_named_with_its_images(study, fault, words):
     assert max(growth, key=growth.get) == CAUSES[fault]
 
 
+@pytest.mark.long
 def test_without_a_fault_a_cause_is_seldom_claimed(tmp_path):
     """`benchmarks/explain.py` has ten times the trials."""
     study = Study(tmp_path, seed=1, images_per_condition=30)
@@ -201,6 +202,7 @@ def variants(study, folder, **models):
     return folder / "results"
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("how", "rescored"), [("lower", lambda s: s / 2), ("higher", np.cbrt)])
 def test_scores_that_move_as_a_whole_do_not_hide_the_cause(study, tmp_path, how, rescored):
     """They cost no AP, though at one threshold they make misses or false alarms of everything."""

@@ -154,6 +154,7 @@ def checksums_given(row, view):
     return given
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("suite", SUITES)
 def test_every_view_gives_the_pixels_that_the_predictor_got(project, suite, capfd):
     images = images_of(project, suite, project / "grid.yaml" if suite == "own" else None)
@@ -196,6 +197,7 @@ def test_a_store_alone_never_runs_the_users_transform(project):
     assert "checksums" not in sys.modules
 
 
+@pytest.mark.long
 def test_a_transform_that_is_not_what_it_was_is_said_to_be(project):
     def doubt(**changes):
         return images_of(project, "own", write_grid(project, **changes)).seen("dead-0.5", 0).doubt

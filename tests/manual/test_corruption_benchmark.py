@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 
+import pytest
 from PIL import Image
 
 import gridrank
@@ -32,6 +33,7 @@ def without_timings(text):
     return re.sub(r"[\d.]+ (s|min|kB|MB)\b", "N", text)
 
 
+@pytest.mark.long
 def test_a_trial_an_estimate_and_the_whole_benchmark(tmp_path):
     need("imagecorruptions")
     write_project(tmp_path)
@@ -45,6 +47,7 @@ def test_a_trial_an_estimate_and_the_whole_benchmark(tmp_path):
     assert (tmp_path / "results/leaderboards/report.html").exists()
 
 
+@pytest.mark.long
 def test_the_published_folders(tmp_path):
     need("torch", "torchvision", "timm")
     import torch

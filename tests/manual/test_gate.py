@@ -2,6 +2,8 @@
 
 import shutil
 
+import pytest
+
 from gridrank.demo import write_demo
 from manual_support import blocks, shell
 
@@ -20,6 +22,7 @@ def place(folder, name, checkpoint):
     shutil.copy(folder / f"checkpoints/{checkpoint}.json", folder / f"weights/{name}.pt")
 
 
+@pytest.mark.long
 def test_a_regression_fails_and_the_next_candidate_passes(tmp_path):
     project(tmp_path)
     script, (failed, passed) = blocks(GUIDE, "sh")[0], blocks(GUIDE, "text")
@@ -35,9 +38,10 @@ def test_a_regression_fails_and_the_next_candidate_passes(tmp_path):
     assert done.stdout.endswith(passed)
     assert "1 stored, 1 to run" in done.stderr
 
-    shell(script.splitlines()[-1].replace(tmp_path, "candidate", "candidat"), tmp_path, code=2)
+    shell(script.splitlines()[-1].replace("candidate", "candidat"), tmp_path, code=2)
 
 
+@pytest.mark.long
 def test_an_earlier_candidate_never_answers_for_a_copy_of_the_release(tmp_path):
     project(tmp_path)
     script = blocks(GUIDE, "sh")[0]

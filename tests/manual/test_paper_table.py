@@ -9,6 +9,8 @@ import gridrank
 from manual_support import blocks, page, shell
 from support import need
 
+pytestmark = pytest.mark.long
+
 GUIDE = "guides/paper-table"
 RUN, RECORD, RECORD_RUNS, TABLE = blocks(GUIDE, "sh")
 [GRID] = blocks(GUIDE, "yaml")

@@ -76,6 +76,7 @@ def project(demo, tmp_path, monkeypatch):
     write("preds/plain.json", read(demo / "preds/plain.json"))
 
 
+@pytest.mark.long
 def test_from_init_to_a_board_with_conditions(demo, tmp_path):
     shutil.copytree(demo / "preds", "preds", dirs_exist_ok=True)
     first, second = blocks(GUIDE, "sh")
@@ -93,6 +94,7 @@ def test_from_init_to_a_board_with_conditions(demo, tmp_path):
     assert saved.index("plain") < saved.index("defogger")
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("source", ["Folders", "A field", "Unknown"])
 def test_conditions_without_a_manifest(demo, source):
     truth, weather = read("val.json"), weathers()

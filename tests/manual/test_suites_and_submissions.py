@@ -4,6 +4,7 @@ import json
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pytest
 import yaml
 
 import gridrank
@@ -11,6 +12,7 @@ from gridrank.demo import write_demo
 from manual_support import blocks, shell
 
 
+@pytest.mark.long
 def test_a_pinned_suite_ranks_the_demo_only_on_its_own_labels(tmp_path):
     grid = yaml.safe_load(write_demo(tmp_path).read_text())
     assert "weather@1 is valid" in shell(blocks("reference/suites", "sh")[0], tmp_path).stdout
@@ -37,6 +39,7 @@ def test_recording_scores(tmp_path):
     )
 
 
+@pytest.mark.long
 def test_a_submission_and_its_audit(tmp_path):
     (tmp_path / "team_a").mkdir()
     (tmp_path / "grid.yaml").write_text(blocks("reference/submissions", "yaml")[0])

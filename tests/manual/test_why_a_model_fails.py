@@ -3,12 +3,15 @@
 import csv
 import json
 
+import pytest
+
 from gridrank.demo import write_demo
 from manual_support import blocks, shell
 
 GUIDE = "guides/why-a-model-fails"
 
 
+@pytest.mark.long
 def test_explaining_the_demos_models_and_taking_their_predictions(tmp_path):
     write_demo(tmp_path).write_text(blocks(GUIDE, "yaml")[0])
     for checkpoint in tmp_path.glob("checkpoints/*/*.json"):

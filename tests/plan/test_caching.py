@@ -110,6 +110,7 @@ def test_a_new_metric_or_new_labels_rescore_without_predicting(toy):
     assert not toy.predicted()
 
 
+@pytest.mark.long
 def test_no_score_from_before_a_change_of_protocol_stays_on_the_board(toy):
     gridrank.run(toy.grid)
     only_weak = "checkpoints=checkpoints/weak.json"
@@ -138,6 +139,7 @@ def test_new_bytes_replace_the_old_whatever_else_has_changed(tmp_path):
     assert (toy.scores(), toy.board()["unranked"]) == ({"best": 0.75}, [])
 
 
+@pytest.mark.long
 def test_a_withdrawn_row_stays_away_until_it_is_run_again(toy):
     gridrank.run(toy.grid)
     toy.command("withdraw", "weak")
@@ -180,6 +182,7 @@ def test_rows_that_saw_other_images_are_unranked(toy):
     assert {row["reasons"][0]["code"] for row in toy.board()["unranked"]} == {"images-differ"}
 
 
+@pytest.mark.long
 def test_deleting_pythons_bytecode_predicts_nothing_again(toy):
     writing_bytecode = {"PYTHONDONTWRITEBYTECODE": ""}
     toy.run(env=writing_bytecode)

@@ -23,6 +23,7 @@ pq.write_table(pa.table({"scene_id": ids, "p_a": p, "p_b": [1 - v for v in p]}),
 """
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "start",
     [

@@ -9,6 +9,8 @@ from PIL import Image
 import gridrank
 from dependency_support import PAIR, handicapped, predicted_by_a_run, project, write
 
+pytestmark = pytest.mark.long
+
 READERS = {
     "setting": ("open(config).read()", "model.cfg", "{}"),
     "setting, by another process": ("subprocess.getoutput('cat <' + config)", "model.cfg", "{}"),

@@ -113,6 +113,7 @@ def trees(tmp_path_factory):
     return folder
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("suite", ["copies", "of-val", "answers", "no-images"])
 def test_copies_give_severities_and_a_clean_baseline(trees, suite):
     (entry,) = entries(trees, suite)
@@ -147,11 +148,13 @@ def test_folders_of_different_samples_are_subsets(trees):
         assert entry["summary"]["headline"]["value"] == pytest.approx((5 / 7 + 2352 / 2448) / 2)
 
 
+@pytest.mark.long
 def test_the_store_verifies_and_a_rerun_does_nothing(trees):
     assert "No drift" in gridrank("verify", cwd=trees).stdout
     assert "11 stored, 0 to run" in gridrank("run", "grid.yaml", "--dry-run", cwd=trees).stderr
 
 
+@pytest.mark.long
 def test_a_command_is_given_each_ground_truths_own_ids(trees, tmp_path):
     (tmp_path / "detect.py").write_text(COMMAND)
     command = [sys.executable, "detect.py", "{samples}", "{output}"]

@@ -192,7 +192,7 @@ class Project(RuleBasedStateMachine):
         shutil.rmtree(self.folder)
 
 
-TestHistories = Project.TestCase
+TestHistories = pytest.mark.long(Project.TestCase)
 TestHistories.settings = settings(
     max_examples=int(os.environ.get("GRIDRANK_HISTORIES", "3")),
     stateful_step_count=7,

@@ -36,6 +36,7 @@ def accuracy(folder, suite=None):
     return board(folder / "results", suite)["entries"][0]["metrics"]["overall"]["accuracy"]
 
 
+@pytest.mark.long
 def test_a_trial_and_a_grown_suite_predict_only_what_is_new(tmp_path):
     grid = tiled_grid(tmp_path, each=5)
     gridrank.run(grid, ["limit=3"])
@@ -178,6 +179,7 @@ def with_copies(folder, predictor):
     return lambda *overrides: gridrank.run(grid, [f"predictor._target_={predictor}", *overrides])
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("predictor", ["spy.Beside", "spy.InItsFolder"])
 def test_the_same_image_elsewhere_may_have_another_file_beside_it(tmp_path, predictor):
     run = with_copies(tmp_path, predictor)
@@ -211,6 +213,7 @@ def test_a_suite_that_has_run_from_two_folders_lends_to_neither(tmp_path):
     assert accuracy(tmp_path, "second") == 2 / 3
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("predictor", ["spy.Referring", "spy.ReferringOnce"])
 def test_a_sample_that_serves_the_others_is_followed_after_it_has_left(tmp_path, predictor):
     run = with_copies(tmp_path, predictor)
@@ -281,6 +284,7 @@ class Opening(Spy):
 """
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("depends", "again"), [([], 6), (["!images/*.png"], 1)])
 def test_samples_that_the_predictor_opens_may_move_but_not_change(tmp_path, depends, again):
     grid = spy_grid(tmp_path, predictor={"_target_": "spy.Opening", "depends": depends})

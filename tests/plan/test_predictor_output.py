@@ -79,6 +79,7 @@ UNSEEN_WRITES = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("writing", UNSEEN_WRITES.values(), ids=UNSEEN_WRITES)
 def test_output_that_python_does_not_write_is_left_out(tmp_path, writing):
     code = f"""

@@ -104,6 +104,7 @@ def test_the_released_store_passes_its_audit(project):
     assert said == "No drift: 147 files hashed and 25 evaluations scored again.\n"
 
 
+@pytest.mark.long
 def test_scoring_the_released_bundles_again_gives_the_released_boards(project):
     """Recorded and evaluator scores are made again too. Only the predictions are kept."""
     for folder in ("evaluations", "suites", "journal"):

@@ -6,6 +6,7 @@ import gridrank
 from dependency_support import project, write
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "read",
     [

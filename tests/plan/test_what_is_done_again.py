@@ -159,6 +159,7 @@ def test_every_row_is_tried():
     assert list(TABLE) == list(CHANGES)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("row", TABLE)
 def test_a_row_of_the_table(finished, tmp_path, monkeypatch, row):
     folder = shutil.copytree(finished, tmp_path / "project")
@@ -177,6 +178,7 @@ def test_a_row_of_the_table(finished, tmp_path, monkeypatch, row):
     assert done == EFFECTS[TABLE[row]]
 
 
+@pytest.mark.long
 def test_a_transform_that_the_predictor_calls_counts_as_its_code(finished, tmp_path):
     folder = shutil.copytree(finished, tmp_path / "project")
     edit(

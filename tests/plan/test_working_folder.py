@@ -2,10 +2,13 @@
 
 import textwrap
 
+import pytest
+
 import gridrank
 from dependency_support import HEAD, handicapped, project, write
 
 
+@pytest.mark.long
 def test_a_relative_path_in_the_settings_works_from_any_folder(tmp_path):
     code = handicapped("open(config).read()")
     toy = project(tmp_path, code, files={"cfg/model.cfg": "2"}, config="cfg/model.cfg")
@@ -16,6 +19,7 @@ def test_a_relative_path_in_the_settings_works_from_any_folder(tmp_path):
     assert "0.500" in str(gridrank.leaderboard(toy.folder / "other"))
 
 
+@pytest.mark.long
 def test_a_word_that_is_also_a_folder_does_not_decide_where_the_predictor_runs(tmp_path):
     code = handicapped("open(config['file']).read()")
     toy = project(tmp_path, code, files={"model.cfg": "2", "baseline/.keep": "", "../k": "4"})

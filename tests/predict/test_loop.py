@@ -58,6 +58,7 @@ def test_a_predictor_must_return_one_mapping_for_each_sample(returned, said):
         list(Batcher(lambda _: returned, 2).predict(samples))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("damage", [lambda data: b"no image", lambda data: data[:200]])
 def test_an_unreadable_image_fails_its_cell_by_name(tmp_path, damage):
     grid = spy_grid(tmp_path)
@@ -95,6 +96,7 @@ def test_a_trial_never_ranks_beside_full_results(tmp_path):
     assert [row["label"] for row in trial["entries"]] == ["blind"]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("sweep", [[], ["-m", "predictor.most=8,9"]])
 def test_provenance_says_what_ran_and_holds_no_secret(tmp_path, sweep):
     secret = "hunter2-5f1c"
@@ -122,6 +124,7 @@ def find(document, key):
     return next(level[key] for level in levels if key in level)
 
 
+@pytest.mark.long
 def test_each_gpu_gets_one_worker(tmp_path):
     grid = spy_grid(tmp_path, 5, {"meet": 2}, shard_size=2, executor={"retries": 0})
     command("run", grid, env={"CUDA_VISIBLE_DEVICES": "3,5"})
@@ -139,6 +142,7 @@ if CALLS.with_name("crash").exists():
 """
 
 
+@pytest.mark.long
 def test_a_crash_in_scoring_loses_no_prediction(tmp_path):
     grid = spy_grid(tmp_path, 5, shard_size=4)
     with (tmp_path / "spy.py").open("a") as file:  # the only worker scores after it has predicted

@@ -31,6 +31,7 @@ def steps_of(grid, *overrides):
     return [step for step in steps if step.stage == "predict"]
 
 
+@pytest.mark.long
 def test_tiles_transform_once_and_change_no_byte(tmp_path):
     grid = tiled_grid(tmp_path)
     gridrank.run(grid, ["executor.workers=2"])
@@ -46,6 +47,7 @@ def test_tiles_transform_once_and_change_no_byte(tmp_path):
     assert results_of(tmp_path / "untiled") == results_of(tmp_path / "results")
 
 
+@pytest.mark.long
 def test_a_checkpoint_that_crashes_or_hangs_fails_alone(tmp_path):
     grid = tiled_grid(tmp_path)
     (tmp_path / "levels" / "0.txt").write_text("-1")
@@ -55,6 +57,7 @@ def test_a_checkpoint_that_crashes_or_hangs_fails_alone(tmp_path):
     assert accuracies(tmp_path / "results") == LEVELS
 
 
+@pytest.mark.long
 def test_a_tile_goes_on_after_its_worker_and_its_driver_are_killed(tmp_path):
     tiled = Tiled(tmp_path)
     hold = tiled.switch("hold")

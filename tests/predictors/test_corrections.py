@@ -38,6 +38,7 @@ def to_redo(grid):
     return {cell.model.tags["recipe"] for cell in cells}
 
 
+@pytest.mark.long
 def test_wrong_results_are_replaced_once_and_right_ones_are_kept(grid):
     assert to_redo(grid) == WRONG
     before = bundles(grid.with_name("results"))

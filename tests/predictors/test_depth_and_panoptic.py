@@ -78,6 +78,7 @@ def outputs_of(model, processor, image):
     return model(processor(Image.fromarray(image), return_tensors="pt")["pixel_values"])
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("make", "settings", "kind"),
     [
@@ -114,6 +115,7 @@ def by_pixel(found, category_of):
     )
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("make", "seed", "least"), [(mask2former, 0, 2), (eomt, 3, 3), (detr, 0, 1)]
 )
@@ -141,6 +143,7 @@ def test_the_suite_says_which_classes_are_stuff(tmp_path):
     assert categories().count(7) > categories(stuff={"7"}).count(7) == 1
 
 
+@pytest.mark.long
 def test_a_grid_tells_the_predictor_which_classes_are_stuff(tmp_path):
     (model := tmp_path / "model").mkdir()
     saved(model, eomt, 3)

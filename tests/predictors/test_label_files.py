@@ -66,6 +66,7 @@ def test_a_bundle_is_written_and_checked_with_a_file_of_classes(tmp_path):
     assert pq.read_table(tmp_path / "b.parquet")["p_cat"].to_pylist() == [0.75]
 
 
+@pytest.mark.long
 def test_moving_a_list_into_a_file_changes_nothing_and_an_edit_outdates_the_row(tmp_path):
     need("torch")
     import torch

@@ -53,6 +53,7 @@ def shade_grid(folder, **settings):
     return write_grid(folder, checkpoints="best.pt", predictor=predictor, suites={"shades": SUITE})
 
 
+@pytest.mark.long
 def test_a_module_and_a_state_dict_run_through_a_grid(tmp_path):
     # The first output grows with the mean, and the third falls. The preprocessing swaps them.
     preprocess = {"_target_": "networks.inverted", "top": 255}
@@ -61,6 +62,7 @@ def test_a_module_and_a_state_dict_run_through_a_grid(tmp_path):
     assert board(tmp_path / "results")["entries"][0]["label"] == "best"
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("preprocess", [None, {"_target_": "networks.inverted", "top": 255}])
 def test_rows_are_reused_from_a_copy_unless_the_users_code_sees_the_paths(tmp_path, preprocess):
     grid = shade_grid(tmp_path, labels={0: "dark", 2: "light"}, preprocess=preprocess)
@@ -71,6 +73,7 @@ def test_rows_are_reused_from_a_copy_unless_the_users_code_sees_the_paths(tmp_pa
     assert bool(planner.plan.cells[0].lenders) == (preprocess is None)
 
 
+@pytest.mark.long
 def test_an_edit_of_the_labels_file_outdates_the_row(tmp_path):
     grid = shade_grid(tmp_path, labels="names.txt")
     (tmp_path / "names.txt").write_text("light\nother\ndark\n")
@@ -94,6 +97,7 @@ def test_a_list_that_is_longer_than_the_outputs_gets_a_warning(predictor, tmp_pa
     assert "has 2 outputs, and `predictor.labels` lists 3 names" in caplog.text
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("settings", "said"),
     [
@@ -223,6 +227,7 @@ def test_a_torchvision_detector_gives_what_a_plain_call_gives(tmp_path):
         torch.testing.assert_close(found, expected)
 
 
+@pytest.mark.long
 def test_the_table_families_take_arrays_from_files(tmp_path):
     rows = [{"scene_id": "a", "azimuth_deg": 10, "beam": 1, "vector": [10, 30]}]
     rows += [{"scene_id": "b", "azimuth_deg": 50, "beam": 1, "vector": [44, 20]}]

@@ -71,6 +71,7 @@ def variant(source, folder, **config):
     return folder
 
 
+@pytest.mark.long
 def test_detr_from_the_hub_gives_the_published_boxes(detr, coco, tmp_path):
     command("run", CONFIGS / "grid.yaml", "limit=2", f"store={tmp_path}", f"vars.data={coco}")
     (entry,) = board(tmp_path)["entries"]
@@ -94,6 +95,7 @@ def test_detr_from_the_hub_gives_the_published_boxes(detr, coco, tmp_path):
     assert entry["summary"]["headline"]["value"] == pytest.approx(reference.stats[0], abs=0.002)
 
 
+@pytest.mark.long
 def test_the_size_sweep_gives_a_row_for_each_size(detr, coco, tmp_path):
     need("imagecorruptions")
     trial = ["limit=1", f"store={tmp_path}", f"vars.data={coco}", "executor.workers=1"]
@@ -111,6 +113,7 @@ def test_the_grid_of_all_corruptions_plans_96_passes(coco, tmp_path):
     assert f"{50 * (1 + 19 * 5):,} samples" in done.stdout
 
 
+@pytest.mark.long
 def test_detr_needs_no_network_and_its_boxes_do_not_depend_on_the_batch(
     detr, coco, tmp_path, no_network
 ):
@@ -127,6 +130,7 @@ def test_detr_needs_no_network_and_its_boxes_do_not_depend_on_the_batch(
     assert len(together[0]["boxes"]) == 100
 
 
+@pytest.mark.long
 def test_detr_in_bfloat16_keeps_its_boxes_in_float32(detr, coco):
     sample = sample_of(np.asarray(Image.open(min((coco / "images").iterdir()))))
     full, half = (
@@ -161,6 +165,7 @@ def plain_call(folder, crops):
     return logits[:, list(IMAGENET.values())].softmax(1).numpy()
 
 
+@pytest.mark.long
 def test_real_classifiers_run_through_a_grid_as_they_do_in_a_plain_call(coco, tmp_path):
     crops = write_crops(coco, tmp_path / "crops")
     expected = {name: plain_call(snapshot(name), crops) for name in (RESNET, TIMM)}
@@ -258,6 +263,7 @@ def test_a_malformed_reference_is_refused(reference):
         hub.pin(reference)
 
 
+@pytest.mark.long
 def test_a_model_that_was_never_downloaded_is_explained_offline(coco, tmp_path):
     env = {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path / "empty")}
     arguments = [f"store={tmp_path / 'results'}", f"vars.data={coco}"]

@@ -195,6 +195,7 @@ def test_a_trial_never_passes(pets):
     assert "trial" in {code for _, code, _ in objections(pets, "old", "unlucky", "--margin", 1)}
 
 
+@pytest.mark.long
 def test_a_replaced_model_is_found_by_its_key(pets):
     run(pets)
     key = document(pets, "old", "foggy")["comparisons"][0]["reference"]["modelKey"]
@@ -205,6 +206,7 @@ def test_a_replaced_model_is_found_by_its_key(pets):
     )
 
 
+@pytest.mark.long
 def test_new_weights_do_not_pass_on_the_scores_of_the_old(pets):
     (pets / "guess.py").write_text(
         "class Guess:\n"

@@ -16,6 +16,8 @@ from support import gridrank as command
 from support import need
 from toy import OVERALL, Toy, until
 
+pytestmark = pytest.mark.long
+
 WEAK = "checkpoints=checkpoints/weak.json"
 
 

@@ -79,6 +79,7 @@ def bombs():
     ]
 
 
+@pytest.mark.long
 @pytest.mark.skipif(sys.platform != "linux", reason="reads its memory use from /proc")
 def test_bombs_are_refused_under_a_cap_on_memory_and_time(tmp_path):
     expected = {}

@@ -41,6 +41,7 @@ def save_shards(folder, data_set, count=2, split="test"):
         data_set.shard(count, number).to_parquet(path, batch_size=4)
 
 
+@pytest.mark.long
 def test_a_model_runs_on_the_shards_and_a_new_division_predicts_nothing(tmp_path, data_set):
     save_shards(tmp_path, data_set)
     (tmp_path / "answers.csv").write_text("id,pred\n" + "".join(f"{n},red\n" for n in range(12)))

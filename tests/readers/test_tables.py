@@ -96,6 +96,7 @@ def opens(name, path):
     return len(task.labels_digest(None)) == 64
 
 
+@pytest.mark.long
 def test_any_text_is_ground_truth_or_is_refused_by_name(path):
     draw = random.Random(0)
     pieces = [*"\"'[],;\n\r \t%-.\\", "1", "2", "0", "e9", "nan", "x", "²", "٣", "1,", "\n2,", "['"]

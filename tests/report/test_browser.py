@@ -8,6 +8,8 @@ from gridrank.suites.verdict import Reason
 from report.pages import column, each_view, lightness, names, sort_by, switch
 from report_support import HOSTILE, boards_of, large_board, record, suite_document
 
+pytestmark = pytest.mark.long
+
 RANKED = ["a/epoch_10", "b/epoch_10", "a/epoch_2", "b/epoch_2"]
 
 

@@ -15,6 +15,8 @@ from report.pages import back, column, follow, switch
 from report_support import HOSTILE, boards_of, record, suite_document
 from support import gridrank as command
 
+pytestmark = pytest.mark.long
+
 _LINES = """(dialog) => [...dialog.querySelectorAll(".sides p, tr, .glossary p, h3")].map((part) =>
   part.cells ? [...part.cells].map((cell) => cell.textContent).join(" ") : part.textContent)"""
 

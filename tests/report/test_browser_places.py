@@ -13,6 +13,8 @@ from gridrank.store.schema import Select
 from report.pages import back, column, download, follow, names, sort_by, switch
 from report_support import HOSTILE, boards_of, large_board, record, suite_document
 
+pytestmark = pytest.mark.long
+
 SVG = "{http://www.w3.org/2000/svg}"
 ODD = ["size=[640,480], b", "-1 -- ''x''", "@a_ _é_b *", '\\"q" ~^$%#{}± `c`']
 

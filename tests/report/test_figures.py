@@ -197,6 +197,7 @@ def test_of_too_many_conditions_the_weakest_are_kept(tmp_path):
     assert "Of 22 conditions, the weakest are shown." in " ".join(words)
 
 
+@pytest.mark.long
 def test_another_process_with_other_settings_draws_the_same_bytes(errors, tmp_path, monkeypatch):
     source = """
 import pathlib, sys, matplotlib

@@ -168,6 +168,7 @@ def lower_edge(panel, box):
     return colours_near(panel, x + w / 2, y + h, across=8)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("suite", ["bbox", "segm", "blank"])
 def test_each_shape_is_where_it_belongs_in_the_colour_of_its_verdict(project, suite, texts):
     [picture] = drawn(project, suite).pictures

@@ -434,7 +434,7 @@ def test_what_is_missing_for_a_frame_is_said(errors, monkeypatch):
     with pytest.raises(InputError, match="no groups"):
         gridrank.leaderboard(errors).to_arrow(groups=True)
     monkeypatch.setitem(sys.modules, "pandas", None)
-    with pytest.raises(InputError, match=r"pip install '\.\[pandas\]'"):
+    with pytest.raises(InputError, match=r"pip install 'gridrank\[pandas\]'"):
         gridrank.leaderboard(errors).to_pandas()
 
 

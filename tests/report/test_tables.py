@@ -51,6 +51,7 @@ def markdown_rows(boards):
     return found
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("aggregation", "said"),
     [

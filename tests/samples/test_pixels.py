@@ -70,6 +70,7 @@ def test_where_nothing_settles_it_the_option_does(tmp_path, caplog):
         plan(tmp_path, PHOTOS | {"orientation": "up"})
 
 
+@pytest.mark.long
 def test_turning_replaces_the_stored_score(tmp_path):
     save_photos(tmp_path, [1, 6, 6, 1])
     said = run(tmp_path, {"s": PHOTOS | {"orientation": "stored"}}).stderr
@@ -133,6 +134,7 @@ DEEP = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", DEEP)
 def test_more_than_8_bits_give_the_same_levels_at_once_or_after_the_named_fix(tmp_path, name):
     content, pixel_range = DEEP[name]

@@ -26,6 +26,7 @@ class Overwriting(Classification):
 """
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("overwrite", [False, True])
 def test_a_bundle_that_is_overwritten_once_copied_gets_no_score(tmp_path, overwrite):
     toy = Toy(tmp_path, {})

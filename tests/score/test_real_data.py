@@ -37,6 +37,7 @@ def ids(rows, **wanted):
     return [int(row["key"]) for row in rows if wanted.items() <= row.items()]
 
 
+@pytest.mark.long
 def test_detr_outranks_its_degraded_copies_with_pycocotools_bits(detr):
     folder, rows, truth = detr
     gridrank.run(folder / "grid.yaml")
@@ -71,6 +72,7 @@ def test_a_crossed_axis_and_pooling(detr):
     assert list(entry["slices"]) == ["people", "scene"]
 
 
+@pytest.mark.long
 def test_one_file_for_each_condition(detr):
     folder, rows, truth = detr
     results = json.loads((folder / "data/predictions/detr.json").read_text())
@@ -162,6 +164,7 @@ def test_the_coco_api_example_gives_its_published_table(shared, tmp_path):
     ]
 
 
+@pytest.mark.long
 def test_recorded_corruption_scores_give_the_published_tables(shared, tmp_path):
     data = shared / "data/coco-c-published"
     scores, published = defaultdict(list), defaultdict(list)

@@ -7,6 +7,8 @@ import pytest
 
 import error_bars
 
+pytestmark = pytest.mark.long
+
 TASKS = ["AP", "mIoU", "accuracy 0.75", "accuracy 0.97"]
 
 

@@ -135,6 +135,7 @@ def test_standings_of_different_rounds_are_refused():
         stops(standings_of([0.9]) + standings_of([0.1], number=1))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("experiment", "effort"),
     [("equal, accuracy", 0.1), ("equal, heavy tails", 0.1), ("equal, uneven videos", 0.2)],
@@ -146,6 +147,7 @@ def test_the_best_of_equal_models_is_seldom_lost(experiment, effort):
     assert sum(outcome.lost for outcome in outcomes) <= stats.binom.isf(0.02, 20, benchmark.RISK)
 
 
+@pytest.mark.long
 @pytest.mark.usefixtures("shared")
 def test_a_race_of_the_cifar_models_predicts_a_third_at_most():
     outcomes = [

@@ -11,6 +11,7 @@ def test_no_mix_of_normal_noise_is_missed_too_often(counts):
     assert 0.04 <= ours <= 0.08
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("regime", ["seeds dominate", "samples dominate"])
 def test_groups_scored_by_a_real_kernel_are_covered(regime):
     """Too few trials to tell 92% from 95%, but leaving out either noise covers far less."""

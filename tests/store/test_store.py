@@ -146,6 +146,7 @@ def test_a_project_that_is_copied_whole_goes_by_its_own_files(toy):
     assert toy.scores() == {"weak": 0.5}
 
 
+@pytest.mark.long
 def test_a_groups_store_is_open_to_the_group_whatever_the_umask(toy):
     group = 4242 if os.geteuid() == 0 else os.getegid()
     toy.store.mkdir()
@@ -189,6 +190,7 @@ def test_what_goes_into_a_folder_that_another_worker_is_opening_is_open_too(tmp_
     assert [stat.S_IMODE(path.stat().st_mode) for path in (outer, outer / "inner")] == [0o2770] * 2
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("store", ["unrecorded", "recorded"])
 def test_stored_predictions_are_kept_and_then_follow_their_files(tmp_path, monkeypatch, store):
     """`unrecorded` was written by commit 8cd2fbb, which kept no record of a predictor's files."""

@@ -24,6 +24,7 @@ def test_protocol_digests_match_the_vectors(vectors):
     assert digests == [case["expect"] for case in cases]
 
 
+@pytest.mark.long
 def test_manifest_digests_match_the_vectors(vectors, tmp_path):
     for case in vectors["manifest"]["cases"]:
         arguments = []
@@ -38,6 +39,7 @@ def test_manifest_digests_match_the_vectors(vectors, tmp_path):
             assert json.loads(gridrank("suites", "manifest", *arguments).stdout) == case["expect"]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_split_list_from_windows_has_the_clean_digest(tmp_path, encoding):
     (tmp_path / "day.txt").write_bytes("é.png\r\n\r\n a.png \r\n".encode(encoding))

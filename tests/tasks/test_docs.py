@@ -49,6 +49,7 @@ def test_a_family_from_another_package_is_scored_and_ranked(project):
     assert entry["summary"]["worst"]["condition"] == "stadium"
 
 
+@pytest.mark.long
 def test_a_family_from_another_package_joins_explanations(project):
     def worst():
         found = json.loads(gridrank("explain", "counter", "--emit", "json", cwd=project).stdout)

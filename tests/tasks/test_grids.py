@@ -12,6 +12,8 @@ from family_cases import near
 from family_grids import COCO, RIGHT, SUITES, write_grids
 from support import ROOT, gridrank
 
+pytestmark = pytest.mark.long
+
 
 def leaderboard(store):
     return json.loads(gridrank("leaderboard", "--store", store, "--emit", "json").stdout)

@@ -166,6 +166,7 @@ class Red:
 """
 
 
+@pytest.mark.long
 def test_foggy_cityscapes_is_ranked_from_its_folders(tmp_path, city):
     for beta, maps in (("0.01", LABEL_IDS[city[1]]), ("0.02", 0 * city[1])):
         save_maps(tmp_path / "foggy", maps, f"{FRAME}_leftImg8bit_foggy_beta_{beta}.png")

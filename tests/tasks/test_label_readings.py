@@ -178,6 +178,7 @@ def test_a_weak_models_shifted_ids_are_warned_of_with_their_fix(tmp_path, caplog
     assert miou(tmp_path, classes=3, prediction_map="minus-one") == near(expected_miou(MASKS, WEAK))
 
 
+@pytest.mark.long
 def test_only_its_own_entry_converts_a_built_in_predictors_labels(tmp_path):
     need("torch")
     import torch

@@ -9,6 +9,7 @@ from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -158,6 +159,7 @@ def test_damaged_documents_are_scored_or_refused(seed, iou_type):
         )
 
 
+@pytest.mark.long
 def test_all_of_this_again_with_every_index_checked():
     files = __file__, Path(__file__).parents[2] / "coco_kernels/test_kernels.py"
     options = ["-q", "-x", "-p", "no:cacheprovider", "-k", "not every_index and not real"]

@@ -175,6 +175,7 @@ def test_a_grid_takes_the_rules_of_its_ground_truth_and_says_so(grid, tmp_path, 
     assert "LVIS" not in caplog.text
 
 
+@pytest.mark.long
 def test_a_suite_keeps_the_rules_that_it_was_pinned_with(grid, tmp_path):
     for rules, expected in ({"rules": "coco"}, BY_COCO), ({}, BY_LVIS):
         pinned = tmp_path / f"{len(rules)}.json"
@@ -182,6 +183,7 @@ def test_a_suite_keeps_the_rules_that_it_was_pinned_with(grid, tmp_path):
         assert gridrank.run(grid(file=pinned.name)) == pytest.approx(expected)
 
 
+@pytest.mark.long
 def test_images_are_found_by_id_and_other_rules_predict_nothing_again(tmp_path):
     """LVIS v1 has no file names. The object in image 3 is not labelled, nor known to be absent."""
     truth = dataset({"bbox": image_support.BOX}, images=(1, 3), size=(24, 16))
@@ -199,6 +201,7 @@ def test_images_are_found_by_id_and_other_rules_predict_nothing_again(tmp_path):
     assert len(bundles(tmp_path / "results")) == 1
 
 
+@pytest.mark.long
 def test_an_edited_list_of_absent_categories_is_scored_again(grid, tmp_path):
     gridrank.run(grid())
     truth, _ = unchecked()
@@ -246,6 +249,7 @@ def test_the_rules_are_refused_for_other_ground_truth():
         score(dataset({"bbox": [0, 0, 9, 9]}), [], rules="lvis")
 
 
+@pytest.mark.long
 def test_a_suite_pinned_without_rules_warns_even_if_nothing_is_scored(grid, tmp_path):
     """As 0.1.0 pinned it. Its way out must work."""
     pinned = tmp_path / "old.json"

@@ -264,6 +264,7 @@ ROUNDS = int(os.environ.get("GRIDRANK_FUZZ_ROUNDS", 120))
 PATCHES = [*'{}[]<>/,:;"\\ \n-.e019&\0é', "", "null", "nan", "1e999", "9" * 400, "[[]]", "~", "../"]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("name", "truth", "found", "iou_type"),
     [

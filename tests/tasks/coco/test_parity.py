@@ -83,6 +83,7 @@ def test_real_boundaries_equal_vernier(shared, name, number, ratio):
     assert ours.stats == vernier(json.loads(gt.read_text()), boxed, Boundary(ratio))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("iou_type", KINDS)
 @settings(max_examples=50)
 @given(seed=SEEDS, boxed=st.booleans())

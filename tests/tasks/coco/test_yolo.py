@@ -221,6 +221,7 @@ def test_real_detections_give_the_published_ap_after_the_fixes_that_are_named(sh
     assert (found, caplog.text) == (pytest.approx(0.49538, abs=1e-3), "")
 
 
+@pytest.mark.long
 def test_a_grid_reads_each_model_in_its_own_way_and_follows_an_edited_label(tmp_path):
     data_set(tmp_path / "pets")
     predictions(tmp_path / "runs/usual/labels")
