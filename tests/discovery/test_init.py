@@ -351,3 +351,13 @@ def test_one_file_that_is_named_for_a_condition_is_a_model(tmp_path):
     (tmp_path / "preds/net/night.json").unlink()
     (entry,) = drafted(tmp_path)["models"].values()
     assert entry["predictions"] == "preds/net/day.json"
+
+
+def test_short_names_of_epochs_are_steps_and_a_wildcard_gets_a_word_on_tags(tmp_path):
+    coco(tmp_path)
+    for run in "w8_seed0", "w8_seed1", "w12_seed0":
+        for name in "ep001_loss1.5.pth", "ep002_loss1.2.pth", "last.pth":
+            write(tmp_path / "exp" / run / name, run + name)
+    text = write_first_grid(tmp_path / "grid.yaml").text
+    assert "exp/w*_seed{seed}/ep{step}_loss*.pth" in text
+    assert "write a tag such as {recipe}" in text

@@ -177,3 +177,23 @@ def test_recorded_scores_have_nothing_to_explain(tmp_path):
     store = record(tmp_path, suite_document("told", ["day"]), {"m": {"day": 0.5}})
     with pytest.raises(InputError, match="no predictions in the store"):
         gridrank.explain("m", store=store)
+
+
+@pytest.mark.parametrize(("right_by_day", "is_named"), [(20, True), (40, False)])
+def test_a_class_that_gains_is_named_beside_the_one_that_loses(tmp_path, right_by_day, is_named):
+    """At night every cat is missed and every dog is found. By day, every cat is found."""
+    right = {("day", "cat"): 40, ("day", "dog"): right_by_day, ("night", "dog"): 40}
+    truth, answers = ["scene_id,light,label"], ["scene_id,pred"]
+    for light in "day", "night":
+        for label, other in ("cat", "dog"), ("dog", "cat"):
+            for n in range(40):
+                truth.append(f"{light}{label}{n},{light},{label}")
+                is_right = n < right.get((light, label), 0)
+                answers.append(f"{light}{label}{n},{label if is_right else other}")
+    (tmp_path / "truth.csv").write_text("\n".join(truth))
+    (tmp_path / "net.csv").write_text("\n".join(answers))
+    suite = {"task": "classification", "ground_truth": tmp_path / "truth.csv"}
+    suite |= {"condition_axis": "light", "predictions": tmp_path / "net.csv"}
+    said = " ".join(gridrank.explain("net", store=run(tmp_path, pets=suite)).sentences)
+    assert "cat (0.000 against 1.000) accounts for 100%" in said
+    assert ("above all in dog (1.000 against 0.500)" in said) == is_named == ("Gains" in said)

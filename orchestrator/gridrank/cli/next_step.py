@@ -32,7 +32,7 @@ def after_run(boards: Sequence["Board"], store: Path) -> None:
     board = min(ranked, key=lambda board: bool(board.selection and board.selection.chose_here))
     best = board.entries[0]
     if board.trial:
-        say_next("run it without `limit`, or add --dry-run to see how long that would take")
+        say_next("run it without `limit`: the scores of a trial's first few samples say little")
     elif best.evaluation.bundles:
         command = hint(shlex.join(["explain", best.label, board.suite.reference]), store)
         weakness = f"is weak in {best.worst[0]}" if len(board.counted) > 1 else "goes wrong"

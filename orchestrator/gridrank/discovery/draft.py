@@ -28,6 +28,10 @@ _PREDICTOR_HELP = (
     "with a list of samples, and returns a mapping for each. Or, for a torch module, write "
     "{_target_: gridrank.predictors.TorchModule, module: {_target_: my_project.build_model}}."
 )
+_TAGS_HELP = (
+    "To choose among steps or to average over seeds, write a tag such as {recipe}, {seed} or "
+    "{step} for each * that tells runs or steps apart."
+)
 
 
 class Draft:
@@ -102,6 +106,8 @@ class Draft:
             _name_of(found.patterns, kind.name) if not kind.predictor else kind.name
         )
         notes = [f"CHECK: {kind.check}"] if kind.check else []
+        if any("*" in pattern for pattern in found.patterns):
+            notes.append(_TAGS_HELP)
         if kind.predictor is None:
             notes.append(_PREDICTOR_HELP)
             self.to_fill.append(f"models.{name}.predictor")

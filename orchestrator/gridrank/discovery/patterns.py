@@ -13,7 +13,7 @@ from gridrank.readers.trees import CLEAN, CONDITION, SEVERITY, branches
 
 _SPLIT = re.compile(r"(train|training|val|valid|validation|test|testing|dev)[\d_-]*", re.IGNORECASE)
 _NUMBER = re.compile(r"(\d+(?:\.\d+)?)")
-_TAGS = {"step": "(epoch|step|iter|checkpoint)", "seed": "seed"}
+_TAGS = {"step": "(epoch|step|iter|checkpoint|(?<![a-z])ep)", "seed": "seed"}
 
 
 def model_patterns(project: Project, paths: Sequence[Path]) -> list[str]:

@@ -6,6 +6,7 @@ from gridrank.errors import count
 from gridrank.explanations.explanation import (
     LOOSE,
     Change,
+    ClassChange,
     Detection,
     ErrorType,
     Explanation,
@@ -154,9 +155,7 @@ def _classes(explanation: Explanation, words: Words) -> Iterator[str]:
         yield f"The lowest {measure} is that of {_listed(weakest)}. Their order may be noise."
         return
     if lost := [change for change in classes if change.beyond_noise][:_CLASSES_NAMED]:
-        named = [
-            f"{class_word(c.name)} ({number(c.value)} against {number(c.against)})" for c in lost
-        ]
+        named = list(map(_with_scores, lost))
         share, verb = sum(c.share or 0.0 for c in lost), "s" * (len(lost) == 1)
         accounts = f"{_listed(named)} account{verb} for {percent(share)}"
         if len(lost) == len(classes):
@@ -167,6 +166,7 @@ def _classes(explanation: Explanation, words: Words) -> Iterator[str]:
             yield f"The loss in {measure} is spread over the classes: {accounts}."
         else:
             yield f"Of the loss in {measure} by class, {accounts}."
+            yield from _gains(classes)
     elif (first := classes[0]).share:
         doubt = "was not tested for noise" if first.beyond_noise is None else "may be noise"
         yield f"The class that loses most {measure} is {class_word(first.name)}, and that {doubt}."
@@ -175,6 +175,19 @@ def _classes(explanation: Explanation, words: Words) -> Iterator[str]:
             f"Of the {len(classes):,} classes, {alone:,} {'has' if alone == 1 else 'have'} a score "
             "on one side only, so the two scores are not over the same classes."
         )
+
+
+def _with_scores(change: ClassChange) -> str:
+    return f"{class_word(change.name)} ({number(change.value)} against {number(change.against)})"
+
+
+def _gains(classes: Sequence[ClassChange]) -> Iterator[str]:
+    """Without these, the named classes would seem to lose more than the whole score does."""
+    gaining = [change for change in classes if change.share == 0]
+    lost = sum(abs(change.growth) for change in classes if change.share)
+    if sum(abs(change.growth) for change in gaining) > _MINOR * lost:
+        most = _with_scores(max(gaining, key=lambda change: abs(change.growth)))
+        yield f"Gains elsewhere offset some of that, above all in {most}. They may be noise."
 
 
 def _confusions(explanation: Explanation, words: Words) -> Iterator[str]:
