@@ -141,8 +141,7 @@ def _board(
     yield text(wording.title(board), "bold")
     if board.groups:
         yield from _groups(board, most, width)
-    idle = (wording.WEAKEST, wording.GAP) if len(board.roles) == 1 else ()
-    columns, dropped = _fitted([c for c in wording.columns(board) if c.title not in idle], width)
+    columns, dropped = _fitted(wording.columns(board), width)
     columns = _with_tags(board, columns, width)
     yield table(columns, most) if board.entries else text("No model is ranked.")
     yield from _rest(len(board.entries), most, "more", board.store)

@@ -10,7 +10,7 @@ from gridrank.statistics.inference import ALPHA
 from gridrank.statistics.spread import MIN_UNITS
 
 WEAKEST, INTERVAL, RANKS, REMARK = "weakest", "95% interval", "ranks", "on the weakest"
-GAP, MCE, RELATIVE_MCE = "gap", "mCE", "rel. mCE"
+MCE, RELATIVE_MCE = "mCE", "rel. mCE"
 CHOSEN = "*"
 STOPPED_LEGEND = (
     "Scores on fewer samples do not compare with those on more. race=null finishes these."
@@ -127,7 +127,7 @@ def columns(board: Board) -> list[Column]:
         Column("model", labels, numeric=False),
         Column(overall_title(board), [number(e.value) for e in entries]),
         Column(WEAKEST, [f"{e.worst[0]} {number(e.worst[1]):>{width}}" for e in entries]),
-        Column(GAP, [number(e.gap) for e in entries]),
+        Column("gap", [number(e.gap) for e in entries]),
     ]
     if board.baseline:
         found.append(Column(board.baseline, [number(e.baseline) for e in entries]))
