@@ -133,6 +133,7 @@ def test_the_log_of_a_cell_that_is_still_failed_stays(untidy):
     assert len(os.listdir(untidy.store / "runs")) == 1
 
 
+@pytest.mark.long
 def test_the_best_keep_their_bundles_and_all_keep_their_scores(untidy, caplog):
     board = untidy.board()
     result = gridrank.clean(untidy.store, remove=True, keep_best=1)
@@ -167,6 +168,7 @@ def test_a_row_that_shows_an_earlier_attempt_keeps_that_bundle(untidy):
     assert untidy.scores() == LEFT
 
 
+@pytest.mark.long
 def test_cleaning_while_a_grid_runs_costs_it_nothing(untidy):
     untidy.checkpoint("late", 7, 7)
     hold = untidy.switch("hold-late-night_0")

@@ -62,6 +62,7 @@ def merge(store, other):
     return result
 
 
+@pytest.mark.long
 def test_two_stores_become_one():
     assert command("merge", "b", "--store", "a").stdout.splitlines() == [
         "Added to toy@1: diurnal, weak, broken.",
@@ -129,6 +130,7 @@ def test_rows_of_another_protocol_are_listed_and_then_scored_again():
     assert not Path("calls.log").exists()
 
 
+@pytest.mark.long
 def test_predictions_that_read_another_file_never_pass_for_ours():
     """Both stores have one prediction key, and only the other has scored it on a second suite."""
     Path("toy_helper.py").write_text("CERTAINTY = float(open(__file__ + '.cfg').read())\n")

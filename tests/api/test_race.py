@@ -20,6 +20,8 @@ from gridrank.errors import CellsFailedError, InputError
 from race_support import FIELD, FINISHERS, SAMPLES, ToyRace
 from toy import files_of, results_of, until
 
+pytestmark = pytest.mark.long
+
 WORKER = ["executor.workers=1"]
 TUNED = """\
 import json
@@ -58,7 +60,6 @@ def again(raced, tmp_path):
     return toy
 
 
-@pytest.mark.long
 def test_the_weak_are_stopped_and_say_where_and_behind_whom(raced):
     counts, stopped = raced.counts(), raced.stopped()
     assert raced.scores() == pytest.approx(FINISHERS)
@@ -96,7 +97,6 @@ def test_every_format_tells_of_a_stop_and_gives_it_no_score(raced):
     assert tidy["value"] is None
 
 
-@pytest.mark.long
 def test_running_it_again_does_nothing(again):
     run(again)  # it records that the store was copied
     before = files_of(again.store)
@@ -132,7 +132,6 @@ def test_keeping_more_takes_the_race_up_again(again):
     assert again.counts()["fair"] == SAMPLES
 
 
-@pytest.mark.long
 def test_those_that_failed_leaders_had_stopped_go_on(raced, tmp_path):
     toy = ToyRace(tmp_path)
     late = raced.sample_of("best", but="weak")
@@ -153,7 +152,6 @@ def test_those_that_failed_leaders_had_stopped_go_on(raced, tmp_path):
     assert toy.stopped() == {"weak": raced.stopped()["weak"]}
 
 
-@pytest.mark.long
 def test_a_stop_lapses_when_its_leaders_leave_the_board(again):
     for name in FINISHERS:
         again.command("withdraw", name)
@@ -165,7 +163,6 @@ def test_a_stop_lapses_when_its_leaders_leave_the_board(again):
     assert (list(again.scores()), list(again.stopped())) == (["fair"], ["weak"])
 
 
-@pytest.mark.long
 def test_killing_the_worker_and_then_the_driver_changes_no_byte(raced, tmp_path):
     toy = ToyRace(tmp_path)
     hold = toy.switch(f"hold-close-{raced.sample_of('best', but='weak')}")
@@ -210,7 +207,6 @@ def test_the_reference_and_finished_predictions_are_never_stopped(tmp_path):
     assert toy.board()["mCEReference"] == "weak"
 
 
-@pytest.mark.long
 def test_watching_races_each_newcomer_against_the_stored_leaders(tmp_path):
     toy = ToyRace(tmp_path, {}, settle_seconds=0.2)
     board = toy.store / "leaderboards/toy@1.json"
@@ -269,7 +265,6 @@ def test_a_model_that_another_run_has_stopped_may_be_the_best_of_its_own(tmp_pat
     assert "3 models as not the best in accuracy" in said
 
 
-@pytest.mark.long
 def test_the_gate_objects_to_a_choice_by_a_score_that_was_not_raced_on(tmp_path):
     # The second steps lead overall, and the first ones in their weakest condition.
     toy = study_of(tmp_path, {"0/1": (60, 60), "0/2": (120, 55), "1/1": (61, 60), "1/2": (120, 54)})
@@ -292,7 +287,6 @@ def test_the_gate_objects_to_a_choice_by_a_score_that_was_not_raced_on(tmp_path)
     assert gate("worst").passed
 
 
-@pytest.mark.long
 def test_a_command_that_needs_all_samples_at_once_gets_them(tmp_path):
     toy = ToyRace(tmp_path, {name: FIELD[name] for name in ("best", "weak")})
     (toy.folder / "whole.py").write_text(WHOLE)
@@ -336,7 +330,6 @@ def test_clean_keeps_what_a_stopped_model_predicted_before_its_suite_grew(again)
     assert again.counts() == dict.fromkeys(FIELD, SAMPLES + 2)
 
 
-@pytest.mark.long
 def test_a_stop_on_borrowed_rows_does_not_outlive_the_files_that_they_read(tmp_path):
     toy = ToyRace(tmp_path, {name: FIELD[name] for name in ("best", "weak")})
     (toy.folder / "tuned.py").write_text(TUNED)
@@ -352,7 +345,6 @@ def test_a_stop_on_borrowed_rows_does_not_outlive_the_files_that_they_read(tmp_p
     assert toy.scores()["weak"] == 1
 
 
-@pytest.mark.long
 def test_a_merge_brings_the_stops_and_what_they_had_predicted(again, raced):
     again.configure(store="joined")
     again.store, other = again.folder / "joined", again.store

@@ -188,6 +188,7 @@ def test_recorded_rows_join_a_grids_board_and_overview(toy, project):
     }
 
 
+@pytest.mark.long
 def test_a_crowded_board_keeps_its_labels_readable_in_100_columns(tmp_path):
     label = "resnet50_augmix_epoch_120"
     toy = Toy(tmp_path, {label: (8, 3), "other": (7, 7)})

@@ -125,6 +125,7 @@ def test_verify_names_a_score_that_its_bundle_does_not_give(toy):
     assert "weak on toy@1: night/accuracy is stored as 1.0, and scores 0.375 now" in said
 
 
+@pytest.mark.long
 def test_verify_says_when_the_ground_truth_has_changed(toy):
     gridrank.run(toy.grid)
     truth = toy.folder / "truth.csv"

@@ -37,6 +37,7 @@ def test_what_the_writer_writes_is_accepted(written):
     assert pq.read_table(path)["scene_id"].to_pylist() == sorted(case.outputs)
 
 
+@pytest.mark.long
 @settings(max_examples=12)
 @given(st.permutations(range(23)), CUTS, st.sampled_from([0, 20_000, 1 << 30]))
 def test_order_and_batching_leave_no_trace(written, order, cuts, held_bytes):
@@ -83,6 +84,7 @@ def test_shard_and_batch_size_never_change_a_byte(written, cuts, batch_size):
     assert through_shards(task, path.with_name("joined.parquet"), shards) == path.read_bytes()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", ["beam", "vector", "qa"])
 def test_slices_do_not_move_the_pages_of_a_large_bundle(tmp_path, name):
     rng, count = np.random.default_rng(0), 70_000

@@ -82,6 +82,7 @@ def test_the_examples_that_read_results_work_on_the_demo(demo):
     assert all((demo / name).stat().st_size for name in ("table.tex", "why.html", "samples.csv"))
 
 
+@pytest.mark.long
 def test_the_demo_ends_with_the_command_that_explains_its_winner(finished_demo):
     folder, done = finished_demo
     explained = shell(advice(done), folder)
@@ -103,6 +104,7 @@ def test_status_leads_to_the_board_or_to_a_failures_log(demo):
     assert "KeyError" in shell(advice(gridrank("status", cwd=demo)), demo).stdout
 
 
+@pytest.mark.long
 def test_a_command_that_writes_a_document_gives_no_advice(demo):
     assert gridrank("leaderboard", "--emit", "json", cwd=demo).stderr == ""
 

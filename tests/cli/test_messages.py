@@ -16,6 +16,7 @@ from toy import Toy, until
 MANY = {f"m{n:02}": (n % 9, n // 9) for n in range(12)}
 
 
+@pytest.mark.long
 def test_one_cause_is_said_once_with_the_models_that_it_hit(tmp_path):
     toy = Toy(tmp_path, MANY, executor={"retries": 0, "stop_after": 0, "workers": 1})
     toy.configure(suites={"toy": toy.suite, "twin": dict(toy.suite)})
@@ -67,6 +68,7 @@ def test_files_that_all_have_the_wrong_shape_are_refused_when_planning(boxes, ti
     assert not (boxes.parent / "results").exists()
 
 
+@pytest.mark.long
 def test_one_faulty_file_is_named_by_a_dry_run_and_fails_alone(boxes):
     save_results(boxes, 0, score="score")
     save_results(boxes, 1)
@@ -124,6 +126,7 @@ def test_label_maps_of_the_wrong_kind_are_refused_before_any_prediction(maps):
     assert not list(maps.parent.glob("*.began"))
 
 
+@pytest.mark.long
 def test_label_maps_that_are_edited_during_a_run_give_no_score(maps):
     folder, label = maps.parent, maps.parent / "labels/0.png"
     original = label.read_bytes()

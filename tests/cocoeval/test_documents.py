@@ -31,6 +31,7 @@ def inputs(folder, truth, results, iou_type="bbox"):
     return "eval", "--gt", gt, "--dt", dt, "--iou-type", iou_type
 
 
+@pytest.mark.long
 def test_version_1_byte_by_byte(tmp_path):
     command = inputs(tmp_path, dataset({"bbox": BOX}), [])
     out = tmp_path / "out.json"
@@ -51,6 +52,7 @@ def test_version_1_byte_by_byte(tmp_path):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["dt.json", "gt.json", "out.json"]
 
 
+@pytest.mark.long
 def test_version_2(tmp_path):
     truth = dataset({"bbox": BOX}, {"bbox": BOX, "image_id": 2}, images=(1, 2, 3, 4))
     results = [result(BOX, n / 10) for n in range(5)] + [result(BOX, 0.9, 3), result(BOX, 1, 1, 50)]
@@ -80,6 +82,7 @@ def test_version_2(tmp_path):
     ]
 
 
+@pytest.mark.long
 def test_the_keypoint_plan_with_sigmas_and_classes(tmp_path):
     truth, results = scene(5, "keypoints", keypoints=3)
     options = "--sigmas", "0.1,0.2,0.3", "--per-class", "--emit", "json"

@@ -76,6 +76,7 @@ def test_a_mistake_in_the_file_exits_with_2(toy, old, new, said):
     assert "grid.yaml" in done.stderr
 
 
+@pytest.mark.long
 def test_defaults_lists_and_overrides_compose(toy, tmp_path):
     (toy.folder / "executor").mkdir()
     (toy.folder / "executor/site.yaml").write_text("defaults: [slurm]\npredict: {partition: gpu}\n")
@@ -125,12 +126,14 @@ def test_a_dry_run_lists_what_is_stored_and_what_would_run(toy, tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["toy"]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_grid_saved_on_windows_runs(toy, encoding):
     toy.grid.write_bytes(toy.grid.read_text().replace("\n", "\r\n").encode(encoding))
     assert gridrank.run(toy.grid) == 0.75
 
 
+@pytest.mark.long
 def test_a_sweep_gives_each_setting_its_own_row(tmp_path):
     toy = Toy(tmp_path, {"steady": (6, 6)})
     done = toy.run("-m", "predictor.handicap=0,2")
@@ -140,6 +143,7 @@ def test_a_sweep_gives_each_setting_its_own_row(tmp_path):
     assert len(list(toy.store.glob("runs/*"))) == 1
 
 
+@pytest.mark.long
 def test_a_grid_may_use_hydras_own_settings(tmp_path):
     hydra = {"mode": "MULTIRUN", "sweeper": {"params": {"predictor.handicap": "0,2"}}}
     toy = Toy(tmp_path, {"steady": (6, 6)}, hydra=hydra)

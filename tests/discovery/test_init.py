@@ -230,6 +230,7 @@ def test_soft_masks_and_predictions_in_a_folder_for_each_drive(tmp_path):
     }
 
 
+@pytest.mark.long
 def test_panoptic_labels_are_paired_with_their_predictions(tmp_path):
     frames = [([[1, 1, 2, 2]], {1: CAR, 2: ROAD})] * 2
     (tmp_path / "predictions").mkdir()
@@ -272,6 +273,7 @@ def test_30_real_classifiers_rank_from_their_plain_answers(tmp_path, shared):
     assert entries[0]["conditions"] == pytest.approx({"original": 0.9711, "new": 0.930}, abs=5e-4)
 
 
+@pytest.mark.long
 def test_a_grid_that_is_not_filled_in_says_what_it_lacks(tmp_path):
     coco(tmp_path)
     assert (

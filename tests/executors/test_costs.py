@@ -103,12 +103,12 @@ def test_an_estimate_says_what_it_lacks_and_its_advice_works(clocked, monkeypatc
 
 SLOW = """
 def dawdle(image, rng):
-    time.sleep(0.04)
+    time.sleep(0.1)
     return image
 
 class Slow(Spy):
     def __call__(self, samples):
-        time.sleep(0.08 * len(samples))
+        time.sleep(0.2 * len(samples))
         return super().__call__(samples)
 """
 

@@ -77,6 +77,7 @@ def watched(toy):
     toy.configure(predictor={"_target_": "watched.Model"})
 
 
+@pytest.mark.long
 def test_a_fork_of_the_command_is_like_a_fork_of_a_new_process(toy):
     watched(toy)
     seen = []
@@ -95,6 +96,7 @@ def test_a_fork_of_the_command_is_like_a_fork_of_a_new_process(toy):
     assert (seen[0]["input"], seen[0]["leads_its_group"]) == ("", True)
 
 
+@pytest.mark.long
 def test_later_runs_share_a_template_until_the_environment_changes(toy, monkeypatch):
     watched(toy)
     for store in "abc":
@@ -113,6 +115,7 @@ def test_a_worker_with_several_threads_is_started_afresh(toy):
     assert {note["parent"] for note in toy.notes("states")} == {os.getpid()}
 
 
+@pytest.mark.long
 def test_a_run_outlives_its_template(toy, undisturbed):
     hold = toy.switch("hold-steady-night_2")
     with toy.started("executor.workers=1") as driver:
@@ -133,6 +136,7 @@ def test_a_killed_driver_leaves_no_template(toy):
     until(lambda: not template.is_running() or template.status() == "zombie", 30)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("first", "thread", "imports", "seen"),
     [
@@ -159,6 +163,7 @@ def test_torch_is_imported_once_where_that_changes_nothing(
     assert check["draw"] != worker["draw"]
 
 
+@pytest.mark.long
 def test_real_torch_can_be_forked(toy):
     need("torch")
     source = TORCH.format(first="").replace("torch.SEEN", "__import__('os').getppid()")
@@ -170,6 +175,7 @@ def test_real_torch_can_be_forked(toy):
     assert toy.scores() == OVERALL
 
 
+@pytest.mark.long
 def test_a_script_that_is_named_like_a_standard_module_is_not_imported(tmp_path):
     tiled = Tiled(tmp_path)
     (tmp_path / "select.py").write_text("raise SystemExit('imported by mistake')")

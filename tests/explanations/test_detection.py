@@ -59,6 +59,7 @@ def real(shared):
     return lambda name: json.loads((shared / "data/coco-val2017-50" / name).read_text())
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("task", ["bbox", "segm"])
 def test_error_types_are_those_of_hotcoco(real, tmp_path, task):
     need("hotcoco")
@@ -129,6 +130,7 @@ def test_tied_scores_are_kept_or_dropped_together():
     assert best_threshold(Scores.of([(found.objects, found.verdicts, np.ones(1, bool))])) == 0.87
 
 
+@pytest.mark.long
 def test_both_conditions_are_counted_at_the_threshold_of_the_reference(study):
     found = gridrank.explain("dropped", store=study.store, against="clear").to_dict()
     detection = found["detection"]
@@ -258,6 +260,7 @@ def test_a_label_error_needs_the_models_to_agree_on_its_place(tmp_path):
     assert [(error["id"], error["agreeing"]) for error in found["labelErrors"]] == [("2", 3)]
 
 
+@pytest.mark.long
 def test_of_two_conditions_the_gap_is_real_where_the_board_says_so(tmp_path):
     study = Study(tmp_path, seed=2, images_per_condition=20)
     for number in range(16):

@@ -49,6 +49,7 @@ def test_the_confusions_at_dusk_are_those_of_scikit_learn(shared, tmp_path):
     )
 
 
+@pytest.mark.long
 def test_label_errors_are_where_the_leading_classifiers_agree_against_the_label(shared, tmp_path):
     table = pq.read_table(shared / "data/cifar10-30-models/answers.parquet")
     models, rows = table.column_names[3:13], table.to_pylist()

@@ -26,6 +26,7 @@ def explained_in(page, store):
     return [all(sentence.encode() in page for sentence in each) for each in said]
 
 
+@pytest.mark.long
 def test_a_run_explains_three_models_and_later_pages_need_no_bundles(study, tmp_path):
     page = (study.store / "leaderboards/report.html").read_bytes()
     assert explained_in(page, study.store) == [True] * 3 + [False] * 2

@@ -13,6 +13,8 @@ from manual_support import blocks, page, shell
 from support import GRIDRANK, gridrank
 from toy import until
 
+pytestmark = pytest.mark.long
+
 GUIDE = "guides/choose-a-checkpoint"
 RUN, PATHS, RACE, WATCH = blocks(GUIDE, "sh")
 DETECTOR = """
@@ -84,7 +86,6 @@ def project(tmp_path):
     return tmp_path
 
 
-@pytest.mark.long
 def test_the_best_step_of_each_run_is_tested_and_its_file_is_named(project):
     assert blocks(GUIDE, "text")[1] in shell(RUN, project).stdout
     rows = validation_rows(project)
@@ -94,7 +95,6 @@ def test_the_best_step_of_each_run_is_tested_and_its_file_is_named(project):
     assert [{name: row[name] for name in quoted[0]} for row in rows[: len(quoted)]] == quoted
 
 
-@pytest.mark.long
 def test_a_race_chooses_the_same_and_a_watch_tests_a_new_best(project):
     shell(RACE, project)
     rows = validation_rows(project)

@@ -16,6 +16,8 @@ from gridrank.demo import write_demo
 from gridrank.demo.detector import Detector
 from manual_support import blocks, page, shell
 
+pytestmark = pytest.mark.long
+
 GUIDE = "guides/rank-result-files"
 GRID, FILE_FOR_EACH_CONDITION, OWN_ENTRY = blocks(GUIDE, "yaml")
 FOUND, BOARD, SHIFTED = blocks(GUIDE, "text")
@@ -76,7 +78,6 @@ def project(demo, tmp_path, monkeypatch):
     write("preds/plain.json", read(demo / "preds/plain.json"))
 
 
-@pytest.mark.long
 def test_from_init_to_a_board_with_conditions(demo, tmp_path):
     shutil.copytree(demo / "preds", "preds", dirs_exist_ok=True)
     first, second = blocks(GUIDE, "sh")
@@ -94,7 +95,6 @@ def test_from_init_to_a_board_with_conditions(demo, tmp_path):
     assert saved.index("plain") < saved.index("defogger")
 
 
-@pytest.mark.long
 @pytest.mark.parametrize("source", ["Folders", "A field", "Unknown"])
 def test_conditions_without_a_manifest(demo, source):
     truth, weather = read("val.json"), weathers()

@@ -12,6 +12,7 @@ from gridrank.store import digest_cache
 from toy import OVERALL, Toy, files_of
 
 
+@pytest.mark.long
 def test_a_first_run_ranks_and_a_second_does_no_work(toy):
     first = toy.run()
     assert toy.scores() == OVERALL
@@ -65,6 +66,7 @@ def test_new_bytes_under_an_old_name_replace_the_row_and_old_ones_bring_it_back(
     assert not toy.predicted()
 
 
+@pytest.mark.long
 def test_editing_code_that_the_predictor_imports_predicts_again(toy):
     gridrank.run(toy.grid)
     toy.forget()
@@ -199,6 +201,7 @@ def test_twins_are_one_row_and_namesakes_grow_until_they_differ(tmp_path):
     assert toy.scores() == {"run_a/best": 1.0, "run_b/best": 0.5}
 
 
+@pytest.mark.long
 def test_a_leaderboard_document_names_no_path_host_or_time(toy):
     toy.switch("raise-weak")
     toy.run(code=1)

@@ -151,6 +151,7 @@ class ReferringOnce(Spy):
 """
 
 
+@pytest.mark.long
 def test_borrowed_rows_go_stale_with_a_file_that_their_lender_read(tmp_path):
     grid = spy_grid(tmp_path, predictor={"_target_": "spy.Reading"})
     (tmp_path / "spy.py").write_text((tmp_path / "spy.py").read_text() + READING)
@@ -204,6 +205,7 @@ def test_a_whole_copy_of_a_suite_gets_a_warning_whose_advice_works(tmp_path, cap
     assert (accuracy(tmp_path, "first"), accuracy(tmp_path, "second")) == (2 / 3, 1 / 3)
 
 
+@pytest.mark.long
 def test_a_suite_that_has_run_from_two_folders_lends_to_neither(tmp_path):
     run = with_copies(tmp_path, "spy.Beside")
     (tmp_path / "other.txt").write_text("1")

@@ -76,6 +76,7 @@ def test_thirds_never_part_equal_values(values, bounds):
         assert bounds[label][0] <= value <= bounds[label][1]
 
 
+@pytest.mark.long
 def test_a_run_states_its_cuts_and_keeps_the_keys_of_predictions(photos):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(SampleFile, "read", None)  # nothing is decoded unless a grid asks

@@ -10,6 +10,8 @@ from gridrank.models.sources import find_sources
 from gridrank.plan.models import find_models
 from toy import Toy
 
+pytestmark = pytest.mark.long
+
 
 def found(folder, pattern, *files, key="checkpoints"):
     """Each label with its tags, for one entry called `a`."""
@@ -23,7 +25,6 @@ def found(folder, pattern, *files, key="checkpoints"):
     return {source.names[0]: source.tags for source in recipe.sources["val"]}
 
 
-@pytest.mark.long
 @pytest.mark.parametrize(
     ("pattern", "file", "label", "tags"),
     [
@@ -82,7 +83,6 @@ def test_model_and_condition_take_all_that_they_can(tmp_path, pattern, files, ex
     assert {source.names[0]: list(source.paths) for source in sources} == expected
 
 
-@pytest.mark.long
 def test_rows_of_one_pattern_are_labelled_alike_and_answer_to_their_short_names(tmp_path):
     toy = Toy(tmp_path, {}, checkpoints="checkpoints/*/epoch_*.json")
     toy.checkpoint("a4", 4, 4, "run_a/epoch_4")
@@ -167,7 +167,6 @@ class Model:
 """
 
 
-@pytest.mark.long
 def test_a_predictor_learns_its_suite_even_if_two_have_the_same_samples(tmp_path):
     told = {"head": "heads/${gridrank:suite}", "task": "${gridrank:task}"}
     toy = Toy(tmp_path, {"one": (0, 0)}, predictor={"_target_": "by_suite.Model", **told})
@@ -205,7 +204,6 @@ def detection_study(folder):
     return toy
 
 
-@pytest.mark.long
 def test_one_grid_holds_several_tasks_and_ways_of_writing_outputs(tmp_path):
     toy = detection_study(tmp_path)
     assert "3 cells: 0 stored" in toy.run().stderr

@@ -51,6 +51,7 @@ def tasks_of(plan):
     return [task for _, tasks in packed(plan, "predict") for task in tasks]
 
 
+@pytest.mark.long
 def test_tasks_are_packed_by_measured_time(toy):
     toy.run("limit=2")
     overrides = "executor=slurm", "shard_size=4"

@@ -34,6 +34,7 @@ def test_the_predictors_own_logs_and_caches_are_left_out(tmp_path):
     assert len(list(toy.store.glob("dependencies/written/*"))) == 5  # with the toy's two logs
 
 
+@pytest.mark.long
 def test_a_glob_beside_the_checkpoint_and_a_listed_folder_that_holds_a_cache(tmp_path):
     code = """
     class Mine(Model):
@@ -98,6 +99,7 @@ def test_output_that_python_does_not_write_is_left_out(tmp_path, writing):
     assert not predicted_by_a_run(toy)
 
 
+@pytest.mark.long
 def test_two_edits_within_one_shard_do_not_pass_for_output(tmp_path):
     code = """
     class Mine(Model):

@@ -99,6 +99,7 @@ def test_no_grid_predicts_or_scores_again_and_the_boards_are_the_same(project):
     assert now == released
 
 
+@pytest.mark.long
 def test_the_released_store_passes_its_audit(project):
     said = command("verify", cwd=project).stdout
     assert said == "No drift: 147 files hashed and 25 evaluations scored again.\n"
@@ -148,6 +149,7 @@ def pixels_given(folder, **suite):
     return [digest[:16] for sample, digest in seen(take_calls(folder)) if sample == "dark/0.png"]
 
 
+@pytest.mark.long
 def test_a_corruption_gives_the_released_pixels(tmp_path):
     need("imagecorruptions")
     # One draws from NumPy's global generator, and the other from the one that it is handed.

@@ -31,6 +31,7 @@ def test_out_of_memory_halves_the_batch_and_loses_no_sample(tmp_path):
     assert ids(calls) == IDS
 
 
+@pytest.mark.long
 def test_out_of_memory_on_one_sample_fails_the_cell(tmp_path):
     done = command("run", spy_grid(tmp_path, predictor={"most": 0}), code=1)
     assert "CUDA out of memory" in done.stderr
@@ -71,6 +72,7 @@ def test_an_unreadable_image_fails_its_cell_by_name(tmp_path, damage):
     assert [row["label"] for row in result["unranked"]] == ["middle"]
 
 
+@pytest.mark.long
 def test_each_sample_is_predicted_once_for_conditions_and_suites_that_share_it(tmp_path):
     (tmp_path / "some.txt").write_text("\n".join(IDS[:7]))
     (tmp_path / "rest.txt").write_text("\n".join(IDS[3:]))
@@ -83,6 +85,7 @@ def test_each_sample_is_predicted_once_for_conditions_and_suites_that_share_it(t
     assert take_calls(tmp_path) == []
 
 
+@pytest.mark.long
 def test_a_trial_never_ranks_beside_full_results(tmp_path):
     grid = spy_grid(tmp_path)
     (tmp_path / "blind.txt").write_text("255")

@@ -11,6 +11,8 @@ import gridrank
 from predict_support import SUITE, board, take_calls, write_grid, write_images
 from support import gridrank as command
 
+pytestmark = pytest.mark.long
+
 SCRIPT = """\
 import json
 import os
@@ -75,7 +77,6 @@ def command_grid(folder, mode, *rest, suite=SUITE, weights=None, **settings):
     return write_grid(folder, checkpoints="*.ckpt", predictor=predictor, suites={"shades": suite})
 
 
-@pytest.mark.long
 def test_each_cell_has_its_own_folder_and_odd_names_stay_text(tmp_path):
     odd = 'it\'s "$HOME" {output} `id`; touch gotcha'
     rest = ["$HOME", "a b; touch gotcha", "--on={device}", "{other}", 3]
@@ -160,7 +161,6 @@ def test_finished_scores_get_the_usual_verdict(tmp_path, pinned):
     assert take_calls(tmp_path) == []
 
 
-@pytest.mark.long
 def test_a_timeout_ends_the_command_and_what_it_started(tmp_path):
     done = command("run", command_grid(tmp_path, "hang", timeout=3), code=1)
     assert "ran past its timeout of 3 s" in done.stderr
@@ -179,7 +179,6 @@ def test_a_failed_command_leaves_its_folder_and_its_log(tmp_path, mode, said):
     assert ("no licence" in logs) == (mode == "fail")
 
 
-@pytest.mark.long
 @pytest.mark.parametrize(
     ("settings", "said"),
     [

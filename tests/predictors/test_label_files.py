@@ -29,6 +29,7 @@ def keys(grid, *overrides):
     return cell.model.key, cell.listing.prediction_keys, cell.key
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("key", ["predictor.labels", "suites.shades.options.classes"])
 def test_a_file_gives_the_keys_of_the_same_list(tmp_path, key):
     grid = spy_grid(tmp_path, 1, MODULE)

@@ -44,6 +44,7 @@ def box_of(folder, image, **settings):
     return found["boxes"][0].tolist()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("kind", ["Detr", "ConditionalDetr", "DeformableDetr", "Yolos", "RTDetr"])
 @pytest.mark.parametrize("shape", [(480, 640, 3), (640, 320, 3)])
 def test_a_box_is_where_training_had_it(tmp_path, kind, shape):

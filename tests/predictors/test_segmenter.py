@@ -62,6 +62,7 @@ def our_labels(folder, classes=CLASSES, **settings):
     return np.stack([found["labels"] for found in segmenter(list(map(sample_of, IMAGES)))])
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("make", "seed"), [(segformer, 0), (upernet, 0), (mask2former, 6), (eomt, 23)]
 )

@@ -97,6 +97,7 @@ def pets(tmp_path):
     return tmp_path
 
 
+@pytest.mark.long
 def test_differences_by_condition_and_the_classes_that_moved(grid):
     (found,) = document(grid, "old", "foggy", "--suite", "pets")["comparisons"]
     changes = {"overall": found["overall"]} | found["conditions"]
@@ -120,6 +121,7 @@ def test_intervals_are_paired_and_the_joint_ones_allow_for_four_scores(grid):
     assert fog["jointInterval"] == pytest.approx(paired.confidence_interval(1 - 0.05 / 4), abs=0.08)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("suite", ["pets", "angles"])
 def test_the_gate_fails_on_a_loss_and_not_on_a_gain(grid, suite):
     assert (f"{suite}@1", "regression", "fog") in objections(grid, "old", "foggy", "--suite", suite)
@@ -176,6 +178,7 @@ def test_bad_input_is_said_in_a_sentence(grid, arguments, message):
     assert message in compare(grid, *arguments, code=2).stderr
 
 
+@pytest.mark.long
 def test_without_draws_the_gate_takes_the_plain_difference(pets):
     run(pets, "resamples=0")
     assert objections(pets, "old", "unlucky", "--margin", 0.01) == [("pets@1", "regression", "fog")]
@@ -183,6 +186,7 @@ def test_without_draws_the_gate_takes_the_plain_difference(pets):
     assert "plain difference" in compare(pets, "old", "unlucky").stdout
 
 
+@pytest.mark.long
 def test_an_unranked_model_never_passes(pets):
     write_table(pets / "pets/broken.parquet", p_cat=np.ones(COUNT), p_dog=np.ones(COUNT))
     run(pets, code=1)
@@ -190,6 +194,7 @@ def test_an_unranked_model_never_passes(pets):
     assert "evaluation-failed" in compare(pets, "broken", "old", code=1).stdout
 
 
+@pytest.mark.long
 def test_a_trial_never_passes(pets):
     run(pets, "limit=30")
     assert "trial" in {code for _, code, _ in objections(pets, "old", "unlucky", "--margin", 1)}

@@ -169,6 +169,7 @@ def test_an_outdated_member_is_shown_and_fails_the_gate(tmp_path):
     assert objections(result) == [("outdated", "candidate")]
 
 
+@pytest.mark.long
 def test_groups_that_a_grid_ran_cover_the_samples_too_and_average_their_classes(tmp_path):
     right = {"a_0": (2, 2), "a_1": (2, 4), "b_0": (6, 6), "b_1": (8, 6)}
     pattern = "checkpoints/{recipe}_{seed}.json"

@@ -20,6 +20,7 @@ def test_a_whole_number_joins_however_it_is_spelt(number, spelling):
     assert IdIndex([str(number + 1)]).find(spelling.format(number)) is None
 
 
+@pytest.mark.long
 @given(st.lists(st.text("07./\\ ae\N{COMBINING ACUTE ACCENT}"), unique=True), st.text())
 def test_every_id_finds_itself_and_any_text_can_be_looked_up(ids, text):
     index = IdIndex(ids)

@@ -200,6 +200,7 @@ def test_gzip_that_is_too_large_is_not_held_in_memory(tmp_path):
     assert len(read_bytes(path, 9 * limits.MIB)) == 9 * limits.MIB
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("suite", "message"),
     [

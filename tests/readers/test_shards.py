@@ -166,6 +166,7 @@ def test_the_images_settle_how_boxes_are_written(tmp_path, boxes):
     assert task.truth.boxes[:2].round(4).tolist() == [[2, 4, 6, 8], [10, 18, 6, 6]]
 
 
+@pytest.mark.long
 def test_models_run_on_boxes_and_label_maps_in_shards(tmp_path):
     with pytest.raises(InputError, match=r"as xywh and as xyxy. Say how .* label_box_format"):
         open_task("bbox", scenes(tmp_path, [[2, 4, 6, 8]]), {"image_column": "image"})

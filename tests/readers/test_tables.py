@@ -109,6 +109,7 @@ def test_any_text_is_ground_truth_or_is_refused_by_name(path):
     assert results == {True, False}
 
 
+@pytest.mark.long
 def test_any_records_are_ground_truth_or_are_refused_by_name(tmp_path):
     draw, path = random.Random(0), tmp_path / "t.jsonl"
     values = [

@@ -285,6 +285,7 @@ def test_an_image_that_is_lost_damaged_or_changed_is_said_to_be(project, tmp_pat
     assert "1.png (sample '1') has changed since" in changed.note
 
 
+@pytest.mark.long
 def test_the_page_keeps_text_as_text_and_fits_a_phone(project, browser, tmp_path):
     [picture] = drawn(project, "maps").pictures
     names = [name for name in HOSTILE if name.isprintable()]

@@ -201,6 +201,7 @@ def test_the_paper_has_means_and_bolds_the_best_and_its_ties(study):
     assert (table["wide"]["mCE"][0], table["frail †"]["mCE"][0]) == ("!", "1")
 
 
+@pytest.mark.long
 def test_models_tie_by_their_paired_samples_or_else_only_if_equal(weather, errors):
     board = gridrank.leaderboard(weather)
     table = first_table(board, paper=True)
@@ -378,6 +379,7 @@ def test_a_flag_that_would_do_nothing_is_refused(study, flags, advice):
         command("--store", study, *flags)
 
 
+@pytest.mark.long
 def test_each_format_takes_its_own_flags_and_none_is_written_if_one_fails(study, tmp_path):
     need("matplotlib")
     table, figure = tmp_path / "t.md", tmp_path / "f.svg"

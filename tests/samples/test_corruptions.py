@@ -18,6 +18,8 @@ from predict_support import board, seen, spy_grid, take_calls
 from support import ROOT, need
 from support import gridrank as command
 
+pytestmark = pytest.mark.long
+
 OWN = """\
 import random
 
@@ -47,7 +49,6 @@ def own_grid(folder, **transforms):
     return spy_grid(folder, suite={"transforms": transforms})
 
 
-@pytest.mark.long
 def test_the_shipped_suite_gives_the_same_pixels_on_any_worker_and_in_any_order(tmp_path):
     need("imagecorruptions")
     from imagecorruptions import get_corruption_names
@@ -92,7 +93,6 @@ def test_a_corruption_is_the_reference_packages_and_its_noise_differs_by_sample(
         apply("fog", image[:20], "tiny")
 
 
-@pytest.mark.long
 def test_own_transforms_give_clean_mpc_and_rpc_with_the_severities_visible(tmp_path):
     darken = {"_target_": "own.darken", "severities": [10, 100]}
     done = command("run", own_grid(tmp_path, dusk=darken, negative={"_target_": "own.invert"}))
@@ -119,7 +119,6 @@ def test_every_generator_is_seeded_for_an_own_transform_and_an_edit_predicts_it_
     assert set(again) < set(first)
 
 
-@pytest.mark.long
 @pytest.mark.parametrize(
     ("transform", "code", "said"),
     [

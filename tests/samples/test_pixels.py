@@ -168,6 +168,7 @@ def test_12_bits_among_16_are_named(tmp_path, caplog):
     assert "b/1.png" in caplog.text
 
 
+@pytest.mark.long
 def test_damaged_images_are_decoded_or_refused_by_name(tmp_path):
     rng, originals = np.random.default_rng(0), []
     for name, (content, _) in DEEP.items():

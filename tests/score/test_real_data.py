@@ -110,6 +110,7 @@ def test_a_condition_may_be_called_clean(tmp_path):
     assert gridrank.run(tmp_path / "grid.yaml") == pytest.approx(1)
 
 
+@pytest.mark.long
 def test_a_diverged_model_is_unranked_and_an_empty_one_scores_zero(detr):
     folder, rows, _ = detr
     box = {
@@ -129,6 +130,7 @@ def test_a_diverged_model_is_unranked_and_an_empty_one_scores_zero(detr):
     assert "nan.json" in done.stdout
 
 
+@pytest.mark.long
 def test_a_condition_without_objects_is_undefined_and_never_the_weakest(tmp_path):
     box = {"image_id": 1, "category_id": 1, "bbox": [0, 0, 50, 50]}
     truth = {

@@ -27,6 +27,7 @@ def old(tmp_path):
     return shutil.copytree(FORMAT_1, tmp_path / "old")
 
 
+@pytest.mark.long
 def test_a_store_of_format_1_opens_whole(old):
     boards = {
         b["suite"]["slug"]: b for b in gridrank.leaderboard(old / "results").to_dict()["boards"]
@@ -101,6 +102,7 @@ def no_hard_links(monkeypatch):
     monkeypatch.setattr(os, "link", refuse)
 
 
+@pytest.mark.long
 def test_without_hard_links_no_journal_entry_is_lost(tmp_path, no_hard_links):
     layout = Store(tmp_path).create().layout
     failures = [Failure(str(n), "r", "score", "") for n in range(160)]
@@ -120,6 +122,7 @@ def test_without_hard_links_a_killed_writer_holds_nobody_up(tmp_path, no_hard_li
     assert sorted(os.listdir(layout.journal)) == ["000000001.json", "000000002.json"]
 
 
+@pytest.mark.long
 def test_a_store_that_is_moved_alone_still_knows_its_files(toy):
     gridrank.run(toy.grid)
     moved = Path(shutil.move(toy.store, toy.folder.parent / "elsewhere"))

@@ -8,6 +8,8 @@ import gridrank
 from support import gridrank as command
 from toy import OVERALL
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture
 def pinned(toy):
@@ -32,7 +34,6 @@ def reasons(toy):
     return {(row["state"], *(r["code"] for r in row["reasons"])) for row in toy.board()["unranked"]}
 
 
-@pytest.mark.long
 def test_a_frozen_suite_is_the_inline_one(pinned):
     pinned.run("suites.toy.file=null")
     inline = pinned.board()
@@ -51,7 +52,6 @@ def test_a_frozen_suite_is_the_inline_one(pinned):
     assert pinned.board("toy@1") == inline
 
 
-@pytest.mark.long
 @pytest.mark.parametrize("spoil", [lambda path: path.unlink(), lambda path: path.write_text("\n")])
 def test_a_missing_split_list_is_a_warning_and_the_rest_is_stored(pinned, spoil):
     spoil(pinned.folder / "night.txt")
@@ -61,7 +61,6 @@ def test_a_missing_split_list_is_a_warning_and_the_rest_is_stored(pinned, spoil)
     pinned.run("suites.toy.file=null", "store=inline", code=2)
 
 
-@pytest.mark.long
 def test_other_samples_or_labels_are_incompatible(pinned):
     day, truth = pinned.folder / "day.txt", pinned.folder / "truth.csv"
     listed = day.read_text()
@@ -111,7 +110,6 @@ def test_a_pinned_version_never_changes(pinned):
     assert pinned.scores() == OVERALL
 
 
-@pytest.mark.long
 def test_a_repeated_sample_is_scored_once_and_an_unknown_one_is_named(pinned):
     day = pinned.folder / "day.txt"
     day.write_text(day.read_text() + "day_0\n")

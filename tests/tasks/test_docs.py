@@ -38,6 +38,7 @@ def project(tmp_path, monkeypatch):
     return tmp_path
 
 
+@pytest.mark.long
 def test_a_family_from_another_package_is_scored_and_ranked(project):
     assert len((project / "crowd_count.py").read_text().splitlines()) <= 30
     task = open_task("count", project / "truth.csv", {"tolerance": 10})

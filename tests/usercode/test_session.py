@@ -88,6 +88,7 @@ def said(caplog, words):
     return times
 
 
+@pytest.mark.long
 def test_a_script_without_a_guard_runs_once_and_its_class_finds_its_modules(project):
     scripts = project.folder / "scripts"
     scripts.mkdir()
@@ -103,6 +104,7 @@ def test_a_script_without_a_guard_runs_once_and_its_class_finds_its_modules(proj
     assert not list(project.store.rglob("plan*"))
 
 
+@pytest.mark.long
 def test_without_a_revision_no_earlier_number_passes_for_current(project, caplog):
     project.checkpoint("other", 4, 4)
     assert gridrank.run(grid(project, predictor(0))) == 6 / 8
@@ -142,6 +144,7 @@ def test_a_revision_keeps_predictions_until_it_changes(project, caplog):
     assert outdated(project, "test") == {"steady": "the predictor's revision has changed"}
 
 
+@pytest.mark.long
 def test_a_study_chooses_and_tests_with_the_class_of_this_call(project, caplog):
     project.checkpoint("early", 7, 7, file="step_0")
     project.checkpoint("late", 8, 4, file="step_1")

@@ -14,6 +14,8 @@ from gridrank.report.trackers.send import without_credentials
 from report_support import boards_of, record, suite_document
 from support import GRIDRANK, ROOT, need
 
+pytestmark = pytest.mark.long
+
 LABELS = ["epoch_7 size=1", "epoch_7 size=2"]
 
 
@@ -72,7 +74,6 @@ def test_visin_gets_tags_in_the_provenance(workplace, seeded_store):
     assert tags == {"recipe": "wide", "seed": "1", "step": "2"}
 
 
-@pytest.mark.long
 def test_mlflow_gets_each_row_once(workplace, sweep):
     need("mlflow", "sqlalchemy", "alembic")
     options = "--experiment", "trial", "--tracking-uri", "sqlite:///runs.db"
@@ -103,7 +104,6 @@ def test_mlflow_gets_each_row_once(workplace, sweep):
     assert query(workplace, active) == [(label, "FINISHED") for label in LABELS]
 
 
-@pytest.mark.long
 def test_a_failing_mlflow_server_is_reported_without_the_password(workplace, sweep):
     need("mlflow")
     options = "--url", "http://me:hunter2@{address}"
@@ -119,7 +119,6 @@ def test_a_password_in_a_query_is_hidden():
     assert shown == "postgresql://db/runs?password=(hidden)&port=1"
 
 
-@pytest.mark.long
 def test_wandb_gets_each_row_once(workplace, sweep):
     need("wandb")
     assert "2 written" in workplace.export("wandb", sweep, WANDB_MODE="offline").stdout
@@ -135,7 +134,6 @@ def test_wandb_gets_each_row_once(workplace, sweep):
     assert "2 written" in other.stdout
 
 
-@pytest.mark.long
 def test_a_deleted_wandb_run_is_sent_again_once(workplace, sweep):
     need("wandb")
     state = workplace.folder / "state.json"
@@ -249,7 +247,6 @@ def test_visin_knows_a_released_result_by_the_same_uuid(workplace):
     ]
 
 
-@pytest.mark.long
 def test_an_outdated_row_is_not_exported(workplace, toy):
     need("mlflow")
     toy.run()

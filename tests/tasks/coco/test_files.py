@@ -38,6 +38,7 @@ RESULTS = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("iou_type", ["bbox", "segm", "keypoints"])
 @pytest.mark.parametrize("form", EITHER | RESULTS)
 def test_every_form_gives_the_clean_files_result(tmp_path, iou_type, form):

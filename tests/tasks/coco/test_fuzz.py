@@ -147,6 +147,7 @@ def damage(document, rng):
         document[key] = json.loads(json.dumps(ODD[rng.integers(len(ODD))]))
 
 
+@pytest.mark.long
 @settings(max_examples=int(os.environ.get("FUZZ_EXAMPLES", 300)))
 @given(seed=SEEDS, iou_type=st.sampled_from(["bbox", "segm", "boundary", "keypoints"]))
 def test_damaged_documents_are_scored_or_refused(seed, iou_type):

@@ -157,6 +157,7 @@ def grid(tmp_path):
     return written
 
 
+@pytest.mark.long
 def test_a_grid_takes_the_rules_of_its_ground_truth_and_says_so(grid, tmp_path, caplog):
     caplog.set_level(logging.INFO, "gridrank")
     assert gridrank.run(grid()) == pytest.approx(BY_LVIS)
@@ -210,6 +211,7 @@ def test_an_edited_list_of_absent_categories_is_scored_again(grid, tmp_path):
     assert gridrank.run(grid()) == pytest.approx(1)
 
 
+@pytest.mark.long
 def test_eval_keeps_cocos_rules_with_a_warning_unless_it_is_told(grid, tmp_path):
     files = "--gt", tmp_path / "truth.json", "--dt", tmp_path / "m.json", "--iou-type", "bbox"
     usual = command("eval", *files, "--emit", f"json={tmp_path}/coco.json")

@@ -32,6 +32,7 @@ def conditions():
     return {entry["label"]: entry["conditions"] for entry in board["entries"]}
 
 
+@pytest.mark.long
 def test_the_manuals_grid_is_explained_and_follows_its_pngs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     save_truth(tmp_path, [STREET] * 4).rename("panoptic_val.json")
