@@ -39,8 +39,10 @@ def record_scores(
     pinned = not ranking and (Path(suite).exists() or bool(Path(suite).suffix))
     if ranking:
         record = SuiteRecord(_new_suite(scores, suite, ranking, journal))
+    elif pinned:
+        record = SuiteRecord(read_suite(Path(suite)))
     else:
-        record = SuiteRecord(read_suite(Path(suite)) if pinned else _stored(store, journal, suite))
+        record = SuiteRecord(_stored_suite(store, journal, suite))
     protocol, key = record.suite.protocol, keys.suite_key(record)
     slug, version = record.suite.slug, record.suite.version
     entry = BoardEntry(slug, version, protocol_digest(protocol), key, [], pinned)
@@ -71,7 +73,7 @@ def record_scores(
     return verdicts
 
 
-def _stored(store: Store, journal: Journal, name: str) -> Suite:
+def _stored_suite(store: Store, journal: Journal, name: str) -> Suite:
     try:
         (history,) = histories_named(journal, name)
     except InputError as error:

@@ -52,7 +52,15 @@ def _ranking(maximize: str | None, minimize: str | None, counts: str | None) -> 
     metavar="[COLUMNS]",
     help="Take these columns as tags, such as recipe,seed. Alone, it takes every further column.",
 )
-def record(scores: Path, suite: str, store: Path, **options: Any) -> None:
+def record(
+    scores: Path,
+    suite: str,
+    store: Path,
+    maximize: str | None,
+    minimize: str | None,
+    sample_count: str | None,
+    **options: Any,
+) -> None:
     """Add scores that were computed elsewhere.
 
     SCORES is a CSV with the columns model, condition, sample_count and one for each metric. It may
@@ -62,7 +70,7 @@ def record(scores: Path, suite: str, store: Path, **options: Any) -> None:
     from gridrank.api.fan_in import fan_in
     from gridrank.api.record import record_scores
 
-    ranking = _ranking(*map(options.pop, ("maximize", "minimize", "sample_count")))
+    ranking = _ranking(maximize, minimize, sample_count)
     for label, verdict in record_scores(scores, suite, store, ranking=ranking, **options):
         warnings = [str(w) for w in verdict.warnings if not w.code.endswith("-evidence")]
         remark = f" (warning: {', '.join(warnings)})" if warnings else ""

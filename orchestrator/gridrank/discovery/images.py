@@ -38,16 +38,14 @@ def find_images(project: Project, suite: FoundSuite, not_photos: Collection[Path
                 places = [other for other in places if other not in members]
     if copies and places:
         suite.settings["clean_images"] = project.relative(places.pop(0))
+    condition_folders = _folders_sharing(project, suite, places[0]) if places and not copies else []
+    suite.subsets = [folder.name for folder in condition_folders]
     if chosen := next(iter(copies + places), None):
-        shares = [] if copies else _folders_sharing(project, suite, chosen)
-        suite.settings["images"] = project.relative(
-            chosen.with_name(CONDITION) if shares else chosen
-        )
-        suite.subsets = [folder.name for folder in shares]
-        found |= dict.fromkeys(shares, "")
+        images = chosen.with_name(CONDITION) if condition_folders else chosen
+        suite.settings["images"] = project.relative(images)
     if others := [project.relative(place) for place in copies + places if place != chosen]:
         suite.checks.append(f"Files of the same names are also in {some(others, 3)}.")
-    return list(found)
+    return [*found, *condition_folders]
 
 
 def _folders_sharing(project: Project, suite: FoundSuite, first: Path) -> list[Path]:
